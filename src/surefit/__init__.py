@@ -1,0 +1,1 @@
+"""Make a language model's output safe for programs to consume."""
