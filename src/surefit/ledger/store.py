@@ -1,0 +1,181 @@
+"""Entering runs, attempts and outcomes, and reading them back."""
+
+import hashlib
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from surefit.errors import ContractError
+from surefit.jsontext import Json, show
+from surefit.ledger import codec
+from surefit.ledger.database import Database
+from surefit.ledger.records import Call, Correction, Entry, Run
+from surefit.outcome import Attempt, Job, Outcome
+
+_PAGE = 256  # rows read at a time, so that memory does not grow with the run
+_RUNS = "SELECT runs.*, schema, prompt, models FROM runs JOIN jobs ON jobs.id = job"
+_ADD_ATTEMPT = f"INSERT OR REPLACE INTO attempts VALUES ({', '.join('?' * 17)})"
+_ADD_OUTCOME = f"INSERT OR REPLACE INTO outcomes VALUES ({', '.join('?' * 9)})"
+
+
+class Input(Protocol):
+    @property
+    def id(self) -> Json: ...
+    @property
+    def text(self) -> Json: ...
+    @property
+    def cells(self) -> dict[str, Json]: ...
+    @property
+    def line(self) -> object: ...
+
+
+class Ledger(Database):
+    """`Ledger(path)` opens the file, or creates it unless `create=False`. `Ledger()` lives in memory."""
+
+    def record_call(self, job: Job, input: Json, outcome: Outcome[Any]) -> None:
+        """Keep one call made outside a batch. Its id is `call-N`."""
+        text = codec.encode(input)
+        with self.transaction() as db:
+            job_id = _enter_job(db, job)
+            run = _todays_run(db, job_id, job)
+            (call,) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM calls").fetchone()
+            id = f"call-{call}"
+            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, '{}')", (call, job_id, id, _digest(text), text))
+            row = _insert(db, "INSERT INTO rows (run, call, given_id) VALUES (?, ?, ?)", run, call, codec.encode(id))
+            db.executemany(_ADD_ATTEMPT, (codec.encode_attempt(call, *each) for each in enumerate(outcome.attempts)))
+            db.execute(_ADD_OUTCOME, codec.encode_outcome(row, outcome, outcome.data))
+            db.execute("UPDATE runs SET total = total + 1, updated = ? WHERE id = ?", (codec.now(), run))
+
+    def start_run(self, job: Job, inputs: Iterable[Input], source: str = "") -> Run:
+        """Enter all of a batch's rows as pending, or none if the input turns out to be wrong."""
+        with self.connection() as db:
+            columns, total = _stage(db, inputs)  # apart from the ledger, so that slow input holds up no other writer
+            with self.transaction():
+                job_id = _enter_job(db, job)
+                run = _enter_run(db, job_id, job, "batch", source, columns, total)
+                db.execute(
+                    """INSERT OR IGNORE INTO calls (job, row_id, digest, input, cells)
+                    SELECT ?, row_id, digest, input, cells FROM staged ORDER BY rowid""",
+                    (job_id,),
+                )
+                db.execute(
+                    """INSERT INTO rows (run, call, given_id, cells)
+                    SELECT ?, calls.id, given_id, nullif(staged.cells, calls.cells)
+                    FROM staged CROSS JOIN calls USING (row_id, digest) WHERE job = ? ORDER BY staged.rowid""",
+                    (run, job_id),
+                )
+                db.execute("DROP TABLE staged")
+        return self.run(run)
+
+    def add_attempt(self, call: int, number: int, attempt: Attempt) -> None:
+        """Once this returns, the attempt survives a killed process."""
+        self.query(_ADD_ATTEMPT, codec.encode_attempt(call, number, attempt))
+
+    def run(self, id: int | None = None) -> Run:
+        """The run of that number, or the latest."""
+        if id is None:
+            found = self.query(f"{_RUNS} ORDER BY updated DESC, runs.id DESC LIMIT 1")
+        else:
+            found = self.query(f"{_RUNS} WHERE runs.id = ?", (id,))
+        if not found:
+            raise ContractError(f"the ledger {self.path} has no run" + ("s yet" if id is None else f" {id}"))
+        return codec.decode_run(found[0])
+
+    def runs(self) -> list[Run]:
+        """Oldest first."""
+        return [codec.decode_run(row) for row in self.query(f"{_RUNS} ORDER BY runs.id")]
+
+    def counts(self, run: int) -> Counter[str]:
+        """How many of a run's rows have each status, or are `pending`."""
+        sql = """SELECT coalesce(status, 'pending'), count(*) FROM rows LEFT JOIN outcomes ON row = rows.id
+            WHERE run = ? GROUP BY 1"""
+        return Counter(dict(map(tuple, self.query(sql, (run,)))))
+
+    def entries(self, run: int) -> Iterator[Entry]:
+        """A run's rows in input order."""
+        for page in self.pages("SELECT * FROM entries WHERE run = ?", run):
+            yield from map(codec.decode_entry, page)
+
+    def attempts(self, call: int, count: int | None = None) -> tuple[Attempt, ...]:
+        """A call's attempts in order: all, or the first `count`, on which an entry's outcome rests."""
+        return tuple(self._attempts_of([call])[call][:count])
+
+    def pending(self, run: int) -> Iterator[Call]:
+        sql = """SELECT row, entries.call, input, decisions.id AS review, decisions.value FROM entries
+            LEFT JOIN decisions ON decisions.call = entries.call AND action = 'resolved'
+            WHERE run = ? AND status IS NULL"""
+        for page in self.pages(sql, run):
+            attempts = self._attempts_of([row["call"] for row in page])
+            for row, call, input, review, value in page:
+                correction = None if review is None else Correction(review, codec.decode(value))
+                yield Call(row, call, codec.decode(input), tuple(attempts[call]), correction)
+
+    def pages(self, sql: str, *parameters: Any) -> Iterator[list[sqlite3.Row]]:
+        """A query that ends in a WHERE clause, in order of its column `row`. Between pages nothing is held."""
+        after = 0
+        while page := self.query(f"{sql} AND row > ? ORDER BY row LIMIT {_PAGE}", (*parameters, after)):
+            yield page
+            after = page[-1]["row"]
+
+    def _attempts_of(self, calls: Sequence[int]) -> defaultdict[int, list[Attempt]]:
+        attempts = defaultdict(list)
+        sql = f"SELECT * FROM attempts WHERE call IN ({', '.join('?' * len(calls))}) ORDER BY call, number"
+        for row in self.query(sql, calls):
+            attempts[row["call"]].append(codec.decode_attempt(row))
+        return attempts
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
+
+
+def _insert(db: sqlite3.Connection, sql: str, *parameters: Any) -> int:
+    return db.execute(sql, parameters).lastrowid or 0
+
+
+def _enter_job(db: sqlite3.Connection, job: Job) -> int:
+    if known := db.execute("SELECT id FROM jobs WHERE fingerprint = ?", (job.fingerprint,)).fetchone():
+        return int(known["id"])
+    parts = map(codec.encode, (job.schema, job.prompt, job.models))
+    return _insert(db, "INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?)", job.fingerprint, *parts)
+
+
+def _enter_run(
+    db: sqlite3.Connection, job_id: int, job: Job, kind: str, source: str, columns: list[str], total: int
+) -> int:
+    return _insert(
+        db,
+        "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(job_id, kind, codec.encode(job.settings), job.needs_code, codec.storable(source), codec.encode(columns)),
+        *(total, codec.now(), codec.now()),
+    )
+
+
+def _todays_run(db: sqlite3.Connection, job_id: int, job: Job) -> int:
+    found = db.execute(
+        "SELECT id FROM runs WHERE job = ? AND kind = 'calls' AND settings = ? AND needs_code = ? AND started > ?",
+        (job_id, codec.encode(job.settings), job.needs_code, codec.now()[:10]),
+    ).fetchone()
+    return int(found["id"]) if found else _enter_run(db, job_id, job, "calls", "", [], 0)
+
+
+def _stage(db: sqlite3.Connection, inputs: Iterable[Input]) -> tuple[list[str], int]:
+    """Read the input into the temporary table `staged`. Gives its columns and its length."""
+    db.execute("DROP TABLE IF EXISTS temp.staged")
+    db.execute("CREATE TEMP TABLE staged (row_id TEXT UNIQUE, line, digest, given_id, input, cells)")
+    columns: dict[str, Json] = {}
+    total = 0
+    with db:
+        db.execute("BEGIN")
+        for item in inputs:
+            id, text = codec.id_text(item.id), codec.encode(item.text)
+            values = (id, item.line, _digest(text), codec.encode(item.id), text, codec.encode(item.cells))
+            if not db.execute("INSERT OR IGNORE INTO staged VALUES (?, ?, ?, ?, ?, ?)", values).rowcount:
+                (first,) = db.execute("SELECT line FROM staged WHERE row_id = ?", (id,)).fetchone()
+                raise ContractError(
+                    f"duplicate id {show(item.id)} on line {first} and line {item.line}: each row needs its own"
+                )
+            columns.update(item.cells)
+            total += 1
+    return list(columns), total
