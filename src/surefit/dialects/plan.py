@@ -1,0 +1,241 @@
+"""What is sent for each shape in one dialect: a graph, cyclic where the schema is recursive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from surefit.dialects import words
+from surefit.dialects.catalog import Dialect
+from surefit.dialects.shapes import ANY, InexpressibleError, Node, Shape, Shapes
+from surefit.dialects.words import Note
+from surefit.jsontext import Json, Schema
+from surefit.schemas import resolve, subschemas
+
+# A pattern can cut a value short or bend it into a valid one, so only the shapes of dates and times are sent.
+_DATE, _CLOCK, _ZONE = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}", "[0-9:.,Zz+-]*"
+_SAFE_PATTERNS = {f"^{_DATE}$", f"^{_CLOCK}$", f"^{_CLOCK}:[0-9]{{2}}$"}
+_FORMAT_PATTERNS = {
+    "date": f"^{_DATE}$",
+    **dict.fromkeys(["time", "iso-time"], f"^{_CLOCK}{_ZONE}$"),
+    **dict.fromkeys(["date-time", "iso-date-time"], f"^{_DATE}[Tt _]{_CLOCK}{_ZONE}$"),
+}
+_EVERY_KIND = [
+    *(Shape(kind) for kind in ("string", "number", "boolean", "null")),
+    Shape("array", name="AnyList"),
+    Shape("object", name="AnyObject"),
+]
+_COUNTS_KEYS = {"minProperties", "maxProperties", "dependentRequired", "dependentSchemas", "propertyNames"}
+_SEES_ABSENCE = _COUNTS_KEYS | {"not", "if", "anyOf", "oneOf", "enum"}
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """A place for one value."""
+
+    options: list[Option]
+    notes: list[Note] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Option:
+    """One thing that may stand in a slot."""
+
+    kind: str
+    name: str = ""
+    notes: list[Note] = field(default_factory=list)
+    keywords: Schema = field(default_factory=dict)
+    fields: dict[str, Slot] = field(default_factory=dict)
+    required: list[str] = field(default_factory=list)
+    others: Slot | bool = False
+    prefix: list[Slot] = field(default_factory=list)
+    items: Slot | None = None
+    tags: dict[str, frozenset[Json]] = field(default_factory=dict)
+    absent: dict[str, Json] = field(default_factory=dict)
+    """What is written for each optional key that is left out, where all keys are required."""
+    nullable: set[str] = field(default_factory=set)
+    """The keys whose null is also the contract's own word for absent, and so stays."""
+    entry: Slot | None = None
+    """The values of an open map that travels as a list of pairs."""
+
+    @property
+    def children(self) -> list[Slot]:
+        return [slot for slot in (*self.fields.values(), *self.prefix, self.items, self.others) if type(slot) is Slot]
+
+
+def unused_key(key: str, schema: Schema) -> str:
+    taken = {name for node in subschemas(schema) for name in (*node.get("properties", ()), *node.get("required", ()))}
+    while key in taken:
+        key += "_"
+    return key
+
+
+def record(fields: dict[str, Slot], name: str = "") -> Option:
+    return Option("object", name, fields=fields, required=[*fields])
+
+
+def sent_keywords(format: str | None, pattern: str | None, dialect: Dialect) -> Schema:
+    """What a decoder is told of a string's format and pattern."""
+    if format in dialect.formats:
+        return {"format": format}
+    pattern = (pattern or "").replace(r"\d", "[0-9]")
+    sent = pattern if pattern in _SAFE_PATTERNS else _FORMAT_PATTERNS.get(format or "")
+    return {"pattern": sent} if sent and dialect.patterns else {}
+
+
+class Plan:
+    def __init__(self, shapes: Shapes, dialect: Dialect) -> None:
+        self.shapes, self.dialect = shapes, dialect
+        self.entries_key = unused_key("_entries", shapes.root)
+        self.reads_two_ways = False
+        """Whether the contract might take one of our own spellings for a value."""
+        absent_key = unused_key("_absent", shapes.root)
+        self._absent_value = {absent_key: True}
+        self._absent = record({absent_key: Slot([Option("boolean", keywords={"enum": [True]})])}, "Absent")
+        self._absent.notes.append(Note("description", "Leaves the field out, which is not the same as null."))
+        self._options: dict[Shape, Option] = {}
+        self._joined: dict[frozenset[Shape], Shape] = {}
+        self._pending: list[Shape] = []
+        self.root = self._slot(shapes.root)
+        while self._pending:  # not by recursion: a chain of references may be thousands long
+            shape = self._pending.pop()
+            (self._fill_object if shape.likely_kind == "object" else self._fill_array)(self._options[shape], shape)
+
+    def _slot(self, node: Node, key: str = "") -> Slot:
+        shapes = self.shapes.bare(node)
+        self.shapes.spend(1 + len(shapes))
+        notes = [*words.annotations(node, key)] if isinstance(node, dict) else []
+        if free := [shape for shape in shapes if shape.likely_kind == ANY]:
+            notes += free[0].notes if len(shapes) == 1 else ()
+            shapes = _EVERY_KIND
+        elif not (self.dialect.optional_keys and self.dialect.open_maps):
+            shapes = self._distinct(shapes)
+        # Where nothing is valid, anything may be sent.
+        return Slot([*map(self._option, shapes)] or [Option("null")], notes)
+
+    def _option(self, shape: Shape) -> Option:
+        if shape not in self._options:
+            kind = shape.likely_kind
+            option = self._options[shape] = Option(kind, shape.name)
+            told = list(shape.notes) if kind != "null" else []
+            if kind in ("object", "array"):
+                self._pending.append(shape)
+            elif shape.values and kind == "boolean" and not self.dialect.boolean_enums:
+                told.append(words.choice(shape.values))
+            elif shape.values:
+                option.keywords = {"enum": list(shape.values)}
+            elif kind == "string":
+                option.keywords = sent_keywords(shape.format, shape.pattern, self.dialect)
+            option.notes = [note for note in told if not note.kinds or kind in note.kinds]
+        return self._options[shape]
+
+    def _fill_array(self, option: Option, shape: Shape) -> None:
+        rest = self.shapes.member(shape, None)
+        if shape.prefix and self.dialect.tuples:
+            option.prefix = [self._slot(node) for node in shape.prefix]
+            option.notes = [note for note in option.notes if note.keyword != "prefixItems"]
+        # Items past a tuple's end stay open, so that one too many is seen and not cut.
+        if rest is False or not self.dialect.tuples:
+            rest = self.shapes.combine("anyOf", [*shape.prefix, rest])
+        if not (self.dialect.open_maps and rest is True):
+            option.items = self._slot(rest)
+
+    def _fill_object(self, option: Option, shape: Shape) -> None:
+        required = set(shape.required)
+        sees_absence = any(note.keyword in _SEES_ABSENCE for note in shape.notes)
+        option.tags = self.shapes.tags(shape)
+        for key, node in self._members(shape).items():
+            if key in self.dialect.reserved_keys:
+                raise InexpressibleError
+            option.fields[key] = self._slot(node, key)
+            if key not in required and not self.dialect.optional_keys:
+                self._spell_absence(option, key, node, sees_absence)
+        option.required = [key for key in option.fields if key in required or key in option.absent]
+        others = self._others(shape)
+        if others is not False and self.dialect.open_maps:
+            option.others = others is True or self._slot(others)
+        elif others is not False:
+            self._add_entries(option, others)
+
+    def _spell_absence(self, option: Option, key: str, node: Node, sees_absence: bool) -> None:
+        slot = option.fields[key]
+        option.absent[key] = None
+        if all(choice.kind != "null" for choice in slot.options):
+            slot.options.append(Option("null"))
+        elif not sees_absence and isinstance(node, dict) and resolve(node, self.shapes.root).get("default", 0) is None:
+            option.nullable.add(key)
+        else:
+            slot.options.append(self._absent)
+            option.absent[key] = self._absent_value
+            self.reads_two_ways |= may_be_wrapped(self.shapes, node, {"boolean"})
+
+    def _add_entries(self, option: Option, node: Node) -> None:
+        option.entry = self._slot(node)
+        pair = record({"key": Slot([Option("string")]), "value": option.entry})
+        told = "Any other keys, each once." if option.fields else "Each key once."
+        option.fields[self.entries_key] = Slot([Option("array", items=Slot([pair]))], [Note("description", told)])
+        option.required.append(self.entries_key)
+        self.reads_two_ways |= any(choice.kind == "array" for choice in option.entry.options)
+
+    def _members(self, shape: Shape) -> dict[str, Node]:
+        members = {key: self.shapes.member(shape, key) for key in shape.keys}
+        return {key: node for key, node in members.items() if self.shapes.bare(node) or key in shape.required}
+
+    def _others(self, shape: Shape) -> Node:
+        node = self.shapes.combine("anyOf", shape.others)
+        shapes = self.shapes.bare(node)
+        return bool(shapes) and (
+            all(inner.kind == inner.likely_kind == ANY and not inner.notes for inner in shapes) or node
+        )
+
+    def _distinct(self, shapes: list[Shape]) -> list[Shape]:
+        """Join the branches of a union that a reply's outermost level could not tell apart."""
+        kept: list[Shape] = []
+        for shape in shapes:
+            while twin := next((other for other in kept if self._look_alike(shape, other)), None):
+                kept.remove(twin)
+                shape = self._join(twin, shape)
+            kept.append(shape)
+        return kept
+
+    def _look_alike(self, a: Shape, b: Shape) -> bool:
+        if a.likely_kind != b.likely_kind or a.likely_kind != "object":
+            return a.likely_kind == b.likely_kind == "array"
+        if self.shapes.differ_by_tag(a, b):
+            return False
+        (a_keys, a_required), (b_keys, b_required) = self._sent_keys(a), self._sent_keys(b)
+        return a_required <= b_keys and b_required <= a_keys
+
+    def _sent_keys(self, shape: Shape) -> tuple[set[str], set[str]]:
+        self.shapes.spend(len(shape.properties) // 10)
+        entries = set() if self._others(shape) is False else {self.entries_key}
+        keys = {*self._members(shape), *entries}
+        return keys, {*shape.required, *entries} if self.dialect.optional_keys else keys
+
+    def _join(self, a: Shape, b: Shape) -> Shape:
+        if (pair := frozenset([a, b])) not in self._joined:
+            ours, theirs = self._members(a), self._members(b)
+            a_others, b_others = self._others(a), self._others(b)
+            joined = Shape(
+                kind=a.likely_kind,
+                notes=tuple(note for note in a.notes if note in b.notes),
+                properties={k: self._either([ours.get(k, a_others), theirs.get(k, b_others)]) for k in ours | theirs},
+                required=tuple(key for key in a.required if key in b.required),
+                additional=self._either([a_others, b_others]),
+                items=self._either(node for side in (a, b) for node in (*side.prefix, self.shapes.member(side, None))),
+            )
+            self._joined[pair] = joined
+        return self._joined[pair]
+
+    def _either(self, nodes: Iterable[Node]) -> Node:
+        return self.shapes.combine("anyOf", nodes)
+
+
+def may_be_wrapped(shapes: Shapes, node: Node, kinds: set[str]) -> bool:
+    """Whether `node` might accept an object with one key of our own, holding a value of one of `kinds`."""
+    for shape in shapes.bare(node):
+        if shape.likely_kind in (ANY, "object") and not shape.required:
+            held = {inner.likely_kind for other in shape.others for inner in shapes.bare(other)}
+            if held & (kinds | {ANY}) or (held and ANY in kinds):
+                return True
+    return False

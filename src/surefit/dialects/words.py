@@ -1,0 +1,99 @@
+"""Keywords as short sentences, for a model that reads what its decoder is not given."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from surefit.jsontext import Json, Schema, dumps, show
+from surefit.schemas import QUOTED
+
+_NUMBERS = ("number", "integer")
+_RULES = {
+    "minimum": (_NUMBERS, "At least {}."),
+    "exclusiveMinimum": (_NUMBERS, "More than {}."),
+    "maximum": (_NUMBERS, "At most {}."),
+    "exclusiveMaximum": (_NUMBERS, "Less than {}."),
+    "multipleOf": (_NUMBERS, "A multiple of {}."),
+    "minLength": (("string",), "Length at least {}."),
+    "maxLength": (("string",), "Length at most {}."),
+    "minItems": (("array",), "Number of items at least {}."),
+    "maxItems": (("array",), "Number of items at most {}."),
+    "uniqueItems": (("array",), "No item twice."),
+    "contains": (("array",), "Holds items that match {}."),
+    "minContains": (("array",), "Such items: at least {}."),
+    "maxContains": (("array",), "Such items: at most {}."),
+    "minProperties": (("object",), "Number of keys at least {}."),
+    "maxProperties": (("object",), "Number of keys at most {}."),
+    "propertyNames": (("object",), "Each key matches {}."),
+    "dependentRequired": (("object",), "Keys that need other keys: {}."),
+    "dependentSchemas": (("object",), "With each of these keys, also match: {}."),
+    "not": ((), "Must not match {}."),
+    "if": ((), "Condition: {}."),
+    "then": ((), "Where the condition holds: {}."),
+    "else": ((), "Where the condition fails: {}."),
+}
+_FORMATS = {
+    "date": "A date, YYYY-MM-DD.",
+    "time": "A time with its offset, HH:MM:SS+HH:MM.",
+    "date-time": "A date and time with its offset, YYYY-MM-DDTHH:MM:SS+HH:MM.",
+    "iso-time": "A time, HH:MM:SS; an offset only if known.",
+    "iso-date-time": "A date and time, YYYY-MM-DDTHH:MM:SS; an offset only if known.",
+    "duration": "An ISO 8601 duration, such as PT1H30M.",
+    "decimal": "A decimal number.",
+}
+_LONGEST_RULE = 2_000
+
+
+class Note(NamedTuple):
+    keyword: str
+    text: str
+    kinds: tuple[str, ...] = ()
+    """The types that it speaks of; all if empty."""
+
+
+def annotations(node: Schema, key: str = "") -> Iterator[Note]:
+    """What a node says of its value without constraining it. A title that only repeats `key` says nothing."""
+    title = node.get("title")
+    if description := node.get("description"):
+        yield Note("description", str(description).strip())
+    elif title and _letters(str(title)) != _letters(key):
+        yield Note("title", str(title))
+    if node.get(QUOTED):
+        yield Note(QUOTED, "Copied exactly from the input.")
+    if (examples := node.get("examples")) and isinstance(examples, list):
+        yield Note("examples", f"For example: {', '.join(show(example, _LONGEST_RULE) for example in examples)}.")
+    if node.get("default") is not None:
+        yield Note("default", f"Default: {show(node['default'], _LONGEST_RULE)}.")
+
+
+def rules(node: Schema) -> Iterator[Note]:
+    """The constraints that no decoder is given."""
+    for keyword, (kinds, sentence) in _RULES.items():
+        is_idle = keyword in ("minLength", "minItems", "minProperties", "uniqueItems") and not node.get(keyword)
+        if keyword in node and not is_idle:
+            yield Note(keyword, sentence.format(show(node[keyword], _LONGEST_RULE)), kinds)
+    if isinstance(name := node.get("format"), str):
+        yield Note("format", _FORMATS.get(name, f"Format: {name}."), () if name == "decimal" else ("string",))
+    if "pattern" in node:
+        yield Note("pattern", f"Matches /{node['pattern']}/.", ("string",))
+    if patterns := node.get("patternProperties"):
+        yield Note("patternProperties", f"Keys by pattern: /{'/, /'.join(patterns)}/.", ("object",))
+    if places := node.get("prefixItems"):
+        yield Note("prefixItems", f"Items in order: {show(places, _LONGEST_RULE)}.", ("array",))
+
+
+def union(keyword: str, branches: list[Json]) -> Note:
+    amount = "exactly" if keyword == "oneOf" else "at least"
+    return Note(keyword, f"Matches {amount} one of {show(branches, _LONGEST_RULE)}.")
+
+
+def choice(values: Iterable[Json]) -> Note:
+    return Note("enum", f"One of: {', '.join(map(dumps, values))}.")
+
+
+def paragraph(notes: Iterable[Note]) -> str:
+    *leading, last = [*dict.fromkeys(note.text for note in notes if note.text)] or [""]
+    return " ".join([*(text if text[-1] in ".!?:;。！？：；" else text + "." for text in leading), last])
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
