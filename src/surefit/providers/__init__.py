@@ -1,0 +1,6 @@
+"""Models behind an HTTP API: five wire formats, profiles as data, one transport."""
+
+from surefit.providers.endpoint import Endpoint
+from surefit.providers.profiles import PROFILES, Profile
+
+__all__ = ["PROFILES", "Endpoint", "Profile"]

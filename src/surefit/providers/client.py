@@ -1,0 +1,170 @@
+"""One exchange with a provider: encode, post, mend the parameters that it refuses, decode. It never sleeps."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from surefit.errors import ProviderError
+from surefit.exchange import Mode, Reply, Request, Stop, ToolCall, Usage
+from surefit.jsontext import dumps
+from surefit.providers import prices, transport
+from surefit.providers.address import Address
+from surefit.providers.failures import Cause, Failure
+from surefit.providers.memory import Memory
+from surefit.providers.profiles import WIRES, Profile
+from surefit.providers.receiver import AnswerFilter, Receiver
+from surefit.providers.tuning import Tuning, context_for
+from surefit.providers.verbatim import UNREADABLE
+from surefit.providers.wire import Body, Settings, argument_text
+
+logger = logging.getLogger("surefit.providers")
+
+_MOST_POSTS = 12
+_MALFORMED = (*UNREADABLE, TypeError, LookupError, AttributeError)
+_STOPS = {
+    Cause.FILTER: Stop.REFUSED,
+    Cause.RATE: Stop.RATE_LIMITED,
+    Cause.OUTAGE: Stop.UNAVAILABLE,
+    Cause.CUT: Stop.LENGTH,
+    Cause.OVERFLOW: Stop.INPUT_TOO_LONG,
+}
+
+
+class _Malformed(Exception):
+    """The response is not what its wire format describes."""
+
+
+class Client:
+    def __init__(self, spec: str, profile: Profile, base_url: str | None, api_key: str | None, timeout: float) -> None:
+        self._spec, self._model = spec, spec.partition(":")[2].strip()
+        self._profile, self._wire, self._timeout = profile, WIRES[profile.wire], timeout
+        self.address = Address(spec, profile, base_url, api_key)
+        self._headers = {**self._wire.headers, **self.address.headers}
+        endpoint = self.address.public, spec, profile.wire, repr(profile.parameters), repr(profile.mode_parameters)
+        self.memory = Memory(endpoint, Tuning(profile.limit_field, profile.max_output_tokens))
+
+    async def exchange(self, request: Request, emit: Callable[[str], None] | None) -> Reply:
+        """The reply to `request`. With `emit` it is streamed, and `emit` gets the answer's text as it comes."""
+        show = AnswerFilter(request, emit) if emit else None
+        try:
+            async with asyncio.timeout(self._timeout):
+                reply = await self._negotiate(request, show)
+        except TimeoutError:
+            reply = Reply(stop=Stop.UNAVAILABLE, detail=f"no whole reply within {self._timeout:g} s")
+        except transport.ConnectionLost as error:
+            reply = Reply(stop=Stop.UNAVAILABLE, detail=str(error))
+        except (transport.TooLarge, _Malformed) as error:
+            reply = Reply(stop=Stop.BROKEN, detail=str(error))
+        except ProviderError as error:
+            error.args = (f"{self._spec} at {self.address.public}: {self.address.redact(str(error))}",)
+            raise
+        if emit and show and not show.has_passed_any and (answer := _answer(request, reply)):
+            emit(answer)
+        return replace(reply, detail=self.address.redact(reply.detail)) if reply.detail else reply
+
+    async def _negotiate(self, request: Request, show: AnswerFilter | None) -> Reply:
+        tuning: Tuning | None = self._with_context(request, self.memory.tuning, bytes_per_token=3)
+        tried: list[Tuning] = []
+        while tuning and tuning not in tried and len(tried) < _MOST_POSTS:
+            tried.append(tuning)
+            try:
+                reply = await self._ask(request, tuning, show)
+            except Failure as caught:
+                failure, cause = caught, caught.cause(self._profile.quota_is_a_rate)
+                tuning = None if show and show.has_passed_any else self._mend(request, tuning, failure, cause, show)
+            else:
+                self.memory.answered(request, tuning)
+                return reply
+        return self._settle(request, failure, cause)
+
+    def _mend(
+        self, request: Request, tuning: Tuning, failure: Failure, cause: Cause, show: AnswerFilter | None
+    ) -> Tuning | None:
+        if cause is Cause.OVERFLOW and self._profile.max_context:
+            return self._with_context(request, tuning, bytes_per_token=1)
+        optional = [*self._profile.parameters, *(("stream", "stream_options") if show else ())]
+        mended = tuning.mended(failure, cause, tuning.limit(request.max_tokens), optional)
+        if mended:
+            logger.debug("%s refused a parameter; sending again with %s", self._spec, mended)
+        return mended
+
+    def _with_context(self, request: Request, tuning: Tuning, bytes_per_token: int) -> Tuning:
+        if not self._profile.max_context:
+            return tuning
+        texts = [message.content for message in request.messages]
+        texts += [call.arguments for message in request.messages for call in message.tool_calls]
+        texts += [tool.description + dumps(tool.form.schema) for tool in request.tools]
+        tokens = len("".join(texts).encode(errors="replace")) // bytes_per_token + tuning.limit(request.max_tokens)
+        return replace(tuning, context=max(tuning.context, context_for(tokens, self._profile.max_context)))
+
+    def _settle(self, request: Request, failure: Failure, cause: Cause) -> Reply:
+        """What a failure that no parameter could mend means to the retry rules."""
+        if cause in _STOPS:
+            return Reply(stop=_STOPS[cause], detail=str(failure), wait=failure.wait)
+        if cause is Cause.FATAL or request.mode is Mode.PROMPT:
+            # Where other inputs are answered, this one's row should stay pending rather than stop its batch.
+            raise ProviderError(str(failure), transient=cause is not Cause.FATAL and self.memory.has_answered)
+        self.memory.rejected(request, cause)
+        return Reply(stop=Stop.MODE_REJECTED, detail=str(failure))
+
+    async def _ask(self, request: Request, tuning: Tuning, show: AnswerFilter | None) -> Reply:
+        profile, wire = self._profile, self._wire
+        show = None if "stream" in tuning.dropped else show
+        parameters = {**profile.mode_parameters.get(request.mode, {}), **profile.parameters}
+        limit = tuning.limit(request.max_tokens)
+        parameters = {name: value for name, value in parameters.items() if name not in tuning.dropped}
+        settings = Settings(
+            self._model, limit, tuning.limit_field, parameters, bool(show), tuning.context, profile.needs_reasoning
+        )
+        payload = wire.encode(_without_system(request) if "system" in tuning.dropped else request, settings)
+        if "stream_options" in tuning.dropped:
+            payload.pop("stream_options", None)
+        url, data = self.address.url(wire.path(self.address.path, settings)), _bytes(payload)
+        try:
+            body = await self._post(url, data, show)
+            for _ in range(_MOST_POSTS):
+                if not (more := wire.continuation(body)) or wire.tokens(body).output >= limit:
+                    break
+                body = wire.joined(body, await self._post(url, _bytes(payload | more), show))
+            return self._reply(request, settings, body)
+        except _MALFORMED as error:
+            raise _Malformed(f"the response is not in the {profile.wire} format ({type(error).__name__})") from None
+
+    async def _post(self, url: str, data: bytes, show: AnswerFilter | None) -> Body:
+        receiver = Receiver(self._wire, show)
+        await transport.post(url, self._headers, data, self.address.proxy, receiver)
+        return receiver.body()
+
+    def _reply(self, request: Request, settings: Settings, body: Body) -> Reply:
+        turn, tokens = self._wire.decode(body, settings), self._wire.tokens(body)
+        calls = []
+        for index, (call_id, name, arguments) in enumerate(turn.calls):
+            # No arguments at all is how some servers write a call to a tool that takes none.
+            text = argument_text(arguments) or ("" if name == request.answer.name else "{}")
+            calls.append(ToolCall(str(call_id or f"call_{len(request.messages)}_{index}"), str(name), text))
+        usage = Usage(tokens.input, tokens.output, prices.cost(self._profile.price_list, self._model, tokens))
+        if turn.stop is not Stop.COMPLETE:
+            return Reply(turn.text, turn.stop, tuple(calls), usage, detail=turn.detail)
+        # Kept as text, so that its digits and repeated keys survive the ledger.
+        return Reply(turn.text, turn.stop, tuple(calls), usage, dumps(turn.native) if turn.native else None)
+
+
+def _bytes(payload: Body) -> bytes:
+    return dumps(payload).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+def _answer(request: Request, reply: Reply) -> str:
+    """The answer's text, where it did not come in pieces."""
+    if not reply.tool_calls:
+        return reply.text
+    return next((call.arguments for call in reply.tool_calls if call.name == request.answer.name), "")
+
+
+def _without_system(request: Request) -> Request:
+    system, *rest = request.messages
+    if system.role != "system":
+        return request
+    if rest and rest[0].role == "user":
+        system = replace(system, content=f"{system.content}\n\n{rest.pop(0).content}")
+    return replace(request, messages=(replace(system, role="user"), *rest))

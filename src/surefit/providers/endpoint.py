@@ -1,0 +1,113 @@
+"""A model behind an HTTP API."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from surefit.dialects import PLAIN, adapt
+from surefit.errors import ContractError
+from surefit.exchange import Form, Mode, Reply, Request
+from surefit.jsontext import Schema
+from surefit.model import Model
+from surefit.providers import transport
+from surefit.providers.client import Client
+from surefit.providers.profiles import Profile, profile_for
+
+
+class Endpoint(Model):
+    """`Endpoint("deepseek:deepseek-flash")`: a provider's prefix and its name for the model.
+
+    `timeout` bounds one whole exchange, in seconds. Any further keyword replaces that field of the prefix's `Profile`,
+    or of `profile` if one is given.
+    """
+
+    def __init__(
+        self,
+        spec: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 600,
+        profile: Profile | None = None,
+        **overrides: Any,
+    ) -> None:
+        if not timeout > 0:
+            raise ContractError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        self.name = spec
+        self.profile = profile_for(spec, base_url, profile, overrides)
+        self._client = Client(spec, self.profile, base_url, api_key, timeout)
+        self._rebuild = partial(
+            type(self), spec, base_url=base_url, api_key=api_key, timeout=timeout, profile=self.profile
+        )
+        self.base_url = self._client.address.public
+        self.modes = self.profile.modes
+        self.max_output_tokens = self._client.memory.tuning.cap
+        self.thinking_tokens = self.profile.thinking_tokens
+        self.concurrency = self.profile.concurrency
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.name!r}, base_url={self.base_url!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled by its arguments, so a key from the environment is read again where it is unpickled."""
+        return self._rebuild, ()
+
+    def form(self, mode: Mode, schema: Schema) -> Form | None:
+        profile = self.profile
+        if mode in (Mode.JSON, Mode.PROMPT):
+            return adapt(schema, PLAIN, mode, object_root=mode is Mode.JSON)
+        if mode is Mode.SCHEMA:
+            return adapt(schema, profile.dialect, mode, object_root=profile.object_root)
+        form = adapt(schema, profile.dialect, mode, object_root=True) if mode in profile.dialect_tools else None
+        return form or adapt(schema, profile.tool_dialect, mode, object_root=True)
+
+    def has_rejected(self, form: Form) -> bool:
+        return self._client.memory.has_rejected(form)
+
+    def send(self, request: Request) -> Reply:
+        exchange = transport.start(partial(self._exchange, request))
+        try:
+            return exchange.result()
+        finally:
+            exchange.cancel()  # on Ctrl-C
+
+    async def asend(self, request: Request) -> Reply:
+        return await asyncio.wrap_future(transport.start(partial(self._exchange, request)))
+
+    def stream(self, request: Request) -> Generator[str | Reply]:
+        pieces: SimpleQueue[str | None] = SimpleQueue()
+        exchange = transport.start(partial(self._exchange, request, pieces.put))
+        exchange.add_done_callback(lambda _: pieces.put(None))
+        try:
+            while (piece := pieces.get()) is not None:
+                yield piece
+            yield exchange.result()
+        finally:
+            exchange.cancel()
+
+    async def astream(self, request: Request) -> AsyncGenerator[str | Reply]:
+        pieces: asyncio.Queue[str | None] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+
+        def put(piece: str | None) -> None:
+            with suppress(RuntimeError):  # the caller's loop has closed
+                loop.call_soon_threadsafe(pieces.put_nowait, piece)
+
+        exchange = transport.start(partial(self._exchange, request, put))
+        exchange.add_done_callback(lambda _: put(None))
+        try:
+            while (piece := await pieces.get()) is not None:
+                yield piece
+            yield exchange.result()
+        finally:
+            exchange.cancel()
+
+    async def _exchange(self, request: Request, emit: Callable[[str], None] | None = None) -> Reply:
+        reply = await self._client.exchange(request, emit)
+        self.max_output_tokens = self._client.memory.tuning.cap
+        return reply

@@ -1,0 +1,159 @@
+"""Gemini's generateContent."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from surefit.errors import ProviderError
+from surefit.exchange import Message, Mode, Request, Stop
+from surefit.jsontext import Json, dumps
+from surefit.providers.verbatim import loads
+from surefit.providers.wire import (
+    Assembler,
+    Body,
+    Piece,
+    Settings,
+    Tokens,
+    Turn,
+    Wire,
+    alternating,
+    argument_object,
+    count,
+    join,
+    offered,
+    said,
+)
+
+_FILTERS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR"
+_IMAGE_FILTERS = "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
+_STOPS = {
+    "STOP": Stop.COMPLETE,
+    "MAX_TOKENS": Stop.LENGTH,
+    "CONTINUATION": Stop.LENGTH,
+    **dict.fromkeys(f"{_FILTERS} {_IMAGE_FILTERS}".split(), Stop.REFUSED),
+}
+_COUNTS = ("promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount", "cachedContentTokenCount")
+_NO_SIGNATURE = "skip_thought_signature_validator"
+
+
+class _Assembler(Assembler):
+    def __init__(self) -> None:
+        self._body: Body = {}
+        self._candidate: Body = {}
+        self._parts: list[tuple[Body, list[str]]] = []
+
+    def add(self, event: Body) -> Iterator[Piece]:
+        self._body |= event
+        self._candidate |= _candidate(event)
+        for part in _parts(event):
+            last = self._parts[-1][0] if self._parts else {}
+            if not (_is_unsigned_text(last) and _is_unsigned_text(part) and last.get("thought") == part.get("thought")):
+                self._parts.append((part, []))  # a signature must stay on the part that it came with
+            self._parts[-1][1].append(part.get("text", ""))
+            if call := part.get("functionCall"):
+                yield Piece(dumps(call.get("args", {})), call["name"], len(self._parts))
+            elif not part.get("thought"):
+                yield Piece(part.get("text", ""))
+
+    def body(self) -> Body:
+        parts = [part | {"text": join(texts)} if "text" in part else part for part, texts in self._parts]
+        return self._body | {"candidates": [self._candidate | {"content": {"parts": parts}}]}
+
+
+class Gemini(Wire):
+    assembler = _Assembler
+
+    def path(self, base: str, settings: Settings) -> str:
+        version = "" if re.search(r"/v1\w*(/|$)", base) else "/v1beta"
+        model = quote(settings.model.removeprefix("models/"), safe="")
+        method = "streamGenerateContent?alt=sse" if settings.stream else "generateContent"
+        return f"{base}{version}/models/{model}:{method}"
+
+    def encode(self, request: Request, settings: Settings) -> Body:
+        config: Body = {"maxOutputTokens": settings.limit, **settings.parameters}
+        body: Body = {"contents": alternating(_turns(request.messages), "parts"), "generationConfig": config}
+        if request.messages[0].role == "system":
+            body["systemInstruction"] = {"parts": [{"text": request.messages[0].content}]}
+        if tools := offered(request):
+            declarations = [
+                {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.form.schema}
+                for tool in tools
+            ]
+            body["tools"] = [{"functionDeclarations": declarations}]
+        match request.mode:
+            case Mode.SCHEMA:
+                config |= {"responseMimeType": "application/json", "responseJsonSchema": request.answer.form.schema}
+            case Mode.TOOL:
+                forced = {"mode": "ANY", "allowedFunctionNames": [request.answer.name]}
+                body["toolConfig"] = {"functionCallingConfig": forced}
+            case Mode.JSON:
+                config["responseMimeType"] = "application/json"
+        return body
+
+    def decode(self, body: Body, settings: Settings) -> Turn:
+        if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
+            return Turn("", [], Stop.REFUSED, f"blockReason: {blocked}")
+        parts, reason = _parts(body), _candidate(body).get("finishReason")
+        if reason == "PUP_LIMITED_DISABLED":
+            raise ProviderError(f"Google has restricted this account ({reason})")
+        text = join(part.get("text", "") for part in parts if not part.get("thought"))
+        calls = [(call.get("id"), call["name"], call.get("args", {})) for call in _calls(parts)]
+        native = [part for part in parts if part != {"text": ""}]
+        needed = calls or (text.strip() and any("thoughtSignature" in part for part in parts))
+        stop = _STOPS.get(reason or "", Stop.BROKEN)
+        return Turn(text, calls, stop, f"finishReason: {reason}", native if needed else None)
+
+    def tokens(self, body: Body) -> Tokens:
+        prompt, answer, thoughts, cached = (count(body, "usageMetadata", name) for name in _COUNTS)
+        return Tokens(prompt, answer + thoughts, cached)
+
+    def continuation(self, body: Body) -> Body | None:
+        candidate = _candidate(body)
+        paused = candidate.get("finishReason") == "CONTINUATION" and candidate.get("continuationToken")
+        return {"continuationToken": paused} if paused else None
+
+    def joined(self, earlier: Body, later: Body) -> Body:
+        usage = {name: sum(count(body, "usageMetadata", name) for body in (earlier, later)) for name in _COUNTS}
+        candidate = _candidate(later) | {"content": {"parts": _parts(earlier) + _parts(later)}}
+        return later | {"candidates": [candidate], "usageMetadata": usage}
+
+
+def _candidate(body: Body) -> Body:
+    return (body.get("candidates") or [{}])[0] or {}
+
+
+def _parts(body: Body) -> list[Body]:
+    return (_candidate(body).get("content") or {}).get("parts") or []
+
+
+def _calls(parts: list[Body]) -> list[Body]:
+    return [part["functionCall"] for part in parts if "functionCall" in part]
+
+
+def _is_unsigned_text(part: Body) -> bool:
+    return "text" in part and "thoughtSignature" not in part
+
+
+def _turns(messages: tuple[Message, ...]) -> Iterator[tuple[str, list[Json]]]:
+    given_ids: set[str | None] = set()
+    for message in messages:
+        if message.role == "assistant":
+            parts = loads(message.native) if message.native else _model_parts(message)
+            given_ids = {call.get("id") for call in _calls(parts)}
+            yield "model", parts
+        elif call := message.answers:
+            result = {"name": call.name, "response": {"error" if message.is_error else "output": message.content}}
+            yield "user", [{"functionResponse": result | {"id": call.id} if call.id in given_ids else result}]
+        elif message.role == "user":
+            yield "user", [{"text": said(message.content)}]
+
+
+def _model_parts(message: Message) -> list[Body]:
+    parts: list[Body] = [
+        {"functionCall": {"name": call.name, "args": argument_object(call.arguments)}} for call in message.tool_calls
+    ]
+    if parts:
+        parts[0]["thoughtSignature"] = _NO_SIGNATURE
+    if message.content.strip() or not parts:
+        parts.insert(0, {"text": said(message.content)})
+    return parts

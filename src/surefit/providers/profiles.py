@@ -1,0 +1,233 @@
+"""What each provider and model can do, as data. From the providers' documents and SDKs of December 2026."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from surefit import dialects
+from surefit.dialects import Dialect
+from surefit.errors import ContractError
+from surefit.exchange import Mode
+from surefit.jsontext import Json
+from surefit.providers.anthropic import Anthropic
+from surefit.providers.chat import Chat
+from surefit.providers.gemini import Gemini
+from surefit.providers.ollama import Ollama
+from surefit.providers.responses import Responses
+from surefit.providers.wire import Wire
+
+WIRES: dict[str, Wire] = {
+    "chat": Chat(),
+    "responses": Responses(),
+    "anthropic": Anthropic(),
+    "gemini": Gemini(),
+    "ollama": Ollama(),
+}
+
+SCHEMA, TOOL, JSON, PROMPT, AGENT = Mode
+_COLD: dict[str, Json] = {"temperature": 0}
+_REPEATABLE = _COLD | {"seed": 7}
+_THINKING = 8192
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """The defaults describe a Chat Completions server of which nothing is known."""
+
+    wire: str = "chat"
+    base_url: str | None = field(default=None, repr=False)
+    bare_path: str = ""
+    """Added to a base URL that has no path."""
+    key_variables: tuple[str, ...] = ()
+    needs_key: bool = False
+    key_header: str = "Authorization"
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    modes: tuple[Mode, ...] = tuple(Mode)
+    dialect: Dialect = dialects.GENERIC
+    object_root: bool = True
+    """The schema mode takes only an object at the root."""
+    dialect_tools: tuple[Mode, ...] = (TOOL, AGENT)
+    """The modes whose tools go out in `dialect` where it can express them."""
+    tool_dialect: Dialect = dialects.GENERIC
+    """For all other tools."""
+
+    parameters: Mapping[str, Json] = field(default_factory=_REPEATABLE.copy)
+    """Sent with every request, until the model refuses them."""
+    mode_parameters: Mapping[Mode, Mapping[str, Json]] = field(default_factory=dict)
+    limit_field: str = "max_tokens"
+    max_output_tokens: int = 32_768
+    thinking_tokens: int = 0
+    max_context: int = 0
+    """The largest context to ask for, where the client sets its size."""
+    concurrency: int = 8
+
+    needs_reasoning: bool = False
+    """With tools, every assistant turn must carry `reasoning_content`."""
+    quota_is_a_rate: bool = False
+    """`insufficient_quota` means tokens per minute, not money."""
+    price_list: str | None = None
+    """The provider's id in genai-prices."""
+
+    def __post_init__(self) -> None:
+        if self.wire not in WIRES:
+            raise ContractError(f"Unknown wire format {self.wire!r}. Use one of: {', '.join(WIRES)}.")
+        if not self.modes or not set(self.modes) <= set(Mode):
+            raise ContractError(f"modes must list some of: {', '.join(Mode)}.")
+        object.__setattr__(self, "modes", tuple(map(Mode, self.modes)))
+
+
+def _hosted(base_url: str | None, *key_variables: str, **more: Any) -> Profile:
+    return Profile(base_url=base_url, key_variables=key_variables, needs_key=True, **more)
+
+
+_OPENAI = _hosted(
+    "https://api.openai.com/v1",
+    "OPENAI_API_KEY",
+    wire="responses",
+    dialect=dialects.OPENAI,
+    limit_field="max_completion_tokens",
+    price_list="openai",
+)
+
+PROFILES: dict[str, Profile] = {
+    "openai": _OPENAI,
+    "openai-responses": _OPENAI,
+    "azure": _hosted(
+        None,
+        "AZURE_OPENAI_API_KEY",
+        bare_path="/openai/v1",
+        key_header="api-key",
+        dialect=dialects.AZURE,
+        dialect_tools=(TOOL,),  # strict tools rule out parallel calls
+        mode_parameters={TOOL: {"parallel_tool_calls": False}},
+        limit_field="max_completion_tokens",
+        thinking_tokens=_THINKING,  # a deployment's name does not say whether it reasons
+        price_list="azure",
+    ),
+    "anthropic": _hosted(
+        "https://api.anthropic.com",
+        "ANTHROPIC_API_KEY",
+        wire="anthropic",
+        key_header="x-api-key",
+        modes=(SCHEMA, TOOL, PROMPT, AGENT),
+        dialect=dialects.ANTHROPIC,
+        dialect_tools=(TOOL,),  # the limits on strict tools are summed over a request
+        parameters={},
+        max_output_tokens=64_000,
+        price_list="anthropic",
+    ),
+    "gemini": _hosted(
+        "https://generativelanguage.googleapis.com/v1beta",
+        "GOOGLE_API_KEY",
+        "GEMINI_API_KEY",
+        wire="gemini",
+        key_header="x-goog-api-key",
+        dialect=dialects.GEMINI,
+        object_root=False,
+        max_output_tokens=65_536,
+        thinking_tokens=_THINKING,
+        price_list="google",
+    ),
+    "deepseek": _hosted(
+        "https://api.deepseek.com/beta",  # `strict` is ignored outside /beta
+        "DEEPSEEK_API_KEY",
+        modes=(TOOL, JSON, PROMPT, AGENT),
+        dialect=dialects.DEEPSEEK,
+        dialect_tools=(TOOL,),  # strict and other tools cannot be mixed
+        parameters=_COLD,
+        mode_parameters={TOOL: {"thinking": {"type": "disabled"}}},
+        max_output_tokens=65_536,
+        thinking_tokens=_THINKING,
+        needs_reasoning=True,
+        price_list="deepseek",
+    ),
+    "qwen": _hosted(
+        "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        "DASHSCOPE_API_KEY",
+        dialect=dialects.INLINED,
+        parameters=_REPEATABLE | {"enable_thinking": False},  # thinking rules out forced tools and JSON mode
+        quota_is_a_rate=True,
+    ),
+    "kimi": _hosted(
+        "https://api.moonshot.ai/v1",
+        "MOONSHOT_API_KEY",
+        "MOONSHOTAI_API_KEY",
+        modes=(SCHEMA, JSON, PROMPT, AGENT),
+        dialect=dialects.KIMI,
+        parameters={},
+        limit_field="max_completion_tokens",
+        thinking_tokens=_THINKING,
+        needs_reasoning=True,
+        price_list="moonshotai",
+    ),
+    "glm": _hosted(
+        "https://api.z.ai/api/paas/v4",
+        "ZAI_API_KEY",
+        modes=(JSON, PROMPT, AGENT),
+        dialect=dialects.INLINED,
+        parameters=_COLD,
+        thinking_tokens=_THINKING,
+        price_list="zai",
+    ),
+    "openrouter": _hosted(
+        "https://openrouter.ai/api/v1",
+        "OPENROUTER_API_KEY",
+        dialect=dialects.OPENAI,
+        parameters=_COLD | {"plugins": [{"id": "context-compression", "enabled": False}]},
+        mode_parameters={mode: {"provider": {"require_parameters": True}} for mode in (SCHEMA, TOOL, JSON, AGENT)},
+        thinking_tokens=_THINKING,
+    ),
+    "ollama": Profile(
+        wire="ollama",
+        base_url="http://localhost:11434",
+        modes=(SCHEMA, JSON, PROMPT, AGENT),
+        dialect=dialects.LLAMACPP,
+        object_root=False,
+        dialect_tools=(),
+        tool_dialect=dialects.OLLAMA_TOOLS,
+        max_context=131_072,
+        concurrency=2,
+    ),
+    "vllm": Profile(base_url="http://localhost:8000/v1", bare_path="/v1", dialect=dialects.VLLM, object_root=False),
+    "llamacpp": Profile(
+        base_url="http://localhost:8080/v1",
+        bare_path="/v1",
+        dialect=dialects.LLAMACPP,
+        object_root=False,
+        # A tool chosen by name silently becomes `auto`.
+        mode_parameters={TOOL: {"tool_choice": "required"}, AGENT: {"parallel_tool_calls": True}},
+        concurrency=4,
+    ),
+    "compatible": Profile(key_variables=("SUREFIT_API_KEY",)),
+}
+
+# Exceptions by model. Every pattern that matches the start of "prefix:name" applies, in order. They only save
+# a probe: a model that is missing here teaches the same through its first error.
+_MODELS: dict[str, dict[str, Any]] = {
+    r"openai[^:]*:(gpt-[5-9]|o\d)": {"parameters": {}, "thinking_tokens": _THINKING, "max_output_tokens": 100_000},
+    r"openai[^:]*:gpt-4o": {"max_output_tokens": 16_384},
+    r"openai[^:]*:gpt-(3\.5|4-|4$)": {"modes": (TOOL, JSON, PROMPT, AGENT), "max_output_tokens": 4096},
+    r"anthropic:claude-[a-z]+-[5-9]": {"thinking_tokens": _THINKING},
+    r"anthropic:claude-((opus|sonnet)-5-[5-9]|(fable|mythos)-5-[1-9])\b": {"modes": (SCHEMA, PROMPT, AGENT)},
+    r"ollama:(qwen3|deepseek-r1|gpt-oss|magistral)": {"thinking_tokens": 4096},
+}
+
+
+def profile_for(spec: str, base_url: str | None, given: Profile | None, overrides: Mapping[str, Any]) -> Profile:
+    prefix, _, model = spec.partition(":")
+    if not model.strip() or not (given or prefix in PROFILES):
+        known = ", ".join(f"{name}:" for name in (*PROFILES, "local"))
+        raise ContractError(f"Unknown model {spec!r}. Write it as prefix:name, with one of {known}")
+    if unknown := overrides.keys() - {option.name for option in fields(Profile)}:
+        raise ContractError(f"Unknown option {min(unknown)!r}. Extra fields for the request go in parameters=.")
+    if given:
+        return replace(given, **overrides)
+    changes: dict[str, Any] = {}
+    for pattern, exceptions in _MODELS.items():
+        if re.match(pattern, spec):
+            changes |= exceptions
+    if prefix == "openai" and base_url and not re.match(r"https://([\w-]+\.)*openai\.com(/|$)", base_url):
+        changes["wire"] = "chat"  # what nearly every gateway speaks
+    return replace(PROFILES[prefix], **changes | dict(overrides))

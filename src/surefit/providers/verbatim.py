@@ -1,0 +1,42 @@
+"""Decodes JSON so that `dumps` writes the same digits and the same repeated keys again.
+
+Some providers send a tool call's arguments as an object inside their own JSON. Read in the usual way, a long decimal
+would be rounded and a repeated key would lose one of its values before the reader could object.
+"""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from surefit.jsontext import Json
+
+UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+
+
+class _Digits(Decimal):
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class _RepeatedKeys(dict[str, Json]):
+    def __init__(self, pairs: list[tuple[str, Json]]) -> None:
+        super().__init__(pairs)
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
+
+
+def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    members = dict(pairs)
+    return members if len(members) == len(pairs) else _RepeatedKeys(pairs)
+
+
+def _refuse(constant: str) -> Json:
+    raise ValueError(f"{constant} is not JSON")
+
+
+loads = json.JSONDecoder(parse_float=_Digits, parse_constant=_refuse, object_pairs_hook=_object).decode
