@@ -1,0 +1,61 @@
+"""Values from files and frames as plain JSON, and back."""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from surefit.jsontext import Json, show
+
+
+def to_json(value: Any) -> Json:
+    """A Python, NumPy or pandas value as JSON: missing ones are None, and dates are ISO text."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    match value:
+        case _ if type(value).__name__ in ("NAType", "NaTType"):
+            return None
+        case float() | Decimal() if value != value:
+            return None
+        case float():
+            return float(value) if math.isfinite(value) else str(value)
+        case Decimal() if value.is_finite():
+            return value
+        case date() | time():
+            return value.isoformat()
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case Mapping():
+            return {str(key): to_json(item) for key, item in value.items()}
+        case list() | tuple():
+            return [to_json(item) for item in value]
+        case _ if hasattr(value, "tolist"):
+            return to_json(value.tolist())
+    return str(value)
+
+
+def encodable(text: str) -> str:
+    """Half of a surrogate pair has no UTF-8, so it is spelt out as \\ud83d."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def fraction(digits: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
+    number = float(digits)
+    return number if repr(number) == digits or Decimal(repr(number)) == Decimal(digits) else Decimal(digits)
+
+
+def _unique_keys(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        for key, value in pairs:
+            if value != found[key]:
+                raise ValueError(f"the key {show(key)} has two values")
+    return found
+
+
+def json_decoder(**options: Any) -> json.JSONDecoder:
+    """One that lets no value hide another, and takes line breaks typed into a string."""
+    return json.JSONDecoder(object_pairs_hook=_unique_keys, strict=False, **options)

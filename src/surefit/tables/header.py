@@ -1,0 +1,105 @@
+"""Finding a table's header among its first rows, and matching column names as people type them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from surefit.errors import ContractError
+from surefit.jsontext import Json, show
+from surefit.tables.text import log
+
+LOOKAHEAD = 100
+"""The header is among this many rows."""
+
+_SPACING = re.compile(r"[\s\u200b\ufeff]|(?<=[^_])[_-](?=[^_])")
+
+
+class Row(NamedTuple):
+    line: int
+    """Where the row starts: a file's line, a sheet's row, or else the row's number."""
+    cells: dict[str, Json]
+
+
+def fold(name: str) -> str:
+    """The same for `order_id` and ` Order ID`."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def respell(names: Iterable[str], wanted: Sequence[str], where: str) -> list[str]:
+    """The names, with each wanted one spelt as it was asked for."""
+    names = list(names)
+    for name in wanted:
+        alike = [other for other in names if other == name]
+        alike = alike or [other for other in names if other not in wanted and fold(other) == fold(name)]
+        if len(alike) > 1:
+            raise ContractError(f"{where}: more than one column could be {show(name)}: {show(alike)}. Rename one")
+        if alike:
+            names[names.index(alike[0])] = name
+    return names
+
+
+def is_blank(cell: Json) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def count_wanted(row: Iterable[Json], wanted: Sequence[str]) -> int:
+    return len({fold(cell) for cell in row if isinstance(cell, str) and len(cell) < 200} & set(map(fold, wanted)))
+
+
+def find_header(rows: Sequence[Sequence[Json]], wanted: Sequence[str]) -> int | None:
+    """The header's index, or None if every row is blank.
+
+    It is the row with the most wanted names. A row of data may hold the word "text" too, so a single name counts only
+    where all that stands above it is set apart like a title. With no name to go by, a title is a row of one cell.
+    """
+    filled = {index: count for index, row in enumerate(rows) if (count := sum(not is_blank(cell) for cell in row))}
+    if not filled:
+        return None
+    best = max(filled, key=lambda index: count_wanted(rows[index], wanted))
+    found = count_wanted(rows[best], wanted)
+    narrower_above = all(count < filled[best] or count == 1 for index, count in filled.items() if index < best)
+    if found > 1 or (found and (narrower_above or best - 1 not in filled)):
+        return best
+    wide = [index for index, count in filled.items() if count > 1]
+    return wide[0] if len(wide) * 2 >= len(filled) and len(wide) > 1 else min(filled)
+
+
+class Header:
+    """Names the cells of each row below it."""
+
+    def __init__(self, cells: Sequence[Json], wanted: Sequence[str], where: str) -> None:
+        self._titles = ["" if cell is None else str(cell).strip() for cell in cells]
+        self.width = max(index for index, title in enumerate(self._titles, 1) if title)
+        """Up to the last column that has a name."""
+        names = respell(self._titles, wanted, where)
+        self._unnamed = [f"column {index}" for index, name in enumerate(names, 1) if not name]
+        self._names = _numbered([name or f"column {index}" for index, name in enumerate(names, 1)])
+        self._cells = list(cells)
+
+    def name(self, cells: list[Json]) -> dict[str, Json] | None:
+        """None for a row without data: a blank one, or the header again where two files were joined."""
+        if all(map(is_blank, cells)) or (self.width > 1 and cells == self._cells):
+            return None
+        named = dict(zip(self._names, cells, strict=False))
+        for name in self._unnamed:
+            if is_blank(named.get(name)):
+                named.pop(name, None)
+        return named
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """`note`, `note (2)`: no column hides another."""
+    taken, seen, unique = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return unique
+
+
+def warn_of_title(above: Sequence[Sequence[Json]], where: str) -> None:
+    if title := [cell for row in above for cell in row if not is_blank(cell)]:
+        log.warning("%s is the header, so what stands above it is left out: %s", where, show(list(map(str, title))))

@@ -1,0 +1,176 @@
+"""A contract's values as the columns of a table, and back."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from surefit.jsontext import Json, Schema
+from surefit.schemas import resolve, subschemas, types_of
+from surefit.tables.columns import ABSENT, Column, Kind
+from surefit.tables.header import fold, is_blank
+
+__all__ = ["Column", "Layout"]
+
+_MAX_DEPTH = 4
+_MAX_COLUMNS = 500
+_FORMATS: dict[str, Kind] = {"date": "date", "date-time": "date-time", "iso-date-time": "date-time"}
+_TYPES = {str: "string", bool: "boolean", int: "integer", type(None): "null", list: "array", dict: "object"}
+
+
+class _Group(NamedTuple):
+    """An object whose fields have columns of their own."""
+
+    fields: dict[str, "Column | _Group"]
+    blank: Json
+    """What it is when all those cells are empty: None, ABSENT, or {} where it must be there."""
+
+
+class Layout:
+    """The columns for a normalized schema's values, named so that they can stand beside the input's."""
+
+    def __init__(self, schema: Schema, input_columns: Sequence[str] = ()) -> None:
+        self._schema = schema
+        self._exact = any(node.get("format") == "decimal" for node in subschemas(schema))
+        self._taken = {"status", "id", *map(fold, input_columns)}
+        self._names = set(input_columns)
+        self.input_columns = {
+            name: self._unused(f"input.{name}") if name == "status" else name for name in input_columns
+        }
+        """For each of the input's columns, its name in the table."""
+        self.columns: list[Column] = []
+        """The value's columns."""
+        self._root = self._plan(schema, (), required=True, may_vanish=False)
+        self.other = Column(self._unused("value.*"), "json", blank=ABSENT, exact=self._exact)
+        """One more, for the keys that the contract does not list. Few values need it."""
+
+    def flatten(self, value: Json) -> dict[str, Json]:
+        """A value's cells, by column name. The value need not be valid."""
+        return {column.name: column.write(part) for column, part in self.parts(value)}
+
+    def parts(self, value: Json) -> list[tuple[Column, Json]]:
+        """Each column with its part of the value, and last `other` if anything is left."""
+        found: list[tuple[Column, Json]] = []
+        if (rest := _split(self._root, value, found)) is not ABSENT:
+            found.append((self.other, rest))
+        return found
+
+    def unflatten(self, cells: Mapping[str, Json]) -> Json:
+        """The JSON that a row's cells spell. It is yet to be validated."""
+        value = _join(self._root, cells, self.other.read(cells.get(self.other.name)))
+        return None if value is ABSENT else value
+
+    def _plan(self, node: Json, path: tuple[str, ...], required: bool, may_vanish: bool) -> Column | _Group:
+        """`may_vanish`: an object around this one may be null or absent, which a row of empty cells then stands for."""
+        options = self._options(node)
+        nullable = any("null" in _types(option) for option in options)
+        options = [option for option in options if _types(option) != {"null"}]
+        blank: Json = None if nullable else ABSENT
+        optional = nullable or not required
+        if len(options) == 1 and self._is_group(options[0], path, optional):
+            needed = options[0].get("required", ())
+            fields = {
+                key: self._plan(child, (*path, key), key in needed, may_vanish or optional)
+                for key, child in options[0]["properties"].items()
+            }
+            return _Group(fields, blank if optional else {})
+        kind = _kind(options)
+        blank = "" if kind == "string" and not optional and not may_vanish else blank
+        name = ".".join(path) or "value"
+        if fold(name) in self._taken or name != name.strip():
+            name = f"value.{name}".strip() if path else "value.value"
+        self.columns.append(Column(self._unused(name), kind, path, blank, self._exact))
+        return self.columns[-1]
+
+    def _is_group(self, node: Schema, path: tuple[str, ...], optional: bool) -> bool:
+        """An optional object needs a field that is never empty, or it could not be told from a missing one."""
+        if _types(node) - {"null"} != {"object"} or not node.get("properties"):
+            return False
+        if path and (len(path) >= _MAX_DEPTH or len(self.columns) >= _MAX_COLUMNS):
+            return False
+        needed = (self._options(node["properties"].get(key, True)) for key in node.get("required", ()))
+        return not optional or any(
+            options and all(_types(option) and not _types(option) & {"null", "object"} for option in options)
+            for options in needed
+        )
+
+    def _options(self, node: Json, depth: int = 0) -> list[Schema]:
+        """The alternatives that a node allows, with references followed."""
+        if not isinstance(node, dict) or depth > 8:
+            return [{}]
+        node = resolve(node, self._schema)
+        if "allOf" in node:
+            parts = [self._options(part, depth + 1) for part in node["allOf"]]
+            node = _merged([node, *(part[0] for part in parts if len(part) == 1)])
+        branches = node.get("anyOf") or node.get("oneOf")
+        if not branches or _types(node):
+            return [node]
+        return [option for branch in branches for option in self._options(branch, depth + 1)]
+
+    def _unused(self, name: str) -> str:
+        while name in self._names:
+            name += "_"
+        self._names.add(name)
+        return name
+
+
+def _merged(nodes: list[Schema]) -> Schema:
+    merged = {key: value for node in reversed(nodes) for key, value in node.items()}
+    if properties := {key: child for node in nodes for key, child in node.get("properties", {}).items()}:
+        merged |= {"properties": properties, "required": [key for node in nodes for key in node.get("required", ())]}
+    return merged
+
+
+def _types(node: Schema) -> set[str]:
+    """Empty where the node allows any type."""
+    if types := types_of(node):
+        return set(types)
+    if values := [node["const"]] if "const" in node else node.get("enum"):
+        return {_TYPES.get(type(value), "number") for value in values}
+    return {"object"} if "properties" in node else set()
+
+
+def _kind(options: list[Schema]) -> Kind:
+    types = {name for option in options for name in _types(option) or {"any"}} - {"null"}
+    formats = {option.get("format", "") for option in options}
+    if formats == {"decimal"} and types <= {"number", "string"}:
+        return "decimal"
+    match sorted(types):
+        case ["string"]:
+            return _FORMATS.get(formats.pop(), "string") if len(formats) == 1 else "string"
+        case ["boolean"]:
+            return "boolean"
+        case ["integer"]:
+            return "integer"
+        case ["number"] | ["integer", "number"]:
+            return "number"
+    return "json"
+
+
+def _split(plan: Column | _Group, value: Json, found: list[tuple[Column, Json]]) -> Json:
+    """Add each column's part to `found`, and return what has no column."""
+    if isinstance(plan, Column):
+        found.append((plan, value))
+        return ABSENT
+    fields = value if isinstance(value, dict) else {}
+    rest = {key: item for key, item in fields.items() if key not in plan.fields}
+    for key, child in plan.fields.items():
+        if (left := _split(child, fields.get(key, ABSENT), found)) is not ABSENT:
+            rest[key] = left
+    return (rest or ABSENT) if fields is value or value is None else value
+
+
+def _join(plan: Column | _Group, cells: Mapping[str, Json], rest: Json) -> Json:
+    if isinstance(plan, Column):
+        return plan.read(cells.get(plan.name))
+    if not isinstance(rest, dict):
+        instead = plan.blank if rest is ABSENT else rest
+        if instead != {} and _is_empty(plan, cells):
+            return instead
+        rest = {}
+    fields = {key: _join(child, cells, rest.get(key, ABSENT)) for key, child in plan.fields.items()}
+    return {key: item for key, item in (rest | fields).items() if item is not ABSENT}
+
+
+def _is_empty(plan: Column | _Group, cells: Mapping[str, Json]) -> bool:
+    if isinstance(plan, Column):
+        return is_blank(cells.get(plan.name))
+    return all(_is_empty(child, cells) for child in plan.fields.values())

@@ -1,0 +1,114 @@
+"""Parquet files and pandas frames: columns of one type each."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from surefit.errors import needs_extra
+from surefit.jsontext import Json, dumps
+from surefit.tables.cells import encodable
+from surefit.tables.columns import Column, Kind
+
+_MAX_DECIMAL_DIGITS = 38
+_DTYPES = {"string": "string", "integer": "Int64", "number": "Float64", "boolean": "boolean", "date": "datetime64[s]"}
+_DTYPES |= {"date-time": "datetime64[us]", "instant": "datetime64[us, UTC]"}
+_CONVERT: dict[str, Callable[[Any], Any]] = {
+    "integer": int,
+    "number": float,
+    "boolean": bool,
+    "decimal": lambda cell: Decimal(str(cell)),
+    "date": date.fromisoformat,
+    "date-time": datetime.fromisoformat,
+    "instant": lambda cell: datetime.fromisoformat(cell).astimezone(UTC),
+    "string": lambda cell: encodable(cell if isinstance(cell, str) else dumps(cell)),
+}
+
+
+class Fit:
+    """The type for a column: the contract's, unless some cell would lose by it, as an integer past 64 bits would."""
+
+    def __init__(self, kind: Kind | None) -> None:
+        self._declared = kind
+        self._seen: set[str] = set()
+        self.whole_digits, self.scale = 1, 0
+
+    def see(self, cells: Iterable[Json]) -> None:
+        for cell in cells:
+            if cell is not None:
+                try:
+                    self._seen.add(self._kind_of(cell))
+                except (ValueError, ArithmeticError):
+                    self._seen.add("string")
+
+    def _kind_of(self, cell: Json) -> str:
+        if isinstance(cell, bool):
+            return "boolean"
+        if self._declared == "decimal" or (self._declared is None and isinstance(cell, Decimal)):
+            _, digits, exponent = Decimal(str(cell)).as_tuple()
+            self.whole_digits = max(self.whole_digits, len(digits) + int(exponent))
+            self.scale = max(self.scale, -int(exponent))
+            return "decimal" if self.whole_digits + self.scale <= _MAX_DECIMAL_DIGITS else "string"
+        if isinstance(cell, str) and self._declared == "date":
+            return "date" if date.fromisoformat(cell) else "string"
+        if isinstance(cell, str) and self._declared == "date-time":
+            moment = datetime.fromisoformat(cell)
+            return "instant" if moment.tzinfo and moment.astimezone(UTC) else "date-time"
+        if isinstance(cell, int | float | Decimal):
+            if self._declared == "integer" or (self._declared is None and isinstance(cell, int)):
+                return "integer" if -(2**63) <= cell < 2**63 and cell == int(cell) and self._count(cell) else "string"
+            return "number" if float(cell) == cell or Decimal(repr(float(cell))) == cell else "string"
+        return "string"
+
+    def _count(self, cell: Json) -> bool:
+        self.whole_digits = max(self.whole_digits, len(str(cell)))
+        return True
+
+    @property
+    def kind(self) -> str:
+        if self._declared in ("json", "string"):
+            return "string"
+        if self._seen == {"integer", "number"} and self.whole_digits <= 15:
+            return "number"
+        return "string" if len(self._seen) > 1 else min(self._seen, default=self._declared or "string")
+
+    def convert(self, cells: Iterable[Json]) -> list[Any]:
+        convert = _CONVERT[self.kind]
+        return [None if cell is None else convert(cell) for cell in cells]
+
+
+def write_parquet(path: Path, fits: dict[str, Fit], batches: Iterable[Sequence[dict[str, Json]]]) -> None:
+    with needs_extra("tables"):
+        import pyarrow as arrow
+        import pyarrow.parquet
+
+    def type_of(fit: Fit) -> Any:
+        if fit.kind == "decimal":
+            return arrow.decimal128(_MAX_DECIMAL_DIGITS, fit.scale)
+        if fit.kind in ("date-time", "instant"):
+            return arrow.timestamp("us", "UTC" if fit.kind == "instant" else None)
+        return {"integer": "int64", "number": "float64", "boolean": "bool", "date": "date32"}.get(fit.kind, "string")
+
+    schema = arrow.schema([(encodable(name), type_of(fit)) for name, fit in fits.items()])
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for batch in batches:
+            columns = [fit.convert(row.get(name) for row in batch) for name, fit in fits.items()]
+            writer.write_batch(arrow.record_batch(columns, schema=schema))
+
+
+def build_frame(columns: Sequence[Column], rows: Sequence[dict[str, Json]]) -> Any:
+    """Lists, maps, Decimals and whatever fits no one type stay Python objects."""
+    with needs_extra("tables"):
+        import pandas
+
+    def series(column: Column) -> Any:
+        cells = [row.get(column.name) for row in rows]
+        fit = Fit(column.kind)
+        fit.see(cells)
+        is_text = column.kind != "json" and all(c is None or (isinstance(c, str) and encodable(c) == c) for c in cells)
+        if fit.kind == "string" and not is_text:
+            return pandas.Series(cells, dtype=object)
+        return pandas.Series(fit.convert(cells), dtype=_DTYPES.get(fit.kind, object))
+
+    return pandas.DataFrame({column.name: series(column) for column in columns})
