@@ -105,9 +105,10 @@ def _recognise(slot: Slot, data: dict[str, Json]) -> Option | None:
     """The branch that an object was written for. A server that enforces nothing may have left keys out."""
     options = [option for option in slot.options if option.kind == "object"]
     if len(options) > 1:
-        options = [option for option in options if data.keys() <= option.fields.keys() and _has_tags(option, data)]
-    if len(options) > 1:
-        options = [option for option in options if all(key in data for key in option.required)]
+        tagged = [option for option in options if _has_tags(option, data)]
+        near = [option for option in tagged if data.keys() <= option.fields.keys()]
+        exact = [option for option in near if all(key in data for key in option.required)]
+        options = exact or near or [option for option in tagged if option.entry]
     return options[0] if len(options) == 1 else None
 
 

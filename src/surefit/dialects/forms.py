@@ -31,12 +31,13 @@ def _rewritten(schema: Schema, dialect: Dialect, mode: Mode, object_root: bool) 
     if not shapes.bare(schema):
         raise InexpressibleError
     plan = Plan(shapes, dialect)
-    root, key = plan.root, None
-    # A wrapper also makes the reply as sent invalid, so that pairs can never pass for the value itself.
-    if plan.reads_two_ways or (object_root and [option.kind for option in root.options] != ["object"]):
+    root, key, codec = plan.root, None, Codec(plan)
+    lacks_object = object_root and [option.kind for option in root.options] != ["object"]
+    # A wrapper also makes the reply as sent invalid, so that our spelling can never pass for the value itself.
+    if lacks_object or (plan.reads_two_ways and codec.changes_replies):
         key = _wrapper_key(shapes)
         root = Slot([record({key: root})])
-    sent, codec = lay_out(root, dialect), Codec(plan)
+    sent = lay_out(root, dialect)
     if key is None and not codec.changes_values:
         return Form(mode, sent, dialect.strict)
     return _form(mode, sent, dialect.strict, key, codec.express, codec.restore)

@@ -51,8 +51,11 @@ class _Writer:
     def document(self, root: Slot) -> Schema:
         schema = self.slot(root, 0)
         # Writing one definition may hoist more, so the list grows under the loop.
-        definitions = {self.names[option]: self.noted(self.body(option, 0), option.notes) for option in self.hoisted}
+        definitions = {self.names[option]: self.definition(option) for option in self.hoisted}
         return schema | {"$defs": definitions} if definitions else schema
+
+    def definition(self, option: Option) -> Schema:
+        return self.noted(self.body(option, 0), [note for note in option.notes if note.text != option.name])
 
     def slot(self, slot: Slot, depth: int) -> Schema:
         is_root = depth == 0 and len(slot.options) == 1
@@ -71,11 +74,11 @@ class _Writer:
         return self.noted(self.union(branches, bool(notes)), notes)
 
     def union(self, branches: list[Schema], has_notes: bool) -> Schema:
-        scalars = {repr(branch): branch for branch in branches if not {"properties", "items"} & branch.keys()}
-        branches = [*(b for b in branches if {"properties", "items"} & b.keys()), *scalars.values()]
+        if len(branches) > 1:
+            branches = list({repr(branch): branch for branch in branches}.values())
         bare = [branch for branch in branches if branch.keys() == {"type"}]
         if len(bare) > 1 and self.dialect.type_lists:
-            branches = [*(branch for branch in branches if branch not in bare), {"type": [b["type"] for b in bare]}]
+            branches = [{"type": [b["type"] for b in bare]}, *(branch for branch in branches if branch not in bare)]
         needs_holder = has_notes and self.dialect.strict and "$ref" in branches[0]
         return {"anyOf": branches} if len(branches) > 1 or needs_holder else branches[0]
 

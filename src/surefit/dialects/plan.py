@@ -10,23 +10,22 @@ from surefit.dialects.catalog import Dialect
 from surefit.dialects.shapes import ANY, InexpressibleError, Node, Shape, Shapes
 from surefit.dialects.words import Note
 from surefit.jsontext import Json, Schema
-from surefit.schemas import resolve, subschemas
+from surefit.schemas import QUOTED, resolve, subschemas
 
 # A pattern can cut a value short or bend it into a valid one, so only the shapes of dates and times are sent.
-_DATE, _CLOCK, _ZONE = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}", "[0-9:.,Zz+-]*"
+_DATE, _CLOCK, _ZONE = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}", "[0-9:.Zz+-]*"
 _SAFE_PATTERNS = {f"^{_DATE}$", f"^{_CLOCK}$", f"^{_CLOCK}:[0-9]{{2}}$"}
 _FORMAT_PATTERNS = {
     "date": f"^{_DATE}$",
     **dict.fromkeys(["time", "iso-time"], f"^{_CLOCK}{_ZONE}$"),
-    **dict.fromkeys(["date-time", "iso-date-time"], f"^{_DATE}[Tt _]{_CLOCK}{_ZONE}$"),
+    **dict.fromkeys(["date-time", "iso-date-time"], f"^{_DATE}[Tt ]{_CLOCK}{_ZONE}$"),
 }
 _EVERY_KIND = [
     *(Shape(kind) for kind in ("string", "number", "boolean", "null")),
     Shape("array", name="AnyList"),
     Shape("object", name="AnyObject"),
 ]
-_COUNTS_KEYS = {"minProperties", "maxProperties", "dependentRequired", "dependentSchemas", "propertyNames"}
-_SEES_ABSENCE = _COUNTS_KEYS | {"not", "if", "anyOf", "oneOf", "enum"}
+_ANNOTATIONS = {"description", "title", "examples", "default", QUOTED}
 
 
 @dataclass(slots=True, eq=False)
@@ -142,14 +141,13 @@ class Plan:
 
     def _fill_object(self, option: Option, shape: Shape) -> None:
         required = set(shape.required)
-        sees_absence = any(note.keyword in _SEES_ABSENCE for note in shape.notes)
         option.tags = self.shapes.tags(shape)
         for key, node in self._members(shape).items():
             if key in self.dialect.reserved_keys:
                 raise InexpressibleError
             option.fields[key] = self._slot(node, key)
             if key not in required and not self.dialect.optional_keys:
-                self._spell_absence(option, key, node, sees_absence)
+                self._spell_absence(option, shape, key, node)
         option.required = [key for key in option.fields if key in required or key in option.absent]
         others = self._others(shape)
         if others is not False and self.dialect.open_maps:
@@ -157,11 +155,13 @@ class Plan:
         elif others is not False:
             self._add_entries(option, others)
 
-    def _spell_absence(self, option: Option, key: str, node: Node, sees_absence: bool) -> None:
+    def _spell_absence(self, option: Option, shape: Shape, key: str, node: Node) -> None:
+        sees_absence = any(note.keyword not in _ANNOTATIONS for note in shape.notes)
         slot = option.fields[key]
         option.absent[key] = None
         if all(choice.kind != "null" for choice in slot.options):
             slot.options.append(Option("null"))
+            self.reads_two_ways |= key not in shape.properties or any(s.kind == ANY for s in self.shapes.bare(node))
         elif not sees_absence and isinstance(node, dict) and resolve(node, self.shapes.root).get("default", 0) is None:
             option.nullable.add(key)
         else:
@@ -203,6 +203,7 @@ class Plan:
             return a.likely_kind == b.likely_kind == "array"
         if self.shapes.differ_by_tag(a, b):
             return False
+        self.reads_two_ways = True  # one branch's spelling may be a plain value of the other
         (a_keys, a_required), (b_keys, b_required) = self._sent_keys(a), self._sent_keys(b)
         return a_required <= b_keys and b_required <= a_keys
 
@@ -234,7 +235,7 @@ class Plan:
 def may_be_wrapped(shapes: Shapes, node: Node, kinds: set[str]) -> bool:
     """Whether `node` might accept an object with one key of our own, holding a value of one of `kinds`."""
     for shape in shapes.bare(node):
-        if shape.likely_kind in (ANY, "object") and not shape.required:
+        if shape.kind in (ANY, "object") and not shape.required:
             held = {inner.likely_kind for other in shape.others for inner in shapes.bare(other)}
             if held & (kinds | {ANY}) or (held and ANY in kinds):
                 return True

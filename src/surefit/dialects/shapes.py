@@ -17,7 +17,9 @@ from surefit.jsontext import Json, Schema
 from surefit.schemas import DEFS, types_of
 
 Node: TypeAlias = Schema | bool
+Lent: TypeAlias = tuple[str | None, Node | None]
 ANY = "any"
+_LENDS = "x-lends"
 _MAX_STEPS = 300_000
 
 
@@ -43,7 +45,7 @@ class Shape:
     """What all other keys must hold, if the schema says."""
     prefix: tuple[Node, ...] = ()
     items: Node = True
-    lent: tuple[tuple[str | None, Node | None], ...] = ()
+    lent: tuple[Lent, ...] = ()
     """Keys (None for the items) that only a condition or a branch declares, each with its schema there, if any."""
 
     @property
@@ -52,12 +54,21 @@ class Shape:
         return [*dict.fromkeys([*self.properties, *lent, *self.required])]
 
     @property
+    def declared(self) -> list[Lent]:
+        items = [] if self.items is True else [(None, self.items)]
+        return [*self.properties.items(), *self.lent, *((key, None) for key in self.required), *items]
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it lists properties and says nothing of others."""
+        return bool(self.properties) and self.additional is None
+
+    @property
     def others(self) -> tuple[Node, ...]:
         """What keys other than `keys` may hold."""
         if self.additional is not None:
             return (*self.patterned, self.additional)
-        is_listed = self.properties or any(key is not None and node is not None for key, node in self.lent)
-        return self.patterned if is_listed else (*self.patterned, True)
+        return self.patterned if self.properties else (*self.patterned, True)
 
     @property
     def likely_kind(self) -> str:
@@ -186,18 +197,27 @@ class Shapes:
     def _branch(self, shapes: list[Shape], keyword: str, branches: list[Node]) -> list[Shape]:
         """Spell a union out, unless its branches are only conditions on properties that they all share."""
         spelled = self._meet_all(shapes, [shape for branch in branches for shape in self.noted(branch)])
-        has_properties = any(shape.properties for shape in shapes)
-        if not has_properties or all(self.differ_by_tag(*pair) for pair in combinations(spelled, 2)):
+        if not any(shape.properties for shape in shapes):
+            return [self._mingle(shape, spelled) for shape in spelled] if keyword == "anyOf" else spelled
+        if all(self.differ_by_tag(*pair) for pair in combinations(spelled, 2)):
             return spelled
         folded = Shape(notes=(words.union(keyword, branches),), lent=tuple(self._lend(branches)))
         offered = (node for shape in spelled for node in (*shape.patterned, shape.additional) if node is not None)
         return self._meet_all(shapes, [replace(folded, patterned=(self.combine("anyOf", offered),))])
 
-    def _lend(self, nodes: list[Node]) -> Iterator[tuple[str | None, Node | None]]:
-        for shape in (shape for node in nodes for shape in self.bare(node)):
-            yield from (*shape.properties.items(), *shape.lent, *((key, None) for key in shape.required))
-            if shape.items is not True:
-                yield None, shape.items
+    def _mingle(self, shape: Shape, branches: list[Shape]) -> Shape:
+        """A value may match several branches that do not forbid each other's keys, and hold the keys of all."""
+        if not shape.is_silent:
+            return shape
+        peers = [peer for peer in branches if peer.is_silent and not self.differ_by_tag(shape, peer)]
+        lent = tuple(item for peer in peers if peer is not shape for item in peer.declared)
+        self.spend(len(lent))
+        return replace(shape, lent=shape.lent + lent) if lent else shape
+
+    def _lend(self, nodes: list[Node]) -> list[Lent]:
+        lent = [item for node in nodes for shape in self.bare(node) for item in shape.declared]
+        self.spend(len(lent))
+        return lent
 
     def _meet_all(self, these: list[Shape], those: list[Shape]) -> list[Shape]:
         self.spend(len(these) * len(those))
@@ -241,20 +261,18 @@ class Shapes:
         return True if shape.additional is None else self.combine("anyOf", shape.others)
 
 
-_LENDS = "x-lends"
-
-
 def _own_shapes(node: Schema) -> Iterator[Shape]:
     """The shapes that a node's own keywords describe, its combinators aside."""
     prefix = tuple(node.get("prefixItems", ()))
-    unevaluated = [node["unevaluatedProperties"]] if "unevaluatedProperties" in node else []
+    names_others = "propertyNames" in node and "additionalProperties" not in node
+    unlisted = node.get("unevaluatedProperties", names_others)
     base = Shape(
         notes=tuple(words.rules(node)),
         format=node.get("format"),
         pattern=node.get("pattern"),
         properties=node.get("properties", {}),
         required=tuple(node.get("required", ())),
-        patterned=(*node.get("patternProperties", {}).values(), *unevaluated),
+        patterned=(*node.get("patternProperties", {}).values(), *([] if unlisted is False else [unlisted])),
         additional=node.get("additionalProperties"),
         prefix=prefix,
         items=False if prefix and node.get("maxItems", len(prefix) + 1) <= len(prefix) else node.get("items", True),

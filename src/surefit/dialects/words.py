@@ -13,16 +13,17 @@ _RULES = {
     "maximum": (_NUMBERS, "At most {}."),
     "exclusiveMaximum": (_NUMBERS, "Less than {}."),
     "multipleOf": (_NUMBERS, "A multiple of {}."),
-    "minLength": (("string",), "Length at least {}."),
-    "maxLength": (("string",), "Length at most {}."),
-    "minItems": (("array",), "Number of items at least {}."),
-    "maxItems": (("array",), "Number of items at most {}."),
+    "minLength": (("string",), "At least {} character{s}."),
+    "maxLength": (("string",), "At most {} character{s}."),
+    "minItems": (("array",), "At least {} item{s}."),
+    "maxItems": (("array",), "At most {} item{s}."),
     "uniqueItems": (("array",), "No item twice."),
     "contains": (("array",), "Holds items that match {}."),
-    "minContains": (("array",), "Such items: at least {}."),
-    "maxContains": (("array",), "Such items: at most {}."),
-    "minProperties": (("object",), "Number of keys at least {}."),
-    "maxProperties": (("object",), "Number of keys at most {}."),
+    "minContains": (("array",), "At least {} such item{s}."),
+    "maxContains": (("array",), "At most {} such item{s}."),
+    "minProperties": (("object",), "At least {} key{s}."),
+    "maxProperties": (("object",), "At most {} key{s}."),
+    "patternProperties": (("object",), "Keys by pattern: {}."),
     "propertyNames": (("object",), "Each key matches {}."),
     "dependentRequired": (("object",), "Keys that need other keys: {}."),
     "dependentSchemas": (("object",), "With each of these keys, also match: {}."),
@@ -61,7 +62,7 @@ def annotations(node: Schema, key: str = "") -> Iterator[Note]:
         yield Note(QUOTED, "Copied exactly from the input.")
     if (examples := node.get("examples")) and isinstance(examples, list):
         yield Note("examples", f"For example: {', '.join(show(example, _LONGEST_RULE) for example in examples)}.")
-    if node.get("default") is not None:
+    if node.get("default") not in (None, [], {}):
         yield Note("default", f"Default: {show(node['default'], _LONGEST_RULE)}.")
 
 
@@ -70,13 +71,12 @@ def rules(node: Schema) -> Iterator[Note]:
     for keyword, (kinds, sentence) in _RULES.items():
         is_idle = keyword in ("minLength", "minItems", "minProperties", "uniqueItems") and not node.get(keyword)
         if keyword in node and not is_idle:
-            yield Note(keyword, sentence.format(show(node[keyword], _LONGEST_RULE)), kinds)
+            limit = show(node[keyword], _LONGEST_RULE)
+            yield Note(keyword, sentence.format(limit, s="" if limit == "1" else "s"), kinds)
     if isinstance(name := node.get("format"), str):
         yield Note("format", _FORMATS.get(name, f"Format: {name}."), () if name == "decimal" else ("string",))
     if "pattern" in node:
         yield Note("pattern", f"Matches /{node['pattern']}/.", ("string",))
-    if patterns := node.get("patternProperties"):
-        yield Note("patternProperties", f"Keys by pattern: /{'/, /'.join(patterns)}/.", ("object",))
     if places := node.get("prefixItems"):
         yield Note("prefixItems", f"Items in order: {show(places, _LONGEST_RULE)}.", ("array",))
 
