@@ -128,7 +128,7 @@ class Reply:
     text: str = ""
     stop: Stop = Stop.COMPLETE
     tool_calls: tuple[ToolCall, ...] = ()
-    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    usage: Usage = Usage()
     native: Json = None
     """Becomes `Message.native` on a retry; None where the text and the tool calls say it all."""
     detail: str = ""

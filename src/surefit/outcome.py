@@ -37,7 +37,7 @@ class ToolUse:
     call: ToolCall
     result: str
     ran: bool
-    """False where the arguments were refused, and `result` says why."""
+    """False where the call was refused, or answered from an earlier run of it."""
     failed: bool = False
 
 

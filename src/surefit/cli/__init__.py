@@ -1,0 +1,24 @@
+"""The `surefit` command. Each module registers its own commands."""
+
+import io
+import sys
+
+from surefit.cli import ask, lint, parse, replay, report, review, run, ui  # noqa: F401
+from surefit.cli.app import app, say
+from surefit.errors import ExtractionError, ParseError, ProviderError, SurefitError
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 whatever the locale
+    try:
+        app()
+    except (SurefitError, OSError) as error:
+        say(f"surefit: {error}")
+        sys.exit(_exit_code(error))
+
+
+def _exit_code(error: Exception) -> int:
+    """1 where the same command may yet succeed or the model gave no value; 2 where the user must change something."""
+    is_outage = isinstance(error, ProviderError) and error.transient
+    return 1 if is_outage or isinstance(error, ParseError | ExtractionError) else 2

@@ -1,0 +1,191 @@
+"""The user's contract: a schema or a type, and business checks."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, Self, TypeVar, cast, overload
+
+import pydantic
+import pydantic_core
+
+from surefit.contract.grounding import Source
+from surefit.contract.outline import Outline, is_free_text
+from surefit.contract.python_types import as_type, holds_types, schemas_of
+from surefit.contract.validation import UNKNOWN_KEY, compile_schema, misses
+from surefit.errors import ContractError, ParseError
+from surefit.jsontext import Json, Path, Schema, show, show_path
+from surefit.outcome import Span
+from surefit.problems import Problem, Reason
+from surefit.schemas import QUOTED, normalize, rewrite
+
+T = TypeVar("T")
+
+
+class Contract(Generic[T]):
+    """What a value must satisfy.
+
+    `spec` is any type that pydantic takes, a JSON Schema, or a dict such as `{"price": float}`. A check takes the
+    value and raises `ValueError` with a message for the model.
+    """
+
+    @overload
+    def __init__(
+        self, spec: type[T], *, checks: Iterable[Callable[[T], object]] = (), may_abstain: bool = True
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Contract[Any], spec: object, *, checks: Iterable[Callable[[Any], object]] = (), may_abstain: bool = True
+    ) -> None: ...
+    def __init__(self, spec: Any, *, checks: Iterable[Callable[[Any], object]] = (), may_abstain: bool = True) -> None:
+        self.spec = spec
+        self.checks = (checks,) if callable(checks) else tuple(checks)
+        self.may_abstain = may_abstain
+        for check in self.checks:
+            if not callable(check) or inspect.iscoroutinefunction(check):
+                raise ContractError(f"A check must be a plain function of the value, not {check!r}.")
+        self._is_closed = self._quotes_all = False
+        self._compile()
+
+    def _compile(self) -> None:
+        self._adapter: pydantic.TypeAdapter[T] | None = None
+        if isinstance(self.spec, dict | bool) and not holds_types(self.spec):
+            schema = gate = cast(Schema, copy.deepcopy(self.spec))
+        else:
+            try:
+                self._adapter = pydantic.TypeAdapter(as_type(self.spec))
+                schema, gate = schemas_of(self._adapter)
+            except (pydantic.PydanticUserError, pydantic_core.SchemaError, NameError, TypeError) as error:
+                raise ContractError(f"{self.spec!r} cannot be a contract: {error}") from error
+        self._validator = compile_schema(gate)
+        if self._quotes_all:
+            schema, gate = (rewrite(each, _quote_free_text) for each in (schema, gate))
+        self.schema: Schema = schema
+        self.outline: Schema = normalize(schema)
+        self._structure = Outline(self.outline if gate is schema else normalize(gate))
+
+    @staticmethod
+    def of(spec: object) -> Contract[Any]:
+        return spec if isinstance(spec, Contract) else Contract(spec)
+
+    def closed(self) -> Self:
+        """The same contract, in which a key that the schema declares nowhere is a problem."""
+        return self if self._is_closed else self._with(_is_closed=True)
+
+    def quoting(self) -> Self:
+        """The same contract with every free-text field quoted."""
+        return self._with(_quotes_all=True)
+
+    def without_abstaining(self) -> Self:
+        return self._with(may_abstain=False)
+
+    @property
+    def needs_code(self) -> bool:
+        """Whether the schema alone falls short of vouching for a value."""
+        return self._adapter is not None or bool(self.checks)
+
+    @property
+    def exact(self) -> bool:
+        """Whether numbers must be read as their own digits."""
+        return self._structure.has_decimal and self._adapter is not None
+
+    def has_empty_answer(self) -> bool:
+        return self._structure.has_empty_answer()
+
+    def fits(self, data: Json) -> bool:
+        """Whether `data` has the right shape. Runs none of the user's code."""
+        return not self._shape_misses(data)
+
+    def validate(self, data: Json) -> list[Problem]:
+        """Every problem of decoded JSON; none if it is valid."""
+        try:
+            self.build(data)
+        except ParseError as error:
+            return error.problems
+        return []
+
+    def build(self, data: Json) -> T:
+        """The value for decoded JSON, or `ParseError`."""
+        if found := self._shape_misses(data):
+            raise ParseError([self._problem(Reason.SCHEMA, *miss) for miss in found])
+        try:
+            # Lax, so that a date may come as text: the schema has already refused what pydantic would coerce.
+            value = self._adapter.validate_python(data, strict=False) if self._adapter else data
+        except pydantic.ValidationError as error:
+            raise ParseError([self._from_pydantic(detail, data) for detail in error.errors()]) from None
+        if problems := list(self._failed_checks(value)):
+            raise ParseError(problems)
+        return cast(T, value)
+
+    def dump(self, value: object) -> Json:
+        """A value as JSON data."""
+        try:
+            if self._adapter is None:
+                return pydantic_core.to_jsonable_python(value)
+            return self._adapter.dump_python(
+                cast(T, value), mode="json", by_alias=True, round_trip=True, warnings=False
+            )
+        except pydantic_core.PydanticSerializationError as error:
+            raise ContractError(f"{value!r} cannot be written as JSON: {error}") from error
+
+    def spans(self, data: Json, *sources: str) -> dict[str, Span]:
+        """Where the quoted values stand. Offsets run through the sources as if joined by newlines."""
+        return {show_path(path): span for path, _, span in self._locate(data, sources) if span}
+
+    def ground(self, data: Json, *sources: str) -> dict[str, Span]:
+        """As `spans`, but a quoted value that stands nowhere raises `ParseError`."""
+        located = list(self._locate(data, sources))
+        message = "{} is not in the input; copy the value exactly as it is written there"
+        if missed := [(path, message.format(show(value))) for path, value, span in located if not span]:
+            raise ParseError([self._problem(Reason.UNGROUNDED, *miss) for miss in missed])
+        return {show_path(path): span for path, _, span in located if span}
+
+    def _locate(self, data: Json, texts: Iterable[str]) -> Iterator[tuple[Path, Json, Span | None]]:
+        if self._structure.has_quoted:
+            source = Source("\n".join(texts))
+            yield from ((path, value, source.find(value)) for path, value in self._structure.quoted(data))
+
+    def _shape_misses(self, data: Json) -> list[tuple[Path, str]]:
+        found = misses(self._validator, data)
+        if self._is_closed:
+            found += [(path, UNKNOWN_KEY) for path in self._structure.undeclared(data)]
+        return list(dict.fromkeys(found))
+
+    def _failed_checks(self, value: T) -> Iterator[Problem]:
+        for check in self.checks:
+            try:
+                if check(value) is False:  # written as a predicate, it must not pass in silence
+                    raise ValueError
+            except ValueError as error:
+                name = getattr(check, "__name__", type(check).__name__)
+                yield Problem(Reason.CHECK, str(error) or f"the value fails the check {name}")
+
+    def _problem(self, reason: Reason, path: Path, message: str) -> Problem:
+        return Problem(reason, message, show_path(path), self._structure.description(path))
+
+    def _from_pydantic(self, detail: pydantic_core.ErrorDetails, data: Json) -> Problem:
+        path = []
+        for step in detail["loc"]:  # it also names union branches, which are no part of the data
+            if step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int):
+                path.append(step)
+                data = data[step]
+        if detail["type"] in ("value_error", "assertion_error"):
+            return self._problem(Reason.CHECK, tuple(path), detail["msg"].partition(", ")[2])
+        return self._problem(Reason.SCHEMA, tuple(path), f"{detail['msg']}, got {show(data)}")
+
+    def _with(self, **changes: bool) -> Self:
+        changed = object.__new__(type(self))
+        changed.__setstate__(self.__getstate__() | changes)
+        return changed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("spec", "checks", "may_abstain", "_is_closed", "_quotes_all")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._compile()
+
+
+def _quote_free_text(node: Schema) -> Schema:
+    return node | {QUOTED: True} if is_free_text(node) else node

@@ -1,0 +1,121 @@
+"""An agent's step: which of a reply's tool calls may run, and running them."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pydantic_core
+
+from surefit import blocking, prompt
+from surefit.errors import ParseError, ToolError
+from surefit.exchange import Form, Mode, Stop, ToolCall
+from surefit.jsontext import dumps, show
+from surefit.outcome import Attempt, ToolUse
+from surefit.problems import Problem, Reason
+from surefit.reader import read
+from surefit.rules import Rung, is_answer
+from surefit.tools import FunctionTool
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """A tool call, with either the function to run or what to tell the model in its place."""
+
+    call: ToolCall
+    action: Callable[[], object] | ToolUse
+
+    def run(self) -> ToolUse:
+        try:
+            return self.action if isinstance(self.action, ToolUse) else self._use(blocking.call(self.action))
+        except ToolError as error:
+            return ToolUse(self.call, str(error), ran=True, failed=True)
+
+    async def arun(self) -> ToolUse:
+        try:
+            return self.action if isinstance(self.action, ToolUse) else self._use(await blocking.acall(self.action))
+        except ToolError as error:
+            return ToolUse(self.call, str(error), ran=True, failed=True)
+
+    def _use(self, result: object) -> ToolUse:
+        if not isinstance(result, str) or not result:
+            result = dumps(pydantic_core.to_jsonable_python(result, inf_nan_mode="strings", fallback=str))
+        return ToolUse(self.call, result, ran=True)
+
+
+def tool_calls(attempt: Attempt, rung: Rung) -> tuple[ToolCall, ...]:
+    """The calls in a complete reply; none if it is only an answer."""
+    reply, form = attempt.reply, rung.answer.form
+    if reply.stop is not Stop.COMPLETE:
+        return ()
+    if reply.tool_calls or attempt.mode is Mode.AGENT:
+        return () if all(call.name == prompt.ANSWER for call in reply.tool_calls) else reply.tool_calls
+    try:
+        step = form.restore(read(reply.text, accepts=lambda _: False, schemas=[form.schema], exact=True).data)
+    except ParseError:
+        return ()
+    if not isinstance(step, dict) or step.keys() - {"arguments"} != {prompt.TOOL_KEY}:
+        return ()
+    return (ToolCall("", str(step[prompt.TOOL_KEY]), dumps(step.get("arguments", {}))),)
+
+
+def admit(
+    calls: Sequence[ToolCall],
+    attempt: Attempt,
+    earlier: Sequence[Attempt],
+    rung: Rung,
+    tools: Mapping[str, FunctionTool],
+    sources: Sequence[str],
+    max_steps: int,
+) -> tuple[Attempt, list[Invocation]]:
+    """The attempt with its calls' problems, and what to do for each call."""
+    if sum(bool(each.uses) for each in earlier) + 1 >= max_steps:  # no model would read these calls' results
+        problem = Problem(Reason.MAX_STEPS, f"no final answer within {max_steps} steps")
+        return replace(attempt, problems=(problem,)), [_refused(call, problem.message) for call in calls]
+    forms = {tool.name: tool.form for tool in rung.tools}
+    done = _already_done(attempt, earlier)
+    invocations = []
+    for call in calls:
+        if call.name == prompt.ANSWER:
+            invocations.append(_refused(call, prompt.ANSWERED_TOO_EARLY))
+            continue
+        if not (tool := tools.get(call.name)):
+            problem = Problem(Reason.SCHEMA, f"there is no tool {show(call.name)}; the tools are {', '.join(tools)}")
+            attempt = replace(attempt, problems=(*attempt.problems, problem))
+            invocations.append(_refused(call, prompt.refused_call([problem])))
+            continue
+        form = forms.get(call.name) or Form(attempt.mode, tool.contract.outline)
+        verdict = tool.check(call, form, sources)
+        attempt = replace(
+            attempt, problems=attempt.problems + verdict.problems, repairs=attempt.repairs + verdict.repairs
+        )
+        twins = (use for use in done if use.call.name == call.name)
+        if verdict.problems:
+            invocations.append(_refused(call, prompt.refused_call(verdict.problems)))
+        elif twin := next((use for use in twins if tool.check(use.call, form, sources).value == verdict.value), None):
+            invocations.append(Invocation(call, ToolUse(call, twin.result, ran=False)))
+        else:
+            invocations.append(Invocation(call, partial(tool.function, **verdict.value)))
+    return attempt, invocations
+
+
+def quotable(result: str) -> str:
+    """A tool's result with JSON's escapes undone, since the model quotes the text and not its spelling."""
+    with suppress(ValueError):
+        if result.startswith(("{", "[")) and "\\" in result:
+            return re.sub(r'"(?:[^"\\]|\\.)*+"', lambda string: f'"{json.loads(string[0])}"', result)
+    return result
+
+
+def _refused(call: ToolCall, why: str) -> Invocation:
+    return Invocation(call, ToolUse(call, why, ran=False, failed=True))
+
+
+def _already_done(attempt: Attempt, earlier: Sequence[Attempt]) -> list[ToolUse]:
+    """In a retry, the calls not to repeat, latest first. In an ordinary step, to call again is the model's choice."""
+    last = next(filter(is_answer, reversed(earlier)), None)
+    if last is None or not (last.problems or (last.rank, last.mode) != (attempt.rank, attempt.mode)):
+        return []
+    return [use for each in reversed(earlier) for use in each.uses if use.ran and not use.failed]
