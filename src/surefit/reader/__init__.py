@@ -1,6 +1,8 @@
 """Read one JSON value from a reply: mend punctuation that has one reading, and refuse everything else."""
 
 from surefit.reader.equality import same
-from surefit.reader.reading import Limits, Reading, read
+from surefit.reader.limits import Limits
+from surefit.reader.partial import PartialReader
+from surefit.reader.reading import Reading, read
 
-__all__ = ["Limits", "Reading", "read", "same"]
+__all__ = ["Limits", "PartialReader", "Reading", "read", "same"]

@@ -12,17 +12,21 @@ from surefit.reader.equality import same
 from surefit.reader.faults import Fault
 from surefit.reader.repairs import repairs_within
 from surefit.reader.scanner import scan
-from surefit.reader.tokens import CUT_STRING, LITERAL, LITERALS, NOT_JSON, NUMBER, OPEN, SPACE, STRING
+from surefit.reader.tokens import BLANK, CUT_STRING, LITERAL, LITERALS, NOT_JSON, NUMBER, OPEN, SPACE, STRING
 
 _LANDMARK = re.compile(rf"(?=[\[{{［｛<])(?:{OPEN}|{prose.TAG})")
-_BLANK = re.compile(f"{SPACE}*+")
 _LEAD = rf"{SPACE}*+(?:```++(?:[a-zA-Z]\w*+(?=\s++[^`\s]))?+{SPACE}*+)?+"
 _LONE_SCALAR = re.compile(
     rf"{_LEAD}(?P<token>(?P<cut>(?=\"){CUT_STRING})|(?P<string>{STRING})|(?P<number>{NUMBER})|{LITERAL}|{NOT_JSON})"
     rf"{SPACE}*+`*+{SPACE}*+\Z"
 )
-_CITATION = re.compile(r"[\[［](?:[0-9]{1,9}|(?P<several>[0-9]{1,3}(?:(?:[,，] ?|(?P<range>[-–]))[0-9]{1,3})++))[\]］]")
+_INDEX = "(?:0|[1-9][0-9]{0,3})"
+_CITATION = re.compile(
+    rf"\[\[{_INDEX}\]\]|[\[［]{_INDEX}(?:(?P<list>(?:[,，] ?{_INDEX})*+)|(?:(?:[-–,，]|, ){_INDEX})++)[\]］]"
+)
 _LINE_END = re.compile(r"[ \t]*+(?:[\r\n`]|\Z)")
+_MAX_RESTARTS = 8
+"""After a fault. Each may read the rest of the reply again, so a bound keeps time linear."""
 
 
 class Candidate(NamedTuple):
@@ -58,15 +62,15 @@ class Search:
 
     def run(self) -> Findings:
         """Raises the leftmost Fault that is not in reasoning."""
-        position = 0
+        position = restarts = 0
         while position < len(self.text):
             try:
                 position = self._step(position)
             except Fault as fault:
                 end = prose.lone_tag_end(self.text, fault.resume)
-                if end is None:
+                if end is None or restarts == _MAX_RESTARTS:
                     raise
-                position = self._restart(end)
+                position, restarts = self._restart(end), restarts + 1
         return self.found
 
     def _step(self, position: int) -> int:
@@ -82,12 +86,17 @@ class Search:
             return self._restart(mark.end())
         start = mark.start()
         if mark["tag"]:
-            self.only_reasoning &= bool(_BLANK.fullmatch(text, position, start))
+            self.only_reasoning &= bool(BLANK.fullmatch(text, position, start))
             end = prose.reasoning_end(text, mark)
             self.found.reasoning.append((start, end))
             return end
+        end = (
+            self._citation_end(position, start)
+            or prose.false_start_end(text, start)
+            or self._candidate_end(position, start)
+        )
         self.only_reasoning = False
-        return self._citation_end(start) or prose.false_start_end(text, start) or self._candidate_end(position, start)
+        return end
 
     def _restart(self, end: int) -> int:
         self.found, self.only_reasoning = Findings(reasoning=[(0, end)]), True
@@ -108,24 +117,25 @@ class Search:
             raise Fault(Reason.SYNTAX, f"{token} where a value should be", start, "JSON has no such value")
         return Candidate(data, start, end, repairs_within(self.text, start, end))
 
-    def _citation_end(self, start: int) -> int | None:
-        """Pass over `[1]`, or `[1, 2]` within a sentence, unless the contract would take it."""
-        text = self.text
-        cited = _CITATION.match(text, start)
+    def _citation_end(self, previous_end: int, start: int) -> int | None:
+        """Pass over `[1]`, or `[1, 2]` and `[1-3]` within a sentence, unless the contract would take it."""
+        cited = _CITATION.match(self.text, start)
         if cited is None:
             return None
-        alone = text[start - 1 : start] in "\n" and _LINE_END.match(text, cited.end())
-        if cited["several"] and alone:
+        before = self.text[previous_end:start].rstrip(" \t")
+        starts_line = before.endswith("\n") or (self.only_reasoning and BLANK.fullmatch(before))
+        alone = starts_line and _LINE_END.match(self.text, cited.end())
+        if re.search("[-–]", cited[0]):
+            return None if alone else cited.end()
+        if cited["list"] and (alone or before.endswith((":", "："))):
             return None
-        if cited["range"]:
-            return cited.end()
         if cited[0] not in self.citations:
-            numbers = [int(digits) for digits in re.findall("[0-9]+", cited[0])]
-            self.citations[cited[0]] = numbers, self.accepts(numbers)
+            data = scan(self.text, start, self.exact, self.max_depth)[0]
+            self.citations[cited[0]] = data, self.accepts(data)
         data, accepted = self.citations[cited[0]]
         if accepted:
             return None
-        if cited["several"] or alone:
+        if cited["list"] or alone:
             self.found.citations.append(Candidate(data, start, cited.end()))
         return cited.end()
 

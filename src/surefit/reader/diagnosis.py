@@ -2,99 +2,99 @@
 
 import re
 
-from surefit.jsontext import show
 from surefit.problems import Reason
 from surefit.reader.faults import Fault
 from surefit.reader.tokens import (
-    BARE_KEY,
     BRACKETS,
-    BREAKS,
     COLON,
     CUT_SCALAR,
     CUT_STRING,
     GAP,
+    KEY,
+    LINE_BREAK,
     NOT_JSON,
-    STOP,
+    SEPARATOR,
+    SPACE,
     STRING,
 )
 
-_KEY = re.compile(rf"(?:{STRING}|{BARE_KEY}){GAP}(?P<colon>{COLON}{GAP})?")
-_STOP = re.compile(f"/?{STOP}")
-_CUT_SCALAR = re.compile(CUT_SCALAR + STOP)
+_SEPARATOR = re.compile(SEPARATOR)
+_KEY = re.compile(rf"{KEY}{GAP}(?P<colon>{COLON}{GAP})?")
+_STOP = re.compile(rf"/?{SPACE}*+(?:(?P<fence>```)|`*+{SPACE}*+\Z)")
+_CUT_SCALAR = re.compile(f"{CUT_SCALAR}?{_STOP.pattern}")
 _CUT_STRING = re.compile(CUT_STRING)
 _STRING = re.compile(STRING)
-_WORD = re.compile(rf"[^\s,，:：{BRACKETS}]{{1,30}}|.", re.DOTALL)
+_WORD = re.compile(rf"[^\s,，:：\"{BRACKETS}]{{1,30}}|.", re.DOTALL)
 _NAMES = {
-    ",": "a comma",
-    "，": "a full-width comma",
-    ":": "a colon",
-    "：": "a full-width colon",
-    ";": "a semicolon",
-    "；": "a full-width semicolon",
-    "、": "an enumeration comma (、)",
+    ",": "comma",
+    "，": "full-width comma",
+    ":": "colon",
+    "：": "full-width colon",
+    ";": "semicolon",
+    "；": "full-width semicolon",
+    "、": "enumeration comma (、)",
+    **dict.fromkeys("\"'“‘", "string"),
 }
-_INNER_QUOTES = 'write each quote inside a string as \\", and close every string'
+_INNER_QUOTES = 'close every string, and write a quote inside one as \\"'
 _VALUE_ADVICE = {
     r"\.\.|…": "write every item in full",
     NOT_JSON + "$": "JSON has no such value",
-    r"[-+.]?\d": "write a plain number, with no unit, separator or arithmetic",
+    r"[-+]?\.?\d": "write a plain number, with no unit, separator or arithmetic",
     rf"[,，{BRACKETS}]": "a value is missing",
+    "": "write the value as JSON, with text in double quotes",
 }
 
 
-def stuck(text: str, position: int, in_object: bool, previous: re.Match[str] | None, separated: bool) -> Fault:
-    """No member, item or closing bracket can be read at `position`."""
-    if _STOP.match(text, position):
-        return _cut(text, position)
-    key = _KEY.match(text, position) if in_object else None
-    if previous and not separated:
-        new_line = in_object and re.search(f"[{BREAKS}]", previous["gap"])
-        if not (new_line and (key or _CUT_STRING.match(text, position))):
-            return unseparated(text, position, previous)
-    if not in_object:
-        return _no_value(text, position)
-    if key is None:
-        what = f"{_name(text, position)} where a key should be"
-        return _bad_string(text, position) or Fault(Reason.SYNTAX, what, position)
-    if key["colon"]:
-        return _no_value(text, key.end())
-    if _STOP.match(text, key.end()):
-        return _cut(text, key.end())
-    if text[position].isdigit():
-        return Fault(Reason.SYNTAX, "digits after a comma", position, "write numbers without separators")
-    what = f"{_name(text, key.end())} where a colon should follow {_name(text, position)}"
-    fault = Fault(Reason.SYNTAX, what, key.end())
-    return fault.resuming(position) if _STRING.fullmatch(key[0]) else fault
-
-
-def unseparated(text: str, position: int, previous: re.Match[str]) -> Fault:
-    """Something follows a value with no comma between."""
-    what = f"{_name(text, position)} after a value"
-    if previous["string"] and text[position] not in _NAMES and not previous["gap"]:
-        return Fault(Reason.SYNTAX, what, position, _INNER_QUOTES).resuming(previous.start("string"))
-    advice = "a comma or a closing bracket must come next"
-    return Fault(Reason.SYNTAX, what, position, advice + (f"; {_INNER_QUOTES}" if previous["string"] else ""))
-
-
-def mismatched(text: str, position: int, in_object: bool) -> Fault:
-    kind, closer = ("an object", "}") if in_object else ("an array", "]")
-    return Fault(Reason.SYNTAX, f"{text[position]} closing {kind}", position, f"close it with {closer}")
+def diagnose(text: str, position: int, in_object: bool, previous: re.Match[str] | None) -> Fault:
+    """Why no step can be taken at `position`. `previous` ended the container's latest value, if it has one."""
+    separator = _SEPARATOR.match(text, position)
+    assert separator
+    if separator["comma"] and previous is None:
+        return _unexpected(text, separator.start("comma"), "before the first value", "a value is missing")
+    position = separator.end()
+    if stop := _STOP.match(text, position):
+        return _cut(stop)
+    if text[position] in ("]］" if in_object else "}｝"):
+        kind, closer = ("an object", "}") if in_object else ("an array", "]")
+        return _unexpected(text, position, f"closing {kind}", f"close it with {closer}")
+    if previous and not separator["comma"] and not (in_object and LINE_BREAK.search(separator["gap"])):
+        return _after_value(text, position, previous)
+    return _bad_member(text, position) if in_object else _bad_value(text, position)
 
 
 def cut_string(text: str, position: int) -> Fault:
-    what = "the reply ends inside the string that opens"
-    return Fault(Reason.TRUNCATED, what + " here", position, "give the whole value").resuming(len(text))
+    what = "the reply ends inside the string that opens here"
+    return Fault(Reason.TRUNCATED, what, position, "give the whole value").resuming(len(text))
 
 
-def _no_value(text: str, position: int) -> Fault:
-    if _STOP.match(text, position) or _CUT_SCALAR.match(text, position):
-        return _cut(text, position)
-    advice = next(
-        (advice for start, advice in _VALUE_ADVICE.items() if re.match(start, _word(text, position))),
-        "put text in double quotes",
-    )
-    what = f"{_name(text, position)} where a value should be"
-    return _bad_string(text, position) or Fault(Reason.SYNTAX, what, position, advice)
+def _after_value(text: str, position: int, previous: re.Match[str]) -> Fault:
+    inner_quote = previous["string"] and text[position] not in ":：;；、"
+    advice = _INNER_QUOTES + ", or add a comma" if inner_quote else "a comma or a closing bracket must come next"
+    fault = _unexpected(text, position, "after a value", advice)
+    # A string that runs straight into other text may never have closed, so what it holds may not be data.
+    return fault.resuming(previous.start("string")) if inner_quote and previous.end() == position else fault
+
+
+def _bad_member(text: str, position: int) -> Fault:
+    key = _KEY.match(text, position)
+    if key is None:
+        advice = 'write each member in full, as "key": value'
+        return _bad_string(text, position) or _unexpected(text, position, "where a key should be", advice)
+    if key["colon"]:
+        return _bad_value(text, key.end())
+    if text[position - 1] in ",，" and text[position].isdigit():
+        return Fault(Reason.SYNTAX, "digits after a comma", position, "write numbers without thousands separators")
+    if stop := _STOP.match(text, key.end()):
+        return _cut(stop)
+    fault = _unexpected(text, key.end(), "where a colon should follow a key", _INNER_QUOTES)
+    return fault.resuming(position) if _STRING.fullmatch(key[0]) else fault
+
+
+def _bad_value(text: str, position: int) -> Fault:
+    if stop := _CUT_SCALAR.match(text, position):
+        return _cut(stop)
+    advice = next(advice for start, advice in _VALUE_ADVICE.items() if re.match(start, _word(text, position)))
+    return _bad_string(text, position) or _unexpected(text, position, "where a value should be", advice)
 
 
 def _bad_string(text: str, position: int) -> Fault | None:
@@ -107,16 +107,17 @@ def _bad_string(text: str, position: int) -> Fault | None:
     return None
 
 
-def _cut(text: str, position: int) -> Fault:
-    what = "the fence closes" if "```" in text[position : position + 80] else "the reply ends"
-    return Fault(Reason.TRUNCATED, what + " with a bracket still open", position, "give the whole value")
+def _cut(stop: re.Match[str]) -> Fault:
+    what = "the fence closes" if stop["fence"] else "the reply ends"
+    return Fault(Reason.TRUNCATED, what + " with a bracket still open", stop.start(), "give the whole value")
+
+
+def _unexpected(text: str, position: int, where: str, advice: str) -> Fault:
+    name = _NAMES.get(text[position]) or repr(_word(text, position))
+    return Fault(Reason.SYNTAX, f"{name} {where}", position, advice)
 
 
 def _word(text: str, position: int) -> str:
     word = _WORD.match(text, position)
     assert word
     return word[0]
-
-
-def _name(text: str, position: int) -> str:
-    return _NAMES.get(text[position]) or ("a string" if text[position] in "\"'“‘" else show(_word(text, position)))

@@ -24,33 +24,34 @@ from surefit.reader.tokens import (
 )
 
 TAG = r"(?P<tag><(?P<closing>/)?(?P<name>(?i:think(?:ing)?))>)"
-_IN_JSON = rf"[\[{{［｛,，:：]{SPACE}*+"
-_WHOLE_STRING = rf"{STRING}(?={SPACE}*+[,，:：\]}}］｝]| *+\r?\n{SPACE}*+{QUOTE}| ++[#/])"
-_TAG_IN_REASONING = re.compile(rf"{_IN_JSON}{_WHOLE_STRING}|{TAG}")
-_TAG_IN_BROKEN_VALUE = re.compile(rf"{_IN_JSON}(?:{_WHOLE_STRING}|{STRING}{SPACE}*+\Z|{CUT_STRING})|{TAG}")
-_WHOLE_STRING_HERE = re.compile(_WHOLE_STRING)
 
-_NOT_A_COMMENT = rf"(?! ?(?:#|//)[^{BREAKS}{BRACKETS}]*+{CLOSE})"  # [#12] and {#anchor} are prose
-_BRACKET_RUN = re.compile(rf"(?:(?P<last>{OPEN})(?:{_NOT_A_COMMENT}{GAP})?+)++")
-_ENDS = rf"\Z|(?<=[{BREAKS}])```"
-_WORDS = rf"[^{BREAKS}{BRACKETS}\"“:：]*+"
-_OBJECT_START = re.compile(
-    rf"\\?{QUOTE}|[}}｝”]|{_ENDS}|/\Z|{BARE_KEY}{GAP}(?:{COLON}|/?\Z)"
-    rf"|{_WORDS}{COLON}{SPACE}*+(?:{QUOTE}|{OPEN})"  # a key that cannot be read still makes its value a nested one
-)
+# Reasoning and broken values have stray quotes, so there a string counts only if it stands where JSON puts one.
+_BEFORE_STRING = rf"[\[{{［｛,，:：]{SPACE}*+"
+_WHOLE_STRING = rf"{STRING}(?={SPACE}*+[,，:：\]}}］｝]| *+\r?\n{SPACE}*+{QUOTE}| ++[#/])"
+_WHOLE_OR_LAST_STRING = re.compile(rf"(?:{_WHOLE_STRING}|{STRING}{SPACE}*+\Z|{CUT_STRING})")
+_TAG_IN_REASONING = re.compile(f"{_BEFORE_STRING}{_WHOLE_STRING}|{TAG}")
+_TAG_IN_BROKEN_VALUE = re.compile(f"{_BEFORE_STRING}{_WHOLE_OR_LAST_STRING.pattern}|{TAG}")
+
+_INSIDE = rf"(?:(?!(?:#|//)[^{BREAKS}{BRACKETS}]*+{CLOSE}){GAP})?+"  # [#12] and {#anchor} hold no comment
+_BRACKET_RUN = re.compile(f"(?:{OPEN}{_INSIDE}(?={OPEN}))*+(?P<last>{OPEN}){_INSIDE}")
+_ANY_START = rf"\\?{QUOTE}|/?\Z|(?<=[{BREAKS}])```"
+_OBJECT_START = re.compile(rf"{_ANY_START}|[}}｝”]|{BARE_KEY}{SPACE}*+(?:{COLON}|/[/*]|#\W|/?\Z)")
 _ARRAY_START = re.compile(
-    rf"\\?{QUOTE}|[\]］]|{_ENDS}|/\Z|[-+]?\.?[0-9]|(?:{LITERAL}|{NOT_JSON})\b|{CUT_SCALAR}\Z|{COMMA}"
-    rf"|[\w .…]++{COMMA}(?:[\w .…]++{COMMA})*+{SPACE}*+(?:{QUOTE}|{OPEN})"  # and so does such a first item
+    rf"[\]］]|(?:{COMMA}{SPACE}*+)?(?:{_ANY_START}|[-+]?\.?[0-9]|(?:{LITERAL}|{NOT_JSON})\b|{CUT_SCALAR}\Z)"
 )
 
 _KEY = rf"{STRING}{SPACE}*+{COLON}"
 # Other quotes are common in prose, so they mark a key only where a member could start.
 _KEY_BEFORE = re.compile(rf'(?:"[^"\n]*+"|(?:^|[,{{]){SPACE}*+{STRING}){SPACE}*+{COLON}\Z', re.MULTILINE)
 _LONGEST_KEY = 200
-_KEY_AFTER = re.compile(rf"{GAP}{COMMA}{GAP}{_KEY}")
-_LOST_MEMBERS = re.compile(rf"{SPACE}*+(?:{COMMA}|{_KEY})[^{BRACKETS}()（）]*+{CLOSE}")
-_LOST_STRING = re.compile(rf"[^{BRACKETS}]*{END_QUOTE}{SPACE}*+{CLOSE}(?!{END_QUOTE})")
 _CLOSER = re.compile(rf"{SPACE}*+({CLOSE})")
+# These stop at the next bracket, so no stretch of prose is read again for each value before it.
+_NOTES = rf"(?:{SPACE}++|(?://|#)[^{BREAKS}{BRACKETS}]*+|/\*[^{BRACKETS}]*?\*/)*+"
+_REMAINDER = re.compile(
+    rf"{_NOTES}{COMMA}{_NOTES}{_KEY}"  # , "key":
+    rf"|{_NOTES}(?:{COMMA}|{_KEY})[^{BRACKETS}()（）]*+{CLOSE}"  # more members, then a bracket that nothing opened
+    rf"|[^{BRACKETS}]*{END_QUOTE}{SPACE}*+{CLOSE}(?!{END_QUOTE})"  # the end of a string, then such a bracket
+)
 
 
 def reasoning_end(text: str, opening: re.Match[str]) -> int:
@@ -64,7 +65,7 @@ def reasoning_end(text: str, opening: re.Match[str]) -> int:
 
 def lone_tag_end(text: str, position: int) -> int | None:
     """The end of the next closing tag that nothing opened, searching on from inside a broken value."""
-    if string := _WHOLE_STRING_HERE.match(text, position):
+    if string := _WHOLE_OR_LAST_STRING.match(text, position):
         position = string.end()
     while found := _TAG_IN_BROKEN_VALUE.search(text, position):
         if found["closing"]:
@@ -91,7 +92,7 @@ def refuse_fragment(text: str, previous_end: int, start: int, end: int) -> None:
         what, position = "a key outside any object, before the value here", start
     elif closer and before[-1:] + closer[1] in (":}", ",]"):
         what, position = "a closing bracket that nothing opened", closer.start(1)
-    elif _KEY_AFTER.match(text, end) or _LOST_MEMBERS.match(text, end) or _LOST_STRING.match(text, end):
+    elif _REMAINDER.match(text, end):
         what, position = "more of the value after its closing bracket", end - 1
     else:
         return

@@ -11,19 +11,9 @@ from surefit.problems import Problem, Reason, Repair
 from surefit.reader.candidates import Candidate, Findings, Search
 from surefit.reader.equality import same
 from surefit.reader.faults import Fault, place
+from surefit.reader.limits import Limits
 from surefit.reader.repairs import repairs_around
-from surefit.reader.tokens import SPACE
-
-_BLANK = re.compile(f"{SPACE}*+")
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """Past these, a reply is refused as `too_large`."""
-
-    max_bytes: int = 16 * 1024 * 1024
-    """Of UTF-8."""
-    max_depth: int = 200
+from surefit.reader.tokens import BLANK, OPEN
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +37,14 @@ def read(
     """
     if _too_long(text, limits.max_bytes):
         raise _refusal(Reason.TOO_LARGE, f"the reply is longer than {limits.max_bytes:,} bytes")
-    if _BLANK.fullmatch(text):
+    if BLANK.fullmatch(text):
         raise _refusal(Reason.EMPTY, "the reply is empty")
 
     def answer_in(text: str) -> Candidate:
         return _answer(Search(text, accepts, schemas, exact, limits.max_depth))
 
     answer = answer_in(text)
-    if isinstance(answer.data, str) and not accepts(answer.data):
+    if isinstance(answer.data, str) and re.search(OPEN, answer.data) and not accepts(answer.data):
         answer = _decoded_again(answer, answer_in)
     return Reading(answer.data, tuple(sorted(answer.repairs, key=attrgetter("position"))))
 
@@ -99,7 +89,7 @@ def _decoded_again(string: Candidate, answer_in: Callable[[str], Candidate]) -> 
     try:
         inner = answer_in(string.data)
     except ParseError as error:
-        if error.reason == Reason.NO_JSON or not re.search(r"[\[{［｛]", string.data):
+        if error.reason == Reason.NO_JSON:
             return string
         problems = [replace(problem, message=f"inside the string: {problem.message}") for problem in error.problems]
         raise ParseError(problems) from None

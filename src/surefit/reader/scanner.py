@@ -5,80 +5,77 @@ from typing import Any
 
 from surefit.jsontext import Json, show
 from surefit.problems import Reason, Repair
-from surefit.reader import diagnosis, scalars
+from surefit.reader import scalars
+from surefit.reader.diagnosis import diagnose
 from surefit.reader.equality import same
 from surefit.reader.faults import Fault
 from surefit.reader.repairs import repairs_within
-from surefit.reader.tokens import BARE_KEY, BREAKS, CLOSE, COLON, COMMA, GAP, LITERAL, LITERALS, NUMBER, OPEN, STRING
+from surefit.reader.tokens import COLON, GAP, KEY, LINE_BREAK, LITERAL, LITERALS, NUMBER, OPEN, SEPARATOR, STRING
 
-# In "the "#1" seller" and 3#楼, what looks like a comment may be the rest of the value.
+# In "the "#1" seller" and in 3#楼, what looks like a comment may be the rest of the value.
 _QUOTE_IN_COMMENT = "|".join(
-    rf"(?<={quote})(?:(?:#|//)[^\n]*{quote}[ \t\r]*+(?:[,，}}\]]|\n)| ++(?:#|//)[^\n{quote}]*+{quote},?[ \r]*+\n)"
+    rf"(?<={quote})(?:(?:#|//)[^\n]*{quote}[ \t\r]*+[,，}}\]\n]| ++(?:#|//)[^\n{quote}]*+{quote},?[ \r]*+\n)"
     for quote in "\"'"
 )
-_SCALAR = (
-    rf"(?P<string>{STRING})(?!(?= *+[#/])(?:{_QUOTE_IN_COMMENT}))"
+_VALUE = (
+    rf"(?:(?P<string>{STRING})(?!(?=[ #/])(?:{_QUOTE_IN_COMMENT}))"
     rf"|(?P<number>{NUMBER})(?![\w.]|#\S|//[0-9])"
     rf"|(?P<literal>{LITERAL})\b"
+    rf"|(?P<open>{OPEN}))"
 )
-_VALUE = rf"(?:{_SCALAR}|(?P<open>{OPEN}))"
-_AFTER = rf"(?P<gap>{GAP})(?(open)|(?:(?P<comma>{COMMA}){GAP})?)"
-_MEMBER = re.compile(rf"(?:(?P<key>{STRING}|{BARE_KEY}){GAP}{COLON}{GAP}{_VALUE}|(?P<close>{CLOSE})){_AFTER}")
-_ITEM = re.compile(rf"(?:(?P<key>(?!))?{_VALUE}|(?P<close>{CLOSE})){_AFTER}")
-_LINE_BREAK = re.compile(f"[{BREAKS}]")
+# One step is a member or a closing bracket, with the separator before it. Both patterns have the same groups.
+_IN_OBJECT = re.compile(rf"{SEPARATOR}(?:(?P<key>{KEY}){GAP}{COLON}{GAP}{_VALUE}|(?P<close>[}}｝]))")
+_IN_ARRAY = re.compile(rf"{SEPARATOR}(?:(?P<key>){_VALUE}|(?P<close>[\]］]))")
 
 
 def scan(text: str, start: int, exact: bool, max_depth: int) -> tuple[Json, int, list[Repair]]:
     """The value whose bracket is at `start`, where it ends, and its repairs. Raises the leftmost Fault."""
     repairs: list[Repair] = []
-    parents: list[tuple[Any, str, int]] = []
-    """For each open bracket: the container around it, its key there, and where that member starts."""
+    # For each open bracket: the container around it, its key there, and the step that opened it.
+    parents: list[tuple[Any, str, re.Match[str]]] = []
     container: Any = []
-    value: Json = None
-    in_object, separated, position, previous = False, True, start, None
+    value: Json
+    in_object, position = False, start
+    previous = None  # the step that ended the container's latest value
     while True:
-        step = (_MEMBER if in_object else _ITEM).match(text, position)
-        if step is None:
-            raise diagnosis.stuck(text, position, in_object, previous, separated)
-        key, string, number, literal, opening, closing, _, comma = step.groups()
-        if closing:
-            if (closing in "}｝") != in_object:
-                raise diagnosis.mismatched(text, position, in_object)
-            value = container
-            container, key, position = parents.pop()
-            if not parents:
-                end = step.end("close")
-                return value, end, repairs + repairs_within(text, start, end)
-            in_object = type(container) is dict
+        step = (_IN_OBJECT if in_object else _IN_ARRAY).match(text, position)
+        if step is None or (step["comma"] and previous is None):
+            raise diagnose(text, position, in_object, previous)
+        gap, comma, key, string, number, literal, opening, closing = step.groups()
+        if previous and not (comma or closing):
+            if not (LINE_BREAK.search(gap) if in_object else opening and previous["close"]):
+                raise diagnose(text, position, in_object, previous)
+            repairs.append(Repair("missing_comma", position))
+        if key and key[0] in "\"'“‘":
+            key = scalars.string(key, step.start("key"))
+        member, previous, position = step, step, step.end()
+
+        if string:
+            value = scalars.string(string, position - len(string))
+        elif number:
+            value = scalars.number(number, position - len(number), exact)
+        elif literal:
+            value = LITERALS[literal]
+        elif opening:
+            if len(parents) >= max_depth:
+                raise Fault(Reason.TOO_LARGE, f"nesting deeper than {max_depth} levels", position - 1)
+            parents.append((container, key, step))
+            in_object, previous = opening in "{｛", None
+            container = {} if in_object else []
+            continue
         else:
-            if not separated:
-                assert previous
-                if not (_LINE_BREAK.search(previous["gap"]) if in_object else opening and previous["close"]):
-                    raise diagnosis.unseparated(text, position, previous)
-                repairs.append(Repair("missing_comma", previous.start("gap")))
-            if key and key[0] in "\"'“‘":
-                key = scalars.string(key, position)
-            if string:
-                value = scalars.string(string, step.start("string"))
-            elif number:
-                value = scalars.number(number, step.start("number"), exact)
-            elif literal:
-                value = LITERALS[literal]
-            else:
-                if len(parents) >= max_depth:
-                    raise Fault(Reason.TOO_LARGE, f"nesting deeper than {max_depth} levels", step.start("open"))
-                parents.append((container, key, position))
-                in_object = opening in "{｛"
-                container = {} if in_object else []
-                separated, position, previous = True, step.end(), step
-                continue
+            value = container
+            container, key, member = parents.pop()
+            if not parents:
+                return value, position, repairs + repairs_within(text, start, position)
+            in_object = type(container) is dict
+
         if not in_object:
             container.append(value)
         elif key not in container:
             container[key] = value
         elif same(container[key], value):
-            repairs.append(Repair("duplicate_key", position))
+            repairs.append(Repair("duplicate_key", member.start("key")))
         else:
             what = f"the key {show(key)} repeated with a different value"
-            raise Fault(Reason.AMBIGUOUS, what, position, "give each key once").resuming(step.end())
-        separated, position, previous = bool(comma), step.end(), step
+            raise Fault(Reason.AMBIGUOUS, what, member.start("key"), "give each key once").resuming(position)

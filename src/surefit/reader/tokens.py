@@ -3,6 +3,8 @@
 Repeats are possessive (`*+`), so nothing backtracks and time stays linear.
 """
 
+import re
+
 OPEN = r"[\[{［｛]"
 CLOSE = r"[\]}］｝]"
 BRACKETS = r"\[\]{}［］｛｝"
@@ -16,6 +18,9 @@ SPACE = rf"[\s{INVISIBLE}]"
 BREAKS = r"\n\r\u2028\u2029"
 COMMENT = rf"(?:(?://|#)[^{BREAKS}]*+|/\*(?s:.*?)(?:\*/|\Z))"
 GAP = rf"{SPACE}*+(?:{COMMENT}{SPACE}*+)*+"
+SEPARATOR = f"(?P<gap>{GAP})(?:(?P<comma>{COMMA}){GAP})?+"
+BLANK = re.compile(f"{SPACE}*+")
+LINE_BREAK = re.compile(f"[{BREAKS}]")
 
 
 def _until(quotes: str) -> str:
@@ -30,6 +35,7 @@ CUT_STRING = rf"(?:{_DOUBLE}|{_SINGLE}|{_CURLY}|{_CURLY_SINGLE})\\?\Z"
 # \w lacks the vowel signs of Hindi and Thai, so add all of Unicode but its spaces and punctuation.
 _LETTERS = r"\w$@\u00b0\u0300-\u060b\u0610-\u061a\u0620-\u167f\u1681-\u180d\u180f-\u1fff\u20a0-\u214f\u3099\u309a\u30fb"
 BARE_KEY = rf"[{_LETTERS}][{_LETTERS}.·（）-]*+(?:[\u200c\u200d][{_LETTERS}]++)*+"
+KEY = f"(?:{STRING}|{BARE_KEY})"
 
 NUMBER = r"-?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
 LITERALS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
@@ -38,5 +44,3 @@ NOT_JSON = "(?:undefined|NaN|nan|[-+]?Infinity|-?inf)"
 
 _STEMS = "|".join(word[:length] for word in LITERALS for length in range(1, len(word)))
 CUT_SCALAR = rf"(?:{_STEMS}|-|{NUMBER}(?:\.|[eE][-+]?))"
-STOP = rf"{SPACE}*+(?:```|`*+{SPACE}*+\Z)"
-"""The reply, or its fence, ends here."""
