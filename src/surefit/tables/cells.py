@@ -57,5 +57,9 @@ def _unique_keys(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
 
 
 def json_decoder(**options: Any) -> json.JSONDecoder:
-    """One that lets no value hide another, and takes line breaks typed into a string."""
-    return json.JSONDecoder(object_pairs_hook=_unique_keys, strict=False, **options)
+    """One that lets no value hide another."""
+    return json.JSONDecoder(object_pairs_hook=_unique_keys, **options)
+
+
+def is_chat(item: Json) -> bool:
+    return isinstance(item, list) and bool(item) and all(isinstance(turn, dict) and "role" in turn for turn in item)

@@ -1,5 +1,6 @@
 """One column of a contract's values: how a value stands in a cell, and how an edited cell is read."""
 
+import math
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -27,8 +28,9 @@ def _refuse(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
-_FLOATS = json_decoder(parse_constant=_refuse)
-_DECIMALS = json_decoder(parse_constant=_refuse, parse_float=Decimal)
+# Not strict, so that a line break typed into a cell may stand in a string.
+_FLOATS = json_decoder(strict=False, parse_constant=_refuse)
+_DECIMALS = json_decoder(strict=False, parse_constant=_refuse, parse_float=Decimal)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +38,6 @@ class Column:
     name: str
     kind: Kind | None = None
     """None where the cells decide. `json` is for arrays, maps and unions."""
-    path: tuple[str, ...] = ()
     blank: Json = None
     """What an empty cell stands for: None, ABSENT or ""."""
     exact: bool = False
@@ -79,7 +80,7 @@ class Column:
             return text  # 1.23457E+17 is all that Excel leaves of a long number
         if text.lstrip("+-").isdecimal() or (self.kind == "integer" and number == int(number)):
             return int(number)
-        return number if self.exact else float(number) if number.adjusted() < 308 else text
+        return number if self.exact else float(number) if math.isfinite(number) else text
 
     def _decode(self, text: str) -> Json:
         try:

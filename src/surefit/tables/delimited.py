@@ -70,40 +70,50 @@ def read_delimited(text: IO[str], name: str, wanted: Sequence[str], escaped: boo
     if (shape := find_shape(start, wanted)) is None:
         return
     separator = shape.separator
-    # A title may hold any quotes, so strict reading starts below the header.
-    top = csv.reader(start, delimiter=separator)
-    *above, titles = islice(top, shape.header + 1)
-    padded = len(titles) > 1 and all(title.startswith(" ") for title in titles[1:])
-    if padded:
-        titles = next(csv.reader(start[top.line_num - 1 :], delimiter=separator, skipinitialspace=True))
-    if top.line_num == len(start) and "".join(start).count('"') % 2:
-        raise ContractError(f"{name}: a quote in the header or above it is never closed")
-    ours = len(titles) > 1 and start[0] == _header_line(titles, separator)
-    clean = _unescape if ours or escaped else _plain_line_ends
-    where = f"{name}, line {top.line_num}"
-    warn_of_title(above[bool(_SEP_LINE.fullmatch(start[0])) :], where)
-    header = Header(clean(titles), wanted, where)
-    widths = {len(titles), header.width} | _padded_width(start[top.line_num :], separator, header.width)
+    top = csv.reader(start, delimiter=separator)  # not strict: a title may hold any quotes
+    above = list(islice(top, shape.header))
+    skipped = top.line_num
+    padded = shape.width > 1 and all(title.startswith(" ") for title in next(top)[1:])
+    records = _records(chain(start[skipped:], text), name, skipped, separator, padded)
 
-    reader = csv.reader(chain(start[top.line_num :], text), delimiter=separator, skipinitialspace=padded, strict=True)
-    line = top.line_num + 1
+    line, end, titles = next(records)
+    ours = len(titles) > 1 and "".join(start[:end]) == _header_line(titles, separator)
+    clean = _unescape if ours or escaped else _plain_line_ends
+    warn_of_title(above[1:] if _SEP_LINE.fullmatch(start[0]) else above, f"{name}, line {line}")
+    header = Header(clean(titles), wanted, f"{name}, line {line}")
+    widths = {len(titles), header.width} | _padded_width(start[end:], separator, header.width)
+
+    for line, end, cells in records:
+        if end > line and not ours and _swallows_rows(cells, separator):
+            raise _bad_quote(name, line, f"its cell runs on to line {end}, over what look like rows of their own")
+        if named := header.name(clean(cells)):
+            if len(cells) not in widths or "".join(cells[header.width :]).strip():
+                raise _ragged(name, line, len(cells), header.width, separator)
+            yield Row(line, named)
+        elif cells == [""] and len(titles) == 1:  # "" is an empty text, not a blank line
+            yield Row(line, {header.names[0]: ""})
+
+
+def _records(
+    lines: Iterable[str], name: str, end: int, separator: str, padded: bool
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record's first line, last line and cells. `end` is the line before `lines`."""
+    reader, skipped = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True), end
     try:
         for cells in reader:
-            end = top.line_num + reader.line_num
-            if end > line and not ours and _swallows_rows(cells, separator):
-                raise csv.Error(f"the quoted cell runs on to line {end}, over what look like rows of their own")
-            if named := header.name(clean(cells)):
-                if len(cells) not in widths or "".join(cells[header.width :]).strip():
-                    raise ContractError(_ragged(f"{name}, line {line}", len(cells), header.width, separator))
-                yield Row(line, named)
-            elif cells == [""] and len(titles) == 1:  # "" is an empty text, not a blank line
-                yield Row(line, dict.fromkeys(header.name(["?"]) or (), ""))
-            line = end + 1
+            line, end = end + 1, skipped + reader.line_num
+            yield line, end, cells
     except csv.Error as error:
-        raise ContractError(
-            f"{name}, line {line}: a quote is out of place or never closed ({error}). "
-            'Put the whole cell in quotes, and write each quote inside it as ""'
-        ) from error
+        too_long = "field limit" in str(error)
+        cause = f"a cell is longer than {MAX_CELL:,} characters" if too_long else "its cell does not end with one"
+        raise _bad_quote(name, end + 1, cause) from error
+
+
+def _bad_quote(name: str, line: int, cause: str) -> ContractError:
+    return ContractError(
+        f"{name}, line {line}: a quote seems to be left open, as {cause}. "
+        'Put the whole cell in quotes, and write each quote inside it as ""'
+    )
 
 
 def _padded_width(lines: Sequence[str], separator: str, width: int) -> set[int]:
@@ -115,10 +125,11 @@ def _padded_width(lines: Sequence[str], separator: str, width: int) -> set[int]:
     return set()
 
 
-def _ragged(where: str, count: int, width: int, separator: str) -> str:
-    cause = f"holds {separator!r}" if count >= width else "holds a line break"
-    cells = f"{count} cell{'s' * (count != 1)}"
-    return f"{where}: this row has {cells}, but the header names {width}. A cell that {cause} must be in quotes"
+def _ragged(name: str, line: int, count: int, width: int, separator: str) -> ContractError:
+    return ContractError(
+        f"{name}, line {line}: this row has {count} cell{'s' * (count != 1)}, but the header names {width}. "
+        f"A cell that holds {repr(separator) if count > width else 'a line break'} must be in quotes"
+    )
 
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:

@@ -51,16 +51,20 @@ def count_wanted(row: Iterable[Json], wanted: Sequence[str]) -> int:
 def find_header(rows: Sequence[Sequence[Json]], wanted: Sequence[str]) -> int | None:
     """The header's index, or None if every row is blank.
 
-    It is the row with the most wanted names. A row of data may hold the word "text" too, so a single name counts only
-    where all that stands above it is set apart like a title. With no name to go by, a title is a row of one cell.
+    A cell of data may say "text" too, so one wanted name alone counts only where all above it looks like a title.
+    With no name to go by, a title is a row of one cell above wider rows.
     """
     filled = {index: count for index, row in enumerate(rows) if (count := sum(not is_blank(cell) for cell in row))}
     if not filled:
         return None
-    best = max(filled, key=lambda index: count_wanted(rows[index], wanted))
-    found = count_wanted(rows[best], wanted)
-    narrower_above = all(count < filled[best] or count == 1 for index, count in filled.items() if index < best)
-    if found > 1 or (found and (narrower_above or best - 1 not in filled)):
+    named = [index for index in filled if filled[index] > 1 and count_wanted(rows[index], wanted[:1])]
+    best = named[0] if named else max(filled, key=lambda index: count_wanted(rows[index], wanted))
+    above = [count for index, count in filled.items() if index < best]
+    if filled[best] > 1:
+        under_title = max(above, default=0) < filled[best]
+    else:
+        under_title = max(above, default=1) == 1 and (len(above) < 2 or best - 1 not in filled)
+    if count_wanted(rows[best], wanted) >= (1 if under_title else 2):
         return best
     wide = [index for index, count in filled.items() if count > 1]
     return wide[0] if len(wide) * 2 >= len(filled) and len(wide) > 1 else min(filled)
@@ -70,19 +74,19 @@ class Header:
     """Names the cells of each row below it."""
 
     def __init__(self, cells: Sequence[Json], wanted: Sequence[str], where: str) -> None:
-        self._titles = ["" if cell is None else str(cell).strip() for cell in cells]
-        self.width = max(index for index, title in enumerate(self._titles, 1) if title)
+        titles = ["" if cell is None else str(cell).strip() for cell in cells]
+        self.width = max(index for index, title in enumerate(titles, 1) if title)
         """Up to the last column that has a name."""
-        names = respell(self._titles, wanted, where)
+        names = respell(titles, wanted, where)
         self._unnamed = [f"column {index}" for index, name in enumerate(names, 1) if not name]
-        self._names = _numbered([name or f"column {index}" for index, name in enumerate(names, 1)])
+        self.names = _numbered([name or f"column {index}" for index, name in enumerate(names, 1)])
         self._cells = list(cells)
 
     def name(self, cells: list[Json]) -> dict[str, Json] | None:
         """None for a row without data: a blank one, or the header again where two files were joined."""
         if all(map(is_blank, cells)) or (self.width > 1 and cells == self._cells):
             return None
-        named = dict(zip(self._names, cells, strict=False))
+        named = dict(zip(self.names, cells, strict=False))
         for name in self._unnamed:
             if is_blank(named.get(name)):
                 named.pop(name, None)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from surefit.errors import ContractError
 from surefit.jsontext import Json, dumps, show
+from surefit.tables.cells import is_chat
 from surefit.tables.header import Row, fold, is_blank
-from surefit.tables.rows import Source, is_chat, name_source, read_rows
+from surefit.tables.rows import Source, name_source, read_rows
 from surefit.tables.text import log
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")

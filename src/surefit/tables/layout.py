@@ -1,19 +1,20 @@
 """A contract's values as the columns of a table, and back."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from surefit.jsontext import Json, Schema
 from surefit.schemas import resolve, subschemas, types_of
 from surefit.tables.columns import ABSENT, Column, Kind
-from surefit.tables.header import fold, is_blank
+from surefit.tables.header import fold
 
-__all__ = ["Column", "Layout"]
-
-_MAX_DEPTH = 4
 _MAX_COLUMNS = 500
 _FORMATS: dict[str, Kind] = {"date": "date", "date-time": "date-time", "iso-date-time": "date-time"}
 _TYPES = {str: "string", bool: "boolean", int: "integer", type(None): "null", list: "array", dict: "object"}
+
+
+Around: TypeAlias = tuple[tuple[Schema, bool], ...]
+"""The objects around a field: the properties of each, and whether it may be null or absent."""
 
 
 class _Group(NamedTuple):
@@ -38,7 +39,7 @@ class Layout:
         """For each of the input's columns, its name in the table."""
         self.columns: list[Column] = []
         """The value's columns."""
-        self._root = self._plan(schema, (), required=True, may_vanish=False)
+        self._root = self._plan(schema, (), required=True, around=())
         self.other = Column(self._unused("value.*"), "json", blank=ABSENT, exact=self._exact)
         """One more, for the keys that the contract does not list. Few values need it."""
 
@@ -58,33 +59,31 @@ class Layout:
         value = _join(self._root, cells, self.other.read(cells.get(self.other.name)))
         return None if value is ABSENT else value
 
-    def _plan(self, node: Json, path: tuple[str, ...], required: bool, may_vanish: bool) -> Column | _Group:
-        """`may_vanish`: an object around this one may be null or absent, which a row of empty cells then stands for."""
+    def _plan(self, node: Json, path: tuple[str, ...], required: bool, around: Around) -> Column | _Group:
         options = self._options(node)
         nullable = any("null" in _types(option) for option in options)
         options = [option for option in options if _types(option) != {"null"}]
         blank: Json = None if nullable else ABSENT
         optional = nullable or not required
-        if len(options) == 1 and self._is_group(options[0], path, optional):
-            needed = options[0].get("required", ())
-            fields = {
-                key: self._plan(child, (*path, key), key in needed, may_vanish or optional)
-                for key, child in options[0]["properties"].items()
-            }
+        if len(options) == 1 and self._is_group(options[0], optional, around):
+            listed, needed = options[0]["properties"], options[0].get("required", ())
+            around = (*around, (listed, optional))
+            fields = {key: self._plan(child, (*path, key), key in needed, around) for key, child in listed.items()}
             return _Group(fields, blank if optional else {})
         kind = _kind(options)
-        blank = "" if kind == "string" and not optional and not may_vanish else blank
-        name = ".".join(path) or "value"
-        if fold(name) in self._taken or name != name.strip():
-            name = f"value.{name}".strip() if path else "value.value"
-        self.columns.append(Column(self._unused(name), kind, path, blank, self._exact))
+        if kind == "string" and not optional and not any(may_vanish for _, may_vanish in around):
+            blank = ""
+        name = ".".join(path) if path else "value"
+        if fold(name) in self._taken or not name or name != name.strip():
+            name = f"value.{name}".strip()
+        self.columns.append(Column(self._unused(name), kind, blank, self._exact))
         return self.columns[-1]
 
-    def _is_group(self, node: Schema, path: tuple[str, ...], optional: bool) -> bool:
+    def _is_group(self, node: Schema, optional: bool, around: Around) -> bool:
         """An optional object needs a field that is never empty, or it could not be told from a missing one."""
         if _types(node) - {"null"} != {"object"} or not node.get("properties"):
             return False
-        if path and (len(path) >= _MAX_DEPTH or len(self.columns) >= _MAX_COLUMNS):
+        if len(self.columns) >= _MAX_COLUMNS or any(listed == node["properties"] for listed, _ in around):
             return False
         needed = (self._options(node["properties"].get(key, True)) for key in node.get("required", ()))
         return not optional or any(
@@ -172,5 +171,5 @@ def _join(plan: Column | _Group, cells: Mapping[str, Json], rest: Json) -> Json:
 
 def _is_empty(plan: Column | _Group, cells: Mapping[str, Json]) -> bool:
     if isinstance(plan, Column):
-        return is_blank(cells.get(plan.name))
+        return cells.get(plan.name) in (None, "")
     return all(_is_empty(child, cells) for child in plan.fields.values())

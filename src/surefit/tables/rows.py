@@ -1,9 +1,7 @@
 """Rows from any source: which reader a source needs, and the readers that are short."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from os import PathLike
@@ -12,24 +10,20 @@ from typing import IO, Any, TypeAlias
 
 from surefit.errors import ContractError, needs_extra
 from surefit.jsontext import Json, show
-from surefit.tables.cells import fraction, json_decoder, to_json
+from surefit.tables.cells import is_chat, to_json
 from surefit.tables.delimited import find_shape, read_delimited
 from surefit.tables.excel import read_workbook
-from surefit.tables.header import LOOKAHEAD, Row, count_wanted, respell
+from surefit.tables.header import LOOKAHEAD, Row, respell
+from surefit.tables.json_rows import Items, json_items
 from surefit.tables.text import File, decoded, log, name_of, open_bytes, read_text
-
-__all__ = ["Row", "Source", "is_chat", "name_source", "read_rows"]
 
 Source: TypeAlias = File | Iterable[Any]
 """A file, a folder, "-", a pandas or polars frame, or strings, mappings or lists of chat messages."""
-Items: TypeAlias = Iterable[tuple[int, Json]]
 
 TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".xml", ".eml", ".log", ".srt", "")
 _JSON_FILES = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = json_decoder(parse_float=fraction, parse_constant=lambda name: to_json(float(name)))
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\]]|\[\s*\{))')
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
 def name_source(source: Source) -> str:
@@ -51,7 +45,7 @@ def read_rows(
     """
     name = name_source(source)
     if not isinstance(source, str | PathLike):
-        yield from _rows(enumerate(map(to_json, _python_items(source)), 1), name, wanted)
+        yield from _rows(enumerate(map(_python_item, _python_items(source)), 1), name, wanted)
     elif source != "-" and Path(source).is_dir():
         yield from _rows(enumerate(_folder_items(Path(source), encoding), 1), name, wanted)
     else:
@@ -70,10 +64,6 @@ def read_rows(
                     yield from _read_text_file(text, name, suffix, wanted, escaped)
             else:
                 raise ContractError(f"cannot read {name}: give CSV, TSV, JSON Lines, JSON, xlsx, Parquet or .txt")
-
-
-def is_chat(item: Json) -> bool:
-    return isinstance(item, list) and bool(item) and all(isinstance(turn, dict) and "role" in turn for turn in item)
 
 
 def _rows(items: Items, name: str, wanted: Sequence[str]) -> Iterator[Row]:
@@ -101,6 +91,14 @@ def _python_items(source: Any) -> Iterable[Any]:
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise ContractError(f"expected a path, a frame, or a list of texts or rows, got {type(source).__name__}")
     return source
+
+
+def _python_item(item: Any) -> Json:
+    """An object's repr is no text to send to a model."""
+    plain = to_json(item)
+    if isinstance(plain, str) and not isinstance(item, str):
+        raise ContractError(f"expected a text, a mapping or a list of chat messages, got {type(item).__name__}")
+    return plain
 
 
 def _folder_items(folder: Path, encoding: str | None) -> Iterator[Json]:
@@ -133,58 +131,10 @@ def _read_text_file(text: IO[str], name: str, suffix: str, wanted: Sequence[str]
     text.seek(0)
     is_open = suffix in ("", ".txt")
     if suffix in _JSON_FILES or (is_open and _JSON_START.match("".join(start))):
-        return _rows(_json_items(text, start, name, wanted), name, wanted)
+        return _rows(json_items(text, start, name, wanted), name, wanted)
     if is_open and (shape := find_shape(start, wanted)) and not shape.wanted:
         is_table = shape.separator == "\t" or (not suffix and shape.agreement == 1)
         if not is_table:
             lines = ((number, line.rstrip("\r\n")) for number, line in enumerate(text, 1) if line.strip())
             return _rows(lines, name, wanted)
     return read_delimited(text, name, wanted, escaped)
-
-
-def _json_items(text: IO[str], start: list[str], name: str, wanted: Sequence[str]) -> Items:
-    """JSON Lines are streamed. An array, or objects that span lines, are read whole."""
-    lines = [line.strip() for line in start if line.strip()]
-    if len(lines) > 1 and lines[0].endswith(("}", '"', "null", "}]")):
-        for number, line in enumerate(text, 1):
-            if line.strip():
-                with _json_errors(name, number):
-                    item = _JSON.decode(line.rstrip())
-                yield number, item
-        return
-    with _json_errors(name, 1):
-        yield from _document_items(text.read(), wanted)
-
-
-def _document_items(document: str, wanted: Sequence[str]) -> Items:
-    values = list(_values(document, 0))
-    match values:
-        case [(_, list() as items)] if not is_chat(items):
-            return islice(_values(document, document.index("[") + 1), len(items))
-        case [(_, dict() as wrapper)] if not count_wanted(wrapper, wanted[:1]):
-            lists = [value for value in wrapper.values() if isinstance(value, list) and not is_chat(value)]
-            if len(lists) == 1 and all(isinstance(item, dict) for item in lists[0]):  # {"data": [...]}
-                return enumerate(lists[0], 1)
-    return values
-
-
-def _values(document: str, offset: int) -> Iterator[tuple[int, Json]]:
-    """One JSON value after another, each with its line."""
-    line, counted = 1, 0
-    while (offset := _BETWEEN_VALUES.match(document, offset).end()) < len(document):  # type: ignore[union-attr]
-        line, counted = line + document.count("\n", counted, offset), offset
-        value, offset = _JSON.raw_decode(document, offset)
-        yield line, value
-
-
-@contextmanager
-def _json_errors(name: str, line: int) -> Iterator[None]:
-    try:
-        yield
-    except json.JSONDecodeError as error:
-        where = f"line {line + error.lineno - 1}, column {error.colno}"
-        raise ContractError(f"{name}, {where}: not valid JSON: {error.msg.removesuffix(' at')}") from error
-    except UnicodeError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise ContractError(f"{name}, from line {line}: {error}") from error

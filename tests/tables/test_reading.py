@@ -1,0 +1,275 @@
+import io
+import json
+import logging
+import sys
+from datetime import date
+from decimal import Decimal
+
+import openpyxl
+import pandas
+import polars
+import pytest
+
+from surefit.errors import ContractError
+from surefit.tables import read_inputs, read_rows, read_text
+
+ROWS = [("007", "杭州今天多云，23度"), ("008", "北京有雨, 出门记得带伞")]
+CLEAN = 'id,text\n007,杭州今天多云，23度\n008,"北京有雨, 出门记得带伞"\n'
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="in.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+        return path
+
+    return save
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def workbook(**sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "in.xlsx")
+        return tmp_path / "in.xlsx"
+
+    return workbook
+
+
+def read(source, **options):
+    return [(item.id, item.text) for item in read_inputs(source, **options)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16", "utf-32"])
+def test_encodings_are_found_and_all_but_utf8_are_named(save, caplog, encoding):
+    with caplog.at_level(logging.WARNING, "surefit"):
+        assert read(save(CLEAN, encoding=encoding)) == ROWS
+    assert ("Reading" in caplog.text) != encoding.startswith("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("台北今天多雲，氣溫二十度", "big5"), ("Un café à Zürich", "cp1252"), ("\x1b[31mred\x1b[0m\x00", "utf-8")],
+)
+def test_read_text(save, text, encoding):
+    assert read_text(save(text + "\r\n", encoding=encoding)) == text + "\n"
+
+
+def test_a_named_encoding_wins_and_bad_bytes_name_their_line(save):
+    assert read(save("text\n東京です\n", encoding="shift_jis"), encoding="shift_jis") == [(1, "東京です")]
+    assert read(save(CLEAN, encoding="utf-8-sig"), encoding="UTF8") == ROWS
+    with pytest.raises(ContractError, match="line 5002, is not utf-8"):
+        read(save(b"text\n" + b"fine\n" * 5000 + b"\xff\n"), encoding="utf-8")
+    with pytest.raises(ContractError, match="unknown encoding"):
+        read(save(CLEAN), encoding="hex")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\r\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", ",\n").replace("text,", "text"),
+        CLEAN.replace("id,text", " ID , Text "),
+        CLEAN.replace("\n008", "\n\n,\n   \n008") + "\n\n",
+        CLEAN.replace("\n008", "\nid,text\n008"),
+        "天气记录,\n,\n" + CLEAN,
+        '"Weather" report, March\n' + CLEAN,
+        "# Exported: today\n# Source: a; b\n" + CLEAN,
+        "id;text\n007;杭州今天多云，23度\n008;北京有雨, 出门记得带伞",
+        "sep=|\nid|text\n007|杭州今天多云，23度\n008|北京有雨, 出门记得带伞",
+        "text\tid\n杭州今天多云，23度\t007\n北京有雨, 出门记得带伞\t008",
+        'id, text\n007, 杭州今天多云，23度\n008, "北京有雨, 出门记得带伞"',
+        '"id", "text"\n"007", "杭州今天多云，23度"\n"008", "北京有雨, 出门记得带伞"',
+        ',id,,text\n,007,,杭州今天多云，23度\n,008,,"北京有雨, 出门记得带伞"',
+    ],
+)
+def test_csv_as_people_save_it(save, content):
+    assert [item.cells for item in read_inputs(save(content))] == [{"id": id, "text": text} for id, text in ROWS]
+
+
+def test_line_breaks_and_long_cells(save):
+    long = "长" * 200_000
+    items = list(read_inputs(save(f'id,text\r\na,"Dear Bo,\r\n\r\nThanks, ""Al"""\r\nb,{long}\r\n')))
+    assert [(item.line, item.text) for item in items] == [(2, 'Dear Bo,\n\nThanks, "Al"'), (5, long)]
+
+
+@pytest.mark.parametrize("header", ["text", "review", "Report\n\ntext"])
+def test_one_column_needs_no_quotes(save, header):
+    content = f'{header}\nHot, dry\n\n"Wet, cold"\n""\nMild; calm\nFog\n'
+    assert read(save(content)) == [(1, "Hot, dry"), (2, "Wet, cold"), (3, ""), (4, "Mild; calm"), (5, "Fog")]
+
+
+def test_no_column_hides_another(save):
+    [row] = read_rows(save(",note,note,text\n0,a,b,c\n"), wanted=["text"])
+    assert row.cells == {"column 1": "0", "note": "a", "note (2)": "b", "text": "c"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('id,text\n1,a\n2,"b\n3,c\n', "line 3: a quote"),
+        ('id,text\n1,"a\n2,b\n3,"c"\n', "line 2: a quote"),
+        ('id,text\n1,"a\n2,b, c\n3,size 5"\n', "line 2: .* runs on to line 4"),
+        ('text,id\n"a,r1\nb",r2\n', "line 2: .* runs on to line 3"),
+        ('id\ttext\na\t"x\nb\ty"\n', "line 2: .* runs on to line 3"),
+        ('id,"text\n1,a\n2,b\n', "quote"),
+        ('id,text,"note\n1,a,x\n2,b,"y"\n3,c,z\n', "quote"),
+        ('text\n"a\nb\n', "line 2: a quote"),
+        ("id,text\n1,a\n2,b, c\n", "line 3: this row has 3 cells"),
+        ("id,text,note\n1,a,\n2,b, c,\n", "line 3: this row has 4 cells"),
+        ("id,text\n1,a\nb\n2,c\n", "line 3: this row has 1 cell,"),
+        ("id,text\n1,a\n,b\n", "line 3: the id .* is empty"),
+        ("id,Text,TEXT\n1,a,b\n", "more than one column"),
+        ("title,body\na,b\n", 'no column "text".*"title", "body"'),
+        ("kind,body\nlink,a\ntext,b\nlink,c\n", 'no column "text"'),
+        ("kind,body\nlink,a\n\ntext,b\nlink,c\n", 'no column "text"'),
+        ("杭州今天多云，23度\n北京有雨\n", "may be a header or the first text"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(save, content, message):
+    with pytest.raises(ContractError, match=message):
+        read(save(content))
+
+
+def test_named_columns_and_templates(save):
+    path = save("Order No,Title,Body\nA1,Hi,{Title}\nA2,,\n")
+    assert read(path, column="title", id="order_no") == [("A1", "Hi"), ("A2", "")]
+    assert read(path, template="{{{title}}}: {body}") == [(1, "{Hi}: {Title}"), (2, "")]
+    for options in ({"template": "{titel}"}, {"template": "title"}, {"column": "title", "id": "no"}):
+        with pytest.raises(ContractError, match="no column"):
+            read(path, **options)
+
+
+RECORDS = [{"id": 7, "text": "a\u2028b"}, {"ID": "007", "Text": None}]
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.JSON"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + "\r\n\r\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
+        "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2),
+        "[" + "\n,".join(map(json.dumps, RECORDS)) + "]",
+        json.dumps({"count": 2, "data": RECORDS}),
+    ],
+)
+def test_json(save, name, content):
+    assert read(save(content, name)) == [(7, "a\u2028b"), ("007", "")]
+
+
+def test_json_keeps_digits_and_lines(save):
+    rows = list(read_rows(save('[\n{"a": 0.12345678901234567890},\n\n{"a": NaN}]', "in.json")))
+    assert rows == [(2, {"a": Decimal("0.12345678901234567890")}), (4, {"a": None})]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"text": "a"}\n\n{"text": "b\n', "line 3, column 10"),
+        ('{"text": "a\n{"text": "b"}\n', "line 1,"),
+        ('{"text": "a"}\n{"text": "a", "text": "b"}', "line 2: the key"),
+        ('{"text": "a"}\n5', "line 2: expected a text"),
+        ('{"text": "a"}\n{"id": 1, "text": "b"}', "line 2: this row has an id"),
+        ('[{"text": "a"}, {"text": "b"}', "not valid JSON"),
+        ("[" * 100_000, "line 1"),
+    ],
+    ids=range(7),
+)
+def test_broken_json_names_its_line(save, content, message):
+    with pytest.raises(ContractError, match=message):
+        read(save(content, "in.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (CLEAN, ROWS),
+        ('{"id": 1, "text": "a"}\n', [(1, "a")]),
+        ("[urgent] Hot, dry\n\nFog\n", [(1, "[urgent] Hot, dry"), (2, "Fog")]),
+        ("text\nFog\n", [(1, "Fog")]),
+        ("", []),
+    ],
+)
+def test_standard_input_and_txt(monkeypatch, save, content, expected):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
+    assert read("-") == read(save(content, "in.txt")) == expected
+
+
+def test_a_folder(save, caplog):
+    save("杭州今天多云", "mail/b.txt", "gbk"), save("x", "mail/.DS_Store"), save(b"\x89PNG", "mail/c.png")
+    assert read(save("Fog", "mail/a.md").parent) == [("a.md", "Fog"), ("b.txt", "杭州今天多云")]
+    assert "c.png" in caplog.text
+
+
+def test_a_workbook(workbook):
+    rows = [
+        [],
+        ["Report"],
+        [],
+        [None, "ID", "Text ", "day"],
+        [None, "007", 23.5, date(2024, 1, 2)],
+        [],
+        [None, 8, "#N/A"],
+    ]
+    items = list(read_inputs(workbook(Notes=[["Read me"]], Data=rows, Empty=[])))
+    assert [(item.line, item.id, item.text) for item in items] == [(5, "007", "23.5"), (7, 8, "#N/A")]
+    assert items[0].cells == {"id": "007", "text": 23.5, "day": "2024-01-02"}
+
+
+def test_two_likely_sheets_need_a_choice(workbook):
+    path = workbook(May=[["text"], ["a"]], June=[["text"], ["b"]])
+    assert read(path, sheet="june") == [(1, "b")]
+    with pytest.raises(ContractError, match="--sheet"):
+        read(path)
+    with pytest.raises(ContractError, match='"May", "June"'):
+        read(path, sheet="July")
+
+
+def test_frames_and_parquet(tmp_path):
+    data = {"id": [2**60 + 1, 2], "Text": ["a", None], "day": [date(2024, 1, 2), None], "n": [float("nan"), 1.5]}
+    polars.DataFrame(data).write_parquet(tmp_path / "in.parquet")
+    frame = pandas.DataFrame(data)
+    for source in (
+        frame,
+        frame.set_index("id"),
+        frame.convert_dtypes(),
+        polars.DataFrame(data),
+        tmp_path / "in.parquet",
+    ):
+        assert [item.cells for item in read_inputs(source)] == [
+            {"id": 2**60 + 1, "text": "a", "day": "2024-01-02", "n": None},
+            {"id": 2, "text": None, "day": None, "n": 1.5},
+        ]
+    assert read(frame["Text"]) == read(polars.DataFrame(data)["Text"]) == [(1, "a"), (2, "")]
+
+
+def test_iterables():
+    chat = [{"role": "user", "content": "hi"}]
+    assert read(iter(["a", "", chat, {"text": chat}])) == [(1, "a"), (2, ""), (3, chat), (4, chat)]
+    with pytest.raises(ContractError, match="got dict"):
+        read({"text": ["a"]})
+    with pytest.raises(ContractError, match="expected a text"):
+        read([object()])
+
+
+@pytest.mark.parametrize("name", ["in.xlsx", "in.parquet", "in.pdf", "in.json"])
+def test_a_file_that_is_not_what_it_says(save, name):
+    with pytest.raises(ContractError, match=name):
+        read(save("nonsense", name))
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(ContractError, match="No such file"):
+        read(tmp_path / "in.csv")
