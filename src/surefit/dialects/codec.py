@@ -1,9 +1,9 @@
 """Values on their way into a plan's spelling and back."""
 
 from contextlib import suppress
+from itertools import chain, repeat
 
-from surefit.dialects.layout import children_by_option
-from surefit.dialects.plan import Option, Plan, Slot
+from surefit.dialects.plan import Option, Plan, Slot, children_by_option
 from surefit.dialects.shapes import kind_of
 from surefit.jsontext import Json
 
@@ -17,22 +17,21 @@ class Codec:
         self.root, self.entries_key = plan.root, plan.entries_key
         graph = children_by_option(plan.root)
         self.changes_values = any(option.absent or option.entry for option in graph)
-        # Restoring visits only the fields under which something was respelt.
-        respelt = _with_ancestors({o for o in graph if o.entry or len(o.absent) > len(o.nullable)}, graph)
+        # Restoring visits only the slots under which something was respelt.
+        respelt = _with_ancestors({option for option in graph if option.is_respelt}, graph)
+        slots = chain([plan.root], *(option.children for option in graph))
+        self._visited = {slot for slot in slots if not respelt.isdisjoint(slot.options)}
         self.changes_replies = bool(respelt)
-        self.visits = {
-            option: {key: slot for key, slot in option.fields.items() if not respelt.isdisjoint(slot.options)}
-            for option in graph
-        }
-        self.respelt = respelt
 
     def express(self, value: Json) -> Json:
         return self._express(self.root, value) if self.changes_values else value
 
     def restore(self, data: Json) -> Json:
-        return self._restore(self.root, data) if self.changes_replies else data
+        return self._restore(self.root, data)
 
-    def _express(self, slot: Slot, value: Json) -> Json:
+    def _express(self, slot: Slot | None, value: Json) -> Json:
+        if slot is None:
+            return value
         kind = kind_of(value)
         for option in slot.options:
             if option.kind == kind or (option.kind, kind) == ("number", "integer"):
@@ -41,50 +40,54 @@ class Codec:
         raise MisfitError
 
     def _express_as(self, option: Option, value: Json) -> Json:
-        if option.items:
-            return [self._express(option.items, item) for item in value]
-        if option.kind != "object":
-            if "enum" in option.keywords and not any(_is_same(value, member) for member in option.keywords["enum"]):
-                raise MisfitError
-            return value
+        if option.kind == "object":
+            return self._express_object(option, value)
+        if option.kind == "array":
+            return [*map(self._express, chain(option.prefix, repeat(option.items)), value)]
+        members = option.keywords.get("enum", [value])
+        if value not in members and str(value) not in map(str, members):  # Decimal("0.1") is not equal to 0.1
+            raise MisfitError
+        return value
+
+    def _express_object(self, option: Option, value: dict[str, Json]) -> Json:
         listed = {key: slot for key, slot in option.fields.items() if key != self.entries_key}
         unlisted = [key for key in value if key not in listed]
         is_missing = any(key in listed and key not in value and key not in option.absent for key in option.required)
-        if is_missing or (unlisted and not option.entry) or not _has_tags(option, value):
+        if is_missing or (unlisted and not (option.entry or option.is_open)) or not _has_tags(option, value):
             raise MisfitError
         sent = {
             key: self._express(slot, value[key]) if key in value else option.absent[key]
             for key, slot in listed.items()
             if key in value or key in option.absent
         }
+        others = {key: self._express(option.entry or option.others, value[key]) for key in unlisted}
         if option.entry:
-            sent[self.entries_key] = [
-                {"key": key, "value": self._express(option.entry, value[key])} for key in unlisted
-            ]
-        return sent
+            return sent | {self.entries_key: [{"key": key, "value": other} for key, other in others.items()]}
+        return sent | others
 
-    def _restore(self, slot: Slot, data: Json) -> Json:
+    def _restore(self, slot: Slot | None, data: Json) -> Json:
+        if slot is None or slot not in self._visited:
+            return data
         if isinstance(data, list):
             for option in slot.options:
-                if option.items and option in self.respelt:
-                    return [self._restore(option.items, item) for item in data]
-        elif isinstance(data, dict) and (found := _recognise(slot, data)) in self.respelt:
+                if option.kind == "array":
+                    return [*map(self._restore, chain(option.prefix, repeat(option.items)), data)]
+        elif isinstance(data, dict) and (found := _recognise(slot, data)):
             return self._restore_object(found, data)
         return data
 
     def _restore_object(self, option: Option, data: dict[str, Json]) -> Json:
-        visits, absent, restored = self.visits[option], option.absent, {}
-        for key, value in data.items():
-            if key == self.entries_key and option.entry:
-                continue
-            if key in absent and key not in option.nullable and _says_absent(value, absent[key]):
-                continue
-            restored[key] = self._restore(visits[key], value) if key in visits else value
-        if option.entry and self.entries_key in data:
-            for key, value in _pairs(data[self.entries_key]):
-                if key in restored or (key in option.fields and key != self.entries_key):
-                    raise MisfitError
-                restored[key] = self._restore(option.entry, value)
+        absent, fields = option.absent, option.fields
+        restored = {
+            key: self._restore(fields.get(key, option.others), value) if isinstance(value, dict | list) else value
+            for key, value in data.items()
+            if not (key in absent and key not in option.nullable and _says_absent(value, absent[key]))
+            and not (option.entry and key == self.entries_key)
+        }
+        for key, value in _pairs(data.get(self.entries_key, []) if option.entry else []):
+            if key in restored or (key in fields and key != self.entries_key):
+                raise MisfitError
+            restored[key] = self._restore(option.entry, value)
         return restored
 
 
@@ -106,20 +109,16 @@ def _recognise(slot: Slot, data: dict[str, Json]) -> Option | None:
     options = [option for option in slot.options if option.kind == "object"]
     if len(options) > 1:
         tagged = [option for option in options if _has_tags(option, data)]
-        near = [option for option in tagged if data.keys() <= option.fields.keys()]
+        near = [option for option in tagged if option.is_open or data.keys() <= option.fields.keys()]
         exact = [option for option in near if all(key in data for key in option.required)]
         options = exact or near or [option for option in tagged if option.entry]
     return options[0] if len(options) == 1 else None
 
 
 def _has_tags(option: Option, data: dict[str, Json]) -> bool:
-    return all(
-        not isinstance(data.get(key), dict | list) and data.get(key) in tags for key, tags in option.tags.items()
+    return not any(
+        isinstance(tag := data.get(key), dict | list) or tag not in tags for key, tags in option.tags.items()
     )
-
-
-def _is_same(value: Json, member: Json) -> bool:
-    return bool(value == member or str(value) == str(member))  # Decimal("0.1") is not equal to 0.1
 
 
 def _says_absent(value: Json, spelling: Json) -> bool:

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from surefit.dialects import words
 from surefit.dialects.catalog import Dialect
-from surefit.dialects.plan import Option, Slot
+from surefit.dialects.plan import Option, Slot, children_by_option
 from surefit.dialects.shapes import InexpressibleError
 from surefit.dialects.words import Note
 from surefit.jsontext import Schema, dumps
@@ -14,16 +14,6 @@ from surefit.schemas import DEFS, QUOTED, subschemas
 _SHORT_ENUM = 8
 _LONG_ENUM = 250
 _MAX_NODES = 100_000
-
-
-def children_by_option(root: Slot) -> dict[Option, list[Option]]:
-    graph: dict[Option, list[Option]] = {}
-    pending = list(root.options)
-    while pending:
-        if (option := pending.pop()) not in graph:
-            graph[option] = [child for slot in option.children for child in slot.options]
-            pending += graph[option]
-    return graph
 
 
 def lay_out(root: Slot, dialect: Dialect) -> Schema:
@@ -87,13 +77,12 @@ class _Writer:
         if self.nodes > _MAX_NODES:
             raise InexpressibleError
         body: Schema = {"type": option.kind} | option.keywords
-        if option.fields or (option.kind == "object" and option.others is False):
+        if option.fields or (option.kind == "object" and not option.is_open):
             body["properties"] = {key: self.slot(slot, depth + 1) for key, slot in option.fields.items()}
             if option.required or not self.dialect.optional_keys:
                 body["required"] = list(option.required)
-        if option.kind == "object" and (option.fields or option.others is not True):
-            others = option.others
-            body["additionalProperties"] = others if isinstance(others, bool) else self.slot(others, depth + 1)
+        if option.kind == "object" and (option.fields or option.others or not option.is_open):
+            body["additionalProperties"] = self.slot(option.others, depth + 1) if option.others else option.is_open
         if option.prefix:
             body["prefixItems"] = [self.slot(slot, depth + 1) for slot in option.prefix]
         if option.items:

@@ -46,7 +46,9 @@ class Option:
     keywords: Schema = field(default_factory=dict)
     fields: dict[str, Slot] = field(default_factory=dict)
     required: list[str] = field(default_factory=list)
-    others: Slot | bool = False
+    is_open: bool = False
+    others: Slot | None = None
+    """What an open object's other keys hold; None for anything, as with `items`."""
     prefix: list[Slot] = field(default_factory=list)
     items: Slot | None = None
     tags: dict[str, frozenset[Json]] = field(default_factory=dict)
@@ -59,7 +61,21 @@ class Option:
 
     @property
     def children(self) -> list[Slot]:
-        return [slot for slot in (*self.fields.values(), *self.prefix, self.items, self.others) if type(slot) is Slot]
+        return [slot for slot in (*self.fields.values(), *self.prefix, self.items, self.others) if slot]
+
+    @property
+    def is_respelt(self) -> bool:
+        return self.entry is not None or len(self.absent) > len(self.nullable)
+
+
+def children_by_option(root: Slot) -> dict[Option, list[Option]]:
+    graph: dict[Option, list[Option]] = {}
+    pending = list(root.options)
+    while pending:
+        if (option := pending.pop()) not in graph:
+            graph[option] = [child for slot in option.children for child in slot.options]
+            pending += graph[option]
+    return graph
 
 
 def unused_key(key: str, schema: Schema) -> str:
@@ -151,7 +167,7 @@ class Plan:
         option.required = [key for key in option.fields if key in required or key in option.absent]
         others = self._others(shape)
         if others is not False and self.dialect.open_maps:
-            option.others = others is True or self._slot(others)
+            option.is_open, option.others = True, None if others is True else self._slot(others)
         elif others is not False:
             self._add_entries(option, others)
 
@@ -204,12 +220,17 @@ class Plan:
         if self.shapes.differ_by_tag(a, b):
             return False
         self.reads_two_ways = True  # one branch's spelling may be a plain value of the other
-        (a_keys, a_required), (b_keys, b_required) = self._sent_keys(a), self._sent_keys(b)
-        return a_required <= b_keys and b_required <= a_keys
+        return self._holds_required(a, b) and self._holds_required(b, a)
+
+    def _holds_required(self, shape: Shape, other: Shape) -> bool:
+        """Whether `shape`, as it is sent, has room for every key that `other` must be sent with."""
+        keys, _ = self._sent_keys(shape)
+        _, required = self._sent_keys(other)
+        return required <= keys or (self.dialect.open_maps and self._others(shape) is not False)
 
     def _sent_keys(self, shape: Shape) -> tuple[set[str], set[str]]:
         self.shapes.spend(len(shape.properties) // 10)
-        entries = set() if self._others(shape) is False else {self.entries_key}
+        entries = set() if self.dialect.open_maps or self._others(shape) is False else {self.entries_key}
         keys = {*self._members(shape), *entries}
         return keys, {*shape.required, *entries} if self.dialect.optional_keys else keys
 
