@@ -1,0 +1,5 @@
+"""`local:` models, which run in this process."""
+
+from surefit.local.model import LocalModel
+
+__all__ = ["LocalModel"]

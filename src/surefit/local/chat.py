@@ -1,0 +1,58 @@
+"""Messages as tokens, with what people wrote kept apart from the tokens that steer the model."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import llguidance.hf
+from jinja2 import TemplateError
+
+from surefit.exchange import Message
+
+_WEDGE = "\ufdd0"
+"""A noncharacter. Put inside text that spells a special token, it keeps the tokenizer from seeing one."""
+
+
+class Chat:
+    def __init__(self, tokenizer: Any, model: Any) -> None:
+        self.tokenizer = tokenizer
+        named = model.generation_config.eos_token_id
+        self.stops = {tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])} - {None}
+        added = tokenizer.added_tokens_decoder.values()
+        special = [token.content for token in added if token.special or token.content.startswith("<")]
+        self.special = re.compile("|".join(map(re.escape, special)))
+        size = max(len(tokenizer), model.config.get_text_config().vocab_size)
+        self.vocabulary = llguidance.hf.from_tokenizer(tokenizer, size, sorted(self.stops))
+
+    def encode(self, messages: Sequence[Message]) -> list[int]:
+        """The tokens up to the start of the model's answer."""
+        turns = [{"role": message.role, "content": self._disarm(message.content)} for message in messages]
+        try:
+            return self._tokens(self._render(turns))
+        except TemplateError:  # some templates take no system turn, and only turns that alternate
+            return self._tokens(self._render(_alternating(turns)))
+
+    def _render(self, turns: list[dict[str, str]]) -> str:
+        return str(
+            self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, enable_thinking=False)
+        )
+
+    def _disarm(self, text: str) -> str:
+        return self.special.sub(lambda found: found[0][0] + _WEDGE + found[0][1:], text)
+
+    def _tokens(self, text: str) -> list[int]:
+        text = text.encode(errors="replace").decode()  # the tokenizer refuses lone surrogates
+        encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        spans = zip(encoded.input_ids, encoded.offset_mapping, strict=True)
+        return [token for token, (start, end) in spans if text[start:end] != _WEDGE]
+
+
+def _alternating(turns: list[dict[str, str]]) -> list[dict[str, str]]:
+    merged: list[dict[str, str]] = []
+    for turn in turns:
+        role = "assistant" if turn["role"] == "assistant" else "user"
+        if merged and merged[-1]["role"] == role:
+            merged[-1]["content"] += "\n\n" + turn["content"]
+        else:
+            merged.append({"role": role, "content": turn["content"]})
+    return merged

@@ -1,0 +1,124 @@
+"""Decoding many calls as one batch, which they join and leave at any step."""
+
+from collections import deque
+from collections.abc import Generator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import takewhile
+
+import torch
+from torch import Tensor
+
+from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
+from surefit.local.answer import Answer
+from surefit.local.chat import Chat
+from surefit.local.grammar import matcher_for
+from surefit.local.network import Context, Feed, Network
+from surefit.local.worker import Call
+
+STEP_TOKENS = 512
+"""How many tokens one pass reads, which bounds its working memory."""
+BATCH_TOKENS = 8192
+"""No call joins the batch while those in it hold this many tokens beyond their shared prefixes."""
+BATCH_CALLS = 64
+
+Steps = Generator[Feed, Tensor, Reply]
+"""A call in progress: it yields what the network is to read next, and is sent the logits that follow."""
+
+
+class _Slot:
+    """A call in the batch."""
+
+    def __init__(self, call: Call, steps: Steps) -> None:
+        self.call, self.steps = call, steps
+        self.context = Context()
+        self.unread: list[int] = []
+        self.advance(None)
+        self.shared = self.context.length
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.unread) and not self.call.abandoned
+
+    @property
+    def size(self) -> int:
+        return self.context.length + len(self.unread) - self.shared
+
+    def advance(self, logits: Tensor | None) -> None:
+        try:
+            self.context, self.unread = next(self.steps) if logits is None else self.steps.send(logits)
+        except StopIteration as end:
+            self.call.tell(end.value)
+        except Exception as error:  # it belongs to the caller, and must not stop the other calls
+            self.call.tell(error)
+
+
+class Engine:
+    def __init__(self, network: Network, chat: Chat) -> None:
+        self.network = network
+        self.chat = chat
+        self.window: int = getattr(network.model.config.get_text_config(), "max_position_embeddings", 32_768)
+        self._prefix = lru_cache(4)(self._read_prefix)
+
+    @torch.inference_mode()
+    def serve(self, waiting: deque[Call]) -> None:
+        """Answer calls until none is left. More may be added meanwhile."""
+        batch: list[_Slot] = []
+        while batch or waiting:
+            while waiting and len(batch) < BATCH_CALLS and sum(slot.size for slot in batch) < BATCH_TOKENS:
+                if not (call := waiting.popleft()).abandoned:
+                    batch.append(_Slot(call, self._answer(call)))
+            if batch := [slot for slot in batch if slot.is_live]:
+                self._step(batch)
+                batch = [slot for slot in batch if slot.is_live]
+
+    def _step(self, batch: list[_Slot]) -> None:
+        feeds: dict[_Slot, Feed] = {}
+        room = STEP_TOKENS
+        for slot in sorted(batch, key=lambda slot: len(slot.unread)):  # a long input must not hold up the rest
+            if tokens := slot.unread[:room]:
+                feeds[slot], slot.unread = (slot.context, tokens), slot.unread[room:]
+                room -= len(tokens)
+        try:
+            logits = self.network.read(list(feeds.values())).cpu()
+        except Exception as error:
+            for slot in feeds:
+                slot.unread = []
+                slot.call.tell(error)
+            return
+        for slot, row in zip(feeds, logits, strict=True):
+            if not slot.unread:
+                slot.advance(row)
+
+    def _answer(self, call: Call) -> Steps:
+        request = call.request
+        prompt = self.chat.encode(request.messages)
+        room = self.window - len(prompt)
+        too_long = Reply(
+            stop=Stop.INPUT_TOO_LONG,
+            detail=f"{len(prompt):,} tokens leave no room for the answer in a window of {self.window:,}",
+        )
+        if room <= 0:
+            return too_long
+        matcher = None
+        if request.mode is Mode.SCHEMA:
+            matcher = matcher_for(request.answer.form.schema, request.sources, self.chat.vocabulary)
+        shared = self._shared_tokens(request, prompt)
+        context = self.network.fork(self._prefix(shared))
+        answer = Answer(self.network, self.chat, matcher, min(request.max_tokens, room), call.tell)
+        reply = yield from answer.write(context, prompt[len(shared) :])
+        if reply.stop is Stop.LENGTH and room < request.max_tokens:  # a higher limit would not help
+            reply = replace(too_long, text=reply.text)
+        return replace(reply, usage=Usage(len(prompt), len(answer.tokens)))
+
+    def _shared_tokens(self, request: Request, prompt: list[int]) -> tuple[int, ...]:
+        """The start of the prompt that does not depend on the call's own messages."""
+        other = self.chat.encode([*request.messages[: request.shared], Message("user", "")])
+        pairs = zip(prompt[:-1], other, strict=False)
+        return tuple(token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+    def _read_prefix(self, tokens: tuple[int, ...]) -> Context:
+        context = Context()
+        for start in range(0, len(tokens), STEP_TOKENS):
+            self.network.read([(context, list(tokens[start : start + STEP_TOKENS]))])
+        return context
