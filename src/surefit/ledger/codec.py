@@ -66,6 +66,12 @@ def _encode_each(items: Sequence[Any]) -> str | None:
     return encode([asdict(item) for item in items]) if items else None
 
 
+def encode_verdict(attempt: Attempt) -> tuple[str | None, ...]:
+    """The columns `repairs`, `problems` and `data`."""
+    data = None if attempt.data is None else encode(attempt.data)
+    return _encode_each(attempt.repairs), encode_problems(attempt.problems), data
+
+
 def encode_attempt(call: int, number: int, attempt: Attempt) -> tuple[Any, ...]:
     """The columns of `attempts`, in order."""
     reply, usage = attempt.reply, attempt.reply.usage
@@ -79,9 +85,7 @@ def encode_attempt(call: int, number: int, attempt: Attempt) -> tuple[Any, ...]:
     return (
         *(call, number, now(), attempt.model, attempt.rank, attempt.mode.value, attempt.max_tokens, reply.stop.value),
         *(usage.input_tokens, usage.output_tokens, usage.cost, attempt.seconds),
-        _encode_each(attempt.repairs),
-        encode_problems(attempt.problems),
-        None if attempt.data is None else encode(attempt.data),
+        *encode_verdict(attempt),
         _encode_each(attempt.uses),
         encode({name: part for name, part in parts.items() if part}),
     )

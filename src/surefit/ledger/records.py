@@ -1,10 +1,10 @@
 """What the ledger hands back."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from surefit.jsontext import Json
-from surefit.outcome import Attempt, Job, Span, Status
+from surefit.outcome import Attempt, Job, Outcome, Span, Status
 from surefit.problems import Problem, Reason
 
 
@@ -35,7 +35,16 @@ class Call(NamedTuple):
     id: int
     input: Json
     attempts: tuple[Attempt, ...]
+    """Those to go on from. The service's failures at the end are left out, so that each run tries afresh."""
+    was_unanswered: bool
     correction: Correction | None
+
+
+class Settled(NamedTuple):
+    """A row's outcome, whose value is JSON as it goes to the output."""
+
+    call: Call
+    outcome: Outcome[Any]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,15 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from surefit.errors import ContractError
+from surefit.exchange import Stop
 from surefit.jsontext import Json, show
 from surefit.ledger import codec
 from surefit.ledger.database import Database
-from surefit.ledger.records import Call, Correction, Entry, Run
-from surefit.outcome import Attempt, Job, Outcome
+from surefit.ledger.records import Call, Correction, Entry, Run, Settled
+from surefit.outcome import Attempt, Job, Outcome, Status
 
 _PAGE = 256  # rows read at a time, so that memory does not grow with the run
+_UNANSWERED = (Stop.RATE_LIMITED, Stop.UNAVAILABLE, Stop.MODE_REJECTED)
 _RUNS = "SELECT runs.*, schema, prompt, models FROM runs JOIN jobs ON jobs.id = job"
 _ADD_ATTEMPT = f"INSERT OR REPLACE INTO attempts VALUES ({', '.join('?' * 17)})"
+_SET_VERDICT = "UPDATE attempts SET repairs = ?, problems = ?, data = ? WHERE call = ? AND number = ?"
 _ADD_OUTCOME = f"INSERT OR REPLACE INTO outcomes VALUES ({', '.join('?' * 9)})"
 
 
@@ -72,6 +75,18 @@ class Ledger(Database):
         """Once this returns, the attempt survives a killed process."""
         self.query(_ADD_ATTEMPT, codec.encode_attempt(call, number, attempt))
 
+    def add_outcomes(self, run: int, settled: Iterable[Settled]) -> None:
+        """Settle rows, and bring the verdicts on their earlier attempts up to date."""
+        with self.transaction() as db:
+            for call, outcome in settled:
+                value = outcome.value if outcome.has_value else None
+                review = call.correction and call.correction.review
+                db.execute(_ADD_OUTCOME, codec.encode_outcome(call.row, outcome, value, review))
+                for number, (old, new) in enumerate(zip(call.attempts, outcome.attempts, strict=False)):
+                    if (old.problems, old.repairs) != (new.problems, new.repairs):
+                        db.execute(_SET_VERDICT, (*codec.encode_verdict(new), call.id, number))
+            db.execute("UPDATE runs SET updated = ? WHERE id = ?", (codec.now(), run))
+
     def run(self, id: int | None = None) -> Run:
         """The run of that number, or the latest."""
         if id is None:
@@ -92,9 +107,11 @@ class Ledger(Database):
             WHERE run = ? GROUP BY 1"""
         return Counter(dict(map(tuple, self.query(sql, (run,)))))
 
-    def entries(self, run: int) -> Iterator[Entry]:
-        """A run's rows in input order."""
-        for page in self.pages("SELECT * FROM entries WHERE run = ?", run):
+    def entries(self, run: int, status: Status | None = None) -> Iterator[Entry]:
+        """A run's rows in input order: all, or those of one status."""
+        for page in self.pages(
+            "SELECT * FROM entries WHERE run = ? AND (? IS NULL OR status = ?)", run, status, status
+        ):
             yield from map(codec.decode_entry, page)
 
     def attempts(self, call: int, count: int | None = None) -> tuple[Attempt, ...]:
@@ -102,6 +119,7 @@ class Ledger(Database):
         return tuple(self._attempts_of([call])[call][:count])
 
     def pending(self, run: int) -> Iterator[Call]:
+        """A run's rows that have no outcome yet, in input order."""
         sql = """SELECT row, entries.call, input, decisions.id AS review, decisions.value FROM entries
             LEFT JOIN decisions ON decisions.call = entries.call AND action = 'resolved'
             WHERE run = ? AND status IS NULL"""
@@ -109,7 +127,10 @@ class Ledger(Database):
             attempts = self._attempts_of([row["call"] for row in page])
             for row, call, input, review, value in page:
                 correction = None if review is None else Correction(review, codec.decode(value))
-                yield Call(row, call, codec.decode(input), tuple(attempts[call]), correction)
+                earlier, stored = attempts[call], len(attempts[call])
+                while earlier and earlier[-1].reply.stop in _UNANSWERED:
+                    earlier.pop()
+                yield Call(row, call, codec.decode(input), tuple(earlier), len(earlier) < stored, correction)
 
     def pages(self, sql: str, *parameters: Any) -> Iterator[list[sqlite3.Row]]:
         """A query that ends in a WHERE clause, in order of its column `row`. Between pages nothing is held."""

@@ -1,0 +1,75 @@
+"""A run's one writer, and its running counts."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+from surefit.ledger import Ledger, Run, Settled
+from surefit.outcome import Attempt, Outcome, Status
+from surefit.problems import Reason
+
+TICK = 0.2
+
+
+@dataclass(slots=True)
+class Tally:
+    total: int
+    statuses: Counter[Status] = field(default_factory=Counter)
+    reasons: Counter[Reason] = field(default_factory=Counter)
+    repaired: int = 0
+    """Of the first pass."""
+    reused: int = 0
+    """Rows that took no request this time."""
+    tokens: int = 0
+    """Spent this time."""
+
+    @property
+    def done(self) -> int:
+        return self.statuses.total()
+
+    @property
+    def pending(self) -> int:
+        return self.total - self.done
+
+
+class Recorder:
+    """Writes each attempt at once. Outcomes follow from attempts at no cost, so they are written in bulk."""
+
+    def __init__(self, ledger: Ledger, run: Run, on_progress: Callable[[Tally], object] | None = None) -> None:
+        self.tally = Tally(run.total)
+        self.first_fallback: Outcome[Any] | None = None
+        self._ledger, self._run, self._on_progress = ledger, run, on_progress
+        self._settled: deque[Settled] = deque()
+        self._due = 0.0
+
+    def attempt(self, call: int, number: int, attempt: Attempt) -> None:
+        self._ledger.add_attempt(call, number, attempt)
+        self.tally.tokens += attempt.reply.usage.total_tokens
+
+    def settle(self, row: Settled) -> None:
+        self._settled.append(row)
+
+    def tick(self) -> None:
+        if monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        """Another thread may be settling rows meanwhile."""
+        if rows := self._settled.copy():
+            self._ledger.add_outcomes(self._run.id, rows)
+            for _ in rows:
+                self._count(self._settled.popleft())
+        self._due = monotonic() + TICK
+        if self._on_progress:
+            self._on_progress(self.tally)
+
+    def _count(self, row: Settled) -> None:
+        tally, outcome = self.tally, row.outcome
+        tally.statuses[outcome.status] += 1
+        tally.repaired += outcome.status is Status.FIRST_PASS and bool(outcome.repairs)
+        tally.reused += len(outcome.attempts) <= len(row.call.attempts)
+        if outcome.reason:
+            tally.reasons[outcome.reason] += 1
+            self.first_fallback = self.first_fallback or outcome
