@@ -41,7 +41,7 @@ class Address:
         """A server's words, fit for a log: no secret that it echoed, no control character, and short."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return "".join(char if char.isprintable() else " " for char in text[:1000])
+        return "".join(char if char.isprintable() else " " for char in text[:600])
 
 
 def _parse(spec: str, base_url: str | None) -> SplitResult:

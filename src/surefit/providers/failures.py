@@ -54,6 +54,7 @@ _SCHEMA = _any_of(
     r"invalid (json[ _])?schema|schema is too complex|grammar is too large|too many states|not a valid moonshot",
     r"not supported by xgrammar|failed to (transform json schema|parse grammar)|schema conversion failed",
     r"(format|input_|custom)\.?schema\b|parameters with union types|too many optional parameters",
+    r"\b(anyof|oneof|allof|additionalproperties|prefixitems)\b|\$ref|\$defs",
 )
 _FEATURE = r"(response_format|json_schema|json_object|json mode|output_config|tool_choice|tool choice|\btools\b)"
 _UNSUPPORTED = r"(not supported|unsupported|not support|unavailable|unrecognized|unknown|not permitted|not enabled)"
@@ -63,6 +64,7 @@ _MODE = _any_of(
     r"response mime type.{0,40}unsupported|function calling is not enabled|not support (output format|tool use)",
     r"--tool-call-parser|--enable-auto-tool-choice|requires --jinja|cannot be combined with response_format",
 )
+_ECHO = re.compile(r"""['"]input['"]: |input_value=""")  # pydantic quotes the request, whose words prove nothing
 _NO_ROUTE = _any_of(r"constraint_filtered|no endpoints found that")
 _STATUS_OF_TYPE = {
     "rate_limit": 429,
@@ -79,7 +81,7 @@ class Failure(Exception):
 
     def __init__(self, status: int, body: Json, headers: Mapping[str, str]) -> None:
         error = _error_in(body)
-        message = str(error.get("message") or error.get("detail") or "")[:4000]
+        message = _message(error)
         labels = " ".join(f"{key}={error[key]}" for key in ("code", "type", "status", "param") if error.get(key))
         more = [error[key] for key in ("details", "metadata", "innererror", "availability") if error.get(key)]
         self.message = message.lower().replace("`", "")
@@ -132,6 +134,14 @@ def _error_in(body: Json) -> dict[str, Json]:
         case dict():
             return body
     return {"message": body}
+
+
+def _message(error: dict[str, Json]) -> str:
+    message = str(error.get("message") or error.get("detail") or "")
+    match error:
+        case {"metadata": {"raw": upstream}}:  # a router's own message says little
+            message += f": {upstream}"
+    return _ECHO.split(message[:4000])[0]
 
 
 def _status_within(code: Json, text: str) -> int:

@@ -1,29 +1,43 @@
 """A reply's cost, from the table that ships inside genai-prices. Nothing is fetched."""
 
+import time
 from functools import lru_cache
 from importlib.util import find_spec
 
 from surefit.providers.wire import Tokens
 
+_BELOW_ANY_TIER = 16_000
+
 
 def cost(vendor: str | None, model: str, tokens: Tokens) -> float | None:
-    if tokens.cost is not None or not vendor or not tokens.input or not _is_listed(vendor, model):
+    uncached = tokens.input - tokens.cache_read - tokens.cache_write
+    if tokens.cost is not None or not vendor or not tokens.input or uncached < 0:
         return tokens.cost
-    try:
-        return _calculate(vendor, model, tokens)
-    except ValueError:  # counts that contradict each other
+    if not (rates := _rates(vendor, model, minute=int(time.time() // 60))):
         return None
+    if tokens.input > _BELOW_ANY_TIER:
+        return _look_up(vendor, model, tokens)
+    counts = 1, uncached, tokens.output, tokens.cache_read, tokens.cache_write
+    return round(sum(rate * count for rate, count in zip(rates, counts, strict=True)), 12)
 
 
 @lru_cache(maxsize=256)
-def _is_listed(vendor: str, model: str) -> bool:
+def _rates(vendor: str, model: str, minute: int) -> tuple[float, ...]:
+    """The price of a request and of each kind of token. A look-up costs as much CPU as the rest of a call.
+
+    Some prices depend on the time of day, hence `minute`.
+    """
+    if not find_spec("genai_prices"):
+        return ()
     try:
-        return bool(find_spec("genai_prices")) and _calculate(vendor, model, Tokens(1, 1)) >= 0
+        request = _look_up(vendor, model, Tokens(0, 0))
     except LookupError:
-        return False
+        return ()
+    singles = Tokens(1, 0), Tokens(0, 1), Tokens(1, 0, cache_read=1), Tokens(1, 0, cache_write=1)
+    return request, *(_look_up(vendor, model, single) - request for single in singles)
 
 
-def _calculate(vendor: str, model: str, tokens: Tokens) -> float:
+def _look_up(vendor: str, model: str, tokens: Tokens) -> float:
     import genai_prices
 
     usage = genai_prices.Usage(

@@ -39,11 +39,10 @@ class Receiver:
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self._status, self._headers = status, headers
-        # Some servers stream unasked, and some ignore the request to.
         kind, lines = headers.get("content-type", ""), self._wire.streams_lines
-        if status < 300 and (
-            "event-stream" in kind or "ndjson" in kind or (self._show and (lines or "json" not in kind))
-        ):
+        # Some servers stream unasked, and some ignore the request to.
+        is_whole = "html" in kind or not self._show or ("json" in kind and not lines)
+        if status < 300 and ("event-stream" in kind or "ndjson" in kind or not is_whole):
             self._events, self._assembler = Events(lines), self._wire.assembler()
 
     def feed(self, chunk: bytes) -> None:
@@ -61,9 +60,9 @@ class Receiver:
         try:
             body = loads(data.decode("utf-8-sig"))
         except UNREADABLE:
-            body = data[:1000].decode(errors="replace").strip()
+            body = data[:4000].decode(errors="replace").strip()
             if self._status < 300:  # a gateway's page, or a queue that gave up
-                raise ConnectionLost(f"the response is not JSON: {body[:200]!r}") from None
+                raise ConnectionLost(f"the response is not JSON: {body}") from None
         if 300 <= self._status < 400:
             body = "a redirect, which is never followed. Set base_url to the final address."
         if self._status >= 300:

@@ -12,6 +12,7 @@ _SMALLEST_LIMIT = 64
 _OTHER_SPELLING = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _NAMES_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens")
 _UNKNOWN = re.compile(r"unsupported param|not supported|unrecognized|unknown|not permitted|unexpected|deprecated")
+_TOO_HIGH = re.compile(r"too (large|high)|exceed|range|less than|at most|maximum|between|<=|\d > \d")
 _NO_SYSTEM = re.compile(r"system (role|messages?) (is |are )?not supported|not support 'system'|developer instruction")
 _NUMBER = re.compile(r"(?<![\w.-])(\d{3,9})(?![\w-])( \(exclusive)?")
 _WINDOW = re.compile(r"(?:context length (?:is|of)|\d \+ \d+ >) (\d+)")
@@ -55,6 +56,8 @@ class Tuning:
             return None
         if _UNKNOWN.search(text):
             return replace(self, limit_field=_OTHER_SPELLING.get(self.limit_field, self.limit_field))
+        if not _TOO_HIGH.search(text):
+            return None
         stated = (int(digits) - bool(exclusive) for digits, exclusive in _NUMBER.findall(text))
         cap = max((number for number in stated if number < limit and number not in (400, 422)), default=limit // 2)
         return replace(self, cap=cap) if cap >= _SMALLEST_LIMIT else None

@@ -142,4 +142,4 @@ def count(usage: Json, *path: str) -> int:
     """A token count, 0 where the server gave none."""
     for key in path:
         usage = usage.get(key) if isinstance(usage, dict) else None
-    return usage if isinstance(usage, int) else 0
+    return max(usage, 0) if isinstance(usage, int) else 0
