@@ -1,0 +1,7 @@
+"""What fell back, put before a person."""
+
+from surefit.review.item import Item
+from surefit.review.queue import Conflict, InvalidCorrection, Queue
+from surefit.review.sheets import Imported, export_sheet, import_sheet
+
+__all__ = ["Conflict", "Imported", "InvalidCorrection", "Item", "Queue", "export_sheet", "import_sheet"]

@@ -1,0 +1,176 @@
+"""The queue as a sheet to correct, and the corrected sheet back."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from surefit.errors import ContractError
+from surefit.jsontext import Json, dumps, show
+from surefit.review.item import Item
+from surefit.review.queue import Queue
+from surefit.review.spreadsheet import as_text, could_be_respelt, standard
+from surefit.schemas import normalize
+from surefit.tables import Layout, Row, check_output, read_rows, write_table
+
+ID, INPUT, REASON, PROBLEMS = "id", "input", "review.reason", "review.problems"
+DECISION, NOTE, KEY = "review.decision", "review.note", "review.key"
+_BEFORE, _AFTER = (ID, INPUT, REASON, PROBLEMS), (DECISION, NOTE, KEY)
+_KEY = re.compile(r"r(\d{1,15})v(\d{1,9})-[0-9a-f]{8}")
+
+
+class Refusal(NamedTuple):
+    line: int
+    id: Json
+    error: ContractError
+
+
+@dataclass
+class Imported:
+    """How many of a sheet's rows ended in each way."""
+
+    resolved: int = 0
+    dismissed: int = 0
+    untouched: int = 0
+    already_recorded: int = 0
+    refused: list[Refusal] = field(default_factory=list)
+
+
+def export_sheet(queue: Queue, path: str | PathLike[str], items: Iterable[Item] | None = None) -> int:
+    """Write `items`, or the whole queue, each filled in from its draft. Gives the number of rows."""
+    check_output(path, [queue.ledger.path, *(run.source or None for run in queue.ledger.runs())])
+    _check_holds_no_work(queue, path)
+    items = list(queue.items() if items is None else items)
+    layout_of = _layouts(queue)
+    names = dict.fromkeys(column.name for item in items for column in layout_of(item.run.id).columns)
+    rows = (
+        {ID: item.id, INPUT: item.text, REASON: str(item.reason), PROBLEMS: _problems(item), KEY: _key(item)}
+        | layout_of(item.run.id).flatten(item.draft)
+        for item in items
+    )
+    return write_table(path, [*_BEFORE, *names, *_AFTER], rows).rows
+
+
+def import_sheet(queue: Queue, path: str | PathLike[str], *, encoding: str | None = None) -> Imported:
+    """Record each row that was edited, accepted or dismissed. A bad row is refused, and the others are kept."""
+    imported, layout_of = Imported(), _layouts(queue)
+    for row in _read(path, encoding):
+        id = row.cells.get(ID)
+        try:
+            item = _item_of(queue, row)
+            id, verdict = item.id, _verdict(item, layout_of(item.run.id), row, path)
+            if verdict is None:
+                imported.untouched += 1
+            elif not verdict.record(queue, item):
+                imported.already_recorded += 1
+            elif verdict.is_dismissal:
+                imported.dismissed += 1
+            else:
+                imported.resolved += 1
+        except ContractError as error:
+            imported.refused.append(Refusal(row.line, id, error))
+    return imported
+
+
+class _Verdict(NamedTuple):
+    is_dismissal: bool
+    value: Json
+    note: str
+
+    def record(self, queue: Queue, item: Item) -> bool:
+        return queue.dismiss(item, self.note) if self.is_dismissal else queue.resolve(item, self.value, self.note)
+
+
+def _layouts(queue: Queue) -> Callable[[int], Layout]:
+    return cache(lambda run: Layout(normalize(queue.ledger.run(run).job.schema), (*_BEFORE, *_AFTER)))
+
+
+def _problems(item: Item) -> str:
+    return "\n".join(map(str, item.draft_problems or item.problems))
+
+
+def _key(item: Item) -> str:
+    """Names the row and the version that the reviewer saw, in a form that no spreadsheet takes for a number."""
+    seen = dumps([item.run.job.fingerprint, item.id, item.input, item.draft]).encode(errors="backslashreplace")
+    return f"r{item.row}v{len(item.decisions)}-{hashlib.sha256(seen).hexdigest()[:8]}"
+
+
+def _read(path: str | PathLike[str], encoding: str | None) -> list[Row]:
+    """All at once, so that a file that is broken halfway changes nothing."""
+    rows = list(read_rows(path, encoding=encoding, wanted=(KEY, DECISION, NOTE, ID), escaped=True))
+    if rows and KEY not in rows[0].cells:
+        raise ContractError(f"{path} has no column {KEY}. Correct a sheet from `surefit review export`, and keep it.")
+    return rows
+
+
+def _item_of(queue: Queue, row: Row) -> Item:
+    key = as_text(row.cells.get(KEY)).strip()
+    item = queue.at(int(match[1]), int(match[2])) if (match := _KEY.fullmatch(key)) else None
+    if item is None or _key(item) != key:
+        raise ContractError(f"Its {KEY}, {show(key)}, was edited or comes from another ledger.")
+    if ID in row.cells and not could_be_respelt(as_text(item.id), as_text(row.cells[ID])):
+        raise ContractError(f"Its {KEY} is that of row {show(item.id)}. Were only some of the columns sorted?")
+    return item
+
+
+def _verdict(item: Item, layout: Layout, row: Row, path: str | PathLike[str]) -> _Verdict | None:
+    """What the reviewer made of a row. None if they left it alone."""
+    decision, note = as_text(row.cells.get(DECISION)).strip().lower(), as_text(row.cells.get(NOTE)).strip()
+    if decision == "dismiss":
+        return _Verdict(True, None, note)
+    if decision not in ("", "accept"):
+        raise ContractError(f"{DECISION} must be accept, dismiss or empty, not {show(decision)}.")
+    if missing := [column.name for column in layout.columns if column.name not in row.cells]:
+        raise ContractError(f"The sheet has lost the columns {show(missing, 300)}.")
+
+    cells, is_edited = _cells(item, layout, row, keeps_text=Path(path).suffix.lower() == ".xlsx")
+    if decision != "accept":
+        if note and not is_edited:
+            raise ContractError(f"It has a note but no change. Write accept or dismiss under {DECISION}.")
+        if not is_edited:
+            return None
+        # An empty cell would pass as an empty text, though it was more likely overlooked.
+        parts = layout.parts(item.draft)
+        if empty := [each.name for each, part in parts if each.blank == "" != part and not as_text(cells[each.name])]:
+            raise ContractError(f"{show(empty, 300)} is left empty. If that is right, write accept under {DECISION}.")
+    return _Verdict(False, layout.unflatten(cells), note)
+
+
+def _cells(item: Item, layout: Layout, row: Row, keeps_text: bool) -> tuple[dict[str, Json], bool]:
+    """The row's cells with the spreadsheet's own changes undone, and whether a person changed any."""
+    cells, is_edited = layout.flatten(item.draft), False
+    faulted = {problem.path for problem in item.draft_problems}
+    for column in (*layout.columns, layout.other):
+        found = row.cells.get(column.name)
+        is_edit = _is_edit(cells.get(column.name), found, keeps_text)
+        is_edited |= is_edit
+        if is_edit or column.name.removeprefix("value.") in faulted:  # no use going back to what is known to be wrong
+            cells[column.name] = standard(column, found)
+    return cells, is_edited
+
+
+def _is_edit(written: Json, found: Json, keeps_text: bool) -> bool:
+    if keeps_text and isinstance(found, str) and isinstance(written, str):
+        return found.replace("\r", "") != written.replace("\r", "")
+    return not could_be_respelt(as_text(written), as_text(found))
+
+
+def _check_holds_no_work(queue: Queue, path: str | PathLike[str]) -> None:
+    """Exporting again must not wipe out what was typed into the last sheet and is not yet in the ledger."""
+    if not Path(path).exists():
+        return
+    layout_of = _layouts(queue)
+    with suppress(ContractError):
+        for row in _read(path, None):
+            item = _item_of(queue, row)
+            current = queue.at(item.row)
+            if current and current.is_waiting and _verdict(item, layout_of(item.run.id), row, path):
+                break
+        else:
+            return
+    raise ContractError(f"{path} may hold work that is not in this ledger. Import it first, or name another file.")
