@@ -57,7 +57,7 @@ def _read_yaml(path: Path) -> Json:
         "merge": "<<",
     }
     for tag, pattern in scalars.items():
-        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None)  # type: ignore[no-untyped-call]
+        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None)
     try:
         schema = yaml.load(read_text(path), Loader)
     except yaml.YAMLError as error:

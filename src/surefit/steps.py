@@ -13,6 +13,7 @@ from surefit import blocking, prompt
 from surefit.errors import ParseError, ToolError
 from surefit.exchange import Form, Mode, Stop, ToolCall
 from surefit.jsontext import dumps, show
+from surefit.judge import Verdict
 from surefit.outcome import Attempt, ToolUse
 from surefit.problems import Problem, Reason
 from surefit.reader import read
@@ -76,29 +77,27 @@ def admit(
         return replace(attempt, problems=(problem,)), [_refused(call, problem.message) for call in calls]
     forms = {tool.name: tool.form for tool in rung.tools}
     done = _already_done(attempt, earlier)
-    invocations = []
-    for call in calls:
+
+    def check(call: ToolCall) -> Verdict:
+        if tool := tools.get(call.name):
+            return tool.check(call, forms.get(call.name) or Form(attempt.mode, tool.contract.outline), sources)
+        message = f"there is no tool {show(call.name)}; the tools are {', '.join(tools)}"
+        return Verdict(() if call.name == prompt.ANSWER else (Problem(Reason.SCHEMA, message),))
+
+    def plan(call: ToolCall, verdict: Verdict) -> Invocation:
         if call.name == prompt.ANSWER:
-            invocations.append(_refused(call, prompt.ANSWERED_TOO_EARLY))
-            continue
-        if not (tool := tools.get(call.name)):
-            problem = Problem(Reason.SCHEMA, f"there is no tool {show(call.name)}; the tools are {', '.join(tools)}")
-            attempt = replace(attempt, problems=(*attempt.problems, problem))
-            invocations.append(_refused(call, prompt.refused_call([problem])))
-            continue
-        form = forms.get(call.name) or Form(attempt.mode, tool.contract.outline)
-        verdict = tool.check(call, form, sources)
-        attempt = replace(
-            attempt, problems=attempt.problems + verdict.problems, repairs=attempt.repairs + verdict.repairs
-        )
-        twins = (use for use in done if use.call.name == call.name)
+            return _refused(call, prompt.ANSWERED_TOO_EARLY)
         if verdict.problems:
-            invocations.append(_refused(call, prompt.refused_call(verdict.problems)))
-        elif twin := next((use for use in twins if tool.check(use.call, form, sources).value == verdict.value), None):
-            invocations.append(Invocation(call, ToolUse(call, twin.result, ran=False)))
-        else:
-            invocations.append(Invocation(call, partial(tool.function, **verdict.value)))
-    return attempt, invocations
+            return _refused(call, prompt.refused_call(verdict.problems))
+        for use in done:
+            if use.call.name == call.name and check(use.call).value == verdict.value:
+                return Invocation(call, ToolUse(call, use.result, ran=False))
+        return Invocation(call, partial(tools[call.name].function, **verdict.value))
+
+    verdicts = [check(call) for call in calls]
+    problems = tuple(problem for verdict in verdicts for problem in verdict.problems)
+    repairs = tuple(repair for verdict in verdicts for repair in verdict.repairs)
+    return replace(attempt, problems=problems, repairs=repairs), list(map(plan, calls, verdicts))
 
 
 def quotable(result: str) -> str:

@@ -51,7 +51,7 @@ class Source:
         earlier = bisect_left(self._number_spans, (offset,))
         if earlier and offset < self._number_spans[earlier - 1].end:
             return False
-        before, after = self._text[offset - 1 : offset + 1]
+        before, after = self._text[offset - 1], self._text[offset]
         if before.isdecimal() and after.isalpha() and not is_mixed:  # "5" and "kg" stand in 5kg; "A5" not in A5X
             return True
         return not (_is_word_part(before) and _is_word_part(after))

@@ -149,7 +149,7 @@ def _entries(value: Json) -> Iterator[tuple[str | int, Json]]:
 
 def _children(nodes: list[Schema], step: str | int) -> list[Schema]:
     """The subschemas for one key or index."""
-    found = []
+    found: list[Json] = []
     for node in nodes:
         if isinstance(step, int):
             found += node.get("prefixItems", [])[step : step + 1] or [node.get("items", False)]

@@ -41,13 +41,10 @@ def compile_schema(schema: Schema | bool) -> Validator:
     try:
         return jsonschema_rs.validator_for(schema, validate_formats=True, formats=FORMATS, offline=True)
     except ValidationError as error:
-        where = show_path(tuple(error.instance_path)) or "its root"
-        if error.instance_path[-1:] == ["type"]:
-            kinds = "string, number, integer, boolean, array, object or null"
-            raise ContractError(f"The schema is wrong at {where}: {show(error.instance)} is not {kinds}.") from None
         if "Retrieval is disabled" in error.message:
             raise ContractError(f"The schema has a remote $ref, which is never fetched: {error.message}") from None
-        raise ContractError(f"The schema is wrong at {where}: {error.message}") from None
+        path, message = next(_word(error))
+        raise ContractError(f"The schema is wrong at {show_path(path) or 'its root'}: {message}") from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ContractError(f"The schema is wrong: {error}") from None
 

@@ -1,0 +1,249 @@
+import dataclasses
+import datetime
+import enum
+import gzip
+import json
+import pickle
+from decimal import Decimal
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+import pytest
+from pydantic import BaseModel, ConfigDict, Field, HttpUrl, field_validator, model_validator
+
+from surefit import Contract, ContractError, ParseError, parse
+
+
+class Weather(BaseModel):
+    city: str | None = None
+    temperature: float = Field(gt=-100, lt=100, description="Degrees Celsius")
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+    y: int = 0
+
+
+class Line(TypedDict):
+    sku: str
+    count: NotRequired[int]
+
+
+class Order(TypedDict):
+    lines: list[Line]
+    gift: Line | None
+
+
+class Sky(enum.Enum):
+    SUN = "晴"
+
+
+def problems(spec, data):
+    return [(problem.path, problem.message) for problem in Contract.of(spec).validate(data)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "data", "value"),
+    [
+        (Weather, {"temperature": 23}, Weather(temperature=23)),
+        (list[Point], [{"x": 1}], [Point(1)]),
+        (Order, {"lines": [{"sku": "a"}], "gift": None}, {"lines": [{"sku": "a"}], "gift": None}),
+        ({"price": float, "tags": [str]}, {"price": 9.5, "tags": ["a"]}, {"price": 9.5, "tags": ["a"]}),
+        ({"type": str, "at": {"x": int}}, {"type": "a", "at": {"x": 1}}, {"type": "a", "at": {"x": 1}}),
+        ({"type": "integer"}, 3, 3),
+        (int, 3.0, 3),
+        (Sky, "晴", Sky.SUN),
+        (tuple[int, str], [1, "a"], (1, "a")),
+        (datetime.date, "2026-02-28", datetime.date(2026, 2, 28)),
+        (datetime.datetime, "2026-02-28T09:30:00", datetime.datetime(2026, 2, 28, 9, 30)),
+        (datetime.timedelta, "PT1.5S", datetime.timedelta(seconds=1.5)),
+        (Annotated[str, Field(pattern=r"^\w+$")], "杭州", "杭州"),
+        (HttpUrl, "https://example.com/杭州", HttpUrl("https://example.com/杭州")),
+    ],
+)
+def test_builds_the_value(spec, data, value):
+    assert Contract(spec).build(data) == value
+
+
+@pytest.mark.parametrize(
+    ("spec", "data"),
+    [
+        *[(float, data) for data in (True, "23", "23度", None, [23], float("nan"))],
+        *[(int, data) for data in (2.7, True, "3")],
+        *[(bool, data) for data in (1, "true", "yes")],
+        *[(datetime.date, data) for data in (0, "86400", "2026-02-30", "2026-02-28T00:00:00", "2026/02/28")],
+        *[(datetime.datetime, data) for data in (1700000000, "1700000000", "2026-02-28", "2026-13-01T00:00:00")],
+        *[(Decimal, data) for data in ("1_000", "NaN", " 1", True)],
+        (str, 23),
+        (list[str], "a"),
+        (set[int], [1, 1]),
+        (Literal[1], True),
+        (Sky, "SUN"),
+        (datetime.timedelta, 60),
+        (Annotated[str, Field(pattern=r"^\w+$")], "a b"),
+        ({"type": "string", "format": "email"}, "nobody"),
+    ],
+)
+def test_coerces_nothing(spec, data):
+    assert Contract(spec).validate(data)
+
+
+def test_lists_every_problem_with_its_path_and_description():
+    found = Contract(list[Weather]).validate([{"temperature": 150}, {"cityName": "杭州", "city": 7}])
+    assert sorted(map(str, found)) == [
+        "[0].temperature: expected less than 100, got 150 (field: Degrees Celsius)",
+        "[1].city: expected string or null, got 7",
+        "[1].cityName: this key is not in the schema",
+        "[1].temperature: this required key is missing (field: Degrees Celsius)",
+    ]
+
+
+def test_a_union_is_faulted_in_the_branch_that_was_meant():
+    class Cat(BaseModel):
+        kind: Literal["cat"]
+        lives: int
+
+    class Dog(BaseModel):
+        kind: Literal["dog"]
+
+    assert problems(Dog | Cat | None, {"kind": "cat", "lives": "9"}) == [("lives", 'expected integer, got "9"')]
+
+
+@pytest.mark.parametrize("spec", [Point, {"x": int}])
+def test_python_types_refuse_unknown_keys(spec):
+    assert problems(spec, {"x": 1, "z": 2}) == [("z", "this key is not in the schema")]
+
+
+def test_a_type_may_allow_extras():
+    class Open(BaseModel):
+        model_config = ConfigDict(extra="allow")
+        inner: Weather
+
+    assert Contract(Open).closed().build({"inner": {"temperature": 1}, "more": 2}).more == 2
+    assert [path for path, _ in problems(Open, {"inner": {"temperature": 1, "more": 2}})] == ["inner.more"]
+
+
+A = {"properties": {"a": {}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "data", "unknown"),
+    [
+        (A, {"a": 1, "b": 2}, ["b"]),
+        ({"items": {"$ref": "#/$defs/A"}, "$defs": {"A": A}}, [{"b": 2}], ["[0].b"]),
+        ({"allOf": [A, {"properties": {"b": {}}}]}, {"a": 1, "b": 2, "c": 3}, ["c"]),
+        ({**A, "if": {"required": ["a"]}, "then": {"properties": {"b": {}}}}, {"b": 2}, []),
+        ({**A, "patternProperties": {"^x-": {}}}, {"x-1": 1, "y": 2}, ["y"]),
+        ({**A, "required": ["b"]}, {"b": 1}, []),
+        ({**A, "additionalProperties": True}, {"b": {"c": 1}}, []),
+        ({"additionalProperties": A}, {"k": {"b": 1}}, ["k.b"]),
+        ({"type": "object"}, {"b": 2}, []),
+        (A, {"a": {"free": 1}}, []),
+    ],
+)
+def test_closing_a_json_schema_refuses_only_keys_declared_nowhere(schema, data, unknown):
+    assert Contract(schema).validate(data) == []
+    assert [problem.path for problem in Contract(schema).closed().validate(data)] == unknown
+
+
+def test_a_decimal_keeps_the_digits_of_the_reply():
+    value = parse('{"total": 12345678901234567.890, "rate": 0.1}', {"total": Decimal, "rate": float}).value
+    assert (str(value["total"]), value["rate"]) == ("12345678901234567.890", 0.1)
+
+
+def test_validators_and_strict_models_see_json():
+    class Stay(BaseModel):
+        model_config = ConfigDict(strict=True)
+        day: datetime.date
+
+        @model_validator(mode="before")
+        @classmethod
+        def unchanged(cls, data):
+            return data
+
+        @field_validator("day")
+        @classmethod
+        def weekday(cls, day):
+            if day.weekday() > 4:
+                raise ValueError("周末不行, pick a weekday")
+            return day
+
+    assert problems(Stay, {"day": "2026-12-31"}) == []
+    assert problems(list[Stay | int], [{"day": "2026-12-27"}])[0] == ("[0].day", "周末不行, pick a weekday")
+
+
+def test_every_check_runs_and_a_false_result_fails():
+    def is_even(value):
+        return value % 2 == 0
+
+    def small(value):
+        raise ValueError("too big")
+
+    found = Contract(int, checks=[is_even, small]).validate(3)
+    assert [(each.reason, each.message) for each in found] == [
+        ("check", "the value fails the check is_even"),
+        ("check", "too big"),
+    ]
+
+
+def test_a_bug_in_a_check_propagates():
+    with pytest.raises(KeyError):
+        Contract({"x": int}, checks=[lambda value: value["y"]]).validate({"x": 1})
+
+
+@pytest.mark.parametrize(
+    ("spec", "says"),
+    [
+        ({"properties": {"a": {"type": "float"}}}, "properties.a.type"),
+        ({"properties": {"a": {"pattern": "("}}}, "properties.a.pattern"),
+        ({"$ref": "#/$defs/missing"}, "missing"),
+        ({"$ref": "file:///etc/schema.json"}, "never fetched"),
+        ({"price": float, "name": "str"}, "name: expected a type"),
+        ("schema.json", "load_contract"),
+        (type("Opaque", (), {}), "Opaque"),
+    ],
+)
+def test_a_wrong_contract_says_where(spec, says):
+    with pytest.raises(ContractError, match=says):
+        Contract(spec)
+
+
+def test_a_remote_reference_is_never_fetched(server):
+    server.RequestHandlerClass = lambda *_: server.requests.append("connection")
+    with pytest.raises(ContractError, match="never fetched"):
+        Contract({"$ref": f"{server.url}/schema.json"})
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("spec", "has_one"),
+    [
+        (Weather, False),
+        (Weather | None, True),
+        (list[Weather], True),
+        (Annotated[list[int], Field(min_length=1)], False),
+        ({"a": str | None, "b": {"c": [int]}}, True),
+        ({"a": str | None, "b": str}, False),
+        (dict[str, Any], True),
+        (bool, False),
+    ],
+)
+def test_knows_whether_it_has_an_empty_answer(spec, has_one):
+    assert Contract(spec).has_empty_answer() is has_one
+
+
+def test_survives_pickling():
+    contract = pickle.loads(pickle.dumps(Contract(A).closed()))
+    with pytest.raises(ParseError):
+        contract.build({"b": 1})
+
+
+@pytest.mark.parametrize(("name", "share"), [("test-suite", 1.0), ("real-world", 0.999)])
+def test_agrees_with_the_public_verdicts(shared, name, share):
+    verdicts = []
+    with gzip.open(shared / "schemas" / f"{name}.jsonl.gz") as lines:
+        for case in filter(lambda case: case["tests"], map(json.loads, lines)):
+            contract = Contract(case["schema"])
+            verdicts += [(not contract.validate(test["data"])) == test["valid"] for test in case["tests"]]
+    print(f"{name}: {sum(verdicts)} of {len(verdicts)}")
+    assert sum(verdicts) >= share * len(verdicts) > 0
