@@ -3,6 +3,8 @@
 from contextlib import suppress
 from itertools import chain, repeat
 
+import jsonschema_rs
+
 from surefit.dialects.plan import Option, Plan, Slot, children_by_option
 from surefit.dialects.shapes import kind_of
 from surefit.jsontext import Json
@@ -32,20 +34,23 @@ class Codec:
     def _express(self, slot: Slot | None, value: Json) -> Json:
         if slot is None:
             return value
-        kind = kind_of(value)
+        kind, spellings = kind_of(value), []
         for option in slot.options:
             if option.kind == kind or (option.kind, kind) == ("number", "integer"):
                 with suppress(MisfitError):
-                    return self._express_as(option, value)
-        raise MisfitError
+                    spellings.append(self._express_as(option, value))
+        if len(spellings) > 1:  # best is a branch that brings the value back as it was
+            return next((sent for sent in spellings if self._restore(slot, sent) == value), spellings[0])
+        if not spellings:
+            raise MisfitError
+        return spellings[0]
 
     def _express_as(self, option: Option, value: Json) -> Json:
         if option.kind == "object":
             return self._express_object(option, value)
         if option.kind == "array":
             return [*map(self._express, chain(option.prefix, repeat(option.items)), value)]
-        members = option.keywords.get("enum", [value])
-        if value not in members and str(value) not in map(str, members):  # Decimal("0.1") is not equal to 0.1
+        if option.keywords and not jsonschema_rs.is_valid(option.keywords, value, validate_formats=True):
             raise MisfitError
         return value
 
@@ -53,7 +58,13 @@ class Codec:
         listed = {key: slot for key, slot in option.fields.items() if key != self.entries_key}
         unlisted = [key for key in value if key not in listed]
         is_missing = any(key in listed and key not in value and key not in option.absent for key in option.required)
-        if is_missing or (unlisted and not (option.entry or option.is_open)) or not _has_tags(option, value):
+        looks_absent = any(_is_absent(option, key, item) for key, item in value.items())
+        if (
+            is_missing
+            or looks_absent
+            or (unlisted and not (option.entry or option.is_open))
+            or not _has_tags(option, value)
+        ):
             raise MisfitError
         sent = {
             key: self._express(slot, value[key]) if key in value else option.absent[key]
@@ -77,12 +88,11 @@ class Codec:
         return data
 
     def _restore_object(self, option: Option, data: dict[str, Json]) -> Json:
-        absent, fields = option.absent, option.fields
+        fields = option.fields
         restored = {
             key: self._restore(fields.get(key, option.others), value) if isinstance(value, dict | list) else value
             for key, value in data.items()
-            if not (key in absent and key not in option.nullable and _says_absent(value, absent[key]))
-            and not (option.entry and key == self.entries_key)
+            if not _is_absent(option, key, value) and not (option.entry and key == self.entries_key)
         }
         for key, value in _pairs(data.get(self.entries_key, []) if option.entry else []):
             if key in restored or (key in fields and key != self.entries_key):
@@ -121,8 +131,10 @@ def _has_tags(option: Option, data: dict[str, Json]) -> bool:
     )
 
 
-def _says_absent(value: Json, spelling: Json) -> bool:
-    return bool(value == spelling) and (value is None or all(flag is True for flag in value.values()))
+def _is_absent(option: Option, key: str, value: Json) -> bool:
+    if key not in option.absent or key in option.nullable or value != option.absent[key]:
+        return False
+    return value is None or all(flag is True for flag in value.values())  # 1 equals True
 
 
 def _pairs(entries: Json) -> list[tuple[str, Json]]:

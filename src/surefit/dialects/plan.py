@@ -25,6 +25,7 @@ _EVERY_KIND = [
     Shape("array", name="AnyList"),
     Shape("object", name="AnyObject"),
 ]
+_JOINED = Note("anyOf", "")  # marks an object in which a key's presence may decide the branch
 _ANNOTATIONS = {"description", "title", "examples", "default", QUOTED}
 
 
@@ -240,7 +241,7 @@ class Plan:
             a_others, b_others = self._others(a), self._others(b)
             joined = Shape(
                 kind=a.likely_kind,
-                notes=tuple(note for note in a.notes if note in b.notes),
+                notes=(*(note for note in a.notes if note in b.notes), _JOINED),
                 properties={k: self._either([ours.get(k, a_others), theirs.get(k, b_others)]) for k in ours | theirs},
                 required=tuple(key for key in a.required if key in b.required),
                 additional=self._either([a_others, b_others]),

@@ -184,7 +184,7 @@ class Shapes:
             shapes = self._meet_all(shapes, self.noted(part))
         for keyword in ("anyOf", "oneOf"):
             if keyword in node:
-                shapes = self._branch(shapes, keyword, node[keyword])
+                shapes = self._branch(shapes, node, keyword)
         declaring = [node[keyword] for keyword in ("then", "else", _LENDS) if keyword in node]
         testing = [node[keyword] for keyword in ("if", "not") if keyword in node]
         lent = [
@@ -194,15 +194,17 @@ class Shapes:
         ]
         return self._meet_all(shapes, [Shape(lent=tuple(lent))]) if lent else shapes
 
-    def _branch(self, shapes: list[Shape], keyword: str, branches: list[Node]) -> list[Shape]:
+    def _branch(self, shapes: list[Shape], node: Schema, keyword: str) -> list[Shape]:
         """Spell a union out, unless its branches are only conditions on properties that they all share."""
+        branches = node[keyword]
         spelled = self._meet_all(shapes, [shape for branch in branches for shape in self.noted(branch)])
         if not any(shape.properties for shape in shapes):
-            return [self._mingle(shape, spelled) for shape in spelled] if keyword == "anyOf" else spelled
+            may_overlap = keyword == "anyOf" and id(node) not in self._made_by
+            return [self._mingle(shape, spelled) for shape in spelled] if may_overlap else spelled
         if all(self.differ_by_tag(*pair) for pair in combinations(spelled, 2)):
             return spelled
         folded = Shape(notes=(words.union(keyword, branches),), lent=tuple(self._lend(branches)))
-        offered = (node for shape in spelled for node in (*shape.patterned, shape.additional) if node is not None)
+        offered = (other for shape in spelled for other in (*shape.patterned, shape.additional) if other is not None)
         return self._meet_all(shapes, [replace(folded, patterned=(self.combine("anyOf", offered),))])
 
     def _mingle(self, shape: Shape, branches: list[Shape]) -> Shape:
