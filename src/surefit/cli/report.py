@@ -1,0 +1,41 @@
+"""`surefit report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
+from surefit.errors import ContractError
+from surefit.jsontext import dumps
+from surefit.ledger import Ledger
+from surefit.report import report as report_on
+from surefit.report.sections import listing
+from surefit.report.text import to_text
+
+
+@app.command()
+def report(
+    ledger: LedgerOption = DEFAULT_LEDGER,
+    run: Annotated[int | None, typer.Option(metavar="N", help="The run's number. Default: the latest.")] = None,
+    compare: Annotated[int | None, typer.Option(metavar="N", help="Set this run beside it.")] = None,
+    runs: Annotated[bool, typer.Option("--runs", help="List the ledger's runs instead.")] = False,
+    as_json: JsonOption = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with charts.")] = None,
+) -> None:
+    """Show how a run went, why rows failed, what it cost, and what to change."""
+    if html and html.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot overwrite the ledger or the data
+        raise ContractError(f"--html takes a name that ends in .html, not {html}.")
+    if runs and (as_json or html or run is not None or compare is not None):
+        raise ContractError("--runs goes with no option but --ledger.")
+    with Ledger(ledger, create=False) as store:
+        if runs:
+            emit(to_text([listing(store.runs())]))
+            return
+        found = report_on(store, run, compare=compare)
+    if html:
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(found.to_html(), encoding="utf-8")
+        say(f"Wrote {html}")
+    if as_json or not html:
+        emit(dumps(found.to_json()) if as_json else str(found))
