@@ -1,6 +1,7 @@
 """Make a language model's output safe for programs: a validated value, or a fallback that says why."""
 
 from surefit.agent import Agent
+from surefit.batch import parse_batch, run_batch
 from surefit.contract import Contract, Quoted
 from surefit.errors import ContractError, ExtractionError, ParseError, ProviderError, SurefitError, ToolError
 from surefit.events import Partial, Restart
@@ -28,4 +29,6 @@ __all__ = [
     "SurefitError",
     "ToolError",
     "parse",
+    "parse_batch",
+    "run_batch",
 ]

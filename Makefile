@@ -1,0 +1,39 @@
+PYTHON ?= python3
+MODEL ?= local:HuggingFaceTB/SmolLM2-360M-Instruct
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
+
+.PHONY: example test lint lock
+
+example: .venv/example.stamp
+	mkdir -p out
+	$(BIN)/surefit run examples/weather/rows.jsonl --schema examples/weather/contract.py:Weather \
+		--examples examples/weather/examples.jsonl --expected expected --model $(MODEL) --out out/weather.jsonl
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -q
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# torch is pinned by its plain version, so that each machine may take its own build and that build's libraries.
+lock: .venv/dev.stamp
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --python-version 3.11 --no-header --no-annotate \
+		--quiet | grep -vE '^(nvidia-|cuda-|triton=)' | sed 's/+cpu$$//' > requirements.new
+	mv requirements.new requirements.lock
+
+.venv/pip.stamp:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'pip>=25.1'
+	touch $@
+
+.venv/example.stamp: .venv/pip.stamp pyproject.toml requirements.lock
+	$(INSTALL) --editable '.[local]'
+	touch $@
+
+.venv/dev.stamp: .venv/pip.stamp pyproject.toml requirements.lock
+	$(INSTALL) --editable '.[local,tables,prices,ray,ui]' --group dev
+	touch $@
