@@ -7,10 +7,8 @@ import jiter
 from surefit.jsontext import Json
 
 _JITER_DEPTH = 201
-_SHAPES = bytes.maketrans(b"123456789E+ \t\r\n]}", b"000000000e-,,,,,,")
-_LONG_DIGITS = b"0" * 16
-# Numbers that may overflow, underflow or lose whole digits; jiter would take them in silence.
-_EXTREME = re.compile(rb"[,:\[]-?(?:0{16,}+\.|[0.]{100}|[0.]++e-?000++,)")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789+-E", b"00000000000e")
+_LONG_EXPONENT = re.compile(rb"[eE](?<=[0-9].)[-+]?[0-9]{3,}+[\s,\]}]")
 _LATEX = re.compile(rb"\\[bf][a-zA-Z]")
 
 
@@ -34,8 +32,9 @@ def load(text: str, exact: bool, max_depth: int) -> Json | None:
 
 
 def _has_extreme_number(raw: bytes) -> bool:
-    shape = raw.translate(_SHAPES)
-    return (_LONG_DIGITS in shape or b"e000" in shape or b"e-000" in shape) and bool(_EXTREME.search(shape))
+    """Whether a number may overflow, underflow or lose whole digits: jiter would take it in silence."""
+    shape = raw.translate(_DIGITS_AS_ZERO)  # so that substring search, far quicker than a pattern, can look first
+    return b"0" * 16 + b"." in shape or b"0" * 100 in shape or (b"0e000" in shape and bool(_LONG_EXPONENT.search(raw)))
 
 
 def _has_latex(raw: bytes) -> bool:

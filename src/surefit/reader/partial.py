@@ -16,7 +16,7 @@ T = TypeVar("T")
 _Steps: TypeAlias = Generator[None, str, T]
 """Is sent the reply a character at a time, so each is looked at once, wherever the chunks break."""
 
-_CLOSERS = {"{": "}", "｛": "}", "[": "]", "［": "]"}
+_BRACKETS = {"{": ("{", "}"), "｛": ("{", "}"), "[": ("[", "]"), "［": ("[", "]")}
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 _PLAIN = {"，": ",", "：": ":", "｝": "}", "］": "]"}
 _SPACE = re.compile(tokens.SPACE)
@@ -53,69 +53,66 @@ class PartialReader:
         self._visible = self._json.tell(), self._closers
 
     def _reply(self) -> _Steps[None]:
-        while self._visible is None:  # a bracket that showed nothing, such as {name}, was prose
+        while not self._json.getvalue().strip("[{"):  # brackets that held no JSON, as in {name}, were prose
             bracket = yield from _next_bracket()
-            self._json, self._closers = StringIO(), _CLOSERS[bracket]
-            self._json.write("{" if self._closers == "}" else "[")
+            self._json, self._closers = StringIO(), ""
             with suppress(_Lost, Fault):
-                yield from self._members()
+                yield from self._container(bracket)
         while True:
             yield
 
-    def _members(self) -> _Steps[None]:
-        keys: list[set[str]] = [set()]  # of each open container
-        comma = ""
-        char = yield from _skip((yield))
+    def _container(self, char: str) -> _Steps[None]:
+        keys: list[set[str]] = []  # of each open container
         while True:
-            if char == self._closers[0]:
+            comma = ","
+            if char in _BRACKETS:
+                _expect(len(keys) < _MAX_DEPTH)
+                opener, closer = _BRACKETS[char]
+                self._closers, comma = closer + self._closers, ""
+                keys.append(set())
+                (self._show if self._visible or any(keys) else self._json.write)(opener)  # [[ may yet be prose
+                char = yield from _skip((yield))
+            else:
+                char = yield from (self._string if char in _QUOTES else self._scalar)(char)
+            while char == self._closers[0]:
                 self._closers, comma = self._closers[1:], ","
                 keys.pop()
+                (self._json.write if self._visible else self._show)(char)
                 if not keys:
-                    return None if self._visible else self._show(char)
-                self._json.write(char)
+                    return
                 char = yield from _separator((yield))
-                continue
-            lead = comma
+            self._json.write(comma)
             if self._closers[0] == "}":
                 key, char = yield from _key(char)
                 _expect(key not in keys[-1])
                 keys[-1].add(key)
-                lead += json.dumps(key) + ":"
-            if char in _CLOSERS:
-                _expect(len(keys) < _MAX_DEPTH)
-                self._closers, comma = _CLOSERS[char] + self._closers, ""
-                keys.append(set())
-                self._json.write(lead + ("{" if self._closers[0] == "}" else "["))
-                if self._visible or lead:  # [[ may yet be prose
-                    self._show("")
-                char = yield from _skip((yield))
-            else:
-                char = yield from (self._string if char in _QUOTES else self._scalar)(char, lead)
-                comma = ","
+                self._json.write(json.dumps(key) + ":")
 
-    def _string(self, quote: str, lead: str) -> _Steps[str]:
+    def _string(self, quote: str) -> _Steps[str]:
         self._closers = '"' + self._closers
-        self._show(lead + '"')
+        self._show('"')
         yield from _text(quote, lambda char: self._show("\\" + char if char in '"\\' else char))
         self._closers = self._closers[1:]
         self._json.write('"')
         return (yield from _separator((yield)))
 
-    def _scalar(self, char: str, lead: str) -> _Steps[str]:
+    def _scalar(self, char: str) -> _Steps[str]:
         """Shown only once what follows proves it whole: 12 may go on as 12，500 or 12 kg."""
         word, char = yield from _word(char)
-        _expect(char != "#")
         is_number = re.fullmatch(tokens.NUMBER, word)
         _expect(is_number or word in tokens.LITERALS)
-        value = scalars.number(word, 0, exact=False) if is_number else tokens.LITERALS[word]
+        _expect(char != "#" and (self._visible or self._closers + char != "]]"))  # 3#楼, or a citation
+        plain = json.dumps(scalars.number(word, 0, exact=False) if is_number else tokens.LITERALS[word])
         char = yield from _skip(char)
+        whole = char in (",", self._closers[0])
         if char == ",":
             char = yield from _skip((yield))
-            _expect(not (char.isdigit() and self._closers[0] == "}"))
-        else:
-            _expect(char in _QUOTES or char == self._closers[0])
-            _expect(self._visible or char != "]")  # [1] may be a citation
-        self._show(lead + json.dumps(value))
+        if self._closers[0] == "]":
+            _expect(whole)
+        elif not whole or char.isdigit():
+            self._json.write(plain)  # it will show with the next member, if that is what follows
+            return char
+        self._show(plain)
         return char
 
 
@@ -126,7 +123,7 @@ def _expect(condition: object) -> None:
 
 def _next_bracket() -> _Steps[str]:
     tail, closing_tag = "", ""
-    while (char := (yield)) not in _CLOSERS or closing_tag:
+    while (char := (yield)) not in _BRACKETS or closing_tag:
         tail = tail[-len("</thinking") :] + char.lower()
         if closing_tag:
             closing_tag = "" if tail.endswith(closing_tag) else closing_tag
@@ -152,12 +149,9 @@ def _skip(char: str) -> _Steps[str]:
 
 
 def _separator(char: str) -> _Steps[str]:
-    """Pass the comma after a value, which may be missing before a key or a bracket."""
+    """Pass the comma after a value, if there is one."""
     char = yield from _skip(char)
-    if char == ",":
-        return (yield from _skip((yield)))
-    _expect(char in "}]" or char in _QUOTES or char in _CLOSERS)
-    return char
+    return (yield from _skip((yield))) if char == "," else char
 
 
 def _word(char: str) -> _Steps[tuple[str, str]]:
@@ -171,6 +165,8 @@ def _word(char: str) -> _Steps[tuple[str, str]]:
 
 def _key(char: str) -> _Steps[tuple[str, str]]:
     """A key, and the first character of its value."""
+    while char == "{":  # doubled, as in a template
+        char = yield from _skip((yield))
     if char in _QUOTES:
         chars: list[str] = []
         yield from _text(char, chars.append)

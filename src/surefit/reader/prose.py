@@ -35,9 +35,14 @@ _TAG_IN_BROKEN_VALUE = re.compile(f"{_BEFORE_STRING}{_WHOLE_OR_LAST_STRING.patte
 _INSIDE = rf"(?:(?!(?:#|//)[^{BREAKS}{BRACKETS}]*+{CLOSE}){GAP})?+"  # [#12] and {#anchor} hold no comment
 _BRACKET_RUN = re.compile(f"(?:{OPEN}{_INSIDE}(?={OPEN}))*+(?P<last>{OPEN}){_INSIDE}")
 _ANY_START = rf"\\?{QUOTE}|/?\Z|(?<=[{BREAKS}])```"
-_OBJECT_START = re.compile(rf"{_ANY_START}|[}}｝”]|{BARE_KEY}{SPACE}*+(?:{COLON}|/[/*]|#\W|/?\Z)")
+# The last form of each has a first key or item that cannot be read; what comes after it is nested all the same.
+_OBJECT_START = re.compile(
+    rf"{_ANY_START}|[}}｝”]|{BARE_KEY}{SPACE}*+(?:{COLON}|/[/*]|#(?!\w)|/?\Z)"
+    rf"|(?<![{{｛] )[^{BREAKS}{BRACKETS}:：]*+{COLON}{SPACE}*+(?:{OPEN}|{QUOTE})"
+)
 _ARRAY_START = re.compile(
     rf"[\]］]|(?:{COMMA}{SPACE}*+)?(?:{_ANY_START}|[-+]?\.?[0-9]|(?:{LITERAL}|{NOT_JSON})\b|{CUT_SCALAR}\Z)"
+    rf"|[^{BREAKS}{BRACKETS}(),，]*+{COMMA}{SPACE}*+{OPEN}"
 )
 
 _KEY = rf"{STRING}{SPACE}*+{COLON}"
@@ -45,12 +50,13 @@ _KEY = rf"{STRING}{SPACE}*+{COLON}"
 _KEY_BEFORE = re.compile(rf'(?:"[^"\n]*+"|(?:^|[,{{]){SPACE}*+{STRING}){SPACE}*+{COLON}\Z', re.MULTILINE)
 _LONGEST_KEY = 200
 _CLOSER = re.compile(rf"{SPACE}*+({CLOSE})")
+_STRAY_CLOSER = f"{CLOSE}(?![\"'”’`])"  # not one that prose quotes
 # These stop at the next bracket, so no stretch of prose is read again for each value before it.
 _NOTES = rf"(?:{SPACE}++|(?://|#)[^{BREAKS}{BRACKETS}]*+|/\*[^{BRACKETS}]*?\*/)*+"
 _REMAINDER = re.compile(
     rf"{_NOTES}{COMMA}{_NOTES}{_KEY}"  # , "key":
-    rf"|{_NOTES}(?:{COMMA}|{_KEY})[^{BRACKETS}()（）]*+{CLOSE}"  # more members, then a bracket that nothing opened
-    rf"|[^{BRACKETS}]*{END_QUOTE}{SPACE}*+{CLOSE}(?!{END_QUOTE})"  # the end of a string, then such a bracket
+    rf"|{_NOTES}(?:{COMMA}|{_KEY})[^{BRACKETS}()（）]*+{_STRAY_CLOSER}"  # more members, then a closing bracket
+    rf"|[^{BRACKETS}]*{END_QUOTE}{SPACE}*+{_STRAY_CLOSER}"  # the end of a string, then one
 )
 
 

@@ -89,7 +89,7 @@ def _decoded_again(string: Candidate, answer_in: Callable[[str], Candidate]) -> 
     try:
         inner = answer_in(string.data)
     except ParseError as error:
-        if error.reason == Reason.NO_JSON:
+        if error.reason == Reason.NO_JSON or not re.match(rf"\s*(?:{OPEN}|```)", string.data):
             return string
         problems = [replace(problem, message=f"inside the string: {problem.message}") for problem in error.problems]
         raise ParseError(problems) from None

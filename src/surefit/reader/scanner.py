@@ -17,15 +17,18 @@ _QUOTE_IN_COMMENT = "|".join(
     rf"(?<={quote})(?:(?:#|//)[^\n]*{quote}[ \t\r]*+[,，}}\]\n]| ++(?:#|//)[^\n{quote}]*+{quote},?[ \r]*+\n)"
     for quote in "\"'"
 )
+# Most strings and numbers need no decoding, and have groups of their own to save a call.
+_AS_IS = r'[^"\\\x00-\x1f\ud800-\udfff]*+'
 _VALUE = (
-    rf"(?:(?P<string>{STRING})(?!(?=[ #/])(?:{_QUOTE_IN_COMMENT}))"
-    rf"|(?P<number>{NUMBER})(?![\w.]|#\S|//[0-9])"
+    rf'(?:(?P<string>"(?P<as_is>{_AS_IS})"|{STRING})(?!(?=[ #/])(?:{_QUOTE_IN_COMMENT}))'
+    rf"|(?:(?P<integer>[1-9][0-9]{{0,18}}+|0)|(?P<number>{NUMBER}))(?![\w.]|#\S|//[0-9])"
     rf"|(?P<literal>{LITERAL})\b"
     rf"|(?P<open>{OPEN}))"
 )
+_KEY = f'(?P<key>"(?P<name>{_AS_IS})"|{KEY})'
 # One step is a member or a closing bracket, with the separator before it. Both patterns have the same groups.
-_IN_OBJECT = re.compile(rf"{SEPARATOR}(?:(?P<key>{KEY}){GAP}{COLON}{GAP}{_VALUE}|(?P<close>[}}｝]))")
-_IN_ARRAY = re.compile(rf"{SEPARATOR}(?:(?P<key>){_VALUE}|(?P<close>[\]］]))")
+_IN_OBJECT = re.compile(rf"{SEPARATOR}(?:{_KEY}{GAP}{COLON}{GAP}{_VALUE}|(?P<close>[}}｝]))")
+_IN_ARRAY = re.compile(rf"{SEPARATOR}(?:(?P<key>)(?P<name>){_VALUE}|(?P<close>[\]］]))")
 
 
 def scan(text: str, start: int, exact: bool, max_depth: int) -> tuple[Json, int, list[Repair]]:
@@ -41,16 +44,22 @@ def scan(text: str, start: int, exact: bool, max_depth: int) -> tuple[Json, int,
         step = (_IN_OBJECT if in_object else _IN_ARRAY).match(text, position)
         if step is None or (step["comma"] and previous is None):
             raise diagnose(text, position, in_object, previous)
-        gap, comma, key, string, number, literal, opening, closing = step.groups()
+        gap, comma, key, name, string, as_is, integer, number, literal, opening, closing = step.groups()
         if previous and not (comma or closing):
             if not (LINE_BREAK.search(gap) if in_object else opening and previous["close"]):
                 raise diagnose(text, position, in_object, previous)
             repairs.append(Repair("missing_comma", position))
-        if key and key[0] in "\"'“‘":
+        if name:
+            key = name
+        elif key and key[0] in "\"'“‘":
             key = scalars.string(key, step.start("key"))
         member, previous, position = step, step, step.end()
 
-        if string:
+        if as_is is not None:
+            value = as_is
+        elif integer:
+            value = int(integer)
+        elif string:
             value = scalars.string(string, position - len(string))
         elif number:
             value = scalars.number(number, position - len(number), exact)

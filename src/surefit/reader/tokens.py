@@ -13,7 +13,7 @@ COLON = "[:：]"
 QUOTE = "[\"'“‘]"
 END_QUOTE = "[\"'”’]"
 
-INVISIBLE = r"\u00ad\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff"
+INVISIBLE = r"\u00ad\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufe00-\ufe0f\ufeff"
 SPACE = rf"[\s{INVISIBLE}]"
 BREAKS = r"\n\r\u2028\u2029"
 COMMENT = rf"(?:(?://|#)[^{BREAKS}]*+|/\*(?s:.*?)(?:\*/|\Z))"

@@ -1,0 +1,152 @@
+"""The reader's speed beside json.loads and json_repair, and how its time and memory grow with the reply.
+
+python benchmarks/reader.py
+"""
+
+import json
+import time
+import tracemalloc
+from contextlib import suppress
+from functools import partial
+
+import json_repair
+from pydantic import BaseModel
+
+from surefit import Contract, ParseError, parse
+from surefit.reader import PartialReader, same
+
+
+class Item(BaseModel):
+    name: str
+    note: str
+    quantity: int
+    price: float
+    in_stock: bool
+    tags: list[str]
+
+
+class Order(BaseModel):
+    items: list[Item]
+
+
+TYPED = Contract(Order)
+SCHEMA = Contract(Order.model_json_schema())
+SIZES = {"200 B": 200, "20 KB": 20_000, "2 MB": 2_000_000}
+
+
+def order(size):
+    def item(index):
+        return {
+            "name": f"Folding umbrella {index}",
+            "note": "三折雨伞，深蓝色，周五前送到前台",
+            "quantity": index % 40,
+            "price": index * 1.25,
+            "in_stock": index % 3 == 0,
+            "tags": ["rain", "户外"],
+        }
+
+    return {"items": [item(index) for index in range(max(size // len(plain(item(50)).encode()), 1))]}
+
+
+def plain(data):
+    return json.dumps(data, ensure_ascii=False)
+
+
+STYLES = {
+    "clean": plain,
+    "fenced": lambda data: f"```json\n{plain(data)}\n```",
+    "one trailing comma": lambda data: plain(data)[:-1] + ",}",
+    "comments": lambda data: plain(data).replace(', "price"', ', // in yuan\n"price"'),
+    "full-width": lambda data: plain(data).replace('": ', '"：').replace(', "', '，"'),
+    "Python repr": repr,
+}
+
+AWKWARD = {
+    "open braces": lambda size: "{" * size,
+    "open braces in prose": lambda size: "{ x " * (size // 4) + ".",
+    "quotes": lambda size: "[" + '"",' * (size // 3),
+    "unpaired quotes": lambda size: "[?" + ",“" * (size // 4),
+    "backslashes": lambda size: '["' + "\\\\" * (size // 2) + '",]',
+    "open fence, spaces": lambda size: "```json" + " " * size,
+    "citations": lambda size: "".join(f"see [{index % 500}] " for index in range(size // 10)) + '{"items": []}',
+    "one long number": lambda size: "[" + "7" * size + "]",
+    "equal values": lambda size: "{}#" * (size // 3),
+    "open comments": lambda size: "{a#" * (size // 3) + "\n.",
+    "think blocks": lambda size: "<think>{</think>" * (size // 16),
+    "broken drafts": lambda size: '["\\q"/*</think>' * (size // 15),
+    "deep, repeated keys": lambda size: '{"a":' * 199 + "{" + '"k":[1],' * (size // 8) + "}" * 200,
+}
+
+
+def seconds(*jobs):
+    """The least CPU time of each job, over rounds that take the jobs in turn so that all meet the same noise."""
+
+    def timed(job, repeats):
+        start = time.process_time()
+        for _ in range(repeats):
+            job()
+        return (time.process_time() - start) / repeats
+
+    first = [timed(job, 1) for job in jobs]
+    rounds = [
+        [timed(job, int(0.005 / (once + 1e-6)) + 1) for job, once in zip(jobs, first, strict=True)]
+        for _ in range(9 if sum(first) < 0.3 else 2)
+    ]
+    return [min(times) for times in zip(first, *rounds, strict=True)]
+
+
+def peak_bytes(job):
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def attempt(text):
+    with suppress(ParseError):
+        parse(text, SCHEMA)
+
+
+def stream(text):
+    reader = PartialReader()
+    for start in range(0, len(text), 4):
+        reader.feed(text[start : start + 4])
+
+
+def compare():
+    print("| Size | Reply | json.loads (clean) | json_repair | surefit, JSON Schema | surefit, pydantic |")
+    print("|---|---|---|---|---|---|")
+    for label, size in SIZES.items():
+        data = order(size)
+        for style, write in STYLES.items():
+            text = write(data)
+            assert same(parse(text, SCHEMA).value, data)
+            loads, repair, *ours = seconds(
+                partial(json.loads, plain(data)),
+                partial(json_repair.loads, text),
+                partial(parse, text, SCHEMA),
+                partial(parse, text, TYPED),
+            )
+            is_valid = style in ("clean", "fenced")
+            ratios = [f"{t / loads:.1f}× json.loads" if is_valid else f"{repair / t:.1f}× faster" for t in ours]
+            cells = [f"{t * 1e3:.3g} ms ({ratio})" for t, ratio in zip(ours, ratios, strict=True)]
+            wrong = "" if json_repair.loads(text) == data else ", wrong"
+            print(f"| {label} | {style} | {loads * 1e3:.3g} ms | {repair * 1e3:.3g} ms{wrong} | {' | '.join(cells)} |")
+
+
+def growth():
+    print("\n| Reply | 200 KB | Time, 200 KB over 20 KB | Peak memory, likewise |\n|---|---|---|---|")
+    rows = {style: (attempt, lambda size, write=write: write(order(size))) for style, write in STYLES.items()}
+    rows |= {name: (attempt, write) for name, write in AWKWARD.items()}
+    rows["stream, 4 characters a chunk"] = (stream, lambda size: plain(order(size)))
+    rows["stream, one long string"] = (stream, lambda size: plain(["x" * size]))
+    for name, (run, write) in rows.items():
+        small, large = (partial(run, write(size)) for size in (20_000, 200_000))
+        short, long = seconds(small, large)
+        print(f"| {name} | {long * 1e3:.3g} ms | {long / short:.1f} | {peak_bytes(large) / peak_bytes(small):.1f} |")
+
+
+if __name__ == "__main__":
+    compare()
+    growth()
