@@ -13,7 +13,7 @@ from surefit.schemas import DEFS, QUOTED, subschemas
 
 _SHORT_ENUM = 8
 _LONG_ENUM = 250
-_MAX_NODES = 100_000
+_MAX_NODES = 30_000
 
 
 def lay_out(root: Slot, dialect: Dialect) -> Schema:
@@ -50,10 +50,10 @@ class _Writer:
     def slot(self, slot: Slot, depth: int) -> Schema:
         is_root = depth == 0 and len(slot.options) == 1
         inline = [option for option in slot.options if is_root or not self.should_hoist(option, depth)]
-        # What holds for every branch but null is said once, for the whole.
-        said = [option.notes if option in inline else [] for option in slot.options if option.kind != "null"] or [[]]
-        common = [note for note in said[0] if all(note in notes for notes in said)]
         bodies = {option: self.body(option, depth) for option in inline}
+        # What holds for every branch but null is said once, for the whole.
+        said = [option.notes if option in bodies else [] for option in slot.options if option.kind != "null"] or [[]]
+        common = [note for note in said[0] if all(note in notes for notes in said)]
         branches = [
             self.noted(bodies[option], [note for note in option.notes if note not in common])
             if option in bodies

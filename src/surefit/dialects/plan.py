@@ -10,7 +10,7 @@ from surefit.dialects.catalog import Dialect
 from surefit.dialects.shapes import ANY, InexpressibleError, Node, Shape, Shapes
 from surefit.dialects.words import Note
 from surefit.jsontext import Json, Schema
-from surefit.schemas import QUOTED, resolve, subschemas
+from surefit.schemas import resolve, subschemas
 
 # A pattern can cut a value short or bend it into a valid one, so only the shapes of dates and times are sent.
 _DATE, _CLOCK, _ZONE = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}", "[0-9:.Zz+-]*"
@@ -26,7 +26,6 @@ _EVERY_KIND = [
     Shape("object", name="AnyObject"),
 ]
 _JOINED = Note("anyOf", "")  # marks an object in which a key's presence may decide the branch
-_ANNOTATIONS = {"description", "title", "examples", "default", QUOTED}
 
 
 @dataclass(slots=True, eq=False)
@@ -90,12 +89,15 @@ def record(fields: dict[str, Slot], name: str = "") -> Option:
     return Option("object", name, fields=fields, required=[*fields])
 
 
-def sent_keywords(format: str | None, pattern: str | None, dialect: Dialect) -> Schema:
-    """What a decoder is told of a string's format and pattern."""
-    if format in dialect.formats:
-        return {"format": format}
-    pattern = (pattern or "").replace(r"\d", "[0-9]")
-    sent = pattern if pattern in _SAFE_PATTERNS else _FORMAT_PATTERNS.get(format or "")
+def safe_pattern(pattern: str | None) -> str | None:
+    spelled = (pattern or "").replace(r"\d", "[0-9]")
+    return spelled if spelled in _SAFE_PATTERNS else None
+
+
+def _string_keywords(shape: Shape, dialect: Dialect) -> Schema:
+    if shape.format in dialect.formats:
+        return {"format": shape.format}
+    sent = safe_pattern(shape.pattern) or _FORMAT_PATTERNS.get(shape.format or "")
     return {"pattern": sent} if sent and dialect.patterns else {}
 
 
@@ -133,16 +135,15 @@ class Plan:
         if shape not in self._options:
             kind = shape.likely_kind
             option = self._options[shape] = Option(kind, shape.name)
-            told = list(shape.notes) if kind != "null" else []
+            option.notes = [note for note in shape.notes if note.concerns(kind)]
             if kind in ("object", "array"):
                 self._pending.append(shape)
             elif shape.values and kind == "boolean" and not self.dialect.boolean_enums:
-                told.append(words.choice(shape.values))
+                option.notes.append(words.choice(shape.values))
             elif shape.values:
                 option.keywords = {"enum": list(shape.values)}
             elif kind == "string":
-                option.keywords = sent_keywords(shape.format, shape.pattern, self.dialect)
-            option.notes = [note for note in told if not note.kinds or kind in note.kinds]
+                option.keywords = _string_keywords(shape, self.dialect)
         return self._options[shape]
 
     def _fill_array(self, option: Option, shape: Shape) -> None:
@@ -173,7 +174,7 @@ class Plan:
             self._add_entries(option, others)
 
     def _spell_absence(self, option: Option, shape: Shape, key: str, node: Node) -> None:
-        sees_absence = any(note.keyword not in _ANNOTATIONS for note in shape.notes)
+        sees_absence = any(note.is_rule for note in shape.notes)
         slot = option.fields[key]
         option.absent[key] = None
         if all(choice.kind != "null" for choice in slot.options):
@@ -208,12 +209,12 @@ class Plan:
     def _distinct(self, shapes: list[Shape]) -> list[Shape]:
         """Join the branches of a union that a reply's outermost level could not tell apart."""
         kept: list[Shape] = []
-        for shape in shapes:
+        for shape in (shape for shape in shapes if shape.likely_kind in ("object", "array")):
             while twin := next((other for other in kept if self._look_alike(shape, other)), None):
                 kept.remove(twin)
                 shape = self._join(twin, shape)
             kept.append(shape)
-        return kept
+        return kept + [shape for shape in shapes if shape.likely_kind not in ("object", "array")]
 
     def _look_alike(self, a: Shape, b: Shape) -> bool:
         if a.likely_kind != b.likely_kind or a.likely_kind != "object":

@@ -148,7 +148,7 @@ class Shapes:
     def member(self, shape: Shape, key: str | None) -> Node:
         """What a key, or with None an item past the prefix, may hold."""
         self.spend(len(shape.lent) // 20)
-        own = shape.items if key is None else self._constraint(shape, key)
+        own = shape.items if key is None else self.constraint(shape, key)
         lent = self.combine("anyOf", (node for name, node in shape.lent if name == key and node is not None))
         if lent is False:
             return own
@@ -246,7 +246,7 @@ class Shapes:
             format=a.format or b.format,
             pattern=a.pattern or b.pattern,
             properties={
-                key: self.combine("allOf", [self._constraint(a, key), self._constraint(b, key)])
+                key: self.combine("allOf", [self.constraint(a, key), self.constraint(b, key)])
                 for key in a.properties | b.properties
             },
             required=tuple(dict.fromkeys(a.required + b.required)),
@@ -257,7 +257,8 @@ class Shapes:
             lent=a.lent + b.lent,
         )
 
-    def _constraint(self, shape: Shape, key: str) -> Node:
+    def constraint(self, shape: Shape, key: str) -> Node:
+        """What a key must hold, whichever conditions apply."""
         if key in shape.properties:
             return shape.properties[key]
         return True if shape.additional is None else self.combine("anyOf", shape.others)

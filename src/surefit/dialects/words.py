@@ -49,6 +49,14 @@ class Note(NamedTuple):
     text: str
     kinds: tuple[str, ...] = ()
     """The types that it speaks of; all if empty."""
+    limit: float | None = None
+
+    @property
+    def is_rule(self) -> bool:
+        return self.keyword not in ("description", "title", "examples", "default", QUOTED)
+
+    def concerns(self, kind: str) -> bool:
+        return kind != "null" and (not self.kinds or kind in self.kinds)
 
 
 def annotations(node: Schema, key: str = "") -> Iterator[Note]:
@@ -71,8 +79,9 @@ def rules(node: Schema) -> Iterator[Note]:
     for keyword, (kinds, sentence) in _RULES.items():
         is_idle = keyword in ("minLength", "minItems", "minProperties", "uniqueItems") and not node.get(keyword)
         if keyword in node and not is_idle:
-            limit = show(node[keyword], _LONGEST_RULE)
-            yield Note(keyword, sentence.format(limit, s="" if limit == "1" else "s"), kinds)
+            value = node[keyword]
+            text = sentence.format(show(value, _LONGEST_RULE), s="" if value == 1 else "s")
+            yield Note(keyword, text, kinds, value if isinstance(value, int | float) else None)
     if isinstance(name := node.get("format"), str):
         yield Note("format", _FORMATS.get(name, f"Format: {name}."), () if name == "decimal" else ("string",))
     if "pattern" in node:
