@@ -12,16 +12,19 @@ from typing import NamedTuple
 
 from surefit.errors import ContractError
 from surefit.jsontext import Json, dumps, show
+from surefit.review.edits import Edits
 from surefit.review.item import Item
 from surefit.review.queue import Queue
-from surefit.review.spreadsheet import as_text, could_be_respelt, standard
+from surefit.review.spreadsheet import as_text, could_be_respelt
 from surefit.schemas import normalize
 from surefit.tables import Layout, Row, check_output, read_rows, write_table
 
 ID, INPUT, REASON, PROBLEMS = "id", "input", "review.reason", "review.problems"
 DECISION, NOTE, KEY = "review.decision", "review.note", "review.key"
 _BEFORE, _AFTER = (ID, INPUT, REASON, PROBLEMS), (DECISION, NOTE, KEY)
-_KEY = re.compile(r"r(\d{1,15})v(\d{1,9})-[0-9a-f]{8}")
+_KEY = re.compile(r"r(\d{1,15})v(\d{1,9}).([0-9a-f]{8})")
+# A sheet is mostly ASCII, so a guess at its encoding often errs. This sign has other bytes in each, and shows it.
+_SIGN, _ENCODINGS = "×", (None, "gb18030", "big5hkscs", "cp1252")
 
 
 class Refusal(NamedTuple):
@@ -96,24 +99,40 @@ def _problems(item: Item) -> str:
 
 def _key(item: Item) -> str:
     """Names the row and the version that the reviewer saw, in a form that no spreadsheet takes for a number."""
-    seen = dumps([item.run.job.fingerprint, item.id, item.input, item.draft]).encode(errors="backslashreplace")
-    return f"r{item.row}v{len(item.decisions)}-{hashlib.sha256(seen).hexdigest()[:8]}"
+    return f"r{item.row}v{len(item.decisions)}{_SIGN}{_digest(item)}"
+
+
+def _digest(item: Item) -> str:
+    seen = dumps([item.run.job.fingerprint, item.id, item.input, item.draft])
+    return hashlib.sha256(seen.encode(errors="backslashreplace")).hexdigest()[:8]
 
 
 def _read(path: str | PathLike[str], encoding: str | None) -> list[Row]:
     """All at once, so that a file that is broken halfway changes nothing."""
-    rows = list(read_rows(path, encoding=encoding, wanted=(KEY, DECISION, NOTE, ID), escaped=True))
-    if rows and KEY not in rows[0].cells:
-        raise ContractError(f"{path} has no column {KEY}. Correct a sheet from `surefit review export`, and keep it.")
-    return rows
+    errors = []
+    for each in [encoding] if encoding else _ENCODINGS:
+        try:
+            rows = list(read_rows(path, encoding=each, wanted=(KEY, DECISION, NOTE, ID), escaped=True))
+        except ContractError as error:
+            errors.append(error)
+            continue
+        if rows and KEY not in rows[0].cells:
+            raise ContractError(
+                f"{path} has no column {KEY}. Start from `surefit review export`, and keep that column."
+            )
+        if encoding or not rows or any(_SIGN in as_text(row.cells.get(KEY)) for row in rows):
+            return rows
+        errors.append(ContractError(f"Cannot tell the encoding of {path}. Name it with --encoding, or save as xlsx."))
+    raise errors[0]
 
 
 def _item_of(queue: Queue, row: Row) -> Item:
     key = as_text(row.cells.get(KEY)).strip()
-    item = queue.at(int(match[1]), int(match[2])) if (match := _KEY.fullmatch(key)) else None
-    if item is None or _key(item) != key:
+    match = _KEY.fullmatch(key)
+    if not (match and (item := queue.at(int(match[1]), int(match[2]))) and _digest(item) == match[3]):
         raise ContractError(f"Its {KEY}, {show(key)}, was edited or comes from another ledger.")
-    if ID in row.cells and not could_be_respelt(as_text(item.id), as_text(row.cells[ID])):
+    shown = {ID: as_text(item.id), INPUT: item.text}
+    if all(name in row.cells and not could_be_respelt(shown[name], as_text(row.cells[name])) for name in shown):
         raise ContractError(f"Its {KEY} is that of row {show(item.id)}. Were only some of the columns sorted?")
     return item
 
@@ -125,39 +144,16 @@ def _verdict(item: Item, layout: Layout, row: Row, path: str | PathLike[str]) ->
         return _Verdict(True, None, note)
     if decision not in ("", "accept"):
         raise ContractError(f"{DECISION} must be accept, dismiss or empty, not {show(decision)}.")
-    if missing := [column.name for column in layout.columns if column.name not in row.cells]:
-        raise ContractError(f"The sheet has lost the columns {show(missing, 300)}.")
-
-    cells, is_edited = _cells(item, layout, row, keeps_text=Path(path).suffix.lower() == ".xlsx")
-    if decision != "accept":
-        if note and not is_edited:
+    edits = Edits(item, layout, row.cells, keeps_text=Path(path).suffix.lower() == ".xlsx")
+    if decision == "accept":
+        return _Verdict(False, edits.value(), note)
+    if not edits.edited:
+        if note:
             raise ContractError(f"It has a note but no change. Write accept or dismiss under {DECISION}.")
-        if not is_edited:
-            return None
-        # An empty cell would pass as an empty text, though it was more likely overlooked.
-        parts = layout.parts(item.draft)
-        if empty := [each.name for each, part in parts if each.blank == "" != part and not as_text(cells[each.name])]:
-            raise ContractError(f"{show(empty, 300)} is left empty. If that is right, write accept under {DECISION}.")
-    return _Verdict(False, layout.unflatten(cells), note)
-
-
-def _cells(item: Item, layout: Layout, row: Row, keeps_text: bool) -> tuple[dict[str, Json], bool]:
-    """The row's cells with the spreadsheet's own changes undone, and whether a person changed any."""
-    cells, is_edited = layout.flatten(item.draft), False
-    faulted = {problem.path for problem in item.draft_problems}
-    for column in (*layout.columns, layout.other):
-        found = row.cells.get(column.name)
-        is_edit = _is_edit(cells.get(column.name), found, keeps_text)
-        is_edited |= is_edit
-        if is_edit or column.name.removeprefix("value.") in faulted:  # no use going back to what is known to be wrong
-            cells[column.name] = standard(column, found)
-    return cells, is_edited
-
-
-def _is_edit(written: Json, found: Json, keeps_text: bool) -> bool:
-    if keeps_text and isinstance(found, str) and isinstance(written, str):
-        return found.replace("\r", "") != written.replace("\r", "")
-    return not could_be_respelt(as_text(written), as_text(found))
+        return None
+    if empty := edits.left_empty():
+        raise ContractError(f"{show(empty, 300)} is left empty. If that is right, write accept under {DECISION}.")
+    return _Verdict(False, edits.value(), note)
 
 
 def _check_holds_no_work(queue: Queue, path: str | PathLike[str]) -> None:

@@ -1,18 +1,21 @@
 """What a spreadsheet program does to cells that nobody edited, and how it spells those that somebody did."""
 
 import re
-from decimal import Decimal
+from contextlib import suppress
+from datetime import datetime
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
 from surefit.jsontext import Json, dumps
 from surefit.tables import Column
 
 _NUMBER = re.compile(r"[+-]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][+-]?\d{1,3})?")
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][+-]?\d+)?")  # never 1,234
-_MOMENT = re.compile(r"\d{1,4}([-/.:T年月日 ]{1,2}\d{1,9}){1,6}日?( ?[AP]M)?")
+_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::00)?(?: AM)?")
 _MONTH_AND_DAY = re.compile(r"\d{1,4}[-/]\d{1,4}")
 _NAMED_MONTH = re.compile(r"\d\d?[-. ]+[^\W\d]{3,4}\.?|[^\W\d]{3,4}[-. ]+\d\d|\d\d?月\d\d?日|\d{4}年\d\d?月")
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.年])(\d\d?)[-/.月](\d{4}|\d\d?)日?(?:[ T](\d\d?):(\d\d)(?::(\d\d))?)?")
-_SHOWN_DIGITS = 9  # a number in the General format is saved with about this many, or more
+_KEPT_DIGITS = 15
+_GENERAL_WIDTH = 11  # the characters of a number in the General format, which is what a CSV file gets
 
 
 def as_text(cell: Json) -> str:
@@ -24,7 +27,7 @@ def could_be_respelt(written: str, found: str) -> bool:
     written, found = written.strip(), found.strip()
     if written.lower() in ("true", "false"):
         return found.lower() == written.lower()
-    return any(test(written, found) for test in (_same_number, _same_moment, _same_but_for_encoding))
+    return any(test(written, found) for test in (_same_number, _same_date, _same_time, _same_but_for_encoding))
 
 
 def standard(column: Column, cell: Json) -> Json:
@@ -32,54 +35,71 @@ def standard(column: Column, cell: Json) -> Json:
     text = as_text(cell).strip()
     if column.kind in ("number", "decimal", "integer") and _DECIMAL_COMMA.fullmatch(text):
         return text.replace(",", ".")
-    if column.kind in ("date", "date-time") and (match := _DATE.fullmatch(text)):
-        first, second, third, *clock = (int(part or 0) for part in match.group(1, 3, 4, 5, 6, 7))
-        if first > 999:
-            year, month, day = first, second, third
-        elif third > 999 and (match[2] == "." or first > 12 or first == second):
-            day, month, year = first, second, third
-        elif third > 999 and second > 12:
-            month, day, year = first, second, third
-        else:
-            return cell
-        has_clock = any(clock) or (column.kind == "date-time" and match[5])
-        return f"{year}-{month:02}-{day:02}" + ("T{:02}:{:02}:{:02}".format(*clock) if has_clock else "")
+    moments = _moments(text) if column.kind in ("date", "date-time") else set()
+    if len(moments) == 1 and re.search(r"\d{4}", text):
+        spelt = moments.pop().isoformat()
+        return spelt if column.kind == "date-time" and ":" in text else spelt.removesuffix("T00:00:00")
     return cell
+
+
+def _moments(text: str) -> set[datetime]:
+    """All that a date may mean: 3/4/2026 has two readings, 25/12/2026 and 3.4.2026 one."""
+    if not (match := _DATE.fullmatch(text)):
+        return set()
+    first, second, third, hour, minute, seconds = (int(part or 0) for part in match.group(1, 3, 4, 5, 6, 7))
+    if len(match[1]) == 4:
+        days = [(first, second, third)]
+    else:
+        years = [third] if len(match[4]) == 4 else [1900 + third, 2000 + third]
+        orders = [(second, first)] if match[2] == "." else [(second, first), (first, second)]
+        days = [(year, month, day) for year in years for month, day in orders]
+    found = set()
+    for year, month, day in days:
+        with suppress(ValueError):
+            found.add(datetime(year, month, day, hour, minute, seconds))
+    return found
 
 
 def _same_number(written: str, found: str) -> bool:
     """007 as 7, 12.50 as 12,5, and a long number rounded or as 1.23457E+17."""
-    written, found = written.replace(",", ""), found.replace(",", ".")
+    found = found.replace(",", ".")
     if not (_NUMBER.fullmatch(written) and _NUMBER.fullmatch(found)):
         return False
     exact, shown = Decimal(written), Decimal(found)
-    _, digits, exponent = shown.as_tuple()
-    if len(digits) > 15 and not any(digits[15:]):
-        exponent = int(exponent) + len(digits) - 15
-    elif "e" not in found.lower() and (exponent == 0 or len(found) < _SHOWN_DIGITS + 1):
-        return exact == shown
-    return abs(exact - shown) < Decimal(10) ** int(exponent)
+    precisions = [_KEPT_DIGITS]
+    if "E" in found:
+        precisions.append(len(shown.as_tuple().digits))
+    elif "." in found:
+        precisions.append(max(1, _GENERAL_WIDTH - 1 + min(0, exact.adjusted())))
+    roundings = {Context(digits, ROUND_HALF_UP).plus(exact) for digits in precisions}
+    return shown in {exact, Context(_KEPT_DIGITS, ROUND_DOWN).plus(exact), *roundings}
 
 
-def _same_moment(written: str, found: str) -> bool:
-    """2026-01-05 as 1/5/26 or 2026/1/5 0:00, 09:30 as 9:30, and 1-2 as 2-Jan."""
-    if _MONTH_AND_DAY.fullmatch(written) and _NAMED_MONTH.fullmatch(found):
-        return True
-    if _NUMBER.fullmatch(written) or not (_MOMENT.fullmatch(written) and _MOMENT.fullmatch(found)):
-        return False
-    before, after = ([int(part) for part in re.findall(r"\d+", text)] for text in (written, found))
-    if before[0] > 999 >= after[0] and len(after) >= 3 <= len(before):
-        if sorted(before[1:3]) != sorted(after[:2]) or after[2] not in (before[0], before[0] % 100):
-            return False
-        after[:3] = before[:3]
-    if len(before) > len(after) == 5:  # seconds are not shown
-        before = before[:5]
-    return before + [0] * (len(after) - len(before)) == after + [0] * (len(before) - len(after))
+def _same_date(written: str, found: str) -> bool:
+    """2026-01-05 as 1/5/26 or 2026/1/5 0:00, and 1-2 as 2-Jan."""
+    if _MONTH_AND_DAY.fullmatch(written):
+        return bool(_NAMED_MONTH.fullmatch(found))
+    before = _moments(written)
+    if "T" not in found:  # seconds are not shown
+        before |= {moment.replace(second=0) for moment in before}
+    # A date that is written with its year last may have had its day and month swapped on purpose.
+    return not before.isdisjoint(_moments(found)) and (
+        written[:4].isdecimal() or _first_two(written) == _first_two(found)
+    )
+
+
+def _first_two(text: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", text)[:2]]
+
+
+def _same_time(written: str, found: str) -> bool:
+    """09:30 as 9:30."""
+    return bool(_CLOCK.fullmatch(written) and _CLOCK.fullmatch(found)) and _first_two(written) == _first_two(found)
 
 
 def _same_but_for_encoding(written: str, found: str) -> bool:
-    """Line ends change, and a character that the file's encoding lacks is saved as one or two question marks."""
+    """Line ends change, and a character that the file's encoding lacks is saved as a question mark, or as two."""
     written, found = (text.replace("\r\n", "\n").replace("\r", "\n") for text in (written, found))
-    kept = set(found)
-    written = "".join(character if character.isascii() or character in kept else "?" for character in written)
-    return re.sub(r"\?+", "?", written) == re.sub(r"\?+", "?", found)
+    lost = {ord(character) for character in set(written) - set(found) if not character.isascii()}
+    spellings = ({code: wide if code > 0xFFFF else "?" for code in lost} for wide in ("?", "??"))
+    return any(written.translate(spelling) == found for spelling in spellings)

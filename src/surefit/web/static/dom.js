@@ -1,0 +1,12 @@
+export const $ = (selector) => document.querySelector(selector);
+
+/** An element. Strings among its children become text, never markup. */
+export function el(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+/** Enter as a command, and not as the key that picks a candidate in an input method (229 is Safari's sign of that). */
+export const isEnter = (event) =>
+  event.key === "Enter" && !event.isComposing && event.keyCode !== 229 && !event.shiftKey;

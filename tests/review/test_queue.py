@@ -1,0 +1,188 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+
+from surefit import Contract, ContractError, Default, Extractor, Review
+from surefit.review import Conflict, InvalidCorrection, Queue
+from surefit.testing import Scripted
+from tests.review.shop import BAD, GOOD, ORDERS, SCHEMA, Order, outcomes, run
+
+ROWS = {1: ("A1 at 3.5", GOOD), 2: ("A1 for nothing", BAD), 3: ("hello", "Hello!")}
+ORDER_ROWS = {1: ("an order", {"total": 0, "day": "2026-01-05"})}
+
+
+def ids(queue, **filters):
+    return [item.id for item in queue.items(**filters)]
+
+
+def test_the_queue_is_filtered_and_counted(ledger):
+    run(ledger, ROWS)
+    with Queue(ledger) as queue:
+        assert ids(queue) == [2, 3]
+        assert ids(queue, reason="no_json") == [3]
+        assert ids(queue, field="price") == [2]
+        assert ids(queue, job=2) == []
+        assert ids(queue, after=queue.find(2).row) == [3]
+        assert queue.counts() == ({"schema": 1, "no_json": 1}, {"price": 1})
+
+
+def test_a_missing_ledger_is_refused_and_not_created(ledger):
+    with pytest.raises(ContractError, match="no ledger"):
+        Queue(ledger)
+    assert not ledger.exists()
+
+
+def test_a_correction_is_recorded_and_merged_though_it_is_not_in_the_input(ledger):
+    run(ledger, ROWS)
+    with Queue(ledger, reviewer="王芳") as queue:
+        assert queue.resolve("2", GOOD | {"code": "B2"})
+        assert queue.dismiss(3, "not an order")
+        assert ids(queue) == []
+        (decision,) = queue.find(2).decisions
+        assert decision.reviewer == "王芳"
+        assert (datetime.now(UTC) - datetime.fromisoformat(decision.at)).total_seconds() < 60
+        batch = run(ledger, ROWS)
+        assert ids(queue) == []
+    assert batch.tally.reused == 3
+    assert outcomes(batch) == {1: ("first_pass", GOOD), 2: ("reviewed", GOOD | {"code": "B2"}), 3: ("fallback", None)}
+
+
+@pytest.mark.parametrize(
+    ("value", "path"), [(BAD, "price"), (GOOD | {"price": "3"}, "price"), (GOOD | {"extra": 1}, "extra"), (None, "")]
+)
+def test_a_bad_correction_is_refused_with_its_problems(ledger, value, path):
+    run(ledger, ROWS)
+    with Queue(ledger) as queue:
+        with pytest.raises(InvalidCorrection) as caught:
+            queue.resolve(2, value)
+        assert [problem.path for problem in caught.value.problems] == [path]
+        assert ids(queue) == [2, 3]
+
+
+@pytest.mark.parametrize("price", [float("nan"), float("inf"), Decimal("1e999"), object()])
+def test_what_is_not_json_is_refused(ledger, price):
+    run(ledger, ROWS)
+    with Queue(ledger) as queue, pytest.raises(ContractError, match="JSON"):
+        queue.resolve(2, GOOD | {"price": price})
+
+
+def test_rows_that_cannot_be_decided(ledger):
+    run(ledger, ROWS)
+    with Queue(ledger) as queue:
+        with pytest.raises(ContractError, match="no row 9"):
+            queue.resolve(9, GOOD)
+        with pytest.raises(ContractError, match="did not fall back"):
+            queue.resolve(1, GOOD)
+        with pytest.raises(ContractError, match="reason"):
+            queue.dismiss(2, " ")
+
+
+@pytest.mark.parametrize(
+    ("contract", "message"),
+    [
+        (None, "--schema"),
+        (ORDERS.schema, "--schema"),
+        (SCHEMA, "not the contract"),
+        ({"total": int}, "not the contract"),
+    ],
+)
+def test_a_job_that_needs_code_needs_its_own_contract(ledger, contract, message):
+    run(ledger, ORDER_ROWS, ORDERS)
+    with Queue(ledger, contract) as queue:
+        with pytest.raises(ContractError, match=message):
+            queue.resolve(1, {"total": 5, "day": "2026-01-05"})
+        assert queue.dismiss(1, "needs no contract")
+
+
+def test_checks_run_and_digits_are_kept(ledger):
+    run(ledger, ORDER_ROWS, ORDERS)
+    order = Order(total=Decimal("12345678901234567.10"), day=date(2026, 1, 5))
+    with Queue(ledger, ORDERS) as queue:
+        with pytest.raises(InvalidCorrection, match="Sundays"):
+            queue.resolve(1, {"total": 5, "day": "2026-01-04"})
+        queue.resolve(1, order)
+    (outcome,) = run(ledger, ORDER_ROWS, ORDERS)
+    assert str(outcome.value.total) == "12345678901234567.10"
+
+
+def test_the_contract_of_a_quoted_run_is_recognised(ledger):
+    contract = Contract({"name": str})
+    run(ledger, {1: ("Ann", {"name": "Bob"})}, contract.quoting())
+    with Queue(ledger, contract) as queue:
+        assert queue.resolve(1, {"name": "Ann"})
+
+
+def test_a_correction_that_a_new_check_refuses_waits_again(ledger):
+    run(ledger, ORDER_ROWS, Order)
+    with Queue(ledger, Order) as queue:
+        queue.resolve(1, {"total": 5, "day": "2026-01-04"})
+    run(ledger, ORDER_ROWS, ORDERS)
+    with Queue(ledger, ORDERS) as queue:
+        (item,) = queue.items()
+        assert item.draft["day"] == "2026-01-04"
+        assert queue.resolve(item, {"total": 5, "day": "2026-01-05"})
+        assert ids(queue) == []
+
+
+@pytest.mark.parametrize(("text", "instructions"), [("A1, edited", ""), ("A1", "Another job.")])
+def test_an_ambiguous_id_is_refused_and_a_correction_stays_with_its_row(ledger, text, instructions):
+    run(ledger, {1: ("A1", BAD)})
+    run(ledger, {1: (text, BAD)}, instructions=instructions)
+    with Queue(ledger) as queue:
+        with pytest.raises(ContractError, match=r"(?s)ambiguous.*--call 1.*--call 2"):
+            queue.resolve(1, GOOD)
+        queue.resolve(queue.find(1, call=1), GOOD)
+        with pytest.raises(ContractError, match="ambiguous"):  # or repeating the command would hit the other row
+            queue.resolve(1, GOOD)
+    assert outcomes(run(ledger, {1: (text, BAD)}, instructions=instructions))[1][0] == "fallback"
+    assert outcomes(run(ledger, {1: ("A1", BAD)}))[1][0] == "reviewed"
+
+
+def test_a_decision_is_changed_only_by_reopening(ledger):
+    run(ledger, ROWS)
+    with Queue(ledger, reviewer="ann") as queue:
+        stale = queue.find(2)
+        queue.resolve(2, GOOD)
+        assert not queue.resolve(2, GOOD)
+        for row in (2, stale):
+            with pytest.raises(Conflict, match="resolved by ann"):
+                queue.resolve(row, GOOD | {"price": 4})
+        run(ledger, ROWS)
+        assert queue.reopen(2)
+        assert not queue.reopen(2)
+        with pytest.raises(Conflict):
+            queue.dismiss(stale, "spam")
+        queue.resolve(2, GOOD | {"price": 4})
+    assert outcomes(run(ledger, ROWS))[2] == ("reviewed", GOOD | {"price": 4})
+
+
+def test_of_reviewers_at_once_one_wins(ledger):
+    run(ledger, ROWS)
+
+    def decide(price):
+        with Queue(ledger) as queue:
+            try:
+                return queue.resolve(2, GOOD | {"price": price})
+            except Conflict:
+                return False
+
+    with ThreadPoolExecutor(8) as pool:
+        won = list(pool.map(decide, range(8)))
+    assert won.count(True) == 1
+    assert outcomes(run(ledger, ROWS))[2][1]["price"] == won.index(True)
+
+
+def test_single_calls_wait_too_and_the_draft_is_the_best_attempt(ledger):
+    model = Scripted({"price": -1}, {"code": "A1", "price": 1, "day": None, "colour": "red"}, "sorry")
+    Extractor(SCHEMA, model, fallback=Review(), ledger=ledger)([{"role": "user", "content": "A1"}])
+    with Queue(ledger) as queue:
+        (item,) = queue.items()
+    assert (item.id, item.text, item.draft) == ("call-1", "user: A1", {"code": "A1", "price": 1, "day": None})
+
+
+def test_a_row_filled_by_a_default_waits(ledger):
+    run(ledger, ROWS, fallback=Default(GOOD))
+    with Queue(ledger) as queue:
+        assert ids(queue) == [2, 3]

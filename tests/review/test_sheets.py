@@ -1,0 +1,269 @@
+import csv
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from surefit import ContractError
+from surefit.review import Imported, Queue, export_sheet, import_sheet
+from surefit.review.spreadsheet import could_be_respelt, standard
+from surefit.tables import Column
+from tests.review.shop import BAD, GOOD, ORDERS, outcomes, run
+
+ROWS = {
+    "007": ("杭州 0042", {"code": "0042", "price": -1, "day": "2026-01-05"}),
+    "7": ("no such code", {"code": "0099", "price": 12.5, "day": "2026-02-03"}),  # valid, but not in the input
+    "1-2": ("=SUM(A1) 好😀", {"code": "好😀", "price": -2, "day": None}),
+    "123456789012345678": ("hello", "Hello!"),
+}
+
+
+@pytest.fixture
+def queue(ledger):
+    run(ledger, ROWS)
+    with Queue(ledger) as queue:
+        yield queue
+
+
+@pytest.fixture
+def sheet(queue, tmp_path):
+    assert export_sheet(queue, tmp_path / "sheet.csv") == 4
+    return tmp_path / "sheet.csv"
+
+
+def edit(path, changes, respell=None, encoding="utf-8", delimiter=","):
+    """Save the file as a spreadsheet would, with the rows in another order. A change of None deletes its row."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    with path.open("w", encoding=encoding, errors="replace", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), delimiter=delimiter)
+        writer.writeheader()
+        for row in reversed(rows):
+            if (change := changes.get(row["id"], {})) is not None:
+                writer.writerow({name: (respell or {}).get(cell, cell) for name, cell in row.items()} | change)
+
+
+def values(queue):
+    return {id: item.correction.value for id in ROWS if (item := queue.find(id)).correction}
+
+
+EXCEL = {"007": "7", "0042": "42", "0099": "99", "1-2": "2-Jan", "123456789012345678": "1.23457E+17"}
+LOCALES = [
+    (EXCEL | {"2026-01-05": "1/5/2026", "2026-02-03": "2/3/2026"}, "utf-8", ","),
+    (EXCEL | {"2026-01-05": "2026/1/5", "2026-02-03": "2026/2/3", "1-2": "1月2日"}, "gbk", ","),
+    (EXCEL | {"2026-01-05": "05.01.2026", "2026-02-03": "03.02.2026", "12.5": "12,5"}, "utf-8-sig", ";"),
+]
+
+
+@pytest.mark.parametrize("locale", LOCALES)
+def test_a_sheet_that_was_only_opened_and_saved_changes_nothing(queue, sheet, locale):
+    edit(sheet, {}, *locale)
+    assert import_sheet(queue, sheet) == Imported(untouched=4)
+
+
+@pytest.mark.parametrize("locale", LOCALES)
+def test_edits_come_back_right_through_excel(queue, sheet, locale):
+    price = "3,25" if locale[2] == ";" else "3.25"
+    typed = {"code": "西湖", "price": "1", "day": "2026/12/25"}
+    edit(sheet, {"007": {"price": price}, "1-2": {"price": "2"}, "123456789012345678": typed, "7": None}, *locale)
+    assert import_sheet(queue, sheet) == Imported(resolved=3)
+    assert values(queue) == {
+        "007": {"code": "0042", "price": 3.25, "day": "2026-01-05"},
+        "1-2": {"code": "好😀", "price": 2, "day": None},
+        "123456789012345678": {"code": "西湖", "price": 1, "day": "2026-12-25"},
+    }
+    assert import_sheet(queue, sheet) == Imported(already_recorded=3)
+    assert len(queue.find("007").decisions) == 1
+
+
+@pytest.mark.parametrize(("encoding", "code"), [("gbk", "小"), ("big5", "臺"), ("cp1252", "é"), ("utf-16", "é")])
+def test_one_typed_character_is_read_in_the_right_encoding(ledger, tmp_path, encoding, code):
+    run(ledger, {1: ("A1", BAD)})
+    with Queue(ledger) as queue:
+        export_sheet(queue, sheet := tmp_path / "sheet.csv")
+        edit(sheet, {"1": {"code": code, "price": "1"}}, encoding=encoding)
+        import_sheet(queue, sheet)
+        assert queue.find(1).draft["code"] == code
+
+
+def test_any_other_encoding_must_be_named(queue, sheet):
+    edit(sheet, {"007": {"code": "Юг", "price": "1"}}, encoding="cp1251")
+    with pytest.raises(ContractError, match="--encoding"):
+        import_sheet(queue, sheet)
+    assert import_sheet(queue, sheet, encoding="cp1251") == Imported(resolved=1, untouched=3)
+    assert values(queue)["007"]["code"] == "Юг"
+
+
+def test_a_workbook_comes_back_right(queue, ledger, tmp_path):
+    export_sheet(queue, path := tmp_path / "sheet.xlsx")
+    assert import_sheet(queue, path) == Imported(untouched=4)
+    book = openpyxl.load_workbook(path)
+    titles, *rows = book.active.iter_rows()
+    first, second, third, _ = ({title.value: cell for title, cell in zip(titles, row, strict=True)} for row in rows)
+    assert third["input"].data_type == "s"
+    first["id"].value, first["code"].value, first["price"].value, first["day"].value = 7, 42, 3, datetime(2026, 3, 4)
+    second["code"].value = "99"  # typed into a text cell, so it is meant
+    book.save(path)
+    assert import_sheet(queue, path) == Imported(resolved=2, untouched=2)
+    merged = outcomes(run(ledger, ROWS))
+    assert merged["007"] == ("reviewed", {"code": "0042", "price": 3, "day": "2026-03-04"})
+    assert merged["7"] == ("reviewed", {"code": "99", "price": 12.5, "day": "2026-02-03"})
+
+
+def test_accepting_and_dismissing(queue, sheet):
+    dismissal = {"review.decision": "dismiss", "review.note": "垃圾"}
+    edit(sheet, {"7": {"review.decision": " Accept"}, "1-2": dismissal})
+    assert import_sheet(queue, sheet) == Imported(resolved=1, dismissed=1, untouched=2)
+    assert queue.find("1-2").decisions[0].note == "垃圾"
+    assert values(queue) == {"7": ROWS["7"][1]}
+
+
+def test_a_doubtful_cell_that_may_be_excels_or_the_reviewers_is_refused(queue, sheet):
+    edit(sheet, {"7": {"review.decision": "accept"}}, EXCEL)
+    assert '"0099" and came back as "99"' in str(import_sheet(queue, sheet).refused[0].error)
+
+
+@pytest.mark.parametrize(("name", "wrong", "right"), [("price", "1,234", 1234), ("day", "2026/1/5", "2026-01-05")])
+def test_mending_only_a_spelling_is_an_edit(ledger, tmp_path, name, wrong, right):
+    run(ledger, {1: ("A1", GOOD | {name: wrong})})
+    with Queue(ledger) as queue:
+        export_sheet(queue, sheet := tmp_path / "sheet.csv")
+        assert import_sheet(queue, sheet) == Imported(untouched=1)
+        edit(sheet, {"1": {name: right}})
+        assert import_sheet(queue, sheet) == Imported(resolved=1)
+        assert queue.find(1).draft == GOOD | {name: right}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"code": "X", "price": "-5"}, "at least 0"),
+        ({"code": "X", "price": "1,234"}, "expected number"),
+        ({"code": "X", "price": "1", "day": "3/4/2026"}, "YYYY-MM-DD"),
+        ({"price": "1"}, "left empty"),
+        ({"review.decision": "accept"}, "missing"),
+        ({"review.decision": "dismiss"}, "reason"),
+        ({"review.decision": "maybe"}, "accept, dismiss or empty"),
+        ({"review.note": "spam"}, "no change"),
+        ({"review.key": "r1v0×00000000"}, "another ledger"),
+        ({"id": "8", "input": "other"}, "sorted"),
+    ],
+)
+def test_a_bad_row_is_refused_and_the_good_ones_are_kept(queue, sheet, change, message):
+    edit(sheet, {"007": {"price": "1"}, "123456789012345678": change})
+    before = sheet.read_bytes()
+    imported = import_sheet(queue, sheet)
+    ((line, _, error),) = imported.refused
+    assert line == 2
+    assert message in str(error)
+    assert list(values(queue)) == ["007"]
+    with pytest.raises(ContractError, match="may hold work"):
+        export_sheet(queue, sheet)
+    assert sheet.read_bytes() == before
+
+
+def test_a_stale_sheet_does_not_overwrite_a_newer_decision(queue, sheet):
+    queue.resolve("007", GOOD, reviewer="ann")
+    queue.resolve("7", GOOD)
+    edit(sheet, {"007": {"price": "9"}})
+    imported = import_sheet(queue, sheet)
+    assert (imported.untouched, imported.resolved) == (3, 0)
+    assert "resolved by ann" in str(imported.refused[0].error)
+    assert values(queue) == {"007": GOOD, "7": GOOD}
+
+
+def test_a_sheet_outlives_a_run_and_is_replaced_once_imported(queue, ledger, sheet):
+    run(ledger, ROWS)
+    edit(sheet, {"007": {"price": "9"}})
+    assert import_sheet(queue, sheet).resolved == 1
+    assert export_sheet(queue, sheet) == 3
+
+
+def test_a_sheet_without_its_columns_is_refused(queue, sheet):
+    text = sheet.read_text("utf-8")
+    sheet.write_text(text.replace(",price,", ",cost,"), "utf-8")
+    assert "lost the columns" in str(import_sheet(queue, sheet).refused[0].error)
+    sheet.write_text(text.replace("review.key", "key"), "utf-8")
+    with pytest.raises(ContractError, match=r"no column review\.key"):
+        import_sheet(queue, sheet)
+
+
+def test_rows_of_one_id_in_two_jobs_stay_apart(ledger, tmp_path):
+    run(ledger, {1: ("A1", BAD)})
+    run(ledger, {1: ("an order", {"total": 0, "day": "2026-01-05"})}, ORDERS)
+    with Queue(ledger) as queue:
+        export_sheet(queue, sheet := tmp_path / "sheet.csv")
+        edit(sheet, {"1": {"price": "2", "total": "19.90"}})
+        imported = import_sheet(queue, sheet)
+        assert imported.resolved == 1
+        assert "--schema" in str(imported.refused[0].error)
+    with Queue(ledger, ORDERS) as queue:
+        assert import_sheet(queue, sheet).resolved == 1
+        assert str(queue.find(1, call=2).draft["total"]) == "19.90"
+
+
+@pytest.mark.parametrize(
+    ("written", "found"),
+    [
+        ("12.50", "12.5"),
+        ("+8613800138000", "8613800138000"),
+        ("123456789012345678", "123456789012345000"),
+        ("3.141592653589793", "3.141592654"),
+        ("true", "TRUE"),
+        ("09:30", "9:30"),
+        ("2026-01-05", "5/1/26"),
+        ("2026-01-05", "2026-01-05T00:00:00"),
+        ("2026-01-05T10:30:15", "2026/1/5 10:30"),
+        ("2026-01", "Jan-26"),
+        ("a\nb", "a\r\nb"),
+        ("好😀", "好??"),
+    ],
+)
+def test_respellings(written, found):
+    assert could_be_respelt(written, found)
+
+
+@pytest.mark.parametrize(
+    ("written", "found"),
+    [
+        ("12.54", "12.5"),
+        ("12.5", "12"),
+        ("-1", "1"),
+        ("1234567890.12", "1234567890.1"),
+        ("3/4/2026", "4/3/2026"),
+        ("1234567.891", "1234567.89"),
+        ("13800138001", "13800138000"),
+        ("123456789012345678", "123456789012345679"),
+        ("true", "false"),
+        ("2026-01-05", "2026-05-01"),
+        ("2026-01-05", "1/6/2026"),
+        ("2026-01-05T10:30:15", "2026-01-05T10:30"),
+        ("1.2.3", "1.2.3.0"),
+        ("0571-8888-1234", "571-8888-1234"),
+        ("010 1234", "010-1234"),
+        ("杭州", "苏州"),
+        ("why??", "why?"),
+        ("Paris", "paris"),
+        ("", "0"),
+    ],
+)
+def test_edits(written, found):
+    assert not could_be_respelt(written, found)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "read"),
+    [
+        ("date", "25/12/2026", "2026-12-25"),
+        ("date", "12/25/2026", "2026-12-25"),
+        ("date", "3.4.2026", "2026-04-03"),
+        ("date", "2026年3月4日", "2026-03-04"),
+        ("date", "3/4/2026", "3/4/2026"),
+        ("date-time", "2026/3/4 9:05", "2026-03-04T09:05:00"),
+        ("number", "0,125", "0.125"),
+        ("number", "1,125", "1,125"),
+        ("string", "3,5", "3,5"),
+    ],
+)
+def test_local_spellings(kind, cell, read):
+    assert standard(Column("x", kind), cell) == read
