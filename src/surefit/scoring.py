@@ -67,17 +67,10 @@ class Score:
         if expected is None and not self._has_null:  # no answer is the right one
             yield (), value is NO_VALUE or _is_empty(value)
             return
-        whole = self._as_output(expected)
+        whole = as_output(expected, self._contract, NO_VALUE)
         is_partial = whole is NO_VALUE
         for path, wanted, given in _pairs(expected if is_partial else whole, value, (), is_partial):
             yield path, given is not NO_VALUE and (same(wanted, given) or self._same_decimal(wanted, value, path))
-
-    def _as_output(self, expected: Json) -> Json:
-        """A valid label as the output would spell it, with its defaults filled in."""
-        try:
-            return self._contract.dump(self._contract.build(_read_json(dumps(expected), self._contract)))
-        except ParseError:
-            return NO_VALUE
 
     def _same_decimal(self, wanted: Json, value: Json, path: Path) -> bool:
         """A Decimal is written as text, and "12.50" is 12.5. It is one only where a number would fit as well."""
@@ -88,6 +81,14 @@ class Score:
             return number == Decimal(str(_at(value, path))) and self._contract.fits(_put(value, path, number))
         except (InvalidOperation, LookupError, TypeError):
             return False
+
+
+def as_output(data: Json, contract: Contract[Any], otherwise: Json) -> Json:
+    """Valid JSON as the output would spell its value, with the defaults filled in."""
+    try:
+        return contract.dump(contract.build(_read_json(dumps(data), contract)))
+    except ParseError:
+        return otherwise
 
 
 def expected_in(cells: dict[str, Json], column: str, contract: Contract[Any], row: Json) -> Json:

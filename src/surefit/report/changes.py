@@ -21,7 +21,8 @@ def changes(before: Job, after: Job) -> dict[str, list[str]]:
 
 def _parts(job: Job) -> dict[str, Json]:
     models = job.models[0] if len(job.models) == 1 else job.models
-    return {"prompt": job.prompt, "contract": job.schema, "model": models, "settings": job.settings}
+    contract = job.schema | {"python code": job.needs_code}
+    return {"prompt": job.prompt, "contract": contract, "model": models, "settings": job.settings}
 
 
 def _differences(old: Json, new: Json, path: Path) -> Iterator[str]:

@@ -1,0 +1,238 @@
+"""The regression file. Every released format must go on opening: add to it, and never change what a key means."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from surefit.errors import ContractError
+from surefit.exchange import Mode, Reply, Stop, ToolCall
+from surefit.inputs import to_messages
+from surefit.jsontext import Json, dumps, show, show_path
+from surefit.ledger.codec import decode
+from surefit.outcome import Attempt, Job, Outcome, Status, ToolUse
+from surefit.problems import Problem, Reason
+from surefit.scoring import NO_VALUE
+from surefit.tables import read_text, write_table
+
+DEFAULT_FILE = Path("regression.jsonl")
+FORMAT = 1
+
+_FORMAT_KEY = "surefit_regression_set"
+_READABLE = (None, Reason.SCHEMA, Reason.CHECK, Reason.UNGROUNDED, Reason.ABSTAINED, Reason.MAX_STEPS)
+
+
+class StoredReply(BaseModel):
+    """As much of an attempt as judging it again needs, and nothing that differs from day to day."""
+
+    mode: Mode
+    rank: Annotated[int, Field(ge=0)] = 0
+    stop: Stop = Stop.COMPLETE
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    uses: tuple[ToolUse, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    """Only of an agent's step, which cannot be judged again without its tools."""
+
+    def attempt(self) -> Attempt:
+        reply = Reply(self.text, self.stop, self.tool_calls)
+        return Attempt("", self.mode, 0, reply, rank=self.rank, problems=self.problems, uses=self.uses)
+
+
+class Result(BaseModel):
+    """How a case ended."""
+
+    status: Literal["first_pass", "rescued", "fallback"]
+    parsed: bool
+    """Whether the first reply could be read as JSON."""
+    reason: Reason | None = None
+    value: Json = None
+
+    @classmethod
+    def of(cls, outcome: Outcome[Any]) -> Self:
+        first = next((each for each in outcome.attempts if each.problems or (_is_models(each) and not each.uses)), None)
+        parsed = first is not None and first.reason in _READABLE
+        if outcome.status is Status.FALLBACK:
+            return cls(status="fallback", parsed=parsed, reason=outcome.reason)
+        return cls(status=outcome.status.value, parsed=parsed, value=outcome.data)  # type: ignore[arg-type]
+
+
+class Case(BaseModel):
+    """One input. Keys that a user adds, such as a note, are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: Json = None
+    text: Json
+    expected: Json = Field(default_factory=lambda: NO_VALUE)
+    review: str | None = None
+    """Names the correction that was last exported, so that only a newer one replaces an edit by hand."""
+    baseline: Result | None = None
+    job: str | None = None
+    """The key of the job that the replies were given to."""
+    replies: tuple[StoredReply, ...] = ()
+
+    def record(self, job: str, attempts: Iterable[Attempt]) -> None:
+        self.job, self.replies = job, tuple(map(_stored, filter(_is_models, attempts)))
+
+    def to_json(self) -> dict[str, Json]:
+        line = self.model_dump(exclude_defaults=True, exclude={"text", "expected"})
+        label = {} if self.expected is NO_VALUE else {"expected": self.expected}
+        return {"id": self.id, "text": self.text} | label | line
+
+
+@dataclass
+class RegressionSet:
+    path: Path
+    job: Job
+    """The baseline's prompt, contract, models and settings."""
+    jobs: dict[str, Job] = field(default_factory=dict)
+    cases: dict[str, Case] = field(default_factory=dict)
+    """By their text, as JSON."""
+
+    @classmethod
+    def load(cls, path: str | PathLike[str] = DEFAULT_FILE) -> Self:
+        if not _checked(path).is_file():
+            raise ContractError(f"there is no regression set at {path}. Make one with: surefit replay --export")
+        header: dict[str, Json] = {}
+        jobs: dict[str, Job] = {}
+        cases: dict[str, Case] = {}
+        for number, line in enumerate(read_text(path).split("\n"), 1):
+            with _on_line(path, number):
+                if line.strip() and header:
+                    _take(_object(line), jobs, cases)
+                elif line.strip():
+                    header = _header(_object(line))
+        if (key := str(header.get("baseline"))) not in jobs:
+            raise ContractError(f"{path} has no line that describes its baseline's job.")
+        return cls(Path(path), jobs[key], jobs, cases)
+
+    def save(self) -> None:
+        write_table(_checked(self.path), (), self._lines())
+
+    def enter(self, job: Job) -> str:
+        """The job's key."""
+        self.jobs[key := digest(asdict(job))] = job
+        return key
+
+    def _lines(self) -> Iterator[dict[str, Json]]:
+        baseline = self.enter(self.job)
+        yield {_FORMAT_KEY: FORMAT, "baseline": baseline}
+        for key in sorted({baseline, *(case.job for case in self.cases.values() if case.job)}):
+            yield {"key": key, **asdict(self.jobs[key])}
+        order = {text: (len(id := dumps(case.id)), id, text) for text, case in self.cases.items()}
+        yield from (self.cases[text].to_json() for text in sorted(order, key=order.__getitem__))
+
+
+class _Named(BaseModel):
+    name: str
+
+
+class _Tool(_Named):
+    description: str
+    parameters: dict[str, Json]
+
+
+class _Prompt(BaseModel):
+    instructions: str
+    examples: list[Json]
+    may_abstain: bool
+    tools: list[_Tool] = []
+
+
+class _Settings(BaseModel):
+    retries: int
+    max_tokens: int | None
+    mode: Mode | None
+
+
+class _JobLine(BaseModel):
+    """What replaying relies on in a job."""
+
+    key: str
+    prompt: _Prompt
+    models: Annotated[list[_Named], Field(min_length=1)]
+    settings: _Settings
+
+
+_JOB = TypeAdapter(Job)
+
+
+def digest(data: Json) -> str:
+    return hashlib.sha256(dumps(data).encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+@contextmanager
+def _on_line(path: str | PathLike[str], number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ContractError(f"{path}, line {number}: {show_path(first['loc'])}: {first['msg']}") from None
+    except ContractError as error:
+        raise ContractError(f"{path}, line {number}: {error}") from None
+
+
+def _object(line: str) -> dict[str, Json]:
+    try:
+        dumps(cells := decode(line))  # refuses NaN
+    except (ValueError, RecursionError) as error:
+        raise ContractError(f"not valid JSON: {getattr(error, 'msg', error)}") from None
+    if not isinstance(cells, dict):
+        raise ContractError(f"expected an object, got {show(cells)}")
+    return cells
+
+
+def _header(cells: dict[str, Json]) -> dict[str, Json]:
+    if not isinstance(version := cells.get(_FORMAT_KEY), int):
+        raise ContractError(f"this is not a regression set, whose first line has the key {show(_FORMAT_KEY)}.")
+    if version > FORMAT:
+        raise ContractError(f"the set is in format {version}, and this surefit reads up to {FORMAT}. Upgrade surefit.")
+    return cells
+
+
+def _take(cells: dict[str, Json], jobs: dict[str, Job], cases: dict[str, Case]) -> None:
+    if "schema" in cells and "text" not in cells:
+        jobs[_JobLine.model_validate(cells).key] = _JOB.validate_python(cells)
+        return
+    case = Case.model_validate(cells)
+    to_messages(case.text)
+    if (case.job or case.replies) and case.job not in jobs:
+        raise ContractError(f"no line above describes the job {show(case.job)}.")
+    if cases.setdefault(dumps(case.text), case) != case:
+        raise ContractError(f"an earlier case has the same text, {show(case.text)}. Keep one of the two.")
+
+
+def _checked(path: str | PathLike[str]) -> Path:
+    if Path(path).suffix.lower() != ".jsonl":
+        raise ContractError(f"A regression set's name ends in .jsonl, and {path} does not.")
+    return Path(path)
+
+
+def _is_models(attempt: Attempt) -> bool:
+    return not attempt.reply.stop.is_outage and attempt.reply.stop is not Stop.MODE_REJECTED
+
+
+def _stored(attempt: Attempt) -> StoredReply:
+    reply = attempt.reply
+    return StoredReply(
+        mode=attempt.mode,
+        rank=attempt.rank,
+        stop=reply.stop,
+        text=reply.text,
+        tool_calls=tuple(map(_without_id, reply.tool_calls)),
+        uses=tuple(ToolUse(_without_id(use.call), use.result, use.ran, use.failed) for use in attempt.uses),
+        problems=attempt.problems if attempt.uses else (),
+    )
+
+
+def _without_id(call: ToolCall) -> ToolCall:
+    """A server draws each id at random."""
+    return ToolCall("", call.name, call.arguments)

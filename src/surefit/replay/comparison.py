@@ -1,0 +1,214 @@
+"""Today's results beside the baseline, case by case."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from surefit.contract import Contract
+from surefit.errors import ProviderError
+from surefit.jsontext import Json, dumps, show
+from surefit.outcome import Job, Outcome
+from surefit.reader import same
+from surefit.replay.cases import Case, RegressionSet, Result
+from surefit.report.changes import changes
+from surefit.report.text import Section, percent, to_text
+from surefit.scoring import NO_VALUE, Score, as_output
+
+Kind: TypeAlias = Literal["worse", "changed", "better", "new"]
+
+_KINDS: tuple[Kind, ...] = ("worse", "changed", "better", "new")
+_STATUSES = ("first_pass", "rescued", "fallback")
+_MOST_SHOWN = 20  # of each kind
+_RATES = {
+    "parse_rate": "parse rate (first reply)",
+    "first_pass_rate": "valid at the first reply",
+    "validation_rate": "validation rate (in the end)",
+    "field_accuracy": "field accuracy",
+}
+
+
+class Change(NamedTuple):
+    kind: Kind
+    id: Json
+    text: Json
+    before: str
+    now: str
+    why: str
+
+
+class _Side:
+    """The baseline's counts, or today's."""
+
+    def __init__(self, contract: Contract[Any]) -> None:
+        self._contract, self._score = contract, Score(contract)
+        self._statuses: Counter[str] = Counter()
+        self._parsed = 0
+
+    def add(self, result: Result, expected: Json) -> list[str]:
+        """Count a case, and give the fields that it missed."""
+        self._statuses[result.status] += 1
+        self._parsed += result.parsed
+        if expected is NO_VALUE:
+            return []
+        value = NO_VALUE if result.status == "fallback" else as_output(result.value, self._contract, result.value)
+        return self._score.add(expected, value)
+
+    def rates(self) -> dict[str, float | None]:
+        total = self._statuses.total()
+        counts = (self._parsed, self._statuses["first_pass"], total - self._statuses["fallback"])
+        return dict(zip(_RATES, [*(n / total if total else None for n in counts), self._score.accuracy], strict=True))
+
+
+class Replay:
+    """Print it, or ask `.passed`. Both columns of rates cover the same cases: those judged that have a baseline."""
+
+    def __init__(
+        self,
+        found: RegressionSet,
+        job: Job,
+        contract: Contract[Any],
+        judged: Sequence[tuple[Case, Outcome[Any]]],
+        is_live: bool,
+        outage: str = "",
+    ) -> None:
+        self._found, self._job, self._contract, self._judged = found, job, contract, judged
+        self.is_live, self.outage = is_live, outage
+        self.total, self.unjudged = len(found.cases), len(found.cases) - len(judged)
+        before, now, new = _Side(contract), _Side(contract), _Side(contract)
+        found_changes = (_change(case, outcome, before, now if case.baseline else new) for case, outcome in judged)
+        self.changes = sorted(filter(None, found_changes), key=lambda change: _KINDS.index(change.kind))
+        self.baseline, self.rates = before.rates(), (now if any(case.baseline for case, _ in judged) else new).rates()
+        self.differs = self._differences()
+        """For each of prompt, contract, model and settings that is not the baseline's, where."""
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.kind == "worse"]
+
+    @property
+    def passed(self) -> bool:
+        return not (self.regressions or self.outage)
+
+    def save(self) -> None:
+        """Make these results the baseline. Offline, only its contract changes: nothing else was put to the test."""
+        if self.outage:
+            raise ProviderError(f"The baseline was not saved, as some cases got no answer: {self.outage}", True)
+        found = self._found
+        found.job = self._job if self.is_live else with_contract(found.job, self._contract)
+        key = found.enter(found.job)
+        for case, outcome in self._judged:
+            case.baseline = Result.of(outcome)
+            if self.is_live:
+                case.record(key, outcome.attempts)
+        found.save()
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "passed": self.passed,
+            "live": self.is_live,
+            "cases": self.total,
+            "unjudged": self.unjudged,
+            "outage": self.outage or None,
+            "baseline": self.baseline,
+            "now": self.rates,
+            "differs": self.differs,
+            "changes": [change._asdict() for change in self.changes],
+        }
+
+    def __repr__(self) -> str:
+        return to_text([self._rates(), self._causes(), *self._listed(), Section(self._verdict())])
+
+    def _differences(self) -> dict[str, list[str]]:
+        """A case that was added from another job has that job's result as its baseline."""
+        found, worse = self._found, {dumps(change.text) for change in self.regressions}
+        differs = changes(found.job, self._job)
+        for key in sorted({key for text in worse if (key := found.cases[text].job)} if self.is_live else ()):
+            for part, lines in changes(found.jobs[key], self._job).items():
+                differs[part] = list(dict.fromkeys([*differs.get(part, ()), *lines]))
+        return differs
+
+    def _rates(self) -> Section:
+        rows = [
+            [name, *("" if share is None else percent(share) for share in (self.baseline[key], self.rates[key]))]
+            for key, name in _RATES.items()
+            if self.rates[key] is not None
+        ]
+        how = "sent to the model" if self.is_live else "judged again from stored replies"
+        notes = [f"{self.unjudged:,} more have no stored reply, so only --live can test them."]
+        title = f"{_cases(self.total - self.unjudged)} {how}"
+        return Section(title, ["", ">baseline", ">now"], rows, notes if self.unjudged and not self.is_live else [])
+
+    def _causes(self) -> Section:
+        notes = [f"{part}: {line}" for part, lines in self.differs.items() for line in lines]
+        if not self.is_live and (untested := [part for part in self.differs if part != "contract"]):
+            notes.append(f"Stored replies cannot test another {' or '.join(untested)}: that takes --live.")
+        if self.differs:
+            return Section(f"Differs from the baseline: {', '.join(self.differs)}", notes=notes)
+        suspects = ["the code of the checks"] * self._job.needs_code + ["what answers under that name"] * self.is_live
+        notes = [f"That leaves {' or '.join([*suspects, 'the version of surefit'])}."] if self.regressions else []
+        return Section("The setup is the same as the baseline's.", notes=notes)
+
+    def _listed(self) -> Iterator[Section]:
+        for kind in _KINDS:
+            if listed := [change for change in self.changes if change.kind == kind]:
+                lines = [line for change in listed[:_MOST_SHOWN] for line in _describe(change)]
+                more = [f"and {len(listed) - _MOST_SHOWN:,} more; --json lists all"] * (len(listed) > _MOST_SHOWN)
+                hint = ["These have no baseline, so they cannot fail the gate until --save."] * (kind == "new")
+                yield Section(f"{kind.capitalize()}: {_cases(len(listed))}", notes=lines + more + hint)
+
+    def _verdict(self) -> str:
+        gap = f"{_cases(self.unjudged)} got no answer and went unjudged ({self.outage})." if self.outage else ""
+        if self.regressions:
+            return f"Failed: {_cases(len(self.regressions))} got worse. {gap}".rstrip()
+        return f"Incomplete: {gap} Run it again." if gap else "Passed: no case got worse."
+
+
+def with_contract(job: Job, contract: Contract[Any]) -> Job:
+    prompt = job.prompt | {"may_abstain": contract.may_abstain}
+    return replace(job, schema=contract.schema, prompt=prompt, needs_code=contract.needs_code)
+
+
+def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> Change | None:
+    old, new = case.baseline, Result.of(outcome)
+    missed = now.add(new, case.expected)
+    kind = _kind(old, new, set(before.add(old, case.expected)), set(missed), case.expected) if old else "new"
+    if kind is None:
+        return None
+    problems = outcome.problems or next((each.problems for each in outcome.attempts if each.problems), ())
+    why = "; ".join(map(str, problems[:3]))
+    if missed and new.status != "fallback":
+        why = f"wrong in {', '.join(missed)}; expected {show(case.expected, 200)}"
+    return Change(kind, case.id, case.text, _state(old) if old else "", _state(new), why)
+
+
+def _kind(old: Result, new: Result, missed_before: set[str], missed: set[str], expected: Json) -> Kind | None:
+    """Being right comes first, and then how many tries it took."""
+    was_silent, is_silent = (result.status == "fallback" for result in (old, new))
+    if was_silent and not is_silent and missed:
+        return "worse"  # a wrong value costs more than a fallback that says why
+    if is_silent and not was_silent and expected is not None:
+        return "worse"
+    if missed != missed_before:
+        return "worse" if missed - missed_before else "better"
+    if old.status != new.status:
+        if old.reason == "abstained" and expected is NO_VALUE:
+            return "changed"  # the input may truly hold no answer
+        return "worse" if _STATUSES.index(new.status) > _STATUSES.index(old.status) else "better"
+    return None if (old.reason, old.parsed) == (new.reason, new.parsed) and same(old.value, new.value) else "changed"
+
+
+def _state(result: Result) -> str:
+    if result.status == "fallback":
+        return f"fallback ({result.reason})"
+    return f"{result.status.replace('_', ' ')} {show(result.value, 200)}"
+
+
+def _describe(change: Change) -> Iterator[str]:
+    yield f"{'' if change.id is None else f'{change.id}: '}{show(change.text, 60)}"
+    parts = {"was": change.before, "now": change.now, "why": change.why}
+    yield from (f"  {name} {part}" for name, part in parts.items() if part)
+
+
+def _cases(count: int) -> str:
+    return "1 case" if count == 1 else f"{count:,} cases"

@@ -1,0 +1,95 @@
+"""From the ledger into the regression set."""
+
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from surefit.errors import ContractError
+from surefit.jsontext import Schema, dumps
+from surefit.ledger import Ledger, Run
+from surefit.ledger.cases import Trouble, troubles
+from surefit.outcome import Outcome
+from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet, Result, digest
+from surefit.schemas import normalize, resolve
+from surefit.scoring import NO_VALUE
+
+
+class Exported(NamedTuple):
+    cases: RegressionSet
+    added: int
+    relabelled: int
+    """Earlier cases whose expected value a review changed."""
+    left_out: list[int]
+    """The runs of other contracts."""
+
+
+def export(
+    ledger: Ledger | str | PathLike[str], path: str | PathLike[str] = DEFAULT_FILE, *, run: int | None = None
+) -> Exported:
+    """Add the ledger's troubled inputs and corrections to the set at `path`. No case is lost, and no baseline moves.
+
+    A new set takes its baseline from `run`, by default the latest. Runs of unrelated contracts are left out, unless
+    `run` names one.
+    """
+    if not isinstance(ledger, Ledger):
+        with Ledger(ledger, create=False) as opened:
+            return export(opened, path, run=run)
+    exported = collect(ledger, Path(path), run)
+    exported.cases.save()
+    return exported
+
+
+def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
+    """As `export`, without saving."""
+    runs = {each.id: each for each in ledger.runs() if each.job.models}  # `surefit parse` has no model to replay
+    if not runs or (run is not None and run not in runs):
+        raise ContractError(f"the ledger {ledger.path} has no run{'' if run is None else f' {run}'} that asked a model")
+    chosen = max(runs.values(), key=lambda each: (each.id == run, each.updated))
+    found = RegressionSet.load(path) if path.exists() else RegressionSet(path, chosen.job)
+    jobs = {each.job_id: each.job for each in runs.values()}
+    taken = {id for id, job in jobs.items() if _is_akin(job.schema, found.job.schema) or (run and id == chosen.job_id)}
+    preferred = next((id for id, job in jobs.items() if job.fingerprint == found.job.fingerprint), chosen.job_id)
+    before, relabelled = len(found.cases), 0
+    for trouble in troubles(ledger, taken, preferred):
+        entry = trouble.entry
+        is_known = (text := dumps(entry.input)) in found.cases
+        case = found.cases.setdefault(text, Case(id=entry.id, text=entry.input))
+        relabelled += _label(case, trouble) and is_known
+        if not (case.replies or case.baseline):
+            _record(case, trouble, runs[entry.run], ledger, found)
+    left_out = [each.id for each in runs.values() if each.job_id not in taken]
+    return Exported(found, len(found.cases) - before, relabelled, left_out)
+
+
+def _is_akin(one: Schema, other: Schema) -> bool:
+    """Whether these are versions of one contract: the top-level fields of one are all in the other."""
+    fewer, more = sorted((_fields(normalize(schema)) for schema in (one, other)), key=len)
+    return one == other or (bool(fewer) and fewer <= more)
+
+
+def _fields(outline: Schema) -> set[str]:
+    root = resolve(outline, outline)
+    branches = [root, root.get("items"), *root.get("anyOf", ()), *root.get("oneOf", ())]
+    return {key for node in branches if isinstance(node, dict) for key in resolve(node, outline).get("properties", ())}
+
+
+def _label(case: Case, trouble: Trouble) -> bool:
+    """Bring the expected value up to date with the reviews, and say whether it changed."""
+    if trouble.correction and case.review != digest(*trouble.correction):
+        (case.expected,), case.review = trouble.correction, digest(*trouble.correction)
+        return True
+    is_withdrawn = trouble.was_corrected and not trouble.correction
+    if is_withdrawn and case.expected is not NO_VALUE and case.review == digest(case.expected):
+        case.expected, case.review = NO_VALUE, None
+        return True
+    return False
+
+
+def _record(case: Case, trouble: Trouble, run: Run, ledger: Ledger, found: RegressionSet) -> None:
+    entry = trouble.entry
+    if entry.status is None:
+        return
+    attempts = ledger.attempts(entry.call, entry.attempt_count)
+    case.record(found.enter(run.job), attempts)
+    if run.job.schema == found.job.schema:  # a verdict by another contract is no baseline for this one
+        case.baseline = Result.of(Outcome(entry.status, data=entry.data, reason=entry.reason, attempts=attempts))

@@ -1,0 +1,110 @@
+from decimal import Decimal
+
+import pytest
+from pydantic import BaseModel
+
+from surefit import Contract, ContractError, Default, Extractor
+from surefit.batch import run_batch
+from surefit.scoring import NO_VALUE, Score, expected_in, score_column
+
+
+class Line(BaseModel):
+    code: str
+    price: Decimal
+
+
+class Order(BaseModel):
+    city: str
+    note: str | None = None
+    count: int = 1
+    lines: list[Line] = []
+
+
+ORDER = Contract(Order)
+OPTIONAL = Contract({"type": "object", "properties": {"a": {"type": "integer"}, "b": {}}, "required": ["a"]})
+
+
+def order(**fields):
+    return ORDER.dump(Order(**{"city": "杭州", **fields}))
+
+
+@pytest.mark.parametrize(
+    ("expected", "value", "missed"),
+    [
+        ({"city": "杭州"}, order(), []),
+        ({"city": "杭州市"}, order(), ["city"]),
+        ({"city": "杭州"}, order(note="invented", count=2), ["note", "count"]),
+        ({"count": 2}, order(note="unlabelled", count=2), []),
+        ({"city": "杭州"}, NO_VALUE, ["city", "note", "count", "lines"]),
+        (None, NO_VALUE, []),
+        (None, order(), ["(whole value)"]),
+        ({"city": "杭州"}, order(lines=[{"code": "7", "price": 1}]), ["lines[0]"]),
+        ({"lines": [{"code": "7", "price": 12.5}]}, order(lines=[{"code": "7", "price": "12.50"}]), []),
+        ({"lines": [{"code": "007", "price": 1}]}, order(lines=[{"code": "7", "price": 1}]), ["lines[0].code"]),
+        ({"lines": [{"code": "7", "price": 1}]}, order(), ["lines[0].code", "lines[0].price"]),
+    ],
+)
+def test_the_fields_that_a_value_misses(expected, value, missed):
+    assert Score(ORDER).add(expected, value) == missed
+
+
+@pytest.mark.parametrize(
+    ("expected", "value", "missed"),
+    [
+        ({"a": 1, "b": None}, {"a": 1.0}, []),
+        ({"a": 1}, {"a": 1, "b": None}, []),
+        ({"a": 1}, {"a": 1, "b": 0}, ["b"]),
+        ({"a": 1, "b": 1}, {"a": 1, "b": True}, ["b"]),
+        ({"a": 1, "b": 1}, {"a": 1, "b": "1"}, ["b"]),
+        ({"a": 1, "b": {"c": None}}, {"a": 1, "b": 5}, ["b.c"]),
+    ],
+)
+def test_left_out_is_null_and_types_count(expected, value, missed):
+    assert Score(OPTIONAL).add(expected, value) == missed
+
+
+def test_where_the_contract_has_a_null_a_fallback_is_not_one():
+    score = Score(Contract(int | None))
+    assert (score.add(None, None), score.add(None, NO_VALUE)) == ([], ["(whole value)"])
+
+
+def test_items_of_a_list_count_as_one_field():
+    score = Score(Contract(list[int]))
+    score.add([1, 2, 3], [1, 5, 3])
+    assert score.to_json()["fields"] == {"[]": {"right": 2, "total": 3}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "cell", "expected"),
+    [
+        (Order, '{"city": "杭州"}', {"city": "杭州"}),
+        (Order, "{'city': '杭州', 'note': None}", {"city": "杭州", "note": None}),
+        (Order, {"city": "杭州"}, {"city": "杭州"}),
+        (Order, "null", None),
+        (Order, None, None),
+        (Order, " ", NO_VALUE),
+        (int, "7", 7),
+        (str, "7", "7"),
+        (str, "positive", "positive"),
+        (str, '"positive"', "positive"),
+        (str, 'she said "no" twice', 'she said "no" twice'),
+        (str, 'see {"a": 1}', 'see {"a": 1}'),
+    ],
+)
+def test_an_expected_value_as_a_cell_holds_it(spec, cell, expected):
+    assert expected_in({"label": cell}, "label", Contract(spec), 1) == expected
+
+
+def test_a_cell_that_is_not_json_is_refused_by_its_row():
+    with pytest.raises(ContractError, match=r'row "w7".*"label" is not JSON'):
+        expected_in({"label": '{"city": '}, "label", ORDER, "w7")
+
+
+def test_a_run_is_scored_and_a_default_is_no_answer(tmp_path):
+    source = tmp_path / "rows.csv"
+    source.write_text('text,label\n1,"{""a"": 1}"\n2,"{""a"": 3}"\nx,"{""a"": 0}"\ny,null\n4,\n')
+    extractor = Extractor(OPTIONAL, lambda turns: f'{{"a": {turns[1]["content"]}}}', fallback=Default({"a": 0}))
+    batch = run_batch(extractor, source)
+    score = score_column(batch.ledger.entries(batch.run.id), "label", batch.contract)
+    assert (score.rows, score.perfect_rows, score.accuracy) == (4, 2, 0.5)
+    assert "50.0% (2 of 4 fields)" in str(score)
