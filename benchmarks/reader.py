@@ -1,4 +1,4 @@
-"""The reader's speed beside json.loads and json_repair, and how its time and memory grow with the reply.
+"""The reader's accuracy and speed beside json_repair and json.loads, and how its cost grows with the reply.
 
 python benchmarks/reader.py
 """
@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import json_repair
 from pydantic import BaseModel
@@ -31,6 +32,7 @@ class Order(BaseModel):
 
 TYPED = Contract(Order)
 SCHEMA = Contract(Order.model_json_schema())
+CASES = Path(__file__).parent.parent / "tests" / "reader" / "cases.jsonl"
 SIZES = {"200 B": 200, "20 KB": 20_000, "2 MB": 2_000_000}
 
 
@@ -114,8 +116,29 @@ def stream(text):
         reader.feed(text[start : start + 4])
 
 
+def accuracy():
+    """Both results are validated, so a wrong value counts only if the schema would let it through."""
+    cases = [json.loads(line) for line in CASES.read_bytes().splitlines()]
+    readers = {
+        "surefit": lambda case: parse(case["text"], case["schema"]).value,
+        "json_repair": lambda case: Contract(case["schema"]).build(json_repair.loads(case["text"])),
+    }
+    print("| Reader | Recovered, of those with one reading | Silently wrong or guessed |\n|---|---|---|")
+    for name, reader in readers.items():
+        recovered = wrong = 0
+        for case in cases:
+            with suppress(ParseError, UnicodeError):
+                value = reader(case)
+                right = "value" in case and same(value, case["value"])
+                recovered += right and case["expect"] == "value"
+                wrong += not right
+        print(
+            f"| {name} | {recovered} of {sum(case['expect'] == 'value' for case in cases)} | {wrong} of {len(cases)} |"
+        )
+
+
 def compare():
-    print("| Size | Reply | json.loads (clean) | json_repair | surefit, JSON Schema | surefit, pydantic |")
+    print("\n| Size | Reply | json.loads (clean) | json_repair | surefit, JSON Schema | surefit, pydantic |")
     print("|---|---|---|---|---|---|")
     for label, size in SIZES.items():
         data = order(size)
@@ -136,17 +159,20 @@ def compare():
 
 
 def growth():
-    print("\n| Reply | 200 KB | Time, 200 KB over 20 KB | Peak memory, likewise |\n|---|---|---|---|")
+    print("\n| Reply | 2 MB | Time, 200 KB / 20 KB | Time, 2 MB / 200 KB | Peak memory, 200 KB / 20 KB |")
+    print("|---|---|---|---|---|")
     rows = {style: (attempt, lambda size, write=write: write(order(size))) for style, write in STYLES.items()}
     rows |= {name: (attempt, write) for name, write in AWKWARD.items()}
     rows["stream, 4 characters a chunk"] = (stream, lambda size: plain(order(size)))
     rows["stream, one long string"] = (stream, lambda size: plain(["x" * size]))
     for name, (run, write) in rows.items():
-        small, large = (partial(run, write(size)) for size in (20_000, 200_000))
-        short, long = seconds(small, large)
-        print(f"| {name} | {long * 1e3:.3g} ms | {long / short:.1f} | {peak_bytes(large) / peak_bytes(small):.1f} |")
+        jobs = [partial(run, write(size)) for size in (20_000, 200_000, 2_000_000)]
+        small, medium, large = seconds(*jobs)
+        memory = peak_bytes(jobs[1]) / peak_bytes(jobs[0])
+        print(f"| {name} | {large * 1e3:.0f} ms | {medium / small:.1f} | {large / medium:.1f} | {memory:.1f} |")
 
 
 if __name__ == "__main__":
+    accuracy()
     compare()
     growth()

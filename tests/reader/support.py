@@ -45,7 +45,8 @@ def check_any_text(text):
         fast.encode()
         with mock.patch.object(compiled, "load", lambda *_: None):
             assert verdict(text, exact=exact) == fast
-    assert snapshots(text)[-1:] == snapshots([text])
+    by_character = [snapshot for snapshot in map(PartialReader().feed, text) if snapshot]
+    assert [snapshot() for snapshot in by_character[-1:]] == snapshots([text])
     try:
         reading = read(text, accepts=lambda data: True)
     except ParseError:

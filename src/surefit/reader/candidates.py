@@ -10,21 +10,22 @@ from surefit.problems import Reason, Repair
 from surefit.reader import compiled, diagnosis, prose, scalars
 from surefit.reader.equality import same
 from surefit.reader.faults import Fault
+from surefit.reader.patterns import pattern
 from surefit.reader.repairs import repairs_within
 from surefit.reader.scanner import scan
 from surefit.reader.tokens import BLANK, CUT_STRING, LITERAL, LITERALS, NOT_JSON, NUMBER, OPEN, SPACE, STRING
 
-_LANDMARK = re.compile(rf"(?=[\[{{［｛<])(?:{OPEN}|{prose.TAG})")
+_LANDMARK = pattern(rf"(?=[\[{{［｛<])(?:{OPEN}|{prose.TAG})")
 _LEAD = rf"{SPACE}*+(?:```++(?:[a-zA-Z]\w*+(?=\s++[^`\s]))?+{SPACE}*+)?+"
-_LONE_SCALAR = re.compile(
+_LONE_SCALAR = pattern(
     rf"{_LEAD}(?P<token>(?P<cut>(?=\"){CUT_STRING})|(?P<string>{STRING})|(?P<number>{NUMBER})|{LITERAL}|{NOT_JSON})"
     rf"{SPACE}*+`*+{SPACE}*+\Z"
 )
 _INDEX = "(?:0|[1-9][0-9]{0,3})"
-_CITATION = re.compile(
+_CITATION = pattern(
     rf"\[\[{_INDEX}\]\]|[\[［]{_INDEX}(?:(?P<list>(?:[,，] ?{_INDEX})*+)|(?:(?:[-–,，]|, ){_INDEX})++)[\]］]"
 )
-_LINE_END = re.compile(r"[ \t]*+(?:[\r\n`]|\Z)")
+_NO_WORDS_AFTER = pattern(r"[ \t]*+(?:[\r\n`{]|\Z)")
 _MAX_RESTARTS = 8
 """After a fault. Each may read the rest of the reply again, so a bound keeps time linear."""
 
@@ -123,8 +124,9 @@ class Search:
         if cited is None:
             return None
         before = self.text[previous_end:start].rstrip(" \t")
-        starts_line = before.endswith("\n") or (self.only_reasoning and BLANK.fullmatch(before))
-        alone = starts_line and _LINE_END.match(self.text, cited.end())
+        after_answer = self.found.answers and self.found.answers[-1].end == previous_end
+        no_words_before = before.endswith("\n") or ((self.only_reasoning or after_answer) and BLANK.fullmatch(before))
+        alone = no_words_before and _NO_WORDS_AFTER.match(self.text, cited.end())
         if re.search("[-–]", cited[0]):
             return None if alone else cited.end()
         if cited["list"] and (alone or before.endswith((":", "："))):

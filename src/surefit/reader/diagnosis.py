@@ -4,6 +4,7 @@ import re
 
 from surefit.problems import Reason
 from surefit.reader.faults import Fault
+from surefit.reader.patterns import pattern
 from surefit.reader.tokens import (
     BRACKETS,
     COLON,
@@ -18,13 +19,14 @@ from surefit.reader.tokens import (
     STRING,
 )
 
-_SEPARATOR = re.compile(SEPARATOR)
-_KEY = re.compile(rf"{KEY}{GAP}(?P<colon>{COLON}{GAP})?")
-_STOP = re.compile(rf"/?{SPACE}*+(?:(?P<fence>```)|`*+{SPACE}*+\Z)")
-_CUT_SCALAR = re.compile(f"{CUT_SCALAR}?{_STOP.pattern}")
-_CUT_STRING = re.compile(CUT_STRING)
-_STRING = re.compile(STRING)
-_WORD = re.compile(rf"[^\s,，:：\"{BRACKETS}]{{1,30}}|.", re.DOTALL)
+_SEPARATOR = pattern(SEPARATOR)
+_KEY = pattern(rf"{KEY}{GAP}(?P<colon>{COLON}{GAP})?")
+_END = rf"/?{SPACE}*+(?:(?P<fence>```)|`*+{SPACE}*+\Z)"
+_STOP = pattern(_END)
+_CUT_SCALAR = pattern(f"{CUT_SCALAR}?{_END}")
+_CUT_STRING = pattern(CUT_STRING)
+_STRING = pattern(STRING)
+_WORD = pattern(rf"[^\s,，:：\"{BRACKETS}]{{1,30}}|(?s:.)")
 _NAMES = {
     ",": "comma",
     "，": "full-width comma",
@@ -71,8 +73,9 @@ def _after_value(text: str, position: int, previous: re.Match[str]) -> Fault:
     inner_quote = previous["string"] and text[position] not in ":：;；、"
     advice = _INNER_QUOTES + ", or add a comma" if inner_quote else "a comma or a closing bracket must come next"
     fault = _unexpected(text, position, "after a value", advice)
-    # A string that runs straight into other text may never have closed, so what it holds may not be data.
-    return fault.resuming(previous.start("string")) if inner_quote and previous.end() == position else fault
+    # A string that runs straight into a word may never have closed, so what it holds may not be data.
+    runs_on = previous["string"] and previous.end() == position and text[position].isalnum()
+    return fault.resuming(previous.start("string")) if runs_on else fault
 
 
 def _bad_member(text: str, position: int) -> Fault:
@@ -82,10 +85,10 @@ def _bad_member(text: str, position: int) -> Fault:
         return _bad_string(text, position) or _unexpected(text, position, "where a key should be", advice)
     if key["colon"]:
         return _bad_value(text, key.end())
-    if text[position - 1] in ",，" and text[position].isdigit():
-        return Fault(Reason.SYNTAX, "digits after a comma", position, "write numbers without thousands separators")
     if stop := _STOP.match(text, key.end()):
         return _cut(stop)
+    if text[position - 1] in ",，" and text[position].isdigit():
+        return Fault(Reason.SYNTAX, "digits after a comma", position, "write numbers without thousands separators")
     fault = _unexpected(text, key.end(), "where a colon should follow a key", _INNER_QUOTES)
     return fault.resuming(position) if _STRING.fullmatch(key[0]) else fault
 

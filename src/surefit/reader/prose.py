@@ -4,6 +4,7 @@ import re
 
 from surefit.problems import Reason
 from surefit.reader.faults import Fault
+from surefit.reader.patterns import pattern
 from surefit.reader.tokens import (
     BARE_KEY,
     BRACKETS,
@@ -24,36 +25,39 @@ from surefit.reader.tokens import (
 )
 
 TAG = r"(?P<tag><(?P<closing>/)?(?P<name>(?i:think(?:ing)?))>)"
+_CLOSING_TAG = pattern("</(?i:think)")
 
 # Reasoning and broken values have stray quotes, so there a string counts only if it stands where JSON puts one.
 _BEFORE_STRING = rf"[\[{{［｛,，:：]{SPACE}*+"
-_WHOLE_STRING = rf"{STRING}(?={SPACE}*+[,，:：\]}}］｝]| *+\r?\n{SPACE}*+{QUOTE}| ++[#/])"
-_WHOLE_OR_LAST_STRING = re.compile(rf"(?:{_WHOLE_STRING}|{STRING}{SPACE}*+\Z|{CUT_STRING})")
-_TAG_IN_REASONING = re.compile(f"{_BEFORE_STRING}{_WHOLE_STRING}|{TAG}")
-_TAG_IN_BROKEN_VALUE = re.compile(f"{_BEFORE_STRING}{_WHOLE_OR_LAST_STRING.pattern}|{TAG}")
+_WHOLE_STRING = rf"{STRING}(?={SPACE}*+[,，:：\]}}］｝`]| *+\r?\n{SPACE}*+{QUOTE}| ++[#/])"
+_WHOLE_OR_LAST_STRING = rf"(?:{_WHOLE_STRING}|{STRING}{SPACE}*+\Z|{CUT_STRING})"
+_STRING_AT_FAULT = pattern(_WHOLE_OR_LAST_STRING)
+_TAG_IN_REASONING = pattern(f"{_BEFORE_STRING}{_WHOLE_STRING}|{TAG}")
+_TAG_IN_BROKEN_VALUE = pattern(f"{_BEFORE_STRING}{_WHOLE_OR_LAST_STRING}|{TAG}")
 
 _INSIDE = rf"(?:(?!(?:#|//)[^{BREAKS}{BRACKETS}]*+{CLOSE}){GAP})?+"  # [#12] and {#anchor} hold no comment
-_BRACKET_RUN = re.compile(f"(?:{OPEN}{_INSIDE}(?={OPEN}))*+(?P<last>{OPEN}){_INSIDE}")
-_ANY_START = rf"\\?{QUOTE}|/?\Z|(?<=[{BREAKS}])```"
+# The innermost bracket of a run decides for all of it: [[Wiki]] and {{name}} are prose. A long run is JSON.
+_BRACKET_RUN = pattern(f"(?:{OPEN}{_INSIDE}(?={OPEN})){{0,8}}+(?P<last>{OPEN}){_INSIDE}")
+_ANY_START = rf"{OPEN}|\\?{QUOTE}|/?\Z|(?<=[{BREAKS}])```"
 # The last form of each has a first key or item that cannot be read; what comes after it is nested all the same.
-_OBJECT_START = re.compile(
+_OBJECT_START = pattern(
     rf"{_ANY_START}|[}}｝”]|{BARE_KEY}{SPACE}*+(?:{COLON}|/[/*]|#(?!\w)|/?\Z)"
     rf"|(?<![{{｛] )[^{BREAKS}{BRACKETS}:：]*+{COLON}{SPACE}*+(?:{OPEN}|{QUOTE})"
 )
-_ARRAY_START = re.compile(
+_ARRAY_START = pattern(
     rf"[\]］]|(?:{COMMA}{SPACE}*+)?(?:{_ANY_START}|[-+]?\.?[0-9]|(?:{LITERAL}|{NOT_JSON})\b|{CUT_SCALAR}\Z)"
     rf"|[^{BREAKS}{BRACKETS}(),，]*+{COMMA}{SPACE}*+{OPEN}"
 )
 
 _KEY = rf"{STRING}{SPACE}*+{COLON}"
 # Other quotes are common in prose, so they mark a key only where a member could start.
-_KEY_BEFORE = re.compile(rf'(?:"[^"\n]*+"|(?:^|[,{{]){SPACE}*+{STRING}){SPACE}*+{COLON}\Z', re.MULTILINE)
+_KEY_BEFORE = pattern(rf'(?:"[^"\n]*+"|(?:^|[\n,{{]){SPACE}*+{STRING}){SPACE}*+{COLON}\Z')
 _LONGEST_KEY = 200
-_CLOSER = re.compile(rf"{SPACE}*+({CLOSE})")
+_CLOSER = pattern(rf"{SPACE}*+({CLOSE})")
 _STRAY_CLOSER = f"{CLOSE}(?![\"'”’`])"  # not one that prose quotes
 # These stop at the next bracket, so no stretch of prose is read again for each value before it.
 _NOTES = rf"(?:{SPACE}++|(?://|#)[^{BREAKS}{BRACKETS}]*+|/\*[^{BRACKETS}]*?\*/)*+"
-_REMAINDER = re.compile(
+_REMAINDER = pattern(
     rf"{_NOTES}{COMMA}{_NOTES}{_KEY}"  # , "key":
     rf"|{_NOTES}(?:{COMMA}|{_KEY})[^{BRACKETS}()（）]*+{_STRAY_CLOSER}"  # more members, then a closing bracket
     rf"|[^{BRACKETS}]*{END_QUOTE}{SPACE}*+{_STRAY_CLOSER}"  # the end of a string, then one
@@ -71,7 +75,9 @@ def reasoning_end(text: str, opening: re.Match[str]) -> int:
 
 def lone_tag_end(text: str, position: int) -> int | None:
     """The end of the next closing tag that nothing opened, searching on from inside a broken value."""
-    if string := _WHOLE_OR_LAST_STRING.match(text, position):
+    if not _CLOSING_TAG.search(text, position):  # far quicker than the walk below
+        return None
+    if string := _STRING_AT_FAULT.match(text, position):
         position = string.end()
     while found := _TAG_IN_BROKEN_VALUE.search(text, position):
         if found["closing"]:

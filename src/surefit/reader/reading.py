@@ -71,9 +71,8 @@ def _only(found: Findings, text: str) -> Candidate:
     if not found.answers and found.echoed:
         raise _refusal(Reason.SCHEMA, "the reply repeats the schema: give a value that satisfies it")
     if not found.answers and not found.citations:
-        raise _refusal(
-            Reason.NO_JSON, "the reply holds no JSON value" + " outside its reasoning" * bool(found.reasoning)
-        )
+        where = " outside its reasoning" if found.reasoning else ""
+        raise _refusal(Reason.NO_JSON, f"the reply holds no JSON value{where}")
     first, *others = found.answers or found.citations[:1]
     if found.citations and isinstance(first.data, list) and all(type(item) is int for item in first.data):
         others += [cited for cited in found.citations if len(cited.data) > 1]  # as likely an answer that went wrong

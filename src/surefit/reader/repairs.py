@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from surefit.problems import Repair
+from surefit.reader.patterns import pattern
 from surefit.reader.tokens import BARE_KEY, CLOSE, COLON, COMMA, COMMENT, GAP, INVISIBLE, LITERAL, NUMBER, SPACE, STRING
 
 _PLAIN = (
@@ -21,7 +22,7 @@ _WITHIN = {
     "comment": COMMENT,
     "invisible": f"{SPACE}++",
 }
-_NEXT = re.compile(f"(?:{_PLAIN})*+(?:{'|'.join(f'(?P<{kind}>{form})' for kind, form in _WITHIN.items())})?")
+_NEXT = pattern(f"(?:{_PLAIN})*+(?:{'|'.join(f'(?P<{kind}>{form})' for kind, form in _WITHIN.items())})?")
 _FENCE = r"```++[\w+-]*+"
 _AROUND = {
     "fence": re.compile(f"(?P<at>{_FENCE})").search,

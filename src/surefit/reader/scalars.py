@@ -59,7 +59,7 @@ def _damage(rest: str, position: int) -> Fault:
 
 def number(token: str, position: int, exact: bool) -> int | float | Decimal:
     digits = token.lstrip("-")
-    if len(digits) > MAX_DIGITS and sum(map(str.isdigit, digits)) > MAX_DIGITS:
+    if len(digits) > MAX_DIGITS and sum(map(str.isdigit, digits[: 2 * MAX_DIGITS])) > MAX_DIGITS:
         raise Fault(Reason.TOO_LARGE, f"a number of more than {MAX_DIGITS:,} digits", position)
     if digits[0] == "0" and digits[1:2].isdigit():
         advice = "write numbers without padding or thousands separators, and codes as strings"

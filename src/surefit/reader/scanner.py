@@ -9,6 +9,7 @@ from surefit.reader import scalars
 from surefit.reader.diagnosis import diagnose
 from surefit.reader.equality import same
 from surefit.reader.faults import Fault
+from surefit.reader.patterns import pattern
 from surefit.reader.repairs import repairs_within
 from surefit.reader.tokens import COLON, GAP, KEY, LINE_BREAK, LITERAL, LITERALS, NUMBER, OPEN, SEPARATOR, STRING
 
@@ -27,8 +28,8 @@ _VALUE = (
 )
 _KEY = f'(?P<key>"(?P<name>{_AS_IS})"|{KEY})'
 # One step is a member or a closing bracket, with the separator before it. Both patterns have the same groups.
-_IN_OBJECT = re.compile(rf"{SEPARATOR}(?:{_KEY}{GAP}{COLON}{GAP}{_VALUE}|(?P<close>[}}｝]))")
-_IN_ARRAY = re.compile(rf"{SEPARATOR}(?:(?P<key>)(?P<name>){_VALUE}|(?P<close>[\]］]))")
+_IN_OBJECT = pattern(rf"{SEPARATOR}(?:{_KEY}{GAP}{COLON}{GAP}{_VALUE}|(?P<close>[}}｝]))")
+_IN_ARRAY = pattern(rf"{SEPARATOR}(?:(?P<key>)(?P<name>){_VALUE}|(?P<close>[\]］]))")
 
 
 def scan(text: str, start: int, exact: bool, max_depth: int) -> tuple[Json, int, list[Repair]]:

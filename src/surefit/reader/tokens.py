@@ -3,7 +3,7 @@
 Repeats are possessive (`*+`), so nothing backtracks and time stays linear.
 """
 
-import re
+from surefit.reader.patterns import pattern
 
 OPEN = r"[\[{［｛]"
 CLOSE = r"[\]}］｝]"
@@ -19,8 +19,8 @@ BREAKS = r"\n\r\u2028\u2029"
 COMMENT = rf"(?:(?://|#)[^{BREAKS}]*+|/\*(?s:.*?)(?:\*/|\Z))"
 GAP = rf"{SPACE}*+(?:{COMMENT}{SPACE}*+)*+"
 SEPARATOR = f"(?P<gap>{GAP})(?:(?P<comma>{COMMA}){GAP})?+"
-BLANK = re.compile(f"{SPACE}*+")
-LINE_BREAK = re.compile(f"[{BREAKS}]")
+BLANK = pattern(f"{SPACE}*+")
+LINE_BREAK = pattern(f"[{BREAKS}]")
 
 
 def _until(quotes: str) -> str:
