@@ -18,12 +18,14 @@ from surefit.ledger import Call, Settled
 from surefit.model import Model
 from surefit.outcome import Attempt, Status
 
+_NOTICEABLE = 0.001  # seconds
 _PAUSE = 1.0  # seconds, after a 429 that names none
 _LONGEST_PAUSE = 60.0  # past this, a row is better off with the next model or the next run
 
 
 class Sink(Protocol):
     def attempt(self, call: int, number: int, attempt: Attempt) -> None: ...
+    def secure(self) -> None: ...
     def settle(self, row: Settled) -> None: ...
 
 
@@ -106,7 +108,6 @@ class Crew:
         try:
             for call in calls:
                 await self._finish(call, worker, sink)
-                await asyncio.sleep(0)  # a model that never waits would starve the display and the other workers
         except _Stopped:
             pass
         except Exception as error:
@@ -118,8 +119,12 @@ class Crew:
 
         async def keep(attempt: Attempt) -> None:
             nonlocal number
-            sink.attempt(call.id, number, replace(attempt, seconds=max(0, attempt.seconds - worker.waited)))
+            if worker.waited > _NOTICEABLE:
+                attempt = replace(attempt, seconds=attempt.seconds - worker.waited)
+            sink.attempt(call.id, number, attempt)
             number += 1
+            await asyncio.sleep(0)  # replies that arrived together share one commit
+            sink.secure()
 
         try:
             outcome = await self._extractor.aresume(call.input, call.attempts, keep)

@@ -16,22 +16,27 @@ from surefit.ledger import Call
 Engine: TypeAlias = Callable[[Extractor[Any], Iterator[Call], Recorder, Pace], str]
 """Takes the calls as far as it can, and says why it left any pending."""
 
-GRACE = 5.0  # seconds that the replies in flight are awaited after Ctrl-C
+_GRACE = 10.0  # seconds; a second Ctrl-C cuts it short
 
 
 def in_process(extractor: Extractor[Any], calls: Iterator[Call], recorder: Recorder, pace: Pace) -> str:
     gate = Gate(pace)
     with _own_loop() as submit:
         work = submit(Crew(extractor, pace, gate).work(calls, recorder))
-        try:
-            while not wait([work], TICK).done:
-                recorder.flush()
-        except BaseException:
-            submit(gate.stop("interrupted"))
-            wait([work], GRACE)
-            raise
-        work.result()
+        attend(work, recorder, lambda why: submit(gate.stop(why)))
         return str(submit(gate.why()).result())
+
+
+def attend(work: Future[None], recorder: Recorder, stop: Callable[[str], object]) -> None:
+    """Write outcomes until the work ends. On Ctrl-C or a failed write, stop it and let the paid replies arrive."""
+    try:
+        while not wait([work], TICK).done:
+            recorder.flush()
+    except BaseException:
+        stop("interrupted")
+        wait([work], _GRACE)
+        raise
+    work.result()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A run's one writer, and its running counts."""
 
+import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -35,18 +36,27 @@ class Tally:
 
 
 class Recorder:
-    """Writes each attempt at once. Outcomes follow from attempts at no cost, so they are written in bulk."""
+    """Attempts were paid for, so workers `secure` them before going on. Outcomes follow from them, and can wait."""
 
     def __init__(self, ledger: Ledger, run: Run, on_progress: Callable[[Tally], object] | None = None) -> None:
         self.tally = Tally(run.total)
         self.first_fallback: Outcome[Any] | None = None
         self._ledger, self._run, self._on_progress = ledger, run, on_progress
+        self._attempts: list[tuple[int, int, Attempt]] = []
+        self._lock = threading.Lock()
         self._settled: deque[Settled] = deque()
         self._due = 0.0
 
     def attempt(self, call: int, number: int, attempt: Attempt) -> None:
-        self._ledger.add_attempt(call, number, attempt)
-        self.tally.tokens += attempt.reply.usage.total_tokens
+        with self._lock:
+            self._attempts.append((call, number, attempt))
+            self.tally.tokens += attempt.reply.usage.total_tokens
+
+    def secure(self) -> None:
+        with self._lock:
+            if self._attempts:
+                self._ledger.add_attempts(self._attempts)
+                self._attempts.clear()
 
     def settle(self, row: Settled) -> None:
         self._settled.append(row)
@@ -57,7 +67,9 @@ class Recorder:
 
     def flush(self) -> None:
         """Another thread may be settling rows meanwhile."""
-        if rows := self._settled.copy():
+        rows = self._settled.copy()
+        self.secure()
+        if rows:
             self._ledger.add_outcomes(self._run.id, rows)
             for _ in rows:
                 self._count(self._settled.popleft())

@@ -34,10 +34,10 @@ class Call(NamedTuple):
     row: int
     id: int
     input: Json
-    attempts: tuple[Attempt, ...]
+    attempts: tuple[Attempt, ...] = ()
     """Those to go on from. The service's failures at the end are left out, so that each run tries afresh."""
-    was_unanswered: bool
-    correction: Correction | None
+    was_unanswered: bool = False
+    correction: Correction | None = None
 
 
 class Settled(NamedTuple):

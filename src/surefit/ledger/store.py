@@ -71,20 +71,24 @@ class Ledger(Database):
                 db.execute("DROP TABLE staged")
         return self.run(run)
 
-    def add_attempt(self, call: int, number: int, attempt: Attempt) -> None:
-        """Once this returns, the attempt survives a killed process."""
-        self.query(_ADD_ATTEMPT, codec.encode_attempt(call, number, attempt))
+    def add_attempts(self, attempts: Iterable[tuple[int, int, Attempt]]) -> None:
+        """Each with its call and its number. Once this returns, they survive a killed process."""
+        encoded = [codec.encode_attempt(*each) for each in attempts]
+        with self.transaction() as db:
+            db.executemany(_ADD_ATTEMPT, encoded)
 
     def add_outcomes(self, run: int, settled: Iterable[Settled]) -> None:
         """Settle rows, and bring the verdicts on their earlier attempts up to date."""
+        outcomes, verdicts = [], []
+        for call, outcome in settled:
+            value = outcome.value if outcome.has_value else None
+            outcomes.append(codec.encode_outcome(call.row, outcome, value, call.correction and call.correction.review))
+            for number, (old, new) in enumerate(zip(call.attempts, outcome.attempts, strict=False)):
+                if (old.problems, old.repairs) != (new.problems, new.repairs):
+                    verdicts.append((*codec.encode_verdict(new), call.id, number))
         with self.transaction() as db:
-            for call, outcome in settled:
-                value = outcome.value if outcome.has_value else None
-                review = call.correction and call.correction.review
-                db.execute(_ADD_OUTCOME, codec.encode_outcome(call.row, outcome, value, review))
-                for number, (old, new) in enumerate(zip(call.attempts, outcome.attempts, strict=False)):
-                    if (old.problems, old.repairs) != (new.problems, new.repairs):
-                        db.execute(_SET_VERDICT, (*codec.encode_verdict(new), call.id, number))
+            db.executemany(_ADD_OUTCOME, outcomes)
+            db.executemany(_SET_VERDICT, verdicts)
             db.execute("UPDATE runs SET updated = ? WHERE id = ?", (codec.now(), run))
 
     def run(self, id: int | None = None) -> Run:

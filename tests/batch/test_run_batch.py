@@ -1,0 +1,232 @@
+import asyncio
+import threading
+from datetime import date
+from decimal import Decimal
+
+import pandas
+import pytest
+from pydantic import BaseModel
+
+from surefit.agent import Agent
+from surefit.batch import parse_batch, run_batch
+from surefit.contract import Contract
+from surefit.errors import ContractError, ExtractionError, ProviderError, SurefitError
+from surefit.extractor import Extractor
+from surefit.fallbacks import Default, Review
+from surefit.ledger import Ledger
+from surefit.testing import Scripted, calls
+from tests.batch.project import SCHEMA, echo, number_in, uneven
+from tests.chat_server import error
+
+
+class Counting:
+    def __init__(self, answer=uneven):
+        self.answer, self.asked = answer, []
+
+    def __call__(self, messages):
+        self.asked.append(messages)
+        return self.answer(messages)
+
+
+class Sale(BaseModel):
+    day: date
+    price: Decimal
+    count: int | None = None
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def statuses(batch):
+    return [outcome.status for outcome in batch]
+
+
+def decide(id, action, value=None):
+    Ledger("l.db").query(
+        """INSERT INTO reviews SELECT NULL, id, (SELECT count(*) + 1 FROM reviews WHERE call = calls.id),
+        ?, ?, '', 'ann', '' FROM calls WHERE row_id = ?""",
+        (action, value, id),
+    )
+
+
+def queued():
+    return [row["row_id"] for row in Ledger("l.db").query("SELECT row_id FROM queue")]
+
+
+def test_rows_end_in_order_and_nothing_is_written(tmp_path):
+    model = Counting()
+    batch = run_batch(Extractor(SCHEMA, model), ["1", "3", "10", " "])
+    assert statuses(batch) == ["first_pass", "rescued", "fallback", "fallback"]
+    assert [len(outcome.attempts) for outcome in batch] == [1, 2, 3, 0]
+    assert [(row.id, row.reason, row.replies) for row in batch.failures] == [
+        (3, "no_json", ["no"] * 3),
+        (4, "empty", []),
+    ]
+    assert batch.to_frame()["n"].tolist() == [1, 3]
+    assert (len(model.asked), list(tmp_path.iterdir())) == (6, [])
+
+
+def test_no_rows():
+    batch = run_batch(Extractor(SCHEMA, echo), [])
+    assert (list(batch), batch.failures, len(batch.to_frame())) == ([], [], 0)
+
+
+def test_values_keep_their_types_and_digits():
+    extractor = Extractor(Sale, lambda _: '{"day": "2026-01-02", "price": 12345678901234567890.10}')
+    for _ in range(2):
+        batch = run_batch(extractor, pandas.DataFrame({"id": ["007"], "text": ["x"]}), ledger="l.db")
+        ((id, outcome),) = batch.items()
+        assert (id, outcome.value.day, str(outcome.value.price)) == ("007", date(2026, 1, 2), "12345678901234567890.10")
+        assert batch.to_frame()["price"][0] == outcome.value.price
+
+
+def test_inside_a_running_loop():
+    async def notebook():
+        return run_batch(Extractor(SCHEMA, echo), ["1"])
+
+    assert statuses(asyncio.run(notebook())) == ["first_pass"]
+
+
+def test_a_plain_function_gets_the_whole_concurrency_and_no_more():
+    together, threads = threading.Barrier(40, timeout=20), set()
+
+    def model(messages):
+        threads.add(threading.current_thread())
+        together.wait()
+        return echo(messages)
+
+    assert len(list(run_batch(Extractor(SCHEMA, model), map(str, range(120)), concurrency=40))) == 120
+    assert len(threads) == 40
+
+
+def test_a_default_fills_the_table_and_is_still_listed():
+    batch = run_batch(Extractor(SCHEMA, uneven, fallback=Default({"n": -1})), ["10", ""])
+    assert (batch.to_frame()["n"].tolist(), len(batch.failures)) == ([-1, -1], 2)
+
+
+def test_stopping_at_a_fallback_keeps_what_is_done():
+    model = Counting()
+    for _ in range(2):
+        with pytest.raises(ExtractionError) as stopped:
+            run_batch(Extractor(SCHEMA, model), ["1", "10", "2"], concurrency=1, stop_on_fallback=True, ledger="l.db")
+        assert ([id for id, _ in stopped.value.batch.items()], len(model.asked)) == ([1, 2], 4)
+    with pytest.raises(SurefitError, match="1 rows are pending"):
+        list(stopped.value.batch)
+
+
+def test_a_bad_key_stops_at_once(server):
+    server.script({"n": 1}, error(401, "bad key"))
+    extractor = Extractor(SCHEMA, "compatible:m", base_url=server.url, api_key="sk-secret-123")
+    with pytest.raises(ProviderError) as stopped:
+        run_batch(extractor, map(str, range(50)), concurrency=1, ledger="l.db")
+    assert (stopped.value.batch.pending, len(server.requests)) == (49, 2)
+    assert not any(b"sk-secret" in file.read_bytes() for file in stopped.value.batch.ledger.path.parent.iterdir())
+
+
+def test_a_bug_in_a_check_propagates():
+    with pytest.raises(KeyError):
+        run_batch(Extractor(Contract(SCHEMA, checks=[lambda value: value["m"]]), echo), ["1"])
+
+
+@pytest.mark.parametrize(
+    "last, cause",
+    [({"id": 1, "text": "2"}, "duplicate id 1"), ({"id": 2, "text": [{"role": "pirate", "content": "2"}]}, "role")],
+)
+def test_bad_input_costs_no_request(last, cause):
+    model = Counting()
+    with pytest.raises(ContractError, match=cause):
+        run_batch(Extractor(SCHEMA, model), [{"id": 1, "text": "1"}, last])
+    assert model.asked == []
+
+
+def test_a_repeated_run_pays_for_nothing_and_covers_every_row():
+    model = Counting()
+    extractor = Extractor(SCHEMA, model, fallback=Review(), ledger="l.db")
+    first, second = (run_batch(extractor, ["1", "3", "10"]) for _ in range(2))
+    assert statuses(first) == statuses(second) == ["first_pass", "rescued", "fallback"]
+    assert (len(model.asked), second.tally.reused, queued()) == (6, 3, ["3"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"contract": SCHEMA | {"description": "new"}},
+        {"instructions": "new"},
+        {"examples": [("1", {"n": 1})]},
+        {"model": "compatible:other"},
+        {"base_url": "/other"},
+        {"mode": "prompt"},
+        {"text": "2"},
+    ],
+)
+def test_a_change_is_never_answered_from_old_results(server, change):
+    def run(contract=SCHEMA, model="compatible:m", base_url="", text="1", **options):
+        extractor = Extractor(contract, model, base_url=server.url + base_url, **options)
+        return next(iter(run_batch(extractor, [text], ledger="l.db"))).value["n"]
+
+    server.script({"n": 1}, {"n": 2})
+    assert [run(), run(**change), run(), run(retries=5)] == [1, 2, 1, 1]
+
+
+def test_stored_replies_meet_todays_checks():
+    def positive(value):
+        if value["n"] < 0:
+            raise ValueError("must be positive")
+
+    model = Scripted({"n": -1}, {"n": 1})
+    for checks, status, n in ([], "first_pass", -1), ([positive], "rescued", 1), ([], "first_pass", -1):
+        (outcome,) = run_batch(Extractor(Contract(SCHEMA, checks=checks), model), ["x"], ledger="l.db")
+        assert (outcome.status, outcome.value["n"]) == (status, n)
+        assert outcome.attempts[0].reason == ("check" if checks else None)
+    assert len(model.requests) == 2
+
+
+def test_more_retries_pay_only_for_the_extra():
+    model = Counting()
+    for retries, status in (0, "fallback"), (1, "rescued"):
+        assert statuses(run_batch(Extractor(SCHEMA, model, retries=retries), ["3"], ledger="l.db")) == [status]
+    assert (len(model.asked), queued()) == (2, [])
+
+
+def test_corrections_are_checked_again_and_merged():
+    model = Counting()
+
+    def run(texts=("10", "20", "30"), checks=()):
+        return run_batch(Extractor(Contract(SCHEMA, checks=checks), model), texts, ledger="l.db")
+
+    run()
+    decide("1", "resolved", '{"n": 7}')
+    decide("2", "dismissed")
+    assert statuses(run()) == ["reviewed", "fallback", "fallback"]
+    assert (run().to_frame()["n"].tolist(), queued()) == ([7], ["3"])
+    assert statuses(run(checks=[lambda value: value["n"] != 7])) == ["fallback"] * 3
+    assert (queued(), len(model.asked)) == (["1", "3"], 9)
+    assert statuses(run(["40"])) == ["fallback"]  # the same id with another text
+
+
+def test_an_agent_resumes_without_running_a_tool_again():
+    def double(n: int) -> int:
+        """Twice n."""
+        ran.append(n)
+        return 2 * n
+
+    ran, model = [], Scripted(calls(("double", {"n": 2})), {"n": 4})
+    agent = Agent(SCHEMA, model, tools=[double])
+    assert run_batch(agent, ["x"], ledger="l.db", token_budget=1).pending == 1
+    (outcome,) = run_batch(agent, ["x"], ledger="l.db")
+    assert (outcome.value, ran, len(model.requests)) == ({"n": 4}, [2], 2)
+
+
+def test_rows_that_the_server_always_fails_on_do_not_hold_up_the_rest(server, quick_backoff):
+    server.answer = lambda body: error(500, "oops") if number_in(body["messages"]) < 0 else echo(body["messages"])
+    extractor = Extractor(SCHEMA, "compatible:m", base_url=server.url)
+    rows = ["1", "-1", "2", "-2", "-3", "3"]
+    assert [run_batch(extractor, rows, ledger="l.db", concurrency=1).pending for _ in range(2)] == [4, 3]
+
+
+def test_replies_at_hand_need_no_model():
+    batch = parse_batch([{"said": "```json\n{'n': 1}\n```"}, {"said": '{"n": "1"}'}], SCHEMA, column="said")
+    assert (batch.to_frame()["n"].tolist(), batch.tally.repaired) == ([1], 1)
+    assert [(row.id, row.reason, row.replies) for row in batch.failures] == [(2, "schema", ['{"n": "1"}'])]
