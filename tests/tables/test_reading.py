@@ -82,6 +82,7 @@ def test_a_named_encoding_wins_and_bad_bytes_name_their_line(save):
         CLEAN.replace("id,text", " ID , Text "),
         CLEAN.replace("\n008", "\n\n,\n   \n008") + "\n\n",
         CLEAN.replace("\n008", "\nid,text\n008"),
+        f"```csv\n{CLEAN}```\n",
         "天气记录,\n,\n" + CLEAN,
         '"Weather" report, March\n' + CLEAN,
         "# Exported: today\n# Source: a; b\n" + CLEAN,
@@ -103,7 +104,7 @@ def test_line_breaks_and_long_cells(save):
     assert [(item.line, item.text) for item in items] == [(2, 'Dear Bo,\n\nThanks, "Al"'), (5, long)]
 
 
-@pytest.mark.parametrize("header", ["text", "review", "Report\n\ntext"])
+@pytest.mark.parametrize("header", ["text", "review", "Report\n\ntext", "# Exported: today\n# Source: shop\ntext"])
 def test_one_column_needs_no_quotes(save, header):
     content = f'{header}\nHot, dry\n\n"Wet, cold"\n""\nMild; calm\nFog\n'
     assert read(save(content)) == [(1, "Hot, dry"), (2, "Wet, cold"), (3, ""), (4, "Mild; calm"), (5, "Fog")]
@@ -129,6 +130,7 @@ def test_no_column_hides_another(save):
         ("id,text,note\n1,a,\n2,b, c,\n", "line 3: this row has 4 cells"),
         ("id,text\n1,a\nb\n2,c\n", "line 3: this row has 1 cell,"),
         ("id,text\n1,a\n,b\n", "line 3: the id .* is empty"),
+        pytest.param(",\n" * 200 + "id,text\n1,a\n", "no header in its first 100 lines", id="late header"),
         ("id,Text,TEXT\n1,a,b\n", "more than one column"),
         ("title,body\na,b\n", 'no column "text".*"title", "body"'),
         ("kind,body\nlink,a\ntext,b\nlink,c\n", 'no column "text"'),
@@ -162,11 +164,17 @@ RECORDS = [{"id": 7, "text": "a\u2028b"}, {"ID": "007", "Text": None}]
         json.dumps(RECORDS),
         json.dumps(RECORDS, indent=2),
         "[" + "\n,".join(map(json.dumps, RECORDS)) + "]",
+        json.dumps({"id": [7, "007"], "text": ["a\u2028b", None]}),
+        json.dumps({"id": {"0": 7, "1": "007"}, "text": {"1": None, "0": "a\u2028b"}}),
         json.dumps({"count": 2, "data": RECORDS}),
     ],
 )
 def test_json(save, name, content):
     assert read(save(content, name)) == [(7, "a\u2028b"), ("007", "")]
+
+
+def test_a_json_row_may_leave_its_text_out(save):
+    assert read(save('{"id": 1}\n{"id": 2, "text": "a"}', "in.jsonl")) == [(1, ""), (2, "a")]
 
 
 def test_json_keeps_digits_and_lines(save):
@@ -180,12 +188,13 @@ def test_json_keeps_digits_and_lines(save):
         ('{"text": "a"}\n\n{"text": "b\n', "line 3, column 10"),
         ('{"text": "a\n{"text": "b"}\n', "line 1,"),
         ('{"text": "a"}\n{"text": "a", "text": "b"}', "line 2: the key"),
+        ('{"body": "a", "tags": []}', 'no column "text"'),
         ('{"text": "a"}\n5', "line 2: expected a text"),
-        ('{"text": "a"}\n{"id": 1, "text": "b"}', "line 2: this row has an id"),
+        ('{"text": "a"}\n' * 200 + '{"id": 1, "text": "b"}', "line 201: this row has an id"),
         ('[{"text": "a"}, {"text": "b"}', "not valid JSON"),
         ("[" * 100_000, "line 1"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_broken_json_names_its_line(save, content, message):
     with pytest.raises(ContractError, match=message):

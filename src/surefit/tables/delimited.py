@@ -17,6 +17,7 @@ MAX_CELL = 20_000_000
 
 _SEPARATORS = ",\t;|"
 _ONE_COLUMN = "\uffff"  # a separator that no text holds
+_FENCE = "```"  # around a table that was pasted from a chat
 _SEP_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _LINE_END = re.compile(r"\r\n?")
 _DIGITS = re.compile(r"\d+")
@@ -68,6 +69,8 @@ def find_shape(lines: Sequence[str], wanted: Sequence[str]) -> Shape | None:
 def read_delimited(text: IO[str], name: str, wanted: Sequence[str], escaped: bool) -> Iterator[Row]:
     start = list(islice(text, LOOKAHEAD))
     if (shape := find_shape(start, wanted)) is None:
+        if any(line.strip().strip(_SEPARATORS) for line in chain(start, text)):
+            raise ContractError(f"{name} has no header in its first {LOOKAHEAD} lines")
         return
     separator = shape.separator
     top = csv.reader(start, delimiter=separator)  # not strict: a title may hold any quotes
@@ -82,8 +85,11 @@ def read_delimited(text: IO[str], name: str, wanted: Sequence[str], escaped: boo
     warn_of_title(above[1:] if _SEP_LINE.fullmatch(start[0]) else above, f"{name}, line {line}")
     header = Header(clean(titles), wanted, f"{name}, line {line}")
     widths = {len(titles), header.width} | _padded_width(start[end:], separator, header.width)
+    fenced = any(row and row[0].startswith(_FENCE) for row in above)
 
     for line, end, cells in records:
+        if fenced and cells == [_FENCE]:
+            continue
         if end > line and not ours and _swallows_rows(cells, separator):
             raise _bad_quote(name, line, f"its cell runs on to line {end}, over what look like rows of their own")
         if named := header.name(clean(cells)):

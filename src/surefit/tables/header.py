@@ -59,7 +59,7 @@ def find_header(rows: Sequence[Sequence[Json]], wanted: Sequence[str]) -> int | 
         return None
     named = [index for index in filled if filled[index] > 1 and count_wanted(rows[index], wanted[:1])]
     best = named[0] if named else max(filled, key=lambda index: count_wanted(rows[index], wanted))
-    above = [count for index, count in filled.items() if index < best]
+    above = [count for index, count in filled.items() if index < best and not str(rows[index][0]).startswith("#")]
     if filled[best] > 1:
         under_title = max(above, default=0) < filled[best]
     else:

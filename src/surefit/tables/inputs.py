@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 from surefit.errors import ContractError
 from surefit.jsontext import Json, dumps, show
 from surefit.tables.cells import is_chat
-from surefit.tables.header import Row, fold, is_blank
+from surefit.tables.header import LOOKAHEAD, Row, is_blank
 from surefit.tables.rows import Source, name_source, read_rows
 from surefit.tables.text import log
 
@@ -41,17 +42,23 @@ def read_inputs(
         raise ContractError("give a column or a template, not both")
     needed = [column or "text"] if template is None else _placeholders(template)
     name, id_column = name_source(source), id or "id"
-    has_ids = False
     rows = read_rows(source, encoding=encoding, sheet=sheet, wanted=[*needed, id_column])
-    for number, row in enumerate(rows, 1):
-        if number == 1:
-            if not column and template is None:
-                needed = [_default_column(row, name)]
-            _require(row, [*needed, id] if id else needed, name)
-            has_ids = id_column in row.cells
+    if not (start := list(islice(rows, LOOKAHEAD))):
+        return
+    columns = list(dict.fromkeys(key for row in start for key in row.cells))  # a JSON row may leave keys out
+    if not column and template is None:
+        needed = [_default_column(columns, name)]
+    for wanted in [*needed, id] if id else needed:
+        if wanted not in columns:
+            option = "--id" if wanted == id else "--column" if template is None else "the template"
+            raise ContractError(
+                f"{name} has no column {show(wanted)}, only {show(columns, 300)}. Name one of them in {option}"
+            )
+    has_ids = id_column in columns
+    for number, row in enumerate(chain(start, rows), 1):
         text = _text(row.cells.get(needed[0])) if template is None else _fill(template, needed, row.cells)
         if not has_ids and id_column in row.cells:
-            raise ContractError(f"{name}, line {row.line}: this row has an id, but the first row has none")
+            raise ContractError(f"{name}, line {row.line}: this row has an id, but the rows before it have none")
         yield Input(_id(row, id_column, name) if has_ids else number, text, row.cells, row.line)
 
 
@@ -61,10 +68,10 @@ def _placeholders(template: str) -> list[str]:
     raise ContractError("the template names no column. Write a column's name in braces, as in {title}")
 
 
-def _default_column(row: Row, source: str) -> str:
-    only = next(iter(row.cells), "text")
-    if len(row.cells) > 1 or fold(only) in ("text", "id"):
+def _default_column(columns: list[str], source: str) -> str:
+    if len(columns) != 1 or columns[0] in ("text", "id"):
         return "text"
+    [only] = columns
     if not _NAME_LIKE.fullmatch(only):
         raise ContractError(
             f"{source} starts with {show(only)}, which may be a header or the first text. "
@@ -72,15 +79,6 @@ def _default_column(row: Row, source: str) -> str:
         )
     log.warning("%s has no column text, so the texts are taken from its only column, %s", source, show(only))
     return only
-
-
-def _require(row: Row, columns: list[str], source: str) -> None:
-    for column in columns:
-        if column not in row.cells:
-            raise ContractError(
-                f"{source} has no column {show(column)} at line {row.line}, only {show(list(row.cells), 300)}. "
-                "Name the columns to use with --column and --id"
-            )
 
 
 def _id(row: Row, column: str, source: str) -> str | int | float:

@@ -46,11 +46,24 @@ def _document_items(document: str, wanted: Sequence[str]) -> Items:
     match values:
         case [(_, list() as items)] if not is_chat(items):
             return islice(_values(document, document.index("[") + 1), len(items))
-        case [(_, dict() as wrapper)] if not count_wanted(wrapper, wanted[:1]):
-            lists = [value for value in wrapper.values() if isinstance(value, list) and not is_chat(value)]
-            if len(lists) == 1 and all(isinstance(item, dict) for item in lists[0]):  # {"data": [...]}
+        case [(_, dict() as wrapper)] if not count_wanted(wrapper, wanted[:1]):  # {"data": [...]}
+            lists = [value for value in wrapper.values() if isinstance(value, list) and value and not is_chat(value)]
+            if len(lists) == 1 and all(isinstance(item, dict) for item in lists[0]):
                 return enumerate(lists[0], 1)
+        case [(_, dict() as table)] if columns := _as_columns(table):
+            return enumerate((dict(zip(table, cells, strict=True)) for cells in zip(*columns, strict=True)), 1)
     return values
+
+
+def _as_columns(table: dict[str, Json]) -> list[list[Json]] | None:
+    """`{"text": ["a", "b"]}`, or `{"text": {"0": "a", "1": "b"}}` as pandas writes by default."""
+    columns = list(table.values())
+    if all(isinstance(column, dict) and all(map(str.isdecimal, column)) for column in columns):
+        same_rows = all(column.keys() == columns[0].keys() for column in columns)
+        return [[column[key] for key in columns[0]] for column in columns] if same_rows else None
+    if all(isinstance(column, list) and not is_chat(column) and len(column) == len(columns[0]) for column in columns):
+        return columns
+    return None
 
 
 def _values(document: str, offset: int) -> Iterator[tuple[int, Json]]:
