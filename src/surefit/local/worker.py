@@ -56,6 +56,8 @@ class Worker:
 
 
 def _load(name: str, device: str | None, dtype: str | None) -> "Engine":
+    # Read when torch is imported. Its threads spin by default, which beside one busy process is many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from surefit.local.loading import load
 
     return load(name, device, dtype)
