@@ -47,11 +47,11 @@ def read(source, **options):
     return [(item.id, item.text) for item in read_inputs(source, **options)]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16", "utf-16-le", "utf-32"])
 def test_encodings_are_found_and_all_but_utf8_are_named(save, caplog, encoding):
     with caplog.at_level(logging.WARNING, "surefit"):
         assert read(save(CLEAN, encoding=encoding)) == ROWS
-    assert ("Reading" in caplog.text) != encoding.startswith("utf-8")
+    assert ("where it says '杭州" in caplog.text) != encoding.startswith("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,24 @@ def test_a_value_that_does_not_fit_its_type_is_kept(tmp_path):
     assert to_frame(layout, results).iloc[0].tolist() == [1, 2**70, 2**53 + 1, "first_pass", {"more": 1}]
 
 
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1, None], "int64"),
+        ([1, 2.5], "double"),
+        ([True], "bool"),
+        ([2**70, 0.5, 2**70 + 1], "decimal128(38, 1)"),
+        (["007", "8"], "string"),
+        ([1, True], "string"),
+        ([[1]], "string"),
+        ([None], "string"),
+    ],
+)
+def test_the_cells_choose_the_type_of_an_input_column(tmp_path, values, expected):
+    write_table(tmp_path / "out.parquet", ["a"], [{"a": value} for value in values])
+    assert str(pyarrow.parquet.read_schema(tmp_path / "out.parquet").field("a").type) == expected
+
+
 def test_failures(tmp_path):
     problem = Problem(Reason.SCHEMA, "too big", "n")
     failure = Failure(7, Reason.SCHEMA, [problem], ["a", "b"], {"id": "7", "text": "t", "reason": "mine"})

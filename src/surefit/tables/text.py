@@ -3,6 +3,7 @@
 import codecs
 import io
 import logging
+import re
 import shutil
 import sys
 import tempfile
@@ -19,7 +20,7 @@ File: TypeAlias = str | PathLike[str]
 
 log = logging.getLogger("surefit")
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "big5hkscs", "cp1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs", "cp1252")
 _SAMPLE_BYTES = 4_000_000
 
 
@@ -77,7 +78,10 @@ def _detect(stream: IO[bytes], name: str) -> str:
     )
     encoding = verdict["encoding"] or "utf-8"
     if not encoding.startswith("utf-8"):
-        log.warning("Reading %s as %s. If that is wrong, name its encoding with --encoding", name, encoding)
+        # The guess can be wrong where little of the text is outside ASCII, and a glance at that little shows it.
+        found = re.search(r"[^\x00-\x7f].{0,20}", sample.decode(encoding, errors="ignore"))
+        example = f", where it says {found[0].strip()!r}" if found else ""
+        log.warning("Reading %s as %s%s. If that is wrong, name its encoding with --encoding", name, encoding, example)
     return encoding
 
 

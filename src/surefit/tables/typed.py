@@ -12,6 +12,13 @@ from surefit.tables.cells import encodable
 from surefit.tables.columns import Column, Kind
 
 _MAX_DECIMAL_DIGITS = 38
+# The types that a kind of column may take, best first. An instant is a date-time with an offset.
+_CANDIDATES: dict[Kind | None, list[str]] = {
+    None: ["boolean", "integer", "number", "decimal"],
+    "date-time": ["date-time", "instant"],
+    "string": [],
+    "json": [],
+}
 _DTYPES = {"string": "string", "integer": "Int64", "number": "Float64", "boolean": "boolean", "date": "datetime64[s]"}
 _DTYPES |= {"date-time": "datetime64[us]", "instant": "datetime64[us, UTC]"}
 _CONVERT: dict[str, Callable[[Any], Any]] = {
@@ -31,47 +38,42 @@ class Fit:
 
     def __init__(self, kind: Kind | None) -> None:
         self._declared = kind
-        self._seen: set[str] = set()
-        self.whole_digits, self.scale = 1, 0
+        self._possible = _CANDIDATES.get(kind, [str(kind)])
+        self._is_empty = True
+        self._whole_digits, self.scale = 1, 0
 
     def see(self, cells: Iterable[Json]) -> None:
         for cell in cells:
             if cell is not None:
-                try:
-                    self._seen.add(self._kind_of(cell))
-                except (ValueError, ArithmeticError):
-                    self._seen.add("string")
+                self._is_empty = False
+                self._possible = [kind for kind in self._possible if self._holds(kind, cell)]
 
-    def _kind_of(self, cell: Json) -> str:
-        if isinstance(cell, bool):
-            return "boolean"
-        if self._declared == "decimal" or (self._declared is None and isinstance(cell, Decimal)):
-            _, digits, exponent = Decimal(str(cell)).as_tuple()
-            self.whole_digits = max(self.whole_digits, len(digits) + int(exponent))
-            self.scale = max(self.scale, -int(exponent))
-            return "decimal" if self.whole_digits + self.scale <= _MAX_DECIMAL_DIGITS else "string"
-        if isinstance(cell, str) and self._declared == "date":
-            return "date" if date.fromisoformat(cell) else "string"
-        if isinstance(cell, str) and self._declared == "date-time":
-            moment = datetime.fromisoformat(cell)
-            return "instant" if moment.tzinfo and moment.astimezone(UTC) else "date-time"
-        if isinstance(cell, int | float | Decimal):
-            if self._declared == "integer" or (self._declared is None and isinstance(cell, int)):
-                return "integer" if -(2**63) <= cell < 2**63 and cell == int(cell) and self._count(cell) else "string"
-            return "number" if float(cell) == cell or Decimal(repr(float(cell))) == cell else "string"
-        return "string"
-
-    def _count(self, cell: Json) -> bool:
-        self.whole_digits = max(self.whole_digits, len(str(cell)))
-        return True
+    def _holds(self, kind: str, cell: Json) -> bool:
+        if isinstance(cell, bool) != (kind == "boolean") or (isinstance(cell, str) and not self._declared):
+            return False
+        try:
+            match kind:
+                case "integer":
+                    return bool(
+                        cell == int(cell) and -(2**63) <= cell < 2**63 and (self._declared or type(cell) is int)
+                    )
+                case "number":
+                    return bool(cell == float(cell) or cell == Decimal(repr(float(cell))))
+                case "decimal":
+                    _, digits, exponent = Decimal(str(cell)).as_tuple()
+                    self._whole_digits = max(self._whole_digits, len(digits) + int(exponent))
+                    self.scale = max(self.scale, -int(exponent))
+                    return self._whole_digits + self.scale <= _MAX_DECIMAL_DIGITS
+                case "date-time" | "instant":
+                    has_offset = datetime.fromisoformat(cell).tzinfo is not None
+                    return has_offset == (kind == "instant") and bool(_CONVERT[kind](cell))
+            return _CONVERT[kind](cell) is not None
+        except (ValueError, TypeError, ArithmeticError):
+            return False
 
     @property
     def kind(self) -> str:
-        if self._declared in ("json", "string"):
-            return "string"
-        if self._seen == {"integer", "number"} and self.whole_digits <= 15:
-            return "number"
-        return "string" if len(self._seen) > 1 else min(self._seen, default=self._declared or "string")
+        return self._possible[0] if self._possible and (self._declared or not self._is_empty) else "string"
 
     def convert(self, cells: Iterable[Json]) -> list[Any]:
         convert = _CONVERT[self.kind]
