@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from surefit import Contract, ContractError, Default, Extractor, Review
+from surefit.batch import parse_batch
 from surefit.review import Conflict, InvalidCorrection, Queue
 from surefit.testing import Scripted
 from tests.review.shop import BAD, GOOD, ORDERS, SCHEMA, Order, outcomes, run
@@ -180,6 +181,15 @@ def test_single_calls_wait_too_and_the_draft_is_the_best_attempt(ledger):
     with Queue(ledger) as queue:
         (item,) = queue.items()
     assert (item.id, item.text, item.draft) == ("call-1", "user: A1", {"code": "A1", "price": 1, "day": None})
+
+
+def test_a_reply_that_could_not_be_parsed_is_corrected_alike(ledger):
+    replies = [{"id": 1, "text": [{"name": "Ann", "role": "chair"}]}]
+    parse_batch(replies, SCHEMA, ledger=ledger)
+    with Queue(ledger) as queue:
+        assert "chair" in queue.find(1).text
+        queue.resolve(1, GOOD)
+    assert outcomes(parse_batch(replies, SCHEMA, ledger=ledger)) == {1: ("reviewed", GOOD)}
 
 
 def test_a_row_filled_by_a_default_waits(ledger):

@@ -110,6 +110,37 @@ def test_a_workbook_comes_back_right(queue, ledger, tmp_path):
     assert merged["7"] == ("reviewed", {"code": "99", "price": 12.5, "day": "2026-02-03"})
 
 
+ODD = [
+    *(
+        "",
+        " ",
+        " a ",
+        "a\r\nb",
+        "a\rb",
+        "\x00\x1b",
+        "_x000D_",
+        "\ud83d",
+        "=1+1",
+        "'=1",
+        "'a",
+        "-",
+        '"a"',
+        "TRUE",
+        "#N/A",
+    ),
+    *("长" * 40_000, 1e22, 1e-7, 0.1 + 0.2, 10**20 + 1, -0.0, True, None, [], {"a": [1.5]}),
+]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".jsonl"])
+def test_odd_drafts_come_back_untouched(ledger, tmp_path, suffix):
+    drafts = [{"code": odd, "price": odd, "day": odd} for odd in ODD] + [[1], "7"]
+    run(ledger, {n: (f"row {n}", draft) for n, draft in enumerate(drafts)})
+    with Queue(ledger) as queue:
+        assert export_sheet(queue, sheet := tmp_path / f"sheet{suffix}") == len(drafts)
+        assert import_sheet(queue, sheet) == Imported(untouched=len(drafts))
+
+
 def test_accepting_and_dismissing(queue, sheet):
     dismissal = {"review.decision": "dismiss", "review.note": "垃圾"}
     edit(sheet, {"7": {"review.decision": " Accept"}, "1-2": dismissal})
@@ -244,6 +275,7 @@ def test_respellings(written, found):
         ("杭州", "苏州"),
         ("why??", "why?"),
         ("Paris", "paris"),
+        ("Paris ", "Paris"),
         ("", "0"),
     ],
 )

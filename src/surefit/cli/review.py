@@ -1,8 +1,10 @@
 """`surefit review`."""
 
+from __future__ import annotations
+
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,9 +12,10 @@ from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit,
 from surefit.jsontext import Json, dumps, show
 from surefit.loading import load_contract
 from surefit.problems import Reason
-from surefit.review import Item, Queue, export_sheet, import_sheet
-from surefit.review.queue import read_value
 from surefit.tables import read_text
+
+if TYPE_CHECKING:
+    from surefit.review import Item, Queue
 
 review = typer.Typer(help="Correct or dismiss the rows that fell back.", no_args_is_help=True)
 app.add_typer(review, name="review")
@@ -31,7 +34,9 @@ ContractOption = Annotated[
 _MERGE_HINT = "Run the same `surefit run` again to merge corrections into its output."
 
 
-def open_queue(ledger: Path, schema: str | None, reviewer: str | None) -> Queue:
+def open_queue(ledger: Path, schema: str | None = None, reviewer: str | None = None) -> Queue:
+    from surefit.review import Queue
+
     return Queue(ledger, load_contract(schema) if schema else None, reviewer=reviewer)
 
 
@@ -45,7 +50,7 @@ def list_rows(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """List the rows that wait for a person."""
-    with Queue(ledger) as queue:
+    with open_queue(ledger) as queue:
         items = islice(queue.items(reason=reason, field=field, job=job), limit)
         if as_json:
             emit("[" + ",\n ".join(dumps(_as_json(item)) for item in items) + "]")
@@ -68,6 +73,8 @@ def resolve(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Give a row its right value."""
+    from surefit.review.queue import read_value
+
     with open_queue(ledger, schema, reviewer) as queue:
         item = queue.find(id, call=call)
         is_new = queue.resolve(item, read_value(read_text(value) if value == "-" else value), note)
@@ -83,7 +90,7 @@ def dismiss(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Take a row off the queue with no value."""
-    with Queue(ledger, reviewer=reviewer) as queue:
+    with open_queue(ledger, reviewer=reviewer) as queue:
         item = queue.find(id, call=call)
         is_new = queue.dismiss(item, reason)
     say(f"Dismissed {show(item.id)}." if is_new else f"Row {show(item.id)} is already dismissed.")
@@ -94,7 +101,7 @@ def reopen(
     id: IdArgument, call: CallOption = None, reviewer: ReviewerOption = None, ledger: LedgerOption = DEFAULT_LEDGER
 ) -> None:
     """Withdraw the decision on a row."""
-    with Queue(ledger, reviewer=reviewer) as queue:
+    with open_queue(ledger, reviewer=reviewer) as queue:
         item = queue.find(id, call=call)
         is_new = queue.reopen(item)
     say(f"Reopened {show(item.id)}." if is_new else f"Row {show(item.id)} is already waiting.")
@@ -110,7 +117,9 @@ def export(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Write the queue as a sheet to correct."""
-    with open_queue(ledger, schema, None) as queue:
+    from surefit.review import export_sheet
+
+    with open_queue(ledger, schema) as queue:
         count = export_sheet(queue, file, queue.items(reason=reason, field=field, job=job))
     say(
         f"Rows written to {file}: {count:,}. Correct a row's fields, or write accept or dismiss under review.decision "
@@ -127,6 +136,8 @@ def import_rows(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Record the corrections in an exported sheet."""
+    from surefit.review import import_sheet
+
     with open_queue(ledger, schema, reviewer) as queue:
         done = import_sheet(queue, file, encoding=encoding)
     for line, id, error in done.refused:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from surefit.contract.validation import UNKNOWN_KEY
+from surefit.errors import ContractError
+from surefit.exchange import Message
 from surefit.inputs import to_messages
-from surefit.jsontext import Json, Path, show_path
+from surefit.jsontext import Json, Path, dumps, show_path
 from surefit.ledger import Run
 from surefit.ledger.reviews import Decision
 from surefit.outcome import Attempt
@@ -37,11 +39,19 @@ class Item:
         return not self.decisions or self.decisions[-1].action == "reopened" or self.decisions[-1].is_outdated
 
     @property
+    def messages(self) -> tuple[Message, ...]:
+        """The input as a chat, of one turn if it is a text."""
+        try:
+            return to_messages(self.input)[: len(self.input) or 1]  # less the turn that we add to some
+        except ContractError:  # a reply given to `surefit parse` may only look like a chat
+            return (Message("user", dumps(self.input)),)
+
+    @property
     def text(self) -> str:
         """The input, with each turn of a chat under its role."""
         if isinstance(self.input, str):
             return self.input
-        return "\n".join(f"{message.role}: {message.content}" for message in to_messages(self.input))
+        return "\n".join(f"{message.role}: {message.content}" for message in self.messages)
 
     @property
     def best(self) -> Attempt | None:

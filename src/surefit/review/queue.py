@@ -57,8 +57,7 @@ class Queue:
     def __init__(
         self, ledger: str | PathLike[str] = "surefit.db", contract: object = None, *, reviewer: str | None = None
     ) -> None:
-        self.reviewer = reviewer
-        """Whose decisions these are. By default, the user's who is logged in."""
+        self.reviewer = reviewer or _login()
         self._given = None if contract is None else Contract.of(contract).closed()
         self.ledger = Ledger(ledger, create=False)
         self._run = cache(self.ledger.run)
@@ -128,10 +127,9 @@ class Queue:
 
     def _decide(self, item: Item, action: Action, value: Json, note: str, reviewer: str | None) -> bool:
         seen, note = len(item.decisions), note.strip()
-        if item.is_waiting or action == "reopened":
-            name = reviewer or self.reviewer or getpass.getuser()
-            if reviews.decide(self.ledger, item.call, seen, action, value, note, name):
-                return True
+        may_decide = item.is_waiting or action == "reopened"
+        if may_decide and reviews.decide(self.ledger, item.call, seen, action, value, note, reviewer or self.reviewer):
+            return True
         current = replace(item, decisions=reviews.decisions(self.ledger, item.call))
         last = current.decisions[-1]
         if last.action == action and same(last.value, value) and note in ("", last.note):
@@ -161,6 +159,13 @@ def read_value(text: str, path: str = "") -> Json:
         return jiter.from_json(utf8, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal")
     except ValueError as error:
         raise InvalidCorrection([Problem(Reason.SYNTAX, f"this is not valid JSON: {error}", path)]) from None
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
 
 
 def _contract_for(run: Run, given: Contract[Any] | None) -> Contract[Any]:

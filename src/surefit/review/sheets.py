@@ -94,7 +94,7 @@ def _layouts(queue: Queue) -> Callable[[int], Layout]:
 
 
 def _problems(item: Item) -> str:
-    return "\n".join(map(str, item.draft_problems or item.problems))
+    return "\n".join(map(str, (item.best or item).problems))
 
 
 def _key(item: Item) -> str:

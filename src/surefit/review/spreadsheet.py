@@ -24,10 +24,12 @@ def as_text(cell: Json) -> str:
 
 def could_be_respelt(written: str, found: str) -> bool:
     """Whether opening and saving alone could have turned the one cell into the other."""
+    if _same_but_for_encoding(written, found):
+        return True
     written, found = written.strip(), found.strip()
-    if written.lower() in ("true", "false"):
+    if written.lower() in ("", "true", "false"):
         return found.lower() == written.lower()
-    return any(test(written, found) for test in (_same_number, _same_date, _same_time, _same_but_for_encoding))
+    return any(test(written, found) for test in (_same_number, _same_date, _same_time))
 
 
 def standard(column: Column, cell: Json) -> Json:

@@ -33,7 +33,7 @@ def from_form(tree: Json, path: Path = ()) -> Json:
 
 def form_of(schema: Schema) -> Json:
     """Each part's `kind` is text, number, choice, object, list, variants or json."""
-    return _Planner(schema).part(schema, ())
+    return _Planner(schema).part({key: value for key, value in schema.items() if key != "$defs"}, ())
 
 
 class _Planner:

@@ -6,7 +6,6 @@ from pathlib import PurePath
 
 from surefit.contract import Contract
 from surefit.errors import ContractError
-from surefit.inputs import to_messages, user_texts
 from surefit.jsontext import Json, dumps
 from surefit.outcome import Span
 from surefit.problems import Problem
@@ -57,7 +56,7 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
     return summary(item) | {
         "standing": standing(item),
         "locked": locked,
-        "turns": list(_turns(item.input, contract, draft)),
+        "turns": list(_turns(item, contract)),
         "form": form_of(contract.outline),
         "draft": None if draft is None else to_form(draft),
         "problems": problems(item.draft_problems),
@@ -73,13 +72,13 @@ def problems(found: Iterable[Problem]) -> list[Json]:
     return [{"path": each.path, "reason": each.reason, "message": each.message} for each in found]
 
 
-def _turns(input: Json, contract: Contract[Json], draft: Json) -> Iterator[Json]:
+def _turns(item: Item, contract: Contract[Json]) -> Iterator[Json]:
     """The input cut into pieces here, because a browser counts an emoji as two characters."""
-    texts = user_texts(input)
-    spans, start = contract.spans(draft, *texts), 0
-    for message in to_messages(input)[: 1 if isinstance(input, str) else len(input)]:
+    sources = [message.content for message in item.messages if message.role == "user"]
+    spans, start = contract.spans(item.draft, *sources), 0
+    for message in item.messages:
         is_source = message.role == "user"
-        role = "" if isinstance(input, str) else message.role
+        role = "" if isinstance(item.input, str) else message.role
         yield {"role": role, "pieces": _pieces(message.content, spans if is_source else {}, start)}
         start += len(message.content) + 1 if is_source else 0
 

@@ -73,12 +73,19 @@ function list(part, tree) {
     const item = field(part.item, value, "");
     const remove = el("button", { className: "remove quiet", ariaLabel: "Remove", title: "Remove" }, "×");
     const entry = el("li", {}, item.element, remove);
-    remove.onclick = () => (entry.remove(), changed(), more.focus());
+    remove.onclick = () => {
+      entry.remove();
+      more.focus();
+      changed();
+    };
     readers.set(entry, item.read);
     return entries.appendChild(entry);
   }
   const more = el("button", { className: "add quiet" }, "+ Add");
-  more.onclick = () => (focusIn(add(undefined)), changed());
+  more.onclick = () => {
+    focusIn(add(undefined));
+    changed();
+  };
   (Array.isArray(tree) ? tree : isGiven(tree) ? [tree] : []).forEach(add);
   const read = (path) => [...entries.children].map((entry, index) => readers.get(entry)(`${path}[${index}]`) ?? "null");
   return { element: el("div", {}, entries, more), read };
@@ -104,7 +111,7 @@ function variants(part, tree) {
   const first = (picker.selectedIndex = scores.indexOf(Math.max(...scores)));
   const controls = part.variants.map((each, index) => CONTROLS[each.kind](each, index === first ? tree : undefined));
   const element = el("div", { className: "fields" }, picker, controls[first].element);
-  picker.onchange = () => element.lastChild.replaceWith(controls[picker.selectedIndex].element);
+  picker.oninput = () => element.lastChild.replaceWith(controls[picker.selectedIndex].element);
   return { element, read: (path) => controls[picker.selectedIndex].read(path) };
 }
 
@@ -119,13 +126,17 @@ function field(part, tree, name) {
   const error = el("p", { className: "error", id: `${id}-error` });
   // An empty group differs from none, so a group that may be left out has a box to say which.
   const box = isGroup && mayBeEmpty(part) && el("input", { type: "checkbox", checked: isGiven(tree) });
-  if (box) (box.oninput = () => (control.element.hidden = !box.checked))();
+  if (box) {
+    box.oninput = () => (control.element.hidden = !box.checked);
+    box.oninput();
+  }
   (box || control.element).id = id;
   if (!name && !isGroup) control.element.ariaLabel = "Value";
   control.element.setAttribute("aria-describedby", error.id);
   const title = (name || box) && el("label", { htmlFor: id }, box, name || "Present");
-  const head = [title, mayBeEmpty(part) && el("small", {}, "optional"), name && part.description && el("p", {}, part.description)];
-  const element = el("div", { className: `field ${part.kind}` }, el("div", { className: "head" }, ...head));
+  const description = name && part.description && el("p", {}, part.description);
+  const head = el("div", { className: "head" }, title, mayBeEmpty(part) && el("small", {}, "optional"), description);
+  const element = el("div", { className: `field ${part.kind}` }, head);
   element.append(...(isGroup ? [error, control.element] : [control.element, error]));
   const nothing = part.nullable && (part.required !== false || tree !== undefined) ? "null" : undefined;
   const read = (path) => {
@@ -138,7 +149,7 @@ function field(part, tree, name) {
 function focusIn(element) {
   const control = element.querySelector("textarea, input, select, button");
   control?.focus();
-  control?.setSelectionRange && control.type !== "checkbox" && control.setSelectionRange(1e9, 1e9);
+  if (control?.selectionStart === 0) control.selectionStart = control.value.length;
 }
 
 export class Form {

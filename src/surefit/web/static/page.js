@@ -53,12 +53,15 @@ function count() {
   isCountStale = Boolean(counting);
   counting ??= api("overview")
     .then(showOverview, (error) => toast(error.message))
-    .finally(() => ((counting = null), isCountStale && count()));
+    .finally(() => {
+      counting = null;
+      if (isCountStale) count();
+    });
 }
 
 function showOverview({ reviewer, reasons, fields, runs }) {
   $("#total").textContent = reasons.reduce((sum, [, count]) => sum + count, 0).toLocaleString();
-  $("#reviewer").placeholder = reviewer ?? "";
+  $("#reviewer").placeholder = reviewer;
   fill($("#reason"), "Any reason", reasons, reasonName);
   fill($("#field"), "Any field", fields, pathName);
   if ($("#run").length) return;
@@ -118,9 +121,13 @@ async function decide(decision, done) {
     saved = await send(row, row.standing.version, decision);
   } catch (error) {
     $("#failure").textContent = error.message;
-    if (error.standing) showStanding(Object.assign(row, { standing: error.standing }));
-    if (error.standing) $("#standing").scrollIntoView({ block: "nearest" });
-    if (error.problems) form.mark(error.problems), form.focus();
+    if (error.standing) {
+      showStanding(Object.assign(row, { standing: error.standing }));
+      $("#standing").scrollIntoView({ block: "nearest" });
+    } else if (error.problems) {
+      form.mark(error.problems);
+      form.focus();
+    }
     return;
   }
   if (decision.action === "resolve") forgetTyped(row);
@@ -175,7 +182,10 @@ document.onkeydown = onKey;
 $("#save").onclick = save;
 $("#dismiss").onclick = dismiss;
 $("#skip").onclick = inTurn(next);
-$("#ask-dismiss").onclick = () => ($("#dismissal").showModal(), $("#note").select());
+$("#ask-dismiss").onclick = () => {
+  $("#dismissal").showModal();
+  $("#note").select();
+};
 $("#cancel").onclick = () => $("#dismissal").close();
 $("#reopen").onclick = ifIdle(() => reopen(current.row, current.row.standing.version));
 $("#more").onclick = inTurn(() => load(rows.at(-1)?.row));

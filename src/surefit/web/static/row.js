@@ -18,7 +18,7 @@ export const forgetTyped = (row) => sessionStorage.removeItem(typedKey(row));
 export function showRow(row) {
   const typed = sessionStorage.getItem(typedKey(row));
   const form = new Form(row.form, typed ? JSON.parse(typed) : row.draft);
-  form.element.oninput = form.element.onchange = () => sessionStorage.setItem(typedKey(row), JSON.stringify(form.read()));
+  form.element.oninput = () => sessionStorage.setItem(typedKey(row), JSON.stringify(form.read()));
 
   $("#title").textContent = `Row ${row.id}`;
   $("#badge").textContent = reasonName(row.reason);
