@@ -56,7 +56,12 @@ def test_encodings_are_found_and_all_but_utf8_are_named(save, caplog, encoding):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("台北今天多雲，氣溫二十度", "big5"), ("Un café à Zürich", "cp1252"), ("\x1b[31mred\x1b[0m\x00", "utf-8")],
+    [
+        ("台北今天多雲，氣溫二十度", "big5"),
+        ("Un café à Zürich", "cp1252"),
+        ("\x1b[31mred\x1b[0m", "utf-8"),
+        ("杭州今天多云，气温二十度\x00", "utf-8"),
+    ],
 )
 def test_read_text(save, text, encoding):
     assert read_text(save(text + "\r\n", encoding=encoding)) == text + "\n"

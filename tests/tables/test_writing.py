@@ -53,7 +53,7 @@ def raw_csv(path):
 
 def test_results_as_csv_and_json_lines(tmp_path):
     assert write_results(tmp_path / "out.csv", LAYOUT, [RESULT]) == (1, 0)
-    assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    assert (tmp_path / "out.csv").read_bytes().startswith(f"\ufeff{','.join(TITLES)}\r\n".encode())
     assert raw_csv(tmp_path / "out.csv") == [
         TITLES,
         ["007", "在杭州", "open", "杭州", "", "19.90", VALUE["day"], VALUE["at"], '["雨"]', "rescued"],

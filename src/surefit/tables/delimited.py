@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -165,7 +165,9 @@ def _header_line(titles: Sequence[str], separator: str) -> str:
     return separator.join(cells) + "\r\n"
 
 
-def write_delimited(path: Path, titles: Sequence[str], rows: Iterable[Sequence[Json]], separator: str) -> int:
+def write_delimited(
+    path: Path, titles: Sequence[str], rows: Callable[[], Iterable[Sequence[Json]]], separator: str
+) -> int:
     """Returns how many cells were escaped. Without the byte-order mark, Excel would garble Chinese."""
     escaped = 0
 
@@ -179,6 +181,15 @@ def write_delimited(path: Path, titles: Sequence[str], rows: Iterable[Sequence[J
         return cell
 
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        file.write(_header_line(list(map(as_text, titles)), separator))
-        csv.writer(file, delimiter=separator).writerows(map(as_text, row) for row in rows)
+        writer = csv.writer(file, delimiter=separator)
+        if any(map(_needs_mark, chain(titles, chain.from_iterable(rows())))):
+            file.write(_header_line(list(map(as_text, titles)), separator))
+        else:
+            writer.writerow(titles)
+        writer.writerows(map(as_text, row) for row in rows())
     return escaped
+
+
+def _needs_mark(cell: Json) -> bool:
+    """Whether a cell could read back otherwise from a file that is not known to be ours."""
+    return isinstance(cell, str) and bool("\n" in cell or "\r" in cell or _FORMULA.match(cell))

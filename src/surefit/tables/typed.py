@@ -54,9 +54,8 @@ class Fit:
         try:
             match kind:
                 case "integer":
-                    return bool(
-                        cell == int(cell) and -(2**63) <= cell < 2**63 and (self._declared or type(cell) is int)
-                    )
+                    is_whole = cell == int(cell) if self._declared else isinstance(cell, int)
+                    return bool(is_whole and -(2**63) <= cell < 2**63)
                 case "number":
                     return bool(cell == float(cell) or cell == Decimal(repr(float(cell))))
                 case "decimal":

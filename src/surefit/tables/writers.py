@@ -123,5 +123,5 @@ def _write_spooled(path: Path, suffix: str, spool: _Spool) -> int:
                     spans[name] = max(spans[name], len(excel.pieces(cell)))
         excel.write_workbook(path, spans, lists())
     else:
-        return write_delimited(path, names, lists(), "\t" if suffix == ".tsv" else ",")
+        return write_delimited(path, names, lists, "\t" if suffix == ".tsv" else ",")
     return 0
