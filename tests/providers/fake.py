@@ -105,6 +105,8 @@ class Fake(ThreadingHTTPServer):
 def stream(wire, events, whole):
     if wire is formats.Ollama:
         return Raw(b"".join(formats.write(e) + b"\n" for e in events), headers={"Content-Type": "application/x-ndjson"})
+    if wire is formats.Anthropic:
+        events = [{"type": "ping"}, *events]
     names = [f"event: {event['type']}\r\n".encode() if "type" in event else b"" for event in events]
     lines = [b"%bdata: %b\r\n\r\n" % (name, formats.write(e)) for name, e in zip(names, events, strict=True)]
     done = [b"data: [DONE]\n\n"] if whole and wire is formats.Chat else []

@@ -90,6 +90,8 @@ class Chat:
         body, messages = request.body, request.body["messages"]
         standard = {key: value for key, value in body.items() if key not in cls.EXTENSIONS or vendor == "openai"}
         plain = [{key: value for key, value in each.items() if key != "reasoning_content"} for each in messages]
+        if vendor == "llamacpp" and body.get("response_format", {}).get("type") == "json_object":
+            require("schema" in standard.pop("response_format"), "(JSON mode would not be enforced)")
         fits(sdk_types.check_chat_request, standard | {"messages": plain})
         require(messages[-1]["role"] != "assistant", "prefill needs partial: true")
         require(all(each["role"] != "system" for each in messages[1:]), "System message must be at the beginning")
@@ -194,7 +196,14 @@ class Responses:
     def body(say):
         def message(text, phase):
             part = {"type": "output_text", "text": text, "annotations": []}
-            return dict(type="message", id=phase, role="assistant", status="completed", phase=phase, content=[part])
+            return {
+                "type": "message",
+                "id": phase,
+                "role": "assistant",
+                "status": "completed",
+                "phase": phase,
+                "content": [part],
+            }
 
         output = [{"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": SIGNATURE}]
         output.append(message('Perhaps {"city": "上海"}', "commentary"))
@@ -205,12 +214,20 @@ class Responses:
         ]
         reason = say.reason(None, None, "max_output_tokens", "content_filter")
         return {
-            **dict(id="r", object="response", created_at=1, model="m", output=output),
-            **dict(parallel_tool_calls=True, tool_choice="auto", tools=[]),
+            "id": "r",
+            "object": "response",
+            "created_at": 1,
+            "model": "m",
+            "output": output,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
             "status": "completed" if say.stop == "complete" else "incomplete",
             "incomplete_details": reason and {"reason": reason},
             "usage": {
-                **dict(input_tokens=INPUT_TOKENS, output_tokens=OUTPUT_TOKENS, total_tokens=120),
+                "input_tokens": INPUT_TOKENS,
+                "output_tokens": OUTPUT_TOKENS,
+                "total_tokens": 120,
                 "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
                 "output_tokens_details": {"reasoning_tokens": 5},
             },
@@ -225,7 +242,7 @@ class Responses:
             events.append({"type": "response.output_item.added", "output_index": index, "item": item})
             for piece in say.pieces(item["content"][0]["text"] if "content" in item else ""):
                 events.append(
-                    dict(type="response.output_text.delta", delta=piece, content_index=0, logprobs=[]) | place
+                    {"type": "response.output_text.delta", "delta": piece, "content_index": 0, "logprobs": []} | place
                 )
             for piece in say.pieces(item.get("arguments", "")):
                 events.append({"type": "response.function_call_arguments.delta", "delta": piece} | place)
@@ -269,7 +286,11 @@ class Anthropic:
             for n, (name, arguments) in enumerate(say.calls)
         ]
         return {
-            **dict(id="m", type="message", role="assistant", model="m", content=content),
+            "id": "m",
+            "type": "message",
+            "role": "assistant",
+            "model": "m",
+            "content": content,
             "stop_reason": say.reason("end_turn", "tool_use", "max_tokens", "refusal"),
             "usage": {"input_tokens": INPUT_TOKENS - 30, "cache_read_input_tokens": 30, "output_tokens": OUTPUT_TOKENS},
         }
@@ -368,8 +389,10 @@ class Ollama:
         calls = [{"function": {"name": name, "arguments": inline(text)}} for name, text in say.calls]
         return {
             "message": {"role": "assistant", "content": say.text, "thinking": THOUGHT, "tool_calls": calls},
-            **dict(done=True, done_reason=say.reason("stop", "stop", "length", None)),
-            **dict(prompt_eval_count=INPUT_TOKENS, eval_count=OUTPUT_TOKENS),
+            "done": True,
+            "done_reason": say.reason("stop", "stop", "length", None),
+            "prompt_eval_count": INPUT_TOKENS,
+            "eval_count": OUTPUT_TOKENS,
         }
 
     @classmethod

@@ -1,12 +1,14 @@
 """Addresses, keys, prices and the transport."""
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
 import subprocess
 import sys
 import traceback
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -95,12 +97,15 @@ def test_a_key_from_the_environment_goes_only_to_its_own_prefix(fake, connect, m
     endpoint = connect(f"{prefix}:m", api_key=None)
     endpoint.send(request(endpoint))
     sent = {name: value for name, value in fake.requests[0].headers.items() if "key" in name or "auth" in name}
-    assert sent == {
+    expected = {
         "azure": {"api-key": "key-of-AZURE_OPENAI_API_KEY"},
         "anthropic": {"x-api-key": "key-of-ANTHROPIC_API_KEY"},
         "gemini": {"x-goog-api-key": "key-of-GOOGLE_API_KEY"},
-        "compatible": {"authorization": "Bearer key-of-SUREFIT_API_KEY"},
-    }.get(prefix, {"authorization": f"Bearer key-of-{name}" for name in PROFILES[prefix].key_variables[:1]})
+        **{name: {} for name in ("ollama", "vllm", "llamacpp")},
+    }
+    names = {"compatible": "SUREFIT", "qwen": "DASHSCOPE", "kimi": "MOONSHOT", "glm": "ZAI"}
+    vendor = names.get(prefix, prefix.removesuffix("-responses").upper())
+    assert sent == expected.get(prefix, {"authorization": f"Bearer key-of-{vendor}_API_KEY"})
 
 
 @pytest.mark.parametrize("status", [400, 401, 500])
@@ -172,6 +177,23 @@ def test_cancelling_a_call_closes_its_connection(fake, connect):
 
     asyncio.run(main())
     assert fake.left.wait(10)
+
+
+def test_a_call_cancelled_at_once_is_never_sent_and_no_loop_is_kept(fake, connect):
+    fake.script(GOOD)
+    endpoint = connect("compatible:m")
+
+    async def main():
+        call = asyncio.create_task(endpoint.asend(request(endpoint, text="cancelled")))
+        await asyncio.sleep(0)
+        call.cancel()
+        await endpoint.asend(request(endpoint))
+        return weakref.ref(asyncio.get_running_loop())
+
+    loop = asyncio.run(main())
+    endpoint.send(request(endpoint))
+    gc.collect()
+    assert ([body["messages"][1]["content"] for body in fake.bodies], loop()) == ([TEXT, TEXT], None)
 
 
 def test_a_dropped_connection_is_an_outage_even_after_a_whole_body(fake, connect):

@@ -93,6 +93,7 @@ CASES = {
         ("anthropic", claude(529, "overloaded_error", "Overloaded")),
         ("anthropic", claude(504, "timeout_error", "Timeout")),
         ("gemini", google(503, "UNAVAILABLE", "The model is overloaded")),
+        ("azure", oai(500, "The content filtering system is down", code="content_filter_error")),
         ("deepseek", Raw(b"\n\n\n")),
         ("openrouter", router(408, "Timeout")),
         ("openrouter", error(200, {"choices": [{"message": {"content": GOOD}, "error": {"code": 502}}]})),

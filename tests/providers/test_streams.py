@@ -135,6 +135,12 @@ def chat_stream(*deltas):
     return Raw(data.encode(), headers={"Content-Type": "text/event-stream"})
 
 
+def test_a_gateways_own_stop_does_not_hide_a_cut(fake, connect):
+    fake.script(Cut(Say(GOOD, stop="length"), 1000, then=({"choices": [{"delta": {}, "finish_reason": "stop"}]},)))
+    endpoint = connect("compatible:m")
+    assert list(endpoint.stream(request(endpoint)))[-1].stop is Stop.LENGTH
+
+
 def test_a_surrogate_pair_split_between_events_is_joined_even_in_a_stream_not_asked_for(fake, connect):
     fake.script(chat_stream({"content": "\ud83d"}, {"content": "\ude00"}))
     endpoint = connect("compatible:m")
@@ -162,8 +168,7 @@ def test_leaving_early_closes_the_connection(fake, connect, wire):
     extractor = Extractor(Weather, connect(WIRES[wire]), mode="prompt")
 
     async def first():
-        async for event in extractor.astream(TEXT):
-            return event
+        return await anext(extractor.astream(TEXT))
 
     for leave in (lambda: next(extractor.stream(TEXT)), lambda: asyncio.run(first())):
         fake.left.clear()

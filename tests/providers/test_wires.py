@@ -170,7 +170,7 @@ STOPS = {
     },
     "gemini": {
         Stop.LENGTH: "MAX_TOKENS CONTINUATION",
-        Stop.REFUSED: "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR IMAGE_SAFETY",
+        Stop.REFUSED: "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR",
         Stop.BROKEN: "MALFORMED_FUNCTION_CALL MALFORMED_RESPONSE UNEXPECTED_TOOL_CALL MISSING_THOUGHT_SIGNATURE OTHER",
     },
     "ollama": {Stop.LENGTH: "length", Stop.BROKEN: "load unload"},
@@ -227,6 +227,12 @@ def test_a_body_of_another_shape_is_broken(fake, connect, spec, body):
     fake.script(error(200, body))
     endpoint = connect(spec)
     assert endpoint.send(request(endpoint)).stop is Stop.BROKEN
+
+
+def test_a_parameter_does_not_displace_the_schema(fake, connect):
+    fake.script(GOOD)
+    Extractor(Weather, connect(WIRES["anthropic"], parameters={"output_config": {"effort": "low"}}))(TEXT)
+    assert fake.bodies[0]["output_config"].keys() == {"format", "effort"}
 
 
 def test_a_lone_surrogate_is_sent_as_its_escape(fake, connect):

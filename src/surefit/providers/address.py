@@ -31,7 +31,10 @@ class Address:
             self.headers[profile.key_header] = f"Bearer {key}" if profile.key_header == "Authorization" else key
         self.headers |= profile.headers
         secrets = [key, login, unquote(url.password or ""), url.query, *dict(parse_qsl(url.query)).values()]
-        self._secrets = [secret for secret in (*secrets, *profile.headers.values()) if len(secret) >= _SHORTEST_SECRET]
+        secrets += [*profile.headers.values(), (self.proxy or "").rpartition("@")[0]]
+        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+        if not all(value.isascii() and value.isprintable() for value in self.headers.values()):
+            raise ContractError(f"The key or a header for {spec} holds a line break or a character outside ASCII.")
 
     def url(self, path: str) -> str:
         separator = "&" if "?" in path else "?"
@@ -62,8 +65,6 @@ def _key(spec: str, profile: Profile, api_key: str | None) -> str:
     key = api_key.strip()
     if not key and profile.needs_key:
         raise ContractError(f"{spec} needs a key. Set {' or '.join(profile.key_variables)}, or pass api_key=.")
-    if not (key.isascii() and key.isprintable()):
-        raise ContractError(f"The key for {spec} holds a line break or a character outside ASCII. Copy it again.")
     return key
 
 

@@ -22,6 +22,7 @@ from surefit.providers.wire import (
     join,
     offered,
     said,
+    with_parameters,
 )
 
 _STOPS = {
@@ -92,7 +93,7 @@ class Anthropic(Wire):
                 body["tool_choice"] = {"type": "tool", "name": request.answer.name, "disable_parallel_tool_use": True}
         if settings.stream:
             body["stream"] = True
-        return body | dict(settings.parameters)
+        return with_parameters(body, settings.parameters)
 
     def decode(self, body: Body, settings: Settings) -> Turn:
         blocks, reason = body.get("content") or [], body.get("stop_reason")

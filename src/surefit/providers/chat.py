@@ -21,6 +21,7 @@ from surefit.providers.wire import (
     offered,
     replayable,
     said,
+    with_parameters,
 )
 
 _STOPS = {
@@ -49,7 +50,9 @@ class _Assembler(Assembler):
     def add(self, event: Body) -> Iterator[Piece]:
         self._usage = event.get("usage") or self._usage
         choice = _choice(event)
-        self._choice |= {key: choice[key] for key in ("finish_reason", "native_finish_reason") if choice.get(key)}
+        # A gateway may close every stream with a `stop` of its own, which must not hide a `length` before it.
+        if choice.get("finish_reason") and _STOPS.get(self._choice.get("finish_reason", "stop")) is Stop.COMPLETE:
+            self._choice = choice
         delta = choice.get("delta") or {}
         for key in ("refusal", "reasoning_content", "reasoning"):
             if delta.get(key):
@@ -121,7 +124,7 @@ class Chat(Wire):
                 body["response_format"] = {"type": "json_object"}
         if settings.stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        return body | dict(settings.parameters)
+        return with_parameters(body, settings.parameters)
 
     def error(self, body: Body) -> Json:
         return body if body.get("object") == "error" else body.get("error") or _choice(body).get("error")

@@ -41,7 +41,7 @@ class Client:
         self._profile, self._wire, self._timeout = profile, WIRES[profile.wire], timeout
         self.address = Address(spec, profile, base_url, api_key)
         self._headers = {**self._wire.headers, **self.address.headers}
-        endpoint = self.address.public, spec, profile.wire, repr(profile.parameters), repr(profile.mode_parameters)
+        endpoint = self.address.url(self.address.path), spec, profile.wire, repr(profile.parameters)
         self.memory = Memory(endpoint, Tuning(profile.limit_field, profile.max_output_tokens))
 
     async def exchange(self, request: Request, emit: Callable[[str], None] | None) -> Reply:
@@ -133,7 +133,9 @@ class Client:
 
     async def _post(self, url: str, data: bytes, show: AnswerFilter | None) -> Body:
         receiver = Receiver(self._wire, show)
-        await transport.post(url, self._headers, data, self.address.proxy, receiver)
+        # llama.cpp hangs up after a stream without saying so. Only TLS makes a connection worth that risk.
+        headers = self._headers | {"Connection": "close"} if show and url.startswith("http:") else self._headers
+        await transport.post(url, headers, data, self.address.proxy, receiver)
         return receiver.body()
 
     def _reply(self, request: Request, settings: Settings, body: Body) -> Reply:

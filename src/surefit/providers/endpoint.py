@@ -77,7 +77,7 @@ class Endpoint(Model):
             exchange.cancel()  # on Ctrl-C
 
     async def asend(self, request: Request) -> Reply:
-        return await asyncio.wrap_future(transport.start(partial(self._exchange, request)))
+        return await transport.run(partial(self._exchange, request))
 
     def stream(self, request: Request) -> Generator[str | Reply]:
         pieces: SimpleQueue[str | None] = SimpleQueue()

@@ -88,7 +88,8 @@ class Failure(Exception):
         self.text = f"{labels} {self.message} {dumps(more)[:4000]}".lower()
         """All that the error says, in lower case."""
         self.status = _status_within(error.get("code"), self.text) if status < 300 else status
-        self.advice = headers.get("x-should-retry")
+        self._is_server_error = status >= 500
+        self._advice = headers.get("x-should-retry")
         self.wait = _wait(headers, self.text)
         super().__init__(" ".join(filter(None, [f"HTTP {status}:", message, labels and f"({labels})"])))
 
@@ -102,14 +103,14 @@ class Failure(Exception):
         if _NO_CREDIT.search(text.replace("insufficient_quota", "") if quota_is_a_rate else text):
             return Cause.FATAL
         if status == 429:
-            return Cause.FATAL if self.advice == "false" else Cause.RATE
-        if _FILTER.search(text) and not _SCHEMA.search(text):
+            return Cause.FATAL if self._advice == "false" else Cause.RATE
+        if _FILTER.search(text) and not (self._is_server_error or _SCHEMA.search(text)):
             return Cause.FILTER
         if status < 400 or status in (401, 402, 403, 407):
             return Cause.FATAL
         if status <= 501 and (cause := self._fault_of_request()):  # llama.cpp answers some bad requests with a 500
             return cause
-        if status in (408, 409) or self.advice == "true" or (status >= 500 and status != 501):
+        if status in (408, 409) or self._advice == "true" or (status >= 500 and status != 501):
             return Cause.OUTAGE
         return Cause.UNEXPLAINED if status in (400, 422, 501) and not _BAD_KEY_OR_MODEL.search(text) else Cause.FATAL
 

@@ -29,12 +29,12 @@ def _rates(vendor: str, model: str, minute: int) -> tuple[float, ...]:
     """
     if not find_spec("genai_prices"):
         return ()
+    singles = Tokens(1, 0), Tokens(0, 1), Tokens(1, 0, cache_read=1), Tokens(1, 0, cache_write=1)
     try:
         request = _look_up(vendor, model, Tokens(0, 0))
-    except LookupError:
+        return request, *(_look_up(vendor, model, single) - request for single in singles)
+    except (LookupError, ValueError):  # not listed, or not priced by the token
         return ()
-    singles = Tokens(1, 0), Tokens(0, 1), Tokens(1, 0, cache_read=1), Tokens(1, 0, cache_write=1)
-    return request, *(_look_up(vendor, model, single) - request for single in singles)
 
 
 def _look_up(vendor: str, model: str, tokens: Tokens) -> float:

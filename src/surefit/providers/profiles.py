@@ -196,8 +196,11 @@ PROFILES: dict[str, Profile] = {
         bare_path="/v1",
         dialect=dialects.LLAMACPP,
         object_root=False,
-        # A tool chosen by name silently becomes `auto`.
-        mode_parameters={TOOL: {"tool_choice": "required"}, AGENT: {"parallel_tool_calls": True}},
+        mode_parameters={
+            TOOL: {"tool_choice": "required"},  # a tool chosen by name silently becomes `auto`
+            JSON: {"response_format": {"schema": {"type": "object"}}},  # without one, JSON mode is not enforced
+            AGENT: {"parallel_tool_calls": True},
+        },
         concurrency=4,
     ),
     "compatible": Profile(key_variables=("SUREFIT_API_KEY",)),

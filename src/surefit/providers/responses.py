@@ -6,7 +6,19 @@ from surefit.exchange import Message, Mode, Request, Stop
 from surefit.jsontext import Json
 from surefit.providers.chat import declaration
 from surefit.providers.verbatim import loads
-from surefit.providers.wire import Assembler, Body, Piece, Settings, Tokens, Turn, Wire, count, offered, said
+from surefit.providers.wire import (
+    Assembler,
+    Body,
+    Piece,
+    Settings,
+    Tokens,
+    Turn,
+    Wire,
+    count,
+    offered,
+    said,
+    with_parameters,
+)
 
 _INCOMPLETE = {"max_output_tokens": Stop.LENGTH, "content_filter": Stop.REFUSED}
 
@@ -61,7 +73,7 @@ class Responses(Wire):
                 body["text"] = {"format": {"type": "json_object"}}
         if settings.stream:
             body["stream"] = True
-        return body | {name: value for name, value in settings.parameters.items() if name != "seed"}
+        return with_parameters(body, {name: value for name, value in settings.parameters.items() if name != "seed"})
 
     def error(self, body: Body) -> Json:
         return body.get("error") or (body if body.get("type") == "error" else None)

@@ -12,6 +12,8 @@ import os
 import threading
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from surefit.errors import ProviderError
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from aiohttp import ClientSession
 
 T = TypeVar("T")
+Loop = asyncio.AbstractEventLoop
 
 MAX_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 15
@@ -79,9 +82,10 @@ _lock = threading.Lock()
 
 def _current() -> _Pool:
     global _pool
-    with _lock:
-        _pool = _pool or _Pool()
-        return _pool
+    if _pool is None:
+        with _lock:
+            _pool = _pool or _Pool()
+    return _pool
 
 
 def _forget() -> None:
@@ -106,8 +110,49 @@ def start(exchange: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(exchange(), loop)
 
 
+async def run(exchange: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Await `exchange` on the pool's loop, for much less CPU than awaiting `start` takes under load."""
+    pool, caller, context = _current().loop, asyncio.get_running_loop(), copy_context()
+    ended: asyncio.Future[asyncio.Task[T]] = caller.create_future()
+    task: asyncio.Task[T] | None = None
+
+    def begin() -> None:
+        nonlocal task
+        if not ended.cancelled():
+            task = pool.create_task(exchange(), context=context)
+            task.add_done_callback(end)
+
+    def end(done: asyncio.Task[T]) -> None:
+        if not done.cancelled():
+            done.exception()  # seen, in case the caller has left
+        _relay(pool, caller, lambda: ended.done() or ended.set_result(done))
+
+    _relay(caller, pool, begin)
+    try:
+        return (await ended).result()
+    except asyncio.CancelledError:
+        pool.call_soon_threadsafe(lambda: task and task.cancel())
+        raise
+
+
+_relayed: dict[tuple[Loop, Loop], list[Callable[[], object]]] = {}
+
+
+def _relay(source: Loop, target: Loop, callback: Callable[[], object]) -> None:
+    """From `source`, have `target` run `callback`. One turn's callbacks go together: waking a thread is dear."""
+    if (source, target) not in _relayed:
+        source.call_soon(_hand_over, source, target)
+    _relayed.setdefault((source, target), []).append(callback)
+
+
+def _hand_over(source: Loop, target: Loop) -> None:
+    callbacks = _relayed.pop((source, target))
+    with suppress(RuntimeError):  # the caller's loop has closed
+        target.call_soon_threadsafe(lambda: [callback() for callback in callbacks])
+
+
 async def post(url: str, headers: Mapping[str, str], data: bytes, proxy: str | None, receiver: Receiver) -> None:
-    """Give `receiver` the response as it arrives. Only for a coroutine that `start` runs."""
+    """Give `receiver` the response as it arrives. Only for a coroutine that `start` or `run` runs."""
     import aiohttp
 
     size = 0

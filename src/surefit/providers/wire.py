@@ -100,6 +100,13 @@ def offered(request: Request) -> tuple[Tool, ...]:
     return (*request.tools, request.answer) if request.mode in (Mode.TOOL, Mode.AGENT) else ()
 
 
+def with_parameters(body: Body, parameters: Mapping[str, Json]) -> Body:
+    """An object among the parameters adds to ours, so that asking for an effort does not displace the schema."""
+    for name, value in parameters.items():
+        body[name] = body[name] | value if isinstance(body.get(name), dict) and isinstance(value, dict) else value
+    return body
+
+
 def said(text: str) -> str:
     """Most providers refuse a blank turn."""
     return text if text.strip() else "(empty)"
