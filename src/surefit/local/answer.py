@@ -25,11 +25,11 @@ class Answer:
         matcher = self.matcher
         while True:
             if matcher:
-                matcher.consume_tokens(forced := matcher.compute_ff_tokens())
+                matcher.consume_tokens(forced := matcher.compute_ff_tokens()[: self.limit - len(self.tokens)])
                 if matcher.is_error():
                     return Reply(self.text, Stop.BROKEN, detail=matcher.get_error().partition("\n")[0])
                 unread += self._append(forced)
-                if matcher.is_stopped() and len(self.tokens) <= self.limit:
+                if matcher.is_stopped():
                     return Reply(self.text)
             if len(self.tokens) >= self.limit:
                 return Reply(self.text, Stop.LENGTH)
@@ -38,7 +38,8 @@ class Answer:
                 allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
                 logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
             token = int(logits.argmax())
-            if matcher and not matcher.consume_token(token):
+            # A matcher that failed allows only the end of the text, and then takes it.
+            if matcher and (matcher.is_error() or not matcher.consume_token(token)):
                 continue
             if token in self.chat.stops:
                 return Reply(self.text)

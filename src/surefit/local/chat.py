@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import llguidance.hf
@@ -13,20 +14,45 @@ _WEDGE = "\ufdd0"
 """A noncharacter. Put inside text that spells a special token, it keeps the tokenizer from seeing one."""
 
 
+class Spelling:
+    """The tokenizer as llguidance takes it, but never making a special token out of text."""
+
+    bos_token_id = None
+
+    def __init__(self, tokenizer: Any, size: int, stops: set[int]) -> None:
+        self.stops, self.eos_token_id = sorted(stops), min(stops)
+        self.inner = llguidance.hf.from_tokenizer(tokenizer, size, self.stops, slices=[])
+        self.tokens = [self.inner.decode_bytes([token]) for token in range(size)]
+        self.longest = max(map(len, self.tokens))
+        self.special_token_ids = [*filter(self.inner.is_special_token, range(size))]
+        added = tokenizer.added_tokens_decoder
+        self.special = re.compile(
+            "|".join(re.escape(added[id].content) for id in self.special_token_ids if id in added)
+        )
+
+    def __call__(self, text: str) -> list[int]:
+        cuts = [0, *(found.start() + 1 for found in self.special.finditer(text)), len(text)]
+        return [token for start, end in pairwise(cuts) for token in self.inner.tokenize_str(text[start:end])]
+
+    def disarm(self, text: str) -> str:
+        return self.special.sub(lambda found: found[0][:1] + _WEDGE + found[0][1:], text)
+
+    def vocabulary(self) -> llguidance.LLTokenizer:
+        return llguidance.LLTokenizer(llguidance.TokenizerWrapper(self), eos_token=self.stops)
+
+
 class Chat:
     def __init__(self, tokenizer: Any, model: Any) -> None:
         self.tokenizer = tokenizer
         named = model.generation_config.eos_token_id
         self.stops = {tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])} - {None}
-        added = tokenizer.added_tokens_decoder.values()
-        special = [token.content for token in added if token.special or token.content.startswith("<")]
-        self.special = re.compile("|".join(map(re.escape, special)))
         size = max(len(tokenizer), model.config.get_text_config().vocab_size)
-        self.vocabulary = llguidance.hf.from_tokenizer(tokenizer, size, sorted(self.stops))
+        self.spelling = Spelling(tokenizer, size, self.stops)
+        self.vocabulary = self.spelling.vocabulary()
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         """The tokens up to the start of the model's answer."""
-        turns = [{"role": message.role, "content": self._disarm(message.content)} for message in messages]
+        turns = [{"role": message.role, "content": self.spelling.disarm(message.content)} for message in messages]
         try:
             return self._tokens(self._render(turns))
         except TemplateError:  # some templates take no system turn, and only turns that alternate
@@ -36,9 +62,6 @@ class Chat:
         return str(
             self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, enable_thinking=False)
         )
-
-    def _disarm(self, text: str) -> str:
-        return self.special.sub(lambda found: found[0][0] + _WEDGE + found[0][1:], text)
 
     def _tokens(self, text: str) -> list[int]:
         text = text.encode(errors="replace").decode()  # the tokenizer refuses lone surrogates

@@ -9,6 +9,7 @@ from itertools import takewhile
 import torch
 from torch import Tensor
 
+from surefit.errors import ProviderError
 from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
 from surefit.local.answer import Answer
 from surefit.local.chat import Chat
@@ -19,7 +20,8 @@ from surefit.local.worker import Call
 STEP_TOKENS = 512
 """How many tokens one pass reads, which bounds its working memory."""
 BATCH_TOKENS = 8192
-"""No call joins the batch while those in it hold this many tokens beyond their shared prefixes."""
+"""No call joins the batch while those in it hold this many tokens beyond their shared prefixes. If their
+answers grow it to twice that, only the oldest goes on."""
 BATCH_CALLS = 64
 
 Steps = Generator[Feed, Tensor, Reply]
@@ -40,17 +42,23 @@ class _Slot:
     def is_live(self) -> bool:
         return bool(self.unread) and not self.call.abandoned
 
-    @property
-    def size(self) -> int:
-        return self.context.length + len(self.unread) - self.shared
-
     def advance(self, logits: Tensor | None) -> None:
         try:
             self.context, self.unread = next(self.steps) if logits is None else self.steps.send(logits)
         except StopIteration as end:
             self.call.tell(end.value)
-        except Exception as error:  # it belongs to the caller, and must not stop the other calls
-            self.call.tell(error)
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        """End this call alone: the batch goes on."""
+        failure = ProviderError(f"The local model failed: {error!r}")
+        failure.__cause__, self.unread = error, []
+        self.call.tell(failure)
+
+
+def _size(batch: list[_Slot]) -> int:
+    return sum(slot.context.length + len(slot.unread) - slot.shared for slot in batch)
 
 
 class Engine:
@@ -58,19 +66,18 @@ class Engine:
         self.network = network
         self.chat = chat
         self.window: int = getattr(network.model.config.get_text_config(), "max_position_embeddings", 32_768)
-        self._prefix = lru_cache(4)(self._read_prefix)
+        self._prefix = lru_cache(8)(self._read_prefix)
 
     @torch.inference_mode()
     def serve(self, waiting: deque[Call]) -> None:
         """Answer calls until none is left. More may be added meanwhile."""
         batch: list[_Slot] = []
         while batch or waiting:
-            while waiting and len(batch) < BATCH_CALLS and sum(slot.size for slot in batch) < BATCH_TOKENS:
+            while waiting and len(batch) < BATCH_CALLS and _size(batch) < BATCH_TOKENS:
                 if not (call := waiting.popleft()).abandoned:
                     batch.append(_Slot(call, self._answer(call)))
             if batch := [slot for slot in batch if slot.is_live]:
-                self._step(batch)
-                batch = [slot for slot in batch if slot.is_live]
+                self._step(batch if _size(batch) < 2 * BATCH_TOKENS else batch[:1])
 
     def _step(self, batch: list[_Slot]) -> None:
         feeds: dict[_Slot, Feed] = {}
@@ -83,8 +90,7 @@ class Engine:
             logits = self.network.read(list(feeds.values())).cpu()
         except Exception as error:
             for slot in feeds:
-                slot.unread = []
-                slot.call.tell(error)
+                slot.fail(error)
             return
         for slot, row in zip(feeds, logits, strict=True):
             if not slot.unread:
@@ -92,14 +98,12 @@ class Engine:
 
     def _answer(self, call: Call) -> Steps:
         request = call.request
+        detail = f"the input and the answer do not fit in the model's {self.window:,} tokens"
+        if sum(len(message.content) for message in request.messages) > self.window * self.chat.spelling.longest:
+            return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)  # not worth tokenizing
         prompt = self.chat.encode(request.messages)
-        room = self.window - len(prompt)
-        too_long = Reply(
-            stop=Stop.INPUT_TOO_LONG,
-            detail=f"{len(prompt):,} tokens leave no room for the answer in a window of {self.window:,}",
-        )
-        if room <= 0:
-            return too_long
+        if (room := self.window - len(prompt)) <= 0:
+            return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)
         matcher = None
         if request.mode is Mode.SCHEMA:
             matcher = matcher_for(request.answer.form.schema, request.sources, self.chat.vocabulary)
@@ -107,8 +111,8 @@ class Engine:
         context = self.network.fork(self._prefix(shared))
         answer = Answer(self.network, self.chat, matcher, min(request.max_tokens, room), call.tell)
         reply = yield from answer.write(context, prompt[len(shared) :])
-        if reply.stop is Stop.LENGTH and room < request.max_tokens:  # a higher limit would not help
-            reply = replace(too_long, text=reply.text)
+        if reply.stop is Stop.LENGTH and room <= request.max_tokens:  # a higher limit would not help
+            reply = Reply(reply.text, Stop.INPUT_TOO_LONG, detail=detail)
         return replace(reply, usage=Usage(len(prompt), len(answer.tokens)))
 
     def _shared_tokens(self, request: Request, prompt: list[int]) -> tuple[int, ...]:

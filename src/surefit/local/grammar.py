@@ -6,6 +6,7 @@ Schemas come from `dialects.adapt`, so a reference or a union stands alone, and 
 """
 
 import json
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -22,7 +23,7 @@ _LIMITS = LLParserLimits(initial_lexer_fuel=50_000_000, step_lexer_fuel=50_000_0
 _QUOTE = r"""
 QUOTE: "\"" (STRETCH & TRIMMED) "\""
 TRIMMED: INK (/[^\\]|\\./* INK)?
-INK: /[^\s\\]|\\["\\]/
+INK: /[^\s\\]|\\["\\b]|\\u00(0[^b]|1[^c-f])/
 UNMIXED: /\P{L}*|\D*/
 """
 
@@ -58,7 +59,8 @@ def _translate(schema: str) -> tuple[str, bool]:
 
 def _quote_rules(sources: Sequence[str]) -> str:
     stretches = []
-    for text in filter(str.strip, sources):
+    # A lone surrogate cannot be generated, so the text is quotable on either side of one.
+    for text in filter(str.strip, re.split("[\ud800-\udfff]", "\ud800".join(sources))):
         words, parts = _substrings(text, is_mixed=True), _substrings(text, is_mixed=False)
         stretches += [words] if parts == words else [words, f"({parts} & UNMIXED)"]
     # With nothing to quote, the model is left free, and grounding refuses whatever it writes.
