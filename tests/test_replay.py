@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from pydantic import BaseModel
 
 from surefit import Agent, Contract, ContractError, Default, Extractor, ProviderError, Review
 from surefit.batch import run_batch
+from surefit.cli.replay import _baseline_models
 from surefit.exchange import Mode
 from surefit.model import Model
+from surefit.outcome import Job
 from surefit.providers import Endpoint
 from surefit.replay import RegressionSet, export, replay
 from surefit.review import Queue
@@ -340,6 +343,21 @@ def test_a_spoilt_file_is_refused_and_never_overwritten(spoil, message):
     with pytest.raises(ContractError, match=message):
         export("surefit.db")
     assert FILE.read_text("utf-8") == text
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "is_taken"),
+    [
+        ("openai:gpt-4o", "https://api.openai.com/v1", True),
+        ("openai:gpt-4o", "https://api.openai.com.example/v1", False),
+        ("compatible:m", None, False),
+        ("local:some/weights", None, False),
+    ],
+)
+def test_a_file_names_a_model_only_at_its_providers_own_address(name, url, is_taken):
+    job = Job(SCHEMA, {}, [{"name": name, "base_url": url}], {}, needs_code=False)
+    with nullcontext() if is_taken else pytest.raises(ContractError, match="--model"):
+        assert _baseline_models(job) == [name]
 
 
 def test_the_command_from_no_set_to_a_failed_gate(server):

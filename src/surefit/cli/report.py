@@ -14,11 +14,15 @@ from surefit.report.sections import listing
 from surefit.report.text import to_text
 
 
+def _run_option(help: str) -> object:
+    return typer.Option(metavar="N", help=help, min=1, max=2**31)
+
+
 @app.command()
 def report(
     ledger: LedgerOption = DEFAULT_LEDGER,
-    run: Annotated[int | None, typer.Option(metavar="N", help="The run's number. Default: the latest.")] = None,
-    compare: Annotated[int | None, typer.Option(metavar="N", help="Set this run beside it.")] = None,
+    run: Annotated[int | None, _run_option("The run's number. Default: the latest.")] = None,
+    compare: Annotated[int | None, _run_option("Set this run beside it.")] = None,
     runs: Annotated[bool, typer.Option("--runs", help="List the ledger's runs instead.")] = False,
     as_json: JsonOption = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with charts.")] = None,

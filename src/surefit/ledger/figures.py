@@ -1,7 +1,10 @@
-"""A run's figures, counted inside SQLite so that a large run is never read row by row."""
+"""A run's figures, counted without reading its inputs or replies."""
 
 import sqlite3
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from surefit.jsontext import Json
@@ -27,20 +30,10 @@ _REQUESTS = f"""SELECT model, mode, stop,
     FROM run_attempts AS this WHERE run = ? GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC"""
 
 # An outcome with no attempt, such as an empty input's, carries its own problems.
-_PROBLEMS = f"""SELECT json_extract(each.value, '$.reason'), hex(json_extract(each.value, '$.field')),
-        count(DISTINCT row), count(DISTINCT iif(status IN ('fallback', 'reviewed'), row, NULL)), each.value
-    FROM (
-        SELECT row, status, problems FROM run_attempts WHERE run = ?1 AND problems IS NOT NULL
-        UNION ALL
-        SELECT row, status, problems FROM outcomes JOIN rows ON rows.id = row
-        WHERE run = ?1 AND status = 'fallback' AND attempts = 0
-    ) AS faulty, json_each(faulty.problems) AS each
-    GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT {MOST_PROBLEMS}"""
-
-_REPAIRS = """SELECT json_extract(each.value, '$.kind'), count(DISTINCT row)
-    FROM run_attempts, json_each(repairs) AS each WHERE run = ? AND repairs IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"""
-
-_SECONDS = "SELECT sum(seconds) FROM run_attempts WHERE run = ? AND status IS NOT NULL GROUP BY row"
+_ROWS = """SELECT status, sum(seconds), group_concat(problems), group_concat(repairs)
+        FROM run_attempts WHERE run = ?1 GROUP BY row
+    UNION ALL SELECT status, NULL, problems, NULL FROM outcomes CROSS JOIN rows ON rows.id = row
+        WHERE status = 'fallback' AND attempts = 0 AND run = ?1"""
 
 # Multiplying by the golden ratio spreads the sample evenly, with no period for the input to share.
 _VALUES = """SELECT value FROM rows JOIN outcomes ON row = rows.id
@@ -95,17 +88,33 @@ def figures(ledger: Database, run: int) -> Figures:
         db.execute("BEGIN")  # one moment's figures, even while the run goes on
         outcomes = [tuple(row) for row in db.execute(_OUTCOMES, (run,))]
         accepted = sum(count for status, _, count in outcomes if status in ("first_pass", "rescued"))
-        return Figures(
-            outcomes=outcomes,
-            requests=[Requests(*row) for row in db.execute(_REQUESTS, (run,))],
-            faults=[_fault(row) for row in db.execute(_PROBLEMS, (run,))],
-            repairs=dict(map(tuple, db.execute(_REPAIRS, (run,)))),
-            seconds=sorted(seconds for (seconds,) in db.execute(_SECONDS, (run,))),
-            values=[codec.decode(text) for (text,) in db.execute(_VALUES, (run, SAMPLED_VALUES / max(accepted, 1)))],
-        )
+        requests = [Requests(*row) for row in db.execute(_REQUESTS, (run,))]
+        values = [codec.decode(text) for (text,) in db.execute(_VALUES, (run, SAMPLED_VALUES / max(accepted, 1)))]
+        return Figures(outcomes, requests, *_by_row(db.execute(_ROWS, (run,))), values)
 
 
-def _fault(row: sqlite3.Row) -> Fault:
-    reason, _, rows, unrescued, example = row
-    problem = codec.decode(example)
-    return Fault(reason, problem["field"], rows, unrescued, problem["message"], bool(problem["description"]))
+def _by_row(rows: Iterable[sqlite3.Row]) -> tuple[list[Fault], dict[str, int], list[float]]:
+    """A row counts once for each kind of problem or repair, however often it met that."""
+    faulty, unrescued, repaired = Counter[tuple[str, str]](), Counter[tuple[str, str]](), Counter[str]()
+    examples: dict[tuple[str, str], Json] = {}
+    times = []
+    for status, seconds, problems, repairs in rows:
+        if status and seconds is not None:
+            times.append(seconds)
+        if repairs:
+            for kind in {repair["kind"] for repair in _joined(repairs)}:
+                repaired[kind] += 1
+        if problems:
+            for key, problem in {(each["reason"], each["field"]): each for each in _joined(problems)}.items():
+                examples.setdefault(key, problem)
+                faulty[key] += 1
+                unrescued[key] += status in ("fallback", "reviewed")
+    faults = [
+        Fault(*key, count, unrescued[key], examples[key]["message"], bool(examples[key]["description"]))
+        for key, count in faulty.most_common(MOST_PROBLEMS)
+    ]
+    return faults, dict(sorted(repaired.items(), key=lambda pair: (-pair[1], pair[0]))), sorted(times)
+
+
+def _joined(arrays: str) -> Iterable[Json]:
+    return chain.from_iterable(codec.decode(f"[{arrays}]"))

@@ -8,7 +8,7 @@ from surefit.exchange import Mode, Stop
 from surefit.ledger.figures import Fault
 from surefit.problems import Reason
 from surefit.report.summary import Summary
-from surefit.report.text import rows_of
+from surefit.report.text import percent, rows_of
 
 _WORTH_A_WORD = 0.01  # of the rows
 _DEEP = 3
@@ -68,7 +68,7 @@ def _mode(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
         if summary.run.job.settings.get("mode"):
             remedy = "Use a stronger mode: leave out --mode, and the strongest that the model has is taken."
         else:
-            remedy = f"Use a stronger mode: {use.model} offered none, so choose a model or server that takes a schema."
+            remedy = f"Use a stronger mode: choose a model or server that enforces this schema, as {use.model} did not."
         yield Advice("mode", "", finding, remedy)
 
 
@@ -109,7 +109,7 @@ def _whole_rows(faults: list[Fault]) -> Iterator[Advice]:
 def _null_fields(summary: Summary) -> Iterator[Advice]:
     for field, share in list(summary.null_fields.items())[:_MOST_FIELDS]:
         remedy = "If the inputs do hold it, describe it better. If they do not, remove it."
-        yield Advice("null_field", field, f"{field} is null in {share:.0%} of the values.", remedy)
+        yield Advice("null_field", field, f"{field} is null in {percent(share)} of the values.", remedy)
 
 
 def _operation(summary: Summary) -> Iterator[Advice]:

@@ -92,9 +92,10 @@ def _histogram(seconds: list[float]) -> str:
             f'<rect x="{(place + 0.08) * width:.2f}%" width="{0.84 * width:.2f}%" y="{110 - height:.1f}" '
             f'height="{height:.1f}" rx="2"/><text x="{middle}" y="{104 - height:.1f}">{counts[index]:,}</text>'
         )
-        if len(shown) <= 9 or place % 2:
+        if len(shown) <= 8 or place % 2:
             parts.append(f'<text x="{middle}" y="127">{label}</text>')
-    return f'<svg class="histogram" role="img" aria-label="Rows by latency">{"".join(parts)}</svg>'
+    chart = f'<svg class="histogram" role="img" aria-label="Rows by latency">{"".join(parts)}</svg>'
+    return f'<div class="scroll">{chart}</div>'
 
 
 def _card(section: Section, chart: str) -> str:

@@ -14,7 +14,7 @@ OUTCOMES, LATENCY = "Outcomes", "Latency of a row, retries included"
 NO_ADVICE = "Nothing in these figures calls for a change."
 
 _MOST_PROBLEMS = 15
-_NAMES = {"first_pass": "first pass", "repaired": "  of these, repaired", "rescued": "rescued", "fallback": "fallback"}
+_NAMES = {"first_pass": "first pass", "repaired": "  with a repair", "rescued": "rescued", "fallback": "fallback"}
 
 
 def heading(summary: Summary) -> Section:
@@ -73,7 +73,7 @@ def _outcomes(summary: Summary) -> Section:
         if summary.settled
     ]
     if summary.reviewed:
-        rows.append(["  of these, reviewed", f"{summary.reviewed:,}", "", "", ""])
+        rows.append(["  since reviewed", f"{summary.reviewed:,}", "", "", ""])
     if summary.pending:
         rows.append(["pending, in no share", f"{summary.pending:,}", "", "", ""])
     return Section(OUTCOMES, header, rows)
@@ -102,7 +102,7 @@ def _comparison(before: Summary, after: Summary) -> Section:
     }
     rows += [[name, of(before), of(after), "", ""] for name, of in measures.items() if of(before) or of(after)]
     found = changes(before.run.job, after.run.job)
-    notes = [f"Other {part}: {line}" for part, lines in found.items() for line in lines]
+    notes = [f"Differs in the {part}: {line}" for part, lines in found.items() for line in lines]
     header = ["", f">run {before.run.id}", f">run {after.run.id}", ">change (95% interval)", ""]
     return Section(f"Beside run {before.run.id}", header, rows, notes or ["Same prompt, contract, model and settings."])
 
@@ -163,4 +163,4 @@ def _latency(summary: Summary) -> Section:
 
 def _null_fields(summary: Summary) -> Section:
     rows = [[field, percent(share)] for field, share in summary.null_fields.items()]
-    return Section("Fields that are nearly always null", ["field", ">null"], rows)
+    return Section("Nearly always null", ["field", ">null"], rows, bars=[*summary.null_fields.values()])

@@ -34,10 +34,10 @@ def rows_of(count: int) -> str:
 
 def percent(share: float) -> str:
     """A rare failure must not round away to nothing, nor near-success up to everything."""
-    digits = 2 if 0 < share < 0.01 or 0.99 < share < 1 else 1
-    if 0 < share < 0.0001 or 0.9999 < share < 1:
+    margin = min(share, 1 - share)
+    if 0 < margin < 0.0001:
         return "<0.01%" if share < 0.5 else ">99.99%"
-    return f"{share:.{digits}%}"
+    return f"{share:.2%}" if 0 < margin < 0.0095 else f"{share:.1%}"
 
 
 def to_text(sections: Iterable[Section]) -> str:
