@@ -46,6 +46,11 @@ def test_a_default_row_is_in_both_files(project):
     assert (len(project.read("out.jsonl")), len(project.read("out.failures.jsonl"))) == (100, 10)
 
 
+def test_a_column_of_expected_values_is_scored(project):
+    (project.folder / "in.csv").write_text("text,truth\n1,{n: 1}\n2,{n: 3}\n")
+    assert "Field accuracy: 50.0%" in project.run("--expected", "truth")[1]
+
+
 def test_stopping_at_a_fallback(project):
     assert project.run("--stop-on-fallback")[0] == 1
     assert project.read("out.failures.jsonl")[0]["id"] == "r0"

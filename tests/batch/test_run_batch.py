@@ -170,6 +170,31 @@ def test_a_change_is_never_answered_from_old_results(server, change):
     assert [run(), run(**change), run(), run(retries=5)] == [1, 2, 1, 1]
 
 
+def test_rows_without_ids_are_not_paid_for_again_when_they_move():
+    model = Counting()
+    for rows in ["1", "3", "10"], ["3", "10", "2", "1"]:
+        batch = run_batch(Extractor(SCHEMA, model), rows, ledger="l.db")
+    assert (batch.to_frame()["n"].tolist(), len(batch.failures), len(model.asked)) == ([3, 2, 1], 1, 7)
+
+
+def test_the_report_covers_the_rows_of_earlier_runs_too():
+    extractor, rows = Extractor(SCHEMA, uneven), ["1", "3", "10", "2"]
+    assert run_batch(extractor, rows, concurrency=1, token_budget=1, ledger="l.db").report().pending == 3
+    for ledger in "l.db", None:
+        report = run_batch(extractor, rows, ledger=ledger).report()
+        assert (report.total, report.first_pass, report.rescued, report.fallback, report.pending) == (4, 2, 1, 1, 0)
+
+
+def test_expected_values_are_checked_first_and_scored_last():
+    model = Counting()
+    rows = [{"text": "1", "truth": {"n": 1}}, {"text": "2", "truth": '{"n": 5}'}, {"text": "4", "truth": ""}]
+    for column, last in ("truht", ""), ("truth", "{broken"):
+        with pytest.raises(ContractError, match=column):
+            run_batch(Extractor(SCHEMA, model), [*rows, {"text": "5", "truth": last}], expected=column)
+    assert model.asked == []
+    assert run_batch(Extractor(SCHEMA, model), rows, expected="truth").score.accuracy == 0.5
+
+
 def test_stored_replies_meet_todays_checks():
     def positive(value):
         if value["n"] < 0:

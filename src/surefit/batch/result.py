@@ -12,6 +12,8 @@ from surefit.errors import SurefitError
 from surefit.jsontext import Json
 from surefit.ledger import Entry, Ledger, Run
 from surefit.outcome import Outcome, Status
+from surefit.report import Report, report
+from surefit.scoring import Score, score_column
 
 T = TypeVar("T")
 
@@ -19,8 +21,11 @@ T = TypeVar("T")
 class Batch(Generic[T]):
     """Iterating gives one `Outcome` for each row, in input order."""
 
-    def __init__(self, contract: Contract[T], ledger: Ledger, run: Run, tally: Tally) -> None:
+    def __init__(
+        self, contract: Contract[T], ledger: Ledger, run: Run, tally: Tally, expected: str | None = None
+    ) -> None:
         self.contract, self.ledger, self.run, self.tally = contract, ledger, run, tally
+        self._expected = expected
         self.stopped = ""
         """Why rows are pending, if any are."""
 
@@ -54,6 +59,16 @@ class Batch(Generic[T]):
     def to_frame(self) -> Any:
         """The rows that have a value, as a pandas frame with the contract's types."""
         return tables.to_frame(self._layout(), self._results())
+
+    def report(self) -> Report:
+        return report(self.ledger, self.run.id)
+
+    @property
+    def score(self) -> Score | None:
+        """Field accuracy, where the batch was given a column of `expected` values."""
+        if self._expected is None:
+            return None
+        return score_column(self.ledger.entries(self.run.id), self._expected, self.contract)
 
     def write(self, path: str | PathLike[str]) -> tuple[tables.Written, tables.Written]:
         """Write the rows that have a value to `path`, and the failures beside it, in the extension's format."""

@@ -14,10 +14,13 @@ from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
 from surefit.batch.settling import without_request
-from surefit.errors import ExtractionError
+from surefit.contract import Contract
+from surefit.errors import ContractError, ExtractionError
 from surefit.extractor import Extractor
 from surefit.fallbacks import Review
+from surefit.jsontext import show
 from surefit.ledger import Call, Ledger
+from surefit.scoring import NO_VALUE, expected_in
 
 T = TypeVar("T")
 
@@ -33,6 +36,7 @@ def run_batch(
     template: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    expected: str | None = None,
     ledger: str | PathLike[str] | None = None,
     concurrency: int | None = None,
     requests_per_minute: float | None = None,
@@ -50,13 +54,15 @@ def run_batch(
     concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
     pace = Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget, stop_on_fallback)
     inputs = tables.read_inputs(rows, column=column, id=id, template=template, encoding=encoding, sheet=sheet)
+    if expected is not None:
+        inputs = _labelled(inputs, expected, extractor.contract)
     store = Ledger(ledger or extractor.ledger)
     with _alone(store, extractor.job.fingerprint):
-        run = store.start_run(extractor.job, inputs, source_of(rows))
+        run = store.start_run(extractor.job, inputs, source_of(rows), id or "id")
         recorder = Recorder(store, run, on_progress)
-        batch = Batch(extractor.contract, store, run, recorder.tally)
+        batch = Batch(extractor.contract, store, run, recorder.tally, expected)
         try:
-            batch.stopped = _settle_all(without_ledger(extractor), batch, recorder, pace, engine)
+            batch.stopped = _settle_all(_without_ledger(extractor), batch, recorder, pace, engine)
         except BaseException as error:
             batch.stopped = str(error) or "interrupted"
             error.batch = batch  # type: ignore[attr-defined]
@@ -70,7 +76,17 @@ def source_of(rows: tables.Source) -> str:
     return str(Path(rows).resolve()) if isinstance(rows, str | PathLike) and rows != "-" else ""
 
 
-def without_ledger(extractor: Extractor[T]) -> Extractor[T]:
+def _labelled(inputs: Iterable[tables.Input], column: str, contract: Contract[Any]) -> Iterator[tables.Input]:
+    """The inputs, refused now if their expected values could not be scored after the requests are paid for."""
+    has_any = False
+    for item in inputs:
+        has_any |= expected_in(item.cells, column, contract, item.id) is not NO_VALUE
+        yield item
+    if not has_any:
+        raise ContractError(f"No row has an expected value in a column {show(column)}.")
+
+
+def _without_ledger(extractor: Extractor[T]) -> Extractor[T]:
     """For workers, which write nothing. The run's one writer puts fallbacks in the queue."""
     fallback = None if isinstance(extractor.fallback, Review) else extractor.fallback
     return extractor.replace(ledger=None, fallback=fallback)

@@ -66,6 +66,7 @@ def run(
     template: Annotated[str | None, _option("Input", "Build the text from columns: '{title}: {body}'.")] = None,
     encoding: EncodingOption = None,
     sheet: SheetOption = None,
+    expected: Annotated[str | None, _option("Input", "Score the values against this column.", "NAME")] = None,
     default: Annotated[str | None, _option("Fallback", "The value for a row that falls back.", "JSON")] = None,
     stop: Annotated[bool, _option("Fallback", "Stop at the first fallback.", None, "--stop-on-fallback")] = False,
     concurrency: Annotated[int | None, _option("Pace", "Requests in flight. Default: the model's own.", "N")] = None,
@@ -97,6 +98,7 @@ def run(
         template=template,
         encoding=encoding,
         sheet=sheet,
+        expected=expected,
         ledger=ledger,
         concurrency=concurrency,
         requests_per_minute=requests_per_minute,
@@ -106,6 +108,8 @@ def run(
         engine=_engine(engine, workers),
     )
     deliver(batch, out)
+    if score := batch.score:
+        say(str(score))
     if next_step:
         say(next_step)
         raise typer.Exit(1)

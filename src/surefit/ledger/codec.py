@@ -1,5 +1,6 @@
 """Between surefit's types and the ledger's columns. Only JSON is stored, so reading it runs no code."""
 
+import hashlib
 import json
 import re
 import sqlite3
@@ -42,6 +43,10 @@ _decode = json.JSONDecoder(parse_float=_number).decode
 def decode(text: str | None) -> Json:
     """A fraction comes back as a float where that keeps its digits, else as a Decimal."""
     return None if text is None else _decode(text)
+
+
+def digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
 
 
 def id_text(id: Json) -> str:

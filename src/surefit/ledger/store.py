@@ -1,15 +1,14 @@
 """Entering runs, attempts and outcomes, and reading them back."""
 
-import hashlib
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from surefit.errors import ContractError
 from surefit.exchange import Stop
-from surefit.jsontext import Json, show
-from surefit.ledger import codec
+from surefit.jsontext import Json
+from surefit.ledger import codec, staging
 from surefit.ledger.database import Database
 from surefit.ledger.records import Call, Correction, Entry, Run, Settled
 from surefit.outcome import Attempt, Job, Outcome, Status
@@ -20,17 +19,6 @@ _RUNS = "SELECT runs.*, schema, prompt, models FROM runs JOIN jobs ON jobs.id = 
 _ADD_ATTEMPT = f"INSERT OR REPLACE INTO attempts VALUES ({', '.join('?' * 17)})"
 _SET_VERDICT = "UPDATE attempts SET repairs = ?, problems = ?, data = ? WHERE call = ? AND number = ?"
 _ADD_OUTCOME = f"INSERT OR REPLACE INTO outcomes VALUES ({', '.join('?' * 9)})"
-
-
-class Input(Protocol):
-    @property
-    def id(self) -> Json: ...
-    @property
-    def text(self) -> Json: ...
-    @property
-    def cells(self) -> dict[str, Json]: ...
-    @property
-    def line(self) -> object: ...
 
 
 class Ledger(Database):
@@ -44,31 +32,20 @@ class Ledger(Database):
             run = _todays_run(db, job_id, job)
             (call,) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM calls").fetchone()
             id = f"call-{call}"
-            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, '{}')", (call, job_id, id, _digest(text), text))
+            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, '{}')", (call, job_id, id, codec.digest(text), text))
             row = _insert(db, "INSERT INTO rows (run, call, given_id) VALUES (?, ?, ?)", run, call, codec.encode(id))
             db.executemany(_ADD_ATTEMPT, (codec.encode_attempt(call, *each) for each in enumerate(outcome.attempts)))
             db.execute(_ADD_OUTCOME, codec.encode_outcome(row, outcome, outcome.data))
             db.execute("UPDATE runs SET total = total + 1, updated = ? WHERE id = ?", (codec.now(), run))
 
-    def start_run(self, job: Job, inputs: Iterable[Input], source: str = "") -> Run:
+    def start_run(self, job: Job, inputs: Iterable[staging.Input], source: str = "", id_column: str = "id") -> Run:
         """Enter all of a batch's rows as pending, or none if the input turns out to be wrong."""
         with self.connection() as db:
-            columns, total = _stage(db, inputs)  # apart from the ledger, so that slow input holds up no other writer
+            columns, total = staging.stage(db, inputs)
             with self.transaction():
                 job_id = _enter_job(db, job)
                 run = _enter_run(db, job_id, job, "batch", source, columns, total)
-                db.execute(
-                    """INSERT OR IGNORE INTO calls (job, row_id, digest, input, cells)
-                    SELECT ?, row_id, digest, input, cells FROM staged ORDER BY rowid""",
-                    (job_id,),
-                )
-                db.execute(
-                    """INSERT INTO rows (run, call, given_id, cells)
-                    SELECT ?, calls.id, given_id, nullif(staged.cells, calls.cells)
-                    FROM staged CROSS JOIN calls USING (row_id, digest) WHERE job = ? ORDER BY staged.rowid""",
-                    (run, job_id),
-                )
-                db.execute("DROP TABLE staged")
+                staging.enter(db, job_id, run, are_numbered=id_column not in columns)
         return self.run(run)
 
     def add_attempts(self, attempts: Iterable[tuple[int, int, Attempt]]) -> None:
@@ -151,10 +128,6 @@ class Ledger(Database):
         return attempts
 
 
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
-
-
 def _insert(db: sqlite3.Connection, sql: str, *parameters: Any) -> int:
     return db.execute(sql, parameters).lastrowid or 0
 
@@ -183,24 +156,3 @@ def _todays_run(db: sqlite3.Connection, job_id: int, job: Job) -> int:
         (job_id, codec.encode(job.settings), job.needs_code, codec.now()[:10]),
     ).fetchone()
     return int(found["id"]) if found else _enter_run(db, job_id, job, "calls", "", [], 0)
-
-
-def _stage(db: sqlite3.Connection, inputs: Iterable[Input]) -> tuple[list[str], int]:
-    """Read the input into the temporary table `staged`. Gives its columns and its length."""
-    db.execute("DROP TABLE IF EXISTS temp.staged")
-    db.execute("CREATE TEMP TABLE staged (row_id TEXT UNIQUE, line, digest, given_id, input, cells)")
-    columns: dict[str, Json] = {}
-    total = 0
-    with db:
-        db.execute("BEGIN")
-        for item in inputs:
-            id, text = codec.id_text(item.id), codec.encode(item.text)
-            values = (id, item.line, _digest(text), codec.encode(item.id), text, codec.encode(item.cells))
-            if not db.execute("INSERT OR IGNORE INTO staged VALUES (?, ?, ?, ?, ?, ?)", values).rowcount:
-                (first,) = db.execute("SELECT line FROM staged WHERE row_id = ?", (id,)).fetchone()
-                raise ContractError(
-                    f"duplicate id {show(item.id)} on line {first} and line {item.line}: each row needs its own"
-                )
-            columns.update(item.cells)
-            total += 1
-    return list(columns), total
