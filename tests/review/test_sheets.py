@@ -6,7 +6,7 @@ import pytest
 
 from surefit import ContractError
 from surefit.review import Imported, Queue, export_sheet, import_sheet
-from surefit.review.spreadsheet import could_be_respelt, standard
+from surefit.review.spreadsheet import could_be_respelt, is_convertible, standard
 from surefit.tables import Column
 from tests.review.shop import BAD, GOOD, ORDERS, outcomes, run
 
@@ -143,15 +143,16 @@ def test_odd_drafts_come_back_untouched(ledger, tmp_path, suffix):
 
 def test_accepting_and_dismissing(queue, sheet):
     dismissal = {"review.decision": "dismiss", "review.note": "垃圾"}
-    edit(sheet, {"7": {"review.decision": " Accept"}, "1-2": dismissal})
+    edit(sheet, {"7": {"review.decision": " Accept"}, "1-2": dismissal}, EXCEL)
     assert import_sheet(queue, sheet) == Imported(resolved=1, dismissed=1, untouched=2)
     assert queue.find("1-2").decisions[0].note == "垃圾"
     assert values(queue) == {"7": ROWS["7"][1]}
 
 
-def test_a_doubtful_cell_that_may_be_excels_or_the_reviewers_is_refused(queue, sheet):
-    edit(sheet, {"7": {"review.decision": "accept"}}, EXCEL)
-    assert '"0099" and came back as "99"' in str(import_sheet(queue, sheet).refused[0].error)
+def test_a_guarded_text_can_be_changed_on_purpose(queue, sheet):
+    edit(sheet, {"007": {"code": "'0043", "price": "1"}, "7": {"code": "99"}}, EXCEL)
+    assert import_sheet(queue, sheet) == Imported(resolved=2, untouched=2)
+    assert [value["code"] for value in values(queue).values()] == ["0043", "99"]
 
 
 @pytest.mark.parametrize(("name", "wrong", "right"), [("price", "1,234", 1234), ("day", "2026/1/5", "2026-01-05")])
@@ -171,6 +172,7 @@ def test_mending_only_a_spelling_is_an_edit(ledger, tmp_path, name, wrong, right
         ({"code": "X", "price": "-5"}, "at least 0"),
         ({"code": "X", "price": "1,234"}, "expected number"),
         ({"code": "X", "price": "1", "day": "3/4/2026"}, "YYYY-MM-DD"),
+        ({"code": "3.30106E+17", "price": "1"}, "cut code short"),
         ({"price": "1"}, "left empty"),
         ({"review.decision": "accept"}, "missing"),
         ({"review.decision": "dismiss"}, "reason"),
@@ -241,11 +243,8 @@ def test_rows_of_one_id_in_two_jobs_stay_apart(ledger, tmp_path):
         ("123456789012345678", "123456789012345000"),
         ("3.141592653589793", "3.141592654"),
         ("true", "TRUE"),
-        ("09:30", "9:30"),
         ("2026-01-05", "5/1/26"),
         ("2026-01-05", "2026-01-05T00:00:00"),
-        ("2026-01-05T10:30:15", "2026/1/5 10:30"),
-        ("2026-01", "Jan-26"),
         ("a\nb", "a\r\nb"),
         ("好😀", "好??"),
     ],
@@ -276,11 +275,32 @@ def test_respellings(written, found):
         ("why??", "why?"),
         ("Paris", "paris"),
         ("Paris ", "Paris"),
+        ("'Paris", "Paris"),
         ("", "0"),
     ],
 )
 def test_edits(written, found):
     assert not could_be_respelt(written, found)
+
+
+def test_what_a_spreadsheet_would_convert_is_known():
+    converted = [
+        "007",
+        "3/4",
+        "12E3",
+        "9:30 PM",
+        "50%",
+        "$5",
+        "1,234",
+        "(5)",
+        "March 5",
+        "SEPT2",
+        "1 1/2",
+        "3月4日",
+        "True",
+    ]
+    assert all(map(is_convertible, converted))
+    assert not any(map(is_convertible, ["A1", "Room 5", "文三路 5 号", "May", "-", 7]))
 
 
 @pytest.mark.parametrize(

@@ -4,50 +4,46 @@ from collections.abc import Mapping
 
 from surefit.errors import ContractError
 from surefit.jsontext import Json, show
-from surefit.review.item import Item
-from surefit.review.spreadsheet import as_text, could_be_respelt, standard
+from surefit.review.spreadsheet import as_text, could_be_respelt, is_convertible, needs_guard, same_text, standard
 from surefit.tables import Column, Layout
 
 
-class Edits:
-    """`keeps_text` says that the file tells text from numbers and dates, so that its text cells are as typed."""
+def guarded(layout: Layout, value: Json) -> dict[str, Json]:
+    """A value's cells for a CSV file, with an apostrophe before each text that a spreadsheet would convert."""
+    cells = ((column, column.write(part)) for column, part in layout.parts(value))
+    return {column.name: f"'{cell}" if needs_guard(column, cell) else cell for column, cell in cells}
 
-    def __init__(self, item: Item, layout: Layout, found: Mapping[str, Json], keeps_text: bool) -> None:
+
+class Edits:
+    """`is_guarded`: the sheet went out `guarded`. `is_typed`: it came back in a file that tells text from numbers."""
+
+    def __init__(
+        self, layout: Layout, draft: Json, found: Mapping[str, Json], is_guarded: bool, is_typed: bool
+    ) -> None:
         if missing := [column.name for column in layout.columns if column.name not in found]:
             raise ContractError(f"The sheet has lost the columns {show(missing, 300)}.")
-        self._layout, self._draft, self._keeps_text = layout, item.draft, keeps_text
-        self._written, self._found = layout.flatten(self._draft), found
-        self._columns = (*layout.columns, layout.other)
-        self._faulted = {problem.path for problem in item.draft_problems}
-        self.edited = {column.name for column in self._columns if self._is_edit(column)}
+        self._layout, self._draft, self._is_guarded, self._is_typed = layout, draft, is_guarded, is_typed
+        self._cells = layout.flatten(draft)
+        self.edited = {
+            column.name: standard(column, _unguarded(found.get(column.name)))
+            for column in (*layout.columns, layout.other)
+            if self._is_edit(column, self._cells.get(column.name), found.get(column.name))
+        }
+        self._cells |= self.edited
 
     def value(self) -> Json:
-        return self._layout.unflatten({column.name: self._cell(column) for column in self._columns})
+        return self._layout.unflatten(self._cells)
 
     def left_empty(self) -> list[str]:
         """Cells that would pass as an empty text, though they were more likely overlooked."""
         parts = self._layout.parts(self._draft)
-        return [each.name for each, part in parts if each.blank == "" != part and not as_text(self._cell(each))]
+        return [each.name for each, part in parts if each.blank == "" != part and not as_text(self._cells[each.name])]
 
-    def _texts(self, column: Column) -> tuple[str, str]:
-        return as_text(self._written.get(column.name)), as_text(self._found.get(column.name))
+    def _is_edit(self, column: Column, written: Json, found: Json) -> bool:
+        stayed_text = self._is_typed and isinstance(written, str) and isinstance(found, str)
+        is_exact = stayed_text or (self._is_guarded and needs_guard(column, written))
+        return not (same_text if is_exact else could_be_respelt)(as_text(written), as_text(found))
 
-    def _is_edit(self, column: Column) -> bool:
-        written, found = self._texts(column)
-        if self._keeps_text and all(isinstance(cells.get(column.name), str) for cells in (self._written, self._found)):
-            return found.replace("\r", "") != written.replace("\r", "")
-        is_mended_date = column.kind in ("date", "date-time") and written != found == standard(column, written)
-        return is_mended_date or not could_be_respelt(written, found)
 
-    def _cell(self, column: Column) -> Json:
-        if column.name in self.edited:
-            return standard(column, self._found.get(column.name))
-        written, found = self._texts(column)
-        if written != found and column.name.removeprefix("value.") in self._faulted:  # a cell that invites an edit
-            if column.kind != "string":
-                return standard(column, self._found.get(column.name))
-            raise ContractError(
-                f"{column.name} went out as {show(written)} and came back as {show(found)}, which may be the "
-                "spreadsheet's doing. Correct this row in an xlsx export, or in `surefit ui`."
-            )
-        return self._written.get(column.name)
+def _unguarded(cell: Json) -> Json:
+    return cell.removeprefix("'") if is_convertible(cell) else cell

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from surefit.errors import ContractError
 from surefit.jsontext import Json, dumps, show
-from surefit.review.edits import Edits
+from surefit.review.edits import Edits, guarded
 from surefit.review.item import Item
 from surefit.review.queue import Queue
 from surefit.review.spreadsheet import as_text, could_be_respelt
@@ -22,7 +22,7 @@ from surefit.tables import Layout, Row, check_output, read_rows, write_table
 ID, INPUT, REASON, PROBLEMS = "id", "input", "review.reason", "review.problems"
 DECISION, NOTE, KEY = "review.decision", "review.note", "review.key"
 _BEFORE, _AFTER = (ID, INPUT, REASON, PROBLEMS), (DECISION, NOTE, KEY)
-_KEY = re.compile(r"r(\d{1,15})v(\d{1,9}).([0-9a-f]{8})")
+_KEY = re.compile(r"[gr](\d{1,15})v(\d{1,9}).([0-9a-f]{8})")
 # A sheet is mostly ASCII, so a guess at its encoding often errs. This sign has other bytes in each, and shows it.
 _SIGN, _ENCODINGS = "×", (None, "gb18030", "big5hkscs", "cp1252")
 
@@ -51,9 +51,11 @@ def export_sheet(queue: Queue, path: str | PathLike[str], items: Iterable[Item] 
     items = list(queue.items() if items is None else items)
     layout_of = _layouts(queue)
     names = dict.fromkeys(column.name for item in items for column in layout_of(item.run.id).columns)
+    is_guarded = Path(path).suffix.lower() in (".csv", ".tsv")
     rows = (
-        {ID: item.id, INPUT: item.text, REASON: str(item.reason), PROBLEMS: _problems(item), KEY: _key(item)}
-        | layout_of(item.run.id).flatten(item.draft)
+        {ID: item.id, INPUT: item.text, REASON: str(item.reason), PROBLEMS: _problems(item)}
+        | (guarded if is_guarded else Layout.flatten)(layout_of(item.run.id), item.draft)
+        | {KEY: _key(item, is_guarded)}
         for item in items
     )
     return write_table(path, [*_BEFORE, *names, *_AFTER], rows).rows
@@ -97,9 +99,9 @@ def _problems(item: Item) -> str:
     return "\n".join(map(str, (item.best or item).problems))
 
 
-def _key(item: Item) -> str:
+def _key(item: Item, is_guarded: bool) -> str:
     """Names the row and the version that the reviewer saw, in a form that no spreadsheet takes for a number."""
-    return f"r{item.row}v{len(item.decisions)}{_SIGN}{_digest(item)}"
+    return f"{'g' if is_guarded else 'r'}{item.row}v{len(item.decisions)}{_SIGN}{_digest(item)}"
 
 
 def _digest(item: Item) -> str:
@@ -144,7 +146,8 @@ def _verdict(item: Item, layout: Layout, row: Row, path: str | PathLike[str]) ->
         return _Verdict(True, None, note)
     if decision not in ("", "accept"):
         raise ContractError(f"{DECISION} must be accept, dismiss or empty, not {show(decision)}.")
-    edits = Edits(item, layout, row.cells, keeps_text=Path(path).suffix.lower() == ".xlsx")
+    is_guarded, is_typed = row.cells[KEY].strip().startswith("g"), Path(path).suffix.lower() == ".xlsx"
+    edits = Edits(layout, item.draft, row.cells, is_guarded, is_typed)
     if decision == "accept":
         return _Verdict(False, edits.value(), note)
     if not edits.edited:

@@ -5,14 +5,17 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
+from surefit.errors import ContractError
 from surefit.jsontext import Json, dumps
 from surefit.tables import Column
 
 _NUMBER = re.compile(r"[+-]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][+-]?\d{1,3})?")
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][+-]?\d+)?")  # never 1,234
-_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::00)?(?: AM)?")
-_MONTH_AND_DAY = re.compile(r"\d{1,4}[-/]\d{1,4}")
-_NAMED_MONTH = re.compile(r"\d\d?[-. ]+[^\W\d]{3,4}\.?|[^\W\d]{3,4}[-. ]+\d\d|\d\d?月\d\d?日|\d{4}年\d\d?月")
+_SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_MONTHS = "jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz]"
+_PART_OF_A_VALUE = re.compile(rf"(?:{_MONTHS})[a-z]*|[ap]m|[上下]午|[etz年月日时時分秒]|[\W\d]+", re.IGNORECASE)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.年])(\d\d?)[-/.月](\d{4}|\d\d?)日?(?:[ T](\d\d?):(\d\d)(?::(\d\d))?)?")
 _KEPT_DIGITS = 15
 _GENERAL_WIDTH = 11  # the characters of a number in the General format, which is what a CSV file gets
@@ -22,19 +25,46 @@ def as_text(cell: Json) -> str:
     return "" if cell is None else cell if isinstance(cell, str) else dumps(cell)
 
 
+def is_convertible(cell: Json) -> bool:
+    """Whether a spreadsheet that opens a CSV file may take this text for a number, a date, a time or a truth value."""
+    if not isinstance(cell, str):
+        return False
+    is_figure = any(map(str.isdecimal, cell)) and not _PART_OF_A_VALUE.sub("", cell)
+    return is_figure or cell.strip().lower() in ("true", "false")
+
+
+def needs_guard(column: Column, cell: Json) -> bool:
+    """A date can be recognised in any spelling, and so it is left for the spreadsheet to show as one."""
+    return is_convertible(cell) and not (column.kind == "date" and _ISO_DATE.fullmatch(cell) and _moments(cell))
+
+
+def same_text(written: str, found: str) -> bool:
+    """But for a guarding apostrophe, control characters, and `?` or `??` for what the file's encoding lacks."""
+    written, found = _bare(written), _bare(found)
+    lost = {ord(character) for character in set(written) - set(found) if not character.isascii()}
+    spellings = ({code: wide if code > 0xFFFF else "?" for code in lost} for wide in ("?", "??"))
+    return any(written.translate(spelling) == found for spelling in spellings)
+
+
 def could_be_respelt(written: str, found: str) -> bool:
     """Whether opening and saving alone could have turned the one cell into the other."""
-    if _same_but_for_encoding(written, found):
+    if same_text(written, found):
         return True
     written, found = written.strip(), found.strip()
     if written.lower() in ("", "true", "false"):
         return found.lower() == written.lower()
-    return any(test(written, found) for test in (_same_number, _same_date, _same_time))
+    if _ISO_DATE.fullmatch(written):
+        return not _moments(written).isdisjoint(_moments(found))
+    return _same_number(written, found)
 
 
 def standard(column: Column, cell: Json) -> Json:
     """A number or a date in a local spelling as the column reads it, where there is only one reading."""
     text = as_text(cell).strip()
+    if _SHORTENED.fullmatch(text):
+        raise ContractError(
+            f"The spreadsheet cut {column.name} short to {text}. Type it into a cell formatted as text."
+        )
     if column.kind in ("number", "decimal", "integer") and _DECIMAL_COMMA.fullmatch(text):
         return text.replace(",", ".")
     moments = _moments(text) if column.kind in ("date", "date-time") else set()
@@ -42,6 +72,12 @@ def standard(column: Column, cell: Json) -> Json:
         spelt = moments.pop().isoformat()
         return spelt if column.kind == "date-time" and ":" in text else spelt.removesuffix("T00:00:00")
     return cell
+
+
+def _bare(text: str) -> str:
+    text = _CONTROLS.sub("", re.sub("\r\n?", "\n", text))
+    rest = text.lstrip("'")
+    return rest if rest.lstrip().startswith(tuple("=＝+-@")) or is_convertible(rest) else text
 
 
 def _moments(text: str) -> set[datetime]:
@@ -71,37 +107,7 @@ def _same_number(written: str, found: str) -> bool:
     precisions = [_KEPT_DIGITS]
     if "E" in found:
         precisions.append(len(shown.as_tuple().digits))
-    elif "." in found:
+    elif "." in found and len(found.lstrip("-")) <= _GENERAL_WIDTH:
         precisions.append(max(1, _GENERAL_WIDTH - 1 + min(0, exact.adjusted())))
     roundings = {Context(digits, ROUND_HALF_UP).plus(exact) for digits in precisions}
     return shown in {exact, Context(_KEPT_DIGITS, ROUND_DOWN).plus(exact), *roundings}
-
-
-def _same_date(written: str, found: str) -> bool:
-    """2026-01-05 as 1/5/26 or 2026/1/5 0:00, and 1-2 as 2-Jan."""
-    if _MONTH_AND_DAY.fullmatch(written):
-        return bool(_NAMED_MONTH.fullmatch(found))
-    before = _moments(written)
-    if "T" not in found:  # seconds are not shown
-        before |= {moment.replace(second=0) for moment in before}
-    # A date that is written with its year last may have had its day and month swapped on purpose.
-    return not before.isdisjoint(_moments(found)) and (
-        written[:4].isdecimal() or _first_two(written) == _first_two(found)
-    )
-
-
-def _first_two(text: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", text)[:2]]
-
-
-def _same_time(written: str, found: str) -> bool:
-    """09:30 as 9:30."""
-    return bool(_CLOCK.fullmatch(written) and _CLOCK.fullmatch(found)) and _first_two(written) == _first_two(found)
-
-
-def _same_but_for_encoding(written: str, found: str) -> bool:
-    """Line ends change, and a character that the file's encoding lacks is saved as a question mark, or as two."""
-    written, found = (text.replace("\r\n", "\n").replace("\r", "\n") for text in (written, found))
-    lost = {ord(character) for character in set(written) - set(found) if not character.isascii()}
-    spellings = ({code: wide if code > 0xFFFF else "?" for code in lost} for wide in ("?", "??"))
-    return any(written.translate(spelling) == found for spelling in spellings)

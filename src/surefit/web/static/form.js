@@ -7,10 +7,17 @@ import { label, pathName, plain } from "./words.js";
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 const isLeaf = (tree) => typeof tree === "string";
 const isObject = (tree) => tree instanceof Object && !Array.isArray(tree);
-const isString = (tree) => isLeaf(tree) && /^"([^"\\\0-\x1f]|\\["\\/bfnrtu])*"$/.test(tree);
 const isGiven = (tree) => tree !== undefined && tree !== "null";
 const child = (tree, key) => (isObject(tree) && Object.hasOwn(tree, key) ? tree[key] : undefined);
 let fieldCount = 0;
+
+function isString(tree) {
+  try {
+    return isLeaf(tree) && typeof JSON.parse(tree) === "string";
+  } catch {
+    return false; // JSON that is half typed
+  }
+}
 
 function toJson(tree) {
   if (isLeaf(tree)) return tree;
