@@ -4,6 +4,7 @@ python benchmarks/reader.py
 """
 
 import json
+import statistics
 import time
 import tracemalloc
 from contextlib import suppress
@@ -65,14 +66,14 @@ STYLES = {
 
 AWKWARD = {
     "open braces": lambda size: "{" * size,
-    "open braces in prose": lambda size: "{ x " * (size // 4) + ".",
+    "open braces in prose": lambda size: "{ word " * (size // 7) + ".",
     "quotes": lambda size: "[" + '"",' * (size // 3),
     "unpaired quotes": lambda size: "[?" + ",“" * (size // 4),
     "backslashes": lambda size: '["' + "\\\\" * (size // 2) + '",]',
     "open fence, spaces": lambda size: "```json" + " " * size,
     "citations": lambda size: "".join(f"see [{index % 500}] " for index in range(size // 10)) + '{"items": []}',
     "one long number": lambda size: "[" + "7" * size + "]",
-    "equal values": lambda size: "{}#" * (size // 3),
+    "equal values": lambda size: '{"items": []} # ' * (size // 16),
     "open comments": lambda size: "{a#" * (size // 3) + "\n.",
     "think blocks": lambda size: "<think>{</think>" * (size // 16),
     "broken drafts": lambda size: '["\\q"/*</think>' * (size // 15),
@@ -80,21 +81,30 @@ AWKWARD = {
 }
 
 
+def timed(job, repeats):
+    start = time.process_time()
+    for _ in range(repeats):
+        job()
+    return (time.process_time() - start) / repeats
+
+
 def seconds(*jobs):
     """The least CPU time of each job, over rounds that take the jobs in turn so that all meet the same noise."""
-
-    def timed(job, repeats):
-        start = time.process_time()
-        for _ in range(repeats):
-            job()
-        return (time.process_time() - start) / repeats
-
     first = [timed(job, 1) for job in jobs]
     rounds = [
         [timed(job, int(0.005 / (once + 1e-6)) + 1) for job, once in zip(jobs, first, strict=True)]
         for _ in range(9 if sum(first) < 0.3 else 2)
     ]
     return [min(times) for times in zip(first, *rounds, strict=True)]
+
+
+def tenfold(small, large, rounds):
+    """The median ratio of CPU times. The small job runs ten times, since a brief run is more often a lucky one."""
+    return statistics.median(timed(large, 1) / timed(small, 10) for _ in range(rounds))
+
+
+def ms(duration):
+    return f"{float(f'{duration * 1e3:.3g}'):,g} ms"
 
 
 def peak_bytes(job):
@@ -153,23 +163,24 @@ def compare():
             )
             is_valid = style in ("clean", "fenced")
             ratios = [f"{t / loads:.1f}× json.loads" if is_valid else f"{repair / t:.1f}× faster" for t in ours]
-            cells = [f"{t * 1e3:.3g} ms ({ratio})" for t, ratio in zip(ours, ratios, strict=True)]
+            cells = [f"{ms(t)} ({ratio})" for t, ratio in zip(ours, ratios, strict=True)]
             wrong = "" if json_repair.loads(text) == data else ", wrong"
-            print(f"| {label} | {style} | {loads * 1e3:.3g} ms | {repair * 1e3:.3g} ms{wrong} | {' | '.join(cells)} |")
+            print(f"| {label} | {style} | {ms(loads)} | {ms(repair)}{wrong} | {' | '.join(cells)} |")
 
 
 def growth():
-    print("\n| Reply | 2 MB | Time, 200 KB / 20 KB | Time, 2 MB / 200 KB | Peak memory, 200 KB / 20 KB |")
+    print("\n| Reply | 200 KB | Time, 200 KB / 20 KB | Time, 2 MB / 200 KB | Peak memory, 200 KB / 20 KB |")
     print("|---|---|---|---|---|")
     rows = {style: (attempt, lambda size, write=write: write(order(size))) for style, write in STYLES.items()}
     rows |= {name: (attempt, write) for name, write in AWKWARD.items()}
     rows["stream, 4 characters a chunk"] = (stream, lambda size: plain(order(size)))
     rows["stream, one long string"] = (stream, lambda size: plain(["x" * size]))
     for name, (run, write) in rows.items():
-        jobs = [partial(run, write(size)) for size in (20_000, 200_000, 2_000_000)]
-        small, medium, large = seconds(*jobs)
-        memory = peak_bytes(jobs[1]) / peak_bytes(jobs[0])
-        print(f"| {name} | {large * 1e3:.0f} ms | {medium / small:.1f} | {large / medium:.1f} | {memory:.1f} |")
+        small, medium, large = (partial(run, write(size)) for size in (20_000, 200_000, 2_000_000))
+        cost = timed(medium, 1)
+        ratios = tenfold(small, medium, 7), tenfold(medium, large, 7 if cost < 0.02 else 3)
+        memory = peak_bytes(medium) / peak_bytes(small)
+        print(f"| {name} | {ms(cost)} | {ratios[0]:.1f} | {ratios[1]:.1f} | {memory:.1f} |")
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ _ARRAY_START = pattern(
 _KEY = rf"{STRING}{SPACE}*+{COLON}"
 # Other quotes are common in prose, so they mark a key only where a member could start.
 _KEY_BEFORE = pattern(rf'(?:"[^"\n]*+"|(?:^|[\n,{{]){SPACE}*+{STRING}){SPACE}*+{COLON}\Z')
-_LONGEST_KEY = 200
+_LOOK_BACK = 200
 _CLOSER = pattern(rf"{SPACE}*+({CLOSE})")
 _STRAY_CLOSER = f"{CLOSE}(?![\"'”’`])"  # not one that prose quotes
 # These stop at the next bracket, so no stretch of prose is read again for each value before it.
@@ -98,14 +98,20 @@ def false_start_end(text: str, position: int) -> int | None:
 
 def refuse_fragment(text: str, previous_end: int, start: int, end: int) -> None:
     """Raise if the value from `start` to `end` is a piece of a larger one whose brackets went wrong."""
-    before = text[previous_end:start].rstrip()[-_LONGEST_KEY:]
+    before = text[previous_end:start].rstrip()[-_LOOK_BACK:]
     closer = _CLOSER.match(text, end)
     if before.endswith((":", "：")) and _KEY_BEFORE.search(before):
         what, position = "a key outside any object, before the value here", start
-    elif closer and before[-1:] + closer[1] in (":}", ",]"):
+    elif closer and not _ends_aside(text[max(previous_end - _LOOK_BACK, 0) : start], closer[1]):
         what, position = "a closing bracket that nothing opened", closer.start(1)
     elif _REMAINDER.match(text, end):
         what, position = "more of the value after its closing bracket", end - 1
     else:
         return
     raise Fault(Reason.SYNTAX, what, position, "check that brackets and quotes pair up").resuming(end)
+
+
+def _ends_aside(before: str, closer: str) -> bool:
+    """Whether `closer` ends a bracket of prose that holds the value, but not as a member: [Answer: VALUE]."""
+    opener, lead = ("{", ":") if closer in "}｝" else ("[", ",")
+    return before.rfind(opener) > before.rfind(closer) and not before.rstrip().endswith(lead)
