@@ -31,9 +31,9 @@ _UNIT = re.compile(
     r"\b(in|per) (?!the\b|an?\b|this\b|item\b)\w|\(.+\)|（.+）|[%°℃℉$€£¥￥]|\b(units?|currency|usd|eur|gbp|cny|rmb|jpy"
     r"|celsius|fahrenheit|kelvin|percent(age)?|count|number of|[kcm]?m|[km]?g|ml|ms|mmhg|kpa|lbs?|mph|px|inch(es)?|feet"
     r"|(degree|dollar|euro|pound|yuan|cent|mile|byte|pixel|minute|hour|day|week|month|year)s?"
-    r"|\w*(meter|metre|gram|liter|litre|second)s?)\b|单位|币|摄氏|华氏|[元米克吨斤升秒天]|公里|分钟|小时|百分"
+    r"|\w*(meter|metre|gram|liter|litre|second)s?)\b|单位|币|摄氏|华氏|[元米克吨斤升秒]|天数|公里|分钟|小时|百分"
 )
-_UNIT_KEY = re.compile(r"unit$|units$|currency|单位$|币")
+_UNIT_KEY = re.compile(r"units?$|currency|单位$|币")
 _KEYWORDS = (
     "type properties required additionalProperties patternProperties propertyNames items prefixItems enum const anyOf "
     "oneOf allOf minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems "
@@ -70,6 +70,8 @@ class _Place:
     key: str = ""
     owner: Shape | None = None
     parent: "_Place | None" = None
+    depth: int = 0
+    """How many objects hold it."""
 
     @property
     def notes(self) -> list[words.Note]:
@@ -83,12 +85,6 @@ class _Place:
     @property
     def kinds(self) -> set[str]:
         return {shape.likely_kind for shape in self.shapes} - {"null"}
-
-    def lineage(self) -> Iterator["_Place"]:
-        place: _Place | None = self
-        while place:
-            yield place
-            place = place.parent
 
 
 def lint(contract: object, model: str | Model | None = None) -> list[Finding]:
@@ -117,8 +113,9 @@ def _places(shapes: Shapes) -> list[_Place]:
         for shape in place.shapes:
             if shape not in seen:
                 seen.add(shape)
+                depth = place.depth + (shape.likely_kind == "object")
                 pending += (
-                    _Place(node, shapes.bare(node), (place.path + step).removeprefix("."), key, shape, place)
+                    _Place(node, shapes.bare(node), (place.path + step).removeprefix("."), key, shape, place, depth)
                     for step, key, node in _parts(shape, shapes)
                 )
     return places
@@ -135,24 +132,26 @@ def _parts(shape: Shape, shapes: Shapes) -> Iterator[tuple[str, str, Node]]:
 
 
 def _unmeetable(places: list[_Place], shapes: Shapes) -> list[Finding]:
-    met = possible({shape for place in places for shape in place.shapes}, shapes)
-    findings, endless = [], []
+    met = possible([shape for place in reversed(places) for shape in place.shapes], shapes)
+    findings = []
+    fatal: dict[_Place, None] = {}  # in order of depth
     for place in places:
+        if met.issuperset(place.shapes) and place.shapes:
+            continue
         is_required = place.owner is None or place.key in place.owner.required
         causes = [cause for shape in place.shapes if (cause := contradiction(shape, shapes))]
         if not place.shapes and place.node is not False:
             causes = ["Its type, listed values and other rules have no value in common."]
         elif not place.shapes and is_required:
             causes = ["This key is required, but the object does not allow it."]
-        if causes or met.isdisjoint(place.shapes):
-            is_needed = is_required or not place.key
-            is_fatal = is_needed and all(met.isdisjoint(each.shapes) for each in place.lineage())
-            level, remedy = Level.ERROR if is_fatal else Level.WARNING, "Correct or remove one of the rules."
-            findings += [Finding(place.path, "unmeetable", cause, remedy, level) for cause in causes]
-            endless += [place] * is_fatal
-    if endless and all(finding.level is not Level.ERROR for finding in findings):
+        is_needed = is_required or (not place.key and place.node is not False)
+        if is_needed and met.isdisjoint(place.shapes) and (place.parent is None or place.parent in fatal):
+            fatal[place] = None
+        level, remedy = Level.ERROR if place in fatal else Level.WARNING, "Correct or remove one of the rules."
+        findings += [Finding(place.path, "unmeetable", cause, remedy, level) for cause in causes]
+    if fatal and all(finding.level is not Level.ERROR for finding in findings):
         message, remedy = "It must hold itself, so no value can end.", "Let it be null, left out or an empty list."
-        findings.append(Finding(endless[-1].path, "unmeetable", message, remedy, Level.ERROR))
+        findings.append(Finding([*fatal][-1].path, "unmeetable", message, remedy, Level.ERROR))
     return findings
 
 
@@ -173,7 +172,7 @@ def _on_structure(place: _Place) -> Iterator[tuple[str, str, str]]:
     if ANY in place.kinds and not (place.owner and place.owner.prefix):
         yield "untyped", "Any value passes here.", "Give it a type."
     for shape in (shape for shape in place.shapes if shape.likely_kind == "object"):
-        if sum("object" in each.kinds for each in place.lineage()) == _DEEPEST + 1:
+        if place.depth == _DEEPEST:
             remedy = "Move these fields up, or extract them in a call of their own."
             yield "deep", f"Objects nest more than {_DEEPEST} deep, where models misplace fields.", remedy
         if any(other is True or other == {} for other in shape.others):
@@ -192,10 +191,13 @@ def _on_wording(place: _Place, shapes: Shapes) -> Iterator[tuple[str, str, str]]
         yield "vague", f"The name {place.key} does not say what it holds.", "Name it for its meaning."
     elif not description and any(_needs_words(shape, shapes) for shape in place.shapes):
         yield "undescribed", "It has no description.", "Say what goes here, and in what form."
-    has_unit_field = place.owner and any(_UNIT_KEY.search(_spaced(key)) for key in place.owner.properties)
     is_measure = place.kinds & {"number", "integer"} and _QUANTITY.search(name)
-    if is_measure and not has_unit_field and not _UNIT.search(f"{name}; {description.lower()}"):
+    if is_measure and not _UNIT.search(f"{name}; {description.lower()}") and not _has_unit_field(place.owner):
         yield "no-unit", "The quantity has no unit.", "Name the unit or currency in the description, or add a field."
+
+
+def _has_unit_field(owner: Shape | None) -> bool:
+    return owner is not None and any(_UNIT_KEY.search(key.lower()) for key in owner.properties)
 
 
 def _spaced(key: str) -> str:

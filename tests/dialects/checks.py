@@ -28,7 +28,9 @@ def is_same(value, restored, may_add_null):
             for key, item in restored.items()
         )
     if isinstance(value, list) and isinstance(restored, list):
-        return len(value) == len(restored) and all(is_same(*pair, may_add_null) for pair in zip(value, restored))
+        return len(value) == len(restored) and all(
+            is_same(*pair, may_add_null) for pair in zip(value, restored, strict=True)
+        )
     return type(value) is type(restored) and value == restored
 
 

@@ -31,13 +31,16 @@ def contradiction(shape: Shape, shapes: Shapes) -> str | None:
 
 
 def possible(found: Iterable[Shape], shapes: Shapes) -> set[Shape]:
-    """Those of `found` that a finite value can have. `found` must hold all that its members lead to."""
-    waiting = {shape: _needs(shape, shapes) for shape in found if not contradiction(shape, shapes)}
+    """Those of `found` that a finite value can have. `found` holds all that they lead to, best the innermost first."""
+    waiting = {shape: _needs(shape, shapes) for shape in dict.fromkeys(found) if not contradiction(shape, shapes)}
     met: set[Shape] = set()
-    while ready := [s for s, needs in waiting.items() if all(_is_met(need, met, shapes) for need in needs)]:
-        met.update(ready)
+    while True:
+        for shape, needs in waiting.items():
+            if all(_is_met(need, met, shapes) for need in needs):
+                met.add(shape)
+        if met.isdisjoint(waiting):
+            return met
         waiting = {shape: needs for shape, needs in waiting.items() if shape not in met}
-    return met
 
 
 def _is_met(node: Node, met: set[Shape], shapes: Shapes) -> bool:

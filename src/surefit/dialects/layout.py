@@ -73,7 +73,7 @@ class _Writer:
         return {"anyOf": branches} if len(branches) > 1 or needs_holder else branches[0]
 
     def body(self, option: Option, depth: int) -> Schema:
-        self.nodes += 1
+        self.nodes += 1 + len(option.keywords.get("enum", ())) // 10
         if self.nodes > _MAX_NODES:
             raise InexpressibleError
         body: Schema = {"type": option.kind} | option.keywords

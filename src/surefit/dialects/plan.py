@@ -202,9 +202,8 @@ class Plan:
     def _others(self, shape: Shape) -> Node:
         node = self.shapes.combine("anyOf", shape.others)
         shapes = self.shapes.bare(node)
-        return bool(shapes) and (
-            all(inner.kind == inner.likely_kind == ANY and not inner.notes for inner in shapes) or node
-        )
+        is_free = all(inner.likely_kind == ANY and not inner.notes for inner in shapes)
+        return bool(shapes) and (is_free or node)
 
     def _distinct(self, shapes: list[Shape]) -> list[Shape]:
         """Join the branches of a union that a reply's outermost level could not tell apart."""

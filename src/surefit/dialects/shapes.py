@@ -1,8 +1,8 @@
 """Any schema as a plain union of shapes, with no `allOf`, `oneOf`, condition or reference left.
 
-The union may allow more than the schema does, since validation follows. It never allows less, with two
-exceptions: keys that an object with listed properties declares nowhere, and other types than object or array
-for a node that names no type but describes properties or items.
+The union may allow more than the schema does, since validation follows. It allows less only where a schema is
+loose by oversight: an object that lists properties holds only declared keys, with their declared values, and a node
+that names no type but describes properties or items is an object or an array.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
