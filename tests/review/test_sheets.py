@@ -173,6 +173,7 @@ def test_mending_only_a_spelling_is_an_edit(ledger, tmp_path, name, wrong, right
         ({"code": "X", "price": "1,234"}, "expected number"),
         ({"code": "X", "price": "1", "day": "3/4/2026"}, "YYYY-MM-DD"),
         ({"code": "3.30106E+17", "price": "1"}, "cut code short"),
+        ({"code": "??", "price": "1"}, "lost characters"),
         ({"price": "1"}, "left empty"),
         ({"review.decision": "accept"}, "missing"),
         ({"review.decision": "dismiss"}, "reason"),

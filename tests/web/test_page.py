@@ -279,7 +279,7 @@ def test_checks_speak_in_the_form_and_need_the_contract(visit, ledger):
 def test_markup_stays_text_in_the_queue_and_the_report(visit, ledger):
     markup = '<u id="live">x</u>'
     schema = {"type": "object", "properties": {markup: {"enum": [markup], "description": markup}, "__proto__": {}}}
-    run(ledger, {markup: (markup, {markup: f"{markup}!", "__proto__": 1})}, schema)
+    run(ledger, {markup: (markup, {markup: f"{markup}!", "__proto__": None})}, schema)
     page = visit()
     for place in ("#title", "#rows", "#input", "#attempts", "#form"):
         expect(page.locator(place)).to_contain_text(markup)
@@ -287,7 +287,7 @@ def test_markup_stays_text_in_the_queue_and_the_report(visit, ledger):
     page.locator("#form select").select_option(index=1)
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("heading", name="All done")).to_be_visible()
-    assert decisions(ledger, markup)[0].value == {markup: markup, "__proto__": 1}
+    assert decisions(ledger, markup)[0].value == {markup: markup, "__proto__": None}
 
     page.get_by_role("button", name="Report").click()
     report = page.frame_locator("#report")

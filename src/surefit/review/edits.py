@@ -29,6 +29,9 @@ class Edits:
             for column in (*layout.columns, layout.other)
             if self._is_edit(column, self._cells.get(column.name), found.get(column.name))
         }
+        for name, cell in self.edited.items():
+            if not is_typed and as_text(cell).count("??") > as_text(self._cells.get(name)).count("??"):
+                raise ContractError(f"{name} lost characters as it was saved: {show(cell)}. Save as xlsx or CSV UTF-8.")
         self._cells |= self.edited
 
     def value(self) -> Json:

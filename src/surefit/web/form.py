@@ -44,7 +44,7 @@ class _Planner:
         options = self._options(node)
         own = [node] if isinstance(node, dict) else []
         words = {
-            "nullable": any("null" in _types(option) for option in options),
+            "nullable": any("null" in (_types(option) or {"null"}) for option in options),
             "description": next((each["description"] for each in own + options if "description" in each), ""),
         }
         self._count += 1
