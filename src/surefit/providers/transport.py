@@ -125,7 +125,7 @@ async def run(exchange: Callable[[], Coroutine[Any, Any, T]]) -> T:
     def end(done: asyncio.Task[T]) -> None:
         if not done.cancelled():
             done.exception()  # seen, in case the caller has left
-        _relay(pool, caller, lambda: ended.done() or ended.set_result(done))
+        _relay(pool, caller, lambda: None if ended.done() else ended.set_result(done))
 
     _relay(caller, pool, begin)
     try:
