@@ -23,6 +23,7 @@ _BOOKKEEPING = frozenset(
     {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment"}
     | {"$defs", "definitions", *_REFERENCES}
 )
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", type(None): "null", list: "array", dict: "object"}
 _ANNOTATIONS = ("title", "description", "examples", QUOTED)
 
 
@@ -69,6 +70,36 @@ def types_of(node: Schema) -> list[str]:
     """The types that a node names, if any."""
     named = node.get("type", [])
     return [named] if isinstance(named, str) else list(named)
+
+
+def implied_types(node: Schema) -> set[str]:
+    """The types that a node names, or that its values or properties imply. Empty where it allows any."""
+    if types := types_of(node):
+        return set(types)
+    if values := [node["const"]] if "const" in node else node.get("enum"):
+        return {_TYPE_NAMES.get(type(value), "number") for value in values}
+    return {"object"} if "properties" in node else set()
+
+
+def alternatives(node: Json, root: Schema, depth: int = 0) -> list[Schema]:
+    """The shapes that a node allows, with references followed. Good for laying out a value, not for judging it."""
+    if not isinstance(node, dict) or depth > 8:
+        return [{}]
+    node = resolve(node, root)
+    if "allOf" in node:
+        parts = [alternatives(part, root, depth + 1) for part in node["allOf"]]
+        node = _merged([node, *(part[0] for part in parts if len(part) == 1)])
+    branches = node.get("anyOf") or node.get("oneOf")
+    if not branches or implied_types(node):
+        return [node]
+    return [shape for branch in branches for shape in alternatives(branch, root, depth + 1)]
+
+
+def _merged(nodes: list[Schema]) -> Schema:
+    merged = {key: value for node in reversed(nodes) for key, value in node.items()}
+    if properties := {key: child for node in nodes for key, child in node.get("properties", {}).items()}:
+        merged |= {"properties": properties, "required": [key for node in nodes for key in node.get("required", ())]}
+    return merged
 
 
 def embed(schema: Schema, definitions: Schema) -> Schema:

@@ -54,6 +54,13 @@ def test_encodings_are_found_and_all_but_utf8_are_named(save, caplog, encoding):
     assert ("where it says '杭州" in caplog.text) != encoding.startswith("utf-8")
 
 
+@pytest.mark.parametrize(("text", "encoding"), [("杭州", "gbk"), ("天氣很好", "big5"), ("São Paulo", "cp1252")])
+def test_one_foreign_row_after_megabytes_of_english(save, text, encoding):
+    english = "It was sunny in Madrid, and the thermometer read 37 degrees in the shade. " * 1000
+    rows = "".join(f'"{english}"\n' for _ in range(60))
+    assert read(save(f"text\n{rows}{text}\n", encoding=encoding))[-1] == (61, text)
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [

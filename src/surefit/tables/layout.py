@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from surefit.jsontext import Json, Schema
-from surefit.schemas import resolve, subschemas, types_of
+from surefit.schemas import alternatives, implied_types, subschemas
 from surefit.tables.columns import ABSENT, Column, Kind
 from surefit.tables.header import fold
 
 _MAX_COLUMNS = 500
 _FORMATS: dict[str, Kind] = {"date": "date", "date-time": "date-time", "iso-date-time": "date-time"}
-_TYPES = {str: "string", bool: "boolean", int: "integer", type(None): "null", list: "array", dict: "object"}
 
 
 Around: TypeAlias = tuple[tuple[Schema, bool], ...]
@@ -60,9 +59,9 @@ class Layout:
         return None if value is ABSENT else value
 
     def _plan(self, node: Json, path: tuple[str, ...], required: bool, around: Around) -> Column | _Group:
-        options = self._options(node)
-        nullable = any("null" in _types(option) for option in options)
-        options = [option for option in options if _types(option) != {"null"}]
+        options = alternatives(node, self._schema)
+        nullable = any("null" in implied_types(option) for option in options)
+        options = [option for option in options if implied_types(option) != {"null"}]
         blank: Json = None if nullable else ABSENT
         optional = nullable or not required
         if len(options) == 1 and self._is_group(options[0], optional, around):
@@ -81,28 +80,16 @@ class Layout:
 
     def _is_group(self, node: Schema, optional: bool, around: Around) -> bool:
         """An optional object needs a field that is never empty, or it could not be told from a missing one."""
-        if _types(node) - {"null"} != {"object"} or not node.get("properties"):
+        if implied_types(node) - {"null"} != {"object"} or not node.get("properties"):
             return False
         if len(self.columns) >= _MAX_COLUMNS or any(listed == node["properties"] for listed, _ in around):
             return False
-        needed = (self._options(node["properties"].get(key, True)) for key in node.get("required", ()))
+        needed = (alternatives(node["properties"].get(key, True), self._schema) for key in node.get("required", ()))
         return not optional or any(
-            options and all(_types(option) and not _types(option) & {"null", "object"} for option in options)
+            options
+            and all(implied_types(option) and not implied_types(option) & {"null", "object"} for option in options)
             for options in needed
         )
-
-    def _options(self, node: Json, depth: int = 0) -> list[Schema]:
-        """The alternatives that a node allows, with references followed."""
-        if not isinstance(node, dict) or depth > 8:
-            return [{}]
-        node = resolve(node, self._schema)
-        if "allOf" in node:
-            parts = [self._options(part, depth + 1) for part in node["allOf"]]
-            node = _merged([node, *(part[0] for part in parts if len(part) == 1)])
-        branches = node.get("anyOf") or node.get("oneOf")
-        if not branches or _types(node):
-            return [node]
-        return [option for branch in branches for option in self._options(branch, depth + 1)]
 
     def _unused(self, name: str) -> str:
         while name in self._names:
@@ -111,24 +98,8 @@ class Layout:
         return name
 
 
-def _merged(nodes: list[Schema]) -> Schema:
-    merged = {key: value for node in reversed(nodes) for key, value in node.items()}
-    if properties := {key: child for node in nodes for key, child in node.get("properties", {}).items()}:
-        merged |= {"properties": properties, "required": [key for node in nodes for key in node.get("required", ())]}
-    return merged
-
-
-def _types(node: Schema) -> set[str]:
-    """Empty where the node allows any type."""
-    if types := types_of(node):
-        return set(types)
-    if values := [node["const"]] if "const" in node else node.get("enum"):
-        return {_TYPES.get(type(value), "number") for value in values}
-    return {"object"} if "properties" in node else set()
-
-
 def _kind(options: list[Schema]) -> Kind:
-    types = {name for option in options for name in _types(option) or {"any"}} - {"null"}
+    types = {name for option in options for name in implied_types(option) or {"any"}} - {"null"}
     formats = {option.get("format", "") for option in options}
     if formats == {"decimal"} and types <= {"number", "string"}:
         return "decimal"

@@ -71,12 +71,15 @@ def decoded(stream: IO[bytes], name: str, encoding: str | None, newline: str | N
 def _detect(stream: IO[bytes], name: str) -> str:
     import chardet
 
-    sample = stream.read(_SAMPLE_BYTES + 1)  # the extra byte tells chardet that the file goes on
+    sample = bytearray()
+    while len(sample) <= _SAMPLE_BYTES and (line := stream.readline(_SAMPLE_BYTES + 1)):
+        if not line.isascii() or b"\0" in line:  # plain English lines would outvote a few Chinese ones
+            sample += line
     stream.seek(0)
     verdict = chardet.detect(
         sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
     )
-    encoding = verdict["encoding"] or "utf-8"
+    encoding = (sample and verdict["encoding"]) or "utf-8"
     if not encoding.startswith("utf-8"):
         # The guess can be wrong where little of the text is outside ASCII, and a glance at that little shows it.
         found = re.search(r"[^\x00-\x7f].{0,20}", sample.decode(encoding, errors="ignore"))

@@ -5,7 +5,7 @@ A browser would round long numbers, so each scalar travels as its own JSON text:
 
 from surefit.jsontext import Json, Path, Schema, dumps, show_path
 from surefit.review.queue import read_value
-from surefit.tables.layout import Layout, _types
+from surefit.schemas import alternatives, implied_types
 
 _MAX_FIELDS = 2000  # past this, and where a contract refers to itself, a part is edited as JSON
 _HINTS = {
@@ -38,22 +38,22 @@ def form_of(schema: Schema) -> Json:
 
 class _Planner:
     def __init__(self, schema: Schema) -> None:
-        self._options, self._count = Layout(schema)._options, 0
+        self._schema, self._count = schema, 0
 
     def part(self, node: Json, around: tuple[Schema, ...]) -> Json:
-        options = self._options(node)
+        options = alternatives(node, self._schema)
         own = [node] if isinstance(node, dict) else []
         words = {
-            "nullable": any("null" in (_types(option) or {"null"}) for option in options),
+            "nullable": any("null" in (implied_types(option) or {"null"}) for option in options),
             "description": next((each["description"] for each in own + options if "description" in each), ""),
         }
         self._count += 1
-        options = [option for option in options if _types(option) != {"null"}]
+        options = [option for option in options if implied_types(option) != {"null"}]
         is_endless = self._count > _MAX_FIELDS or any(option in around for option in options)
         return words | ({"kind": "json"} if is_endless else self._control(options, (*around, *options)))
 
     def _control(self, options: list[Schema], around: tuple[Schema, ...]) -> Json:
-        types = {name for option in options for name in _types(option) or {"any"}} - {"null"}
+        types = {name for option in options for name in implied_types(option) or {"any"}} - {"null"}
         if options and all(map(_choices, options)):
             values = [value for option in options for value in _choices(option) if value is not None]
             is_scalar = not any(isinstance(value, dict | list) for value in values)
@@ -82,4 +82,4 @@ class _Planner:
 def _choices(node: Schema) -> list[Json]:
     if "const" in node:
         return [node["const"]]
-    return list(node.get("enum") or ([True, False] if _types(node) - {"null"} == {"boolean"} else []))
+    return list(node.get("enum") or ([True, False] if implied_types(node) - {"null"} == {"boolean"} else []))
