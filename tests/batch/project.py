@@ -47,7 +47,10 @@ class Project:
 
     def run(self, *options, **popen):
         process = self.start(*options, **popen)
-        _, messages = process.communicate(timeout=180)
+        try:
+            _, messages = process.communicate(timeout=180)
+        finally:
+            process.kill()
         return process.returncode, messages
 
     def read(self, name):

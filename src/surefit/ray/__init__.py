@@ -1,0 +1,10 @@
+"""Batches on many machines. Ray Data schedules the blocks, and does a lost worker's block again."""
+
+from surefit.errors import needs_extra
+
+with needs_extra("ray"):
+    from surefit.ray.cluster import connected
+    from surefit.ray.engine import RayEngine
+    from surefit.ray.stage import extract
+
+__all__ = ["RayEngine", "connected", "extract"]

@@ -1,0 +1,104 @@
+"""`run_batch` through Ray. The driver reads the ledger and is its only writer."""
+
+import math
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from itertools import islice
+from typing import Any
+
+import pyarrow
+import ray
+import ray.data
+
+from surefit.batch.engine import attend
+from surefit.batch.gate import Pace
+from surefit.batch.recorder import Recorder
+from surefit.extractor import Extractor
+from surefit.ledger import Call
+from surefit.ray.blocks import Done, Shift, count_workers
+from surefit.ray.cluster import connected
+
+
+class RayEngine:
+    """For `run_batch(..., engine=RayEngine())`. `remote` is what each worker needs, such as `num_gpus=1`."""
+
+    def __init__(self, workers: int | None = None, **remote: Any) -> None:
+        self._workers, self._remote = workers, remote
+
+    def __call__(self, extractor: Extractor[Any], calls: Iterator[Call], recorder: Recorder, pace: Pace) -> str:
+        with connected():
+            shift, pending = Shift(extractor, pace), recorder.tally.pending
+            workers = min(count_workers(self._workers, self._remote), pending)
+            blocks = _blocks(calls, min(shift.block_rows, math.ceil(pending / workers)))
+            collector = _Collector(shift.map(blocks, _Worker, 1, workers, **self._remote), recorder)
+            try:
+                attend(collector.finished, recorder, shift.gate.stop.remote)
+                return str(ray.get(shift.gate.why.remote()))
+            finally:
+                collector.detach()
+                ray.kill(shift.gate)
+
+
+def _pack(content: object) -> pyarrow.Table:
+    data = ray.cloudpickle.dumps(content)  # type: ignore[no-untyped-call]
+    return pyarrow.table({"block": pyarrow.array([data], pyarrow.large_binary())})
+
+
+def _unpack(table: pyarrow.Table) -> Any:
+    return ray.cloudpickle.loads(table["block"][0].as_py())
+
+
+def _blocks(calls: Iterator[Call], size: int) -> Any:
+    """In Ray's object store, which spills to disk."""
+    chunks = iter(lambda: list(islice(calls, size)), [])
+    references: list[Any] = [ray.put(_pack(chunk)) for chunk in chunks]
+    dataset = ray.data.from_arrow_refs(references)
+    dataset.context.enable_progress_bars = False  # the batch has a display of its own
+    return dataset
+
+
+class _Worker:
+    def __init__(self, shift: Shift) -> None:
+        self._shift = shift
+
+    def __call__(self, block: pyarrow.Table) -> pyarrow.Table:
+        return _pack(self._shift.work(_unpack(block)))
+
+
+class _Collector:
+    """Records blocks as they come back, on a thread that Ctrl-C does not reach and that cannot hold up an exit."""
+
+    def __init__(self, dataset: Any, recorder: Recorder) -> None:
+        self.finished: Future[None] = Future()
+        self._recorder: Recorder | None = recorder
+        self._lock = threading.Lock()
+        threading.Thread(target=self._collect, args=(dataset,), daemon=True).start()
+
+    def detach(self) -> None:
+        with self._lock:
+            self._recorder = None
+
+    def _collect(self, dataset: Any) -> None:
+        error = None
+        try:
+            # Not iter_batches, which holds a block back until it has prefetched the next.
+            for bundle in dataset.iter_internal_ref_bundles():
+                for block in ray.get(list(bundle.block_refs)):
+                    done = _unpack(block)
+                    self._record(done)
+                    error = error or done.error
+        except Exception as failure:
+            error = error or failure
+        if error:
+            self.finished.set_exception(error)
+        else:
+            self.finished.set_result(None)
+
+    def _record(self, done: Done) -> None:
+        with self._lock:
+            if self._recorder:
+                for attempt in done.attempts:
+                    self._recorder.attempt(*attempt)
+                for row in done.rows:
+                    self._recorder.settle(row)

@@ -1,0 +1,104 @@
+"""An extractor as a stage of a Ray Dataset."""
+
+from typing import Any
+
+import pyarrow
+import ray
+
+from surefit.batch.gate import Pace
+from surefit.errors import ContractError
+from surefit.extractor import Extractor
+from surefit.jsontext import Json, dumps
+from surefit.ledger import Call
+from surefit.outcome import Outcome
+from surefit.ray.blocks import Shift, count_workers
+from surefit.tables import Column, Layout
+from surefit.tables.columns import ABSENT, Kind
+from surefit.tables.typed import Fit
+
+# A decimal's scale and a time's zone could differ from block to block, so those stay text, like lists and maps.
+_TYPES = {"integer": "int64", "number": "float64", "boolean": "bool", "date": "date32"}
+_OURS: dict[str, Kind] = {
+    "status": "string",
+    "reason": "string",
+    "attempts": "integer",
+    "problems": "string",
+    "replies": "string",
+}
+
+
+def extract(
+    dataset: "ray.data.Dataset",
+    extractor: Extractor[Any],
+    *,
+    column: str = "text",
+    workers: int | None = None,
+    concurrency: int | None = None,
+    requests_per_minute: float | None = None,
+    tokens_per_minute: float | None = None,
+    token_budget: int | None = None,
+    **remote: Any,
+) -> "ray.data.Dataset":
+    """Each row with the contract's fields, `status`, `reason`, `attempts`, and a fallback's `problems` and `replies`.
+
+    `concurrency` is each worker's; the rates and the budget are the whole job's. `remote` is what each worker needs.
+    """
+    if extractor.ledger:
+        raise ContractError("A stage writes no ledger. To keep one, use run_batch(..., engine=RayEngine()).")
+    concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
+    shift = Shift(extractor, Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget))
+    workers = count_workers(workers, remote)
+    mapped: ray.data.Dataset = shift.map(dataset, _Stage, shift.block_rows, workers, fn_args=(column,), **remote)
+    return mapped
+
+
+class _Stage:
+    def __init__(self, shift: Shift) -> None:
+        self._shift = shift
+
+    def __call__(self, block: pyarrow.Table, column: str) -> pyarrow.Table:
+        if column not in block.column_names:
+            raise ContractError(f"The dataset has no column {column!r}, only {block.column_names}.")
+        texts = ("" if text is None else text for text in block[column].to_pylist())
+        done = self._shift.work(Call(row, row, text) for row, text in enumerate(texts))
+        if done.error:
+            raise done.error
+        outcomes: list[Outcome[Any] | None] = [None] * len(block)
+        for call, outcome in done.rows:
+            outcomes[call.row] = outcome
+        block = block.rename_columns([f"input.{name}" if name in _OURS else name for name in block.column_names])
+        layout = Layout(self._shift.extractor.contract.outline, [*block.column_names, *_OURS])
+        for name, cells in (_fields(layout, outcomes) | _endings(outcomes)).items():
+            block = block.append_column(name, cells)
+        return block
+
+
+def _fields(layout: Layout, outcomes: list[Outcome[Any] | None]) -> dict[str, pyarrow.Array]:
+    rows = [_cells(layout, each.value) if each and each.has_value else {} for each in outcomes]
+    columns = layout.columns + [layout.other] * any(layout.other.name in row for row in rows)
+    return {column.name: _array(column, [row.get(column.name) for row in rows]) for column in columns}
+
+
+def _cells(layout: Layout, value: Json) -> dict[str, Json]:
+    parts = ((column, part) for column, part in layout.parts(value) if part is not None and part is not ABSENT)
+    return {column.name: dumps(part) if column.kind == "json" else part for column, part in parts}
+
+
+def _array(column: Column, cells: list[Json]) -> pyarrow.Array:
+    fit = Fit(column.kind if column.kind in _TYPES else "string")
+    fit.see(cells)
+    return pyarrow.array(fit.convert(cells), _TYPES.get(fit.kind, "string"))
+
+
+def _endings(outcomes: list[Outcome[Any] | None]) -> dict[str, pyarrow.Array]:
+    rows = [_ending(outcome) if outcome else {"status": "pending"} for outcome in outcomes]
+    return {name: _array(Column(name, kind), [row.get(name) for row in rows]) for name, kind in _OURS.items()}
+
+
+def _ending(outcome: Outcome[Any]) -> dict[str, Json]:
+    ending = {"status": outcome.status.value, "attempts": len(outcome.attempts)}
+    if outcome.reason is None:
+        return ending
+    replies = [attempt.reply.raw for attempt in outcome.attempts if attempt.problems]
+    problems = "\n".join(map(str, outcome.problems))
+    return ending | {"reason": outcome.reason.value, "problems": problems, "replies": dumps(replies)}
