@@ -2,6 +2,7 @@
 
 python benchmarks/batch.py speed [ROWS]             # beside instructor, which must be installed
 python benchmarks/batch.py growth csv|jsonl [ROWS]  # surefit run on a tenth of ROWS, then on all
+    python benchmarks/batch.py ray [ROWS]               # what the parts that do not scale out spend on a row
 """
 
 import asyncio
@@ -16,7 +17,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -98,8 +99,7 @@ def count_lines(path):
 
 
 def with_surefit(url):
-    from surefit.batch import run_batch
-    from surefit.extractor import Extractor
+    from surefit import Extractor, run_batch
 
     extractor = Extractor(Weather, "compatible:m", base_url=url)
 
@@ -175,7 +175,34 @@ def growth(url, folder, extension, most=1_000_000):
     )
 
 
+def on_ray(url, folder, count=20_000):
+    from surefit import Extractor, run_batch
+    from surefit.ray import RayEngine, connected
+
+    import psutil  # isort: skip (Ray brings its own)
+
+    def note_gate(tally):
+        for child in psutil.Process().children(recursive=True) if not gates else ():
+            with suppress(psutil.Error):
+                if "ray::Gate" in "".join(child.cmdline()):
+                    gates.append(child)
+        with suppress(psutil.Error):
+            gate_times.extend((tally.done, sum(gate.cpu_times()[:2])) for gate in gates if tally.done)
+
+    count, gates, gate_times = int(count), [], []
+    extractor, source = Extractor(Weather, "compatible:m", base_url=url), write_rows(folder / "rows.csv", count)
+    with connected():
+        wall, cpu = time.perf_counter(), time.process_time()
+        options = {"ledger": folder / "ray.db", "concurrency": CONCURRENCY, "on_progress": note_gate}
+        assert run_batch(extractor, source, engine=RayEngine(2), **options).write(folder / "out.csv")[0].rows == count
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    (rows_before, before), (rows_after, after) = gate_times[0], gate_times[-1]
+    print(f"two workers: {count / wall:,.0f} rows/s")
+    print(f"driver: {1000 * cpu / count:.2f} ms of CPU a row")
+    print(f"gate: {1000 * (after - before) / (rows_after - rows_before):.2f} ms of CPU a request")
+
+
 if __name__ == "__main__":
     part, *arguments = sys.argv[1:] or ["speed"]
     with server() as url, tempfile.TemporaryDirectory() as folder:
-        {"speed": speed, "growth": growth}[part](url, Path(folder), *arguments)
+        {"speed": speed, "growth": growth, "ray": on_ray}[part](url, Path(folder), *arguments)

@@ -125,6 +125,18 @@ def test_a_bad_key_stops_at_once(server):
     assert not any(b"sk-secret" in file.read_bytes() for file in stopped.value.batch.ledger.path.parent.iterdir())
 
 
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit])
+def test_an_exit_from_the_users_code_comes_through(kind):
+    def model(messages):
+        if number_in(messages) == 2:
+            raise kind
+        return echo(messages)
+
+    with pytest.raises(kind) as stopped:
+        run_batch(Extractor(SCHEMA, model), ["1", "2", "3"], concurrency=1)
+    assert stopped.value.batch.pending == 2
+
+
 def test_a_bug_in_a_check_propagates():
     with pytest.raises(KeyError):
         run_batch(Extractor(Contract(SCHEMA, checks=[lambda value: value["m"]]), echo), ["1"])

@@ -87,7 +87,7 @@ class Crew:
     def __init__(self, extractor: Extractor[Any], pace: Pace, gate: Gate) -> None:
         self._extractor = extractor.replace(model=[_Gated(m, rank, gate) for rank, m in enumerate(extractor.models)])
         self._pace, self._gate = pace, gate
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
 
     async def work(self, calls: Iterator[Call], sink: Sink) -> None:
         """Work until the calls run out or the gate stops. An error is raised once the replies in flight are kept."""
@@ -108,9 +108,9 @@ class Crew:
         try:
             for call in calls:
                 await self._finish(call, worker, sink)
-        except _Stopped:
+        except (_Stopped, asyncio.CancelledError):
             pass
-        except Exception as error:
+        except BaseException as error:
             self._error = self._error or error
             await self._gate.stop(str(error) or type(error).__name__)
 

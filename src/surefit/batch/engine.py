@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 from surefit.batch.crew import Crew
@@ -43,7 +43,7 @@ def attend(work: Future[None], recorder: Recorder, stop: Callable[[str], object]
 def _own_loop() -> Iterator[Callable[[Coroutine[Any, Any, Any]], Future[Any]]]:
     """A loop on another thread: this one may be running a loop already, and must stay free for Ctrl-C."""
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="surefit-batch", daemon=True)
+    thread = threading.Thread(target=_run, args=(loop,), name="surefit-batch", daemon=True)
     thread.start()
     try:
         yield lambda coroutine: asyncio.run_coroutine_threadsafe(coroutine, loop)
@@ -52,6 +52,13 @@ def _own_loop() -> Iterator[Callable[[Coroutine[Any, Any, Any]], Future[Any]]]:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # If the user's code raises these, asyncio leaves the loop. Going back in lets the task pass them on.
+        with suppress(KeyboardInterrupt, SystemExit):
+            return loop.run_forever()
 
 
 async def _cancel_others() -> None:

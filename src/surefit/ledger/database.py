@@ -13,6 +13,7 @@ from surefit.errors import ContractError, SurefitError
 from surefit.ledger.migrations import APPLICATION_ID, MIGRATIONS
 
 _BUSY_SECONDS = 600  # another process may be entering millions of rows in one transaction
+_creating = threading.Lock()
 
 
 class LedgerError(SurefitError):
@@ -24,10 +25,10 @@ class Database:
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = True) -> None:
         self.path = None if path is None else Path(path).expanduser().resolve()
-        if self.path and not self.path.exists():
-            if not create:
-                raise ContractError(f"there is no ledger at {path}")
+        if self.path and create:
             _create_private(self.path)
+        elif self.path and not self.path.exists():
+            raise ContractError(f"there is no ledger at {path}")
         self._mutex = threading.RLock()
         try:
             self._db = sqlite3.connect(
@@ -127,15 +128,16 @@ class Database:
 
 def _create_private(path: Path) -> None:
     try:
-        path.touch(mode=0o600)  # SQLite gives its side files the same mode
+        with _creating:  # closing a file drops the locks that SQLite holds on it in any of our threads
+            if not path.exists():
+                path.touch(mode=0o600)  # SQLite gives its side files the same mode
     except OSError as error:
         raise ContractError(f"cannot create the ledger {path}: {error.strerror}") from error
 
 
 def _lock_file(path: Path) -> sqlite3.Connection | None:
     """SQLite's own file lock works on every system, and between threads as well as processes."""
-    if not path.exists():
-        _create_private(path)
+    _create_private(path)
     lock = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
     try:
         lock.execute("PRAGMA journal_mode = OFF")
