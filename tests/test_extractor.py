@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel, Field
 
-from surefit import Contract, ContractError, Default, ExtractionError, Extractor, ProviderError, Review
+from surefit import Contract, ContractError, Default, ExtractionError, Extractor, ProviderError, Review, run_batch
 from surefit.providers import Endpoint
 from surefit.testing import Reply, Scripted, Stop
 from tests.chat_server import DROP, completion, error
@@ -309,3 +309,22 @@ def test_a_copy_is_the_same_job(server):
     assert pickle.loads(pickle.dumps(extract)).job == extract.job
     assert extract.replace(retries=0).job.fingerprint == extract.job.fingerprint
     assert extract.replace(instructions="Other.").job.fingerprint != extract.job.fingerprint
+
+
+def test_a_changed_function_is_another_model():
+    def served(name):
+        return lambda messages: name
+
+    def job(model):
+        return Extractor(Weather, model).job.fingerprint
+
+    assert job(served("a")) == job(served("a"))
+    assert len({job(each) for each in (served("a"), served("b"), lambda _: "1", lambda _: "2")}) == 4
+
+
+def test_a_bug_in_a_check_loses_no_paid_reply(tmp_path):
+    model = Scripted(GOOD)
+    with pytest.raises(ZeroDivisionError):
+        run_batch(Extractor(Contract(Weather, checks=[lambda _: 1 / 0]), model), ["x"], ledger=tmp_path / "l.db")
+    (outcome,) = run_batch(Extractor(Weather, model), ["x"], ledger=tmp_path / "l.db")
+    assert (outcome.value, len(model.requests)) == (Weather(**GOOD), 1)

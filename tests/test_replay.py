@@ -318,7 +318,7 @@ def test_a_file_of_the_first_format_opens():
         '{"surefit_regression_set": 1, "baseline": "a"}\n'
         '{"key": "a", "schema": {"type": "integer"}, "prompt": {"instructions": "", "examples": [], "may_abstain":'
         ' true}, "models": [{"name": "openai:gpt-4o", "base_url": "https://api.openai.com/v1"}], "settings":'
-        ' {"retries": 2, "max_tokens": null, "mode": null}, "needs_code": false}\n'
+        ' {"retries": 2, "max_tokens": null, "mode": null}, "code": []}\n'
         '{"id": 1, "text": "seven", "expected": 7, "baseline": {"status": "rescued", "parsed": false, "value": 7},'
         ' "job": "a", "replies": [{"mode": "schema", "stop": "length"}, {"mode": "prompt", "text": "7"}]}\n'
     )
@@ -355,7 +355,7 @@ def test_a_spoilt_file_is_refused_and_never_overwritten(spoil, message):
     ],
 )
 def test_a_file_names_a_model_only_at_its_providers_own_address(name, url, is_taken):
-    job = Job(SCHEMA, {}, [{"name": name, "base_url": url}], {}, needs_code=False)
+    job = Job(SCHEMA, {}, [{"name": name, "base_url": url}], {}, code=[])
     with nullcontext() if is_taken else pytest.raises(ContractError, match="--model"):
         assert _baseline_models(job) == [name]
 

@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 
 from surefit import rules, steps
 from surefit.errors import ProviderError
-from surefit.exchange import Reply
 from surefit.inputs import Input, to_messages, user_texts
 from surefit.judge import Verdict, judge
 from surefit.outcome import Attempt, Outcome, Status, ToolUse
@@ -43,14 +42,14 @@ class Call(Generic[T]):
             case send:
                 return send
 
-    def receive(self, send: rules.Send, reply: Reply, seconds: float) -> tuple[Attempt, list[steps.Invocation]]:
-        """Judge a reply. Run the tool calls that come back, then `record` the attempt with their uses."""
-        name = self._task.models[send.rank].name
-        attempt = Attempt(name, send.request.mode, send.request.max_tokens, reply, seconds, send.rank)
-        rung = self._task.rung(send.rank, attempt.mode)
+    def judge(self, attempt: Attempt) -> tuple[Attempt, list[steps.Invocation]]:
+        """The attempt with its verdict, and any tool calls. Run those, then `record` the attempt with their uses."""
+        rung = self._task.rung(attempt.rank, attempt.mode)
         if self._task.tools and (calls := steps.tool_calls(attempt, rung)):
             return steps.admit(calls, attempt, self.attempts, rung, self._task.tools, self._sources, self._max_steps)
-        return self._judged(attempt), []
+        task, form = self._task, rung.answer.form
+        self._verdict = verdict = judge(attempt.reply, task.contract, form, self._sources, task.may_abstain)
+        return replace(attempt, data=verdict.data, problems=verdict.problems, repairs=verdict.repairs), []
 
     def record(self, attempt: Attempt, uses: Sequence[ToolUse] = ()) -> Attempt:
         if uses:
@@ -63,7 +62,8 @@ class Call(Generic[T]):
     def restore(self, earlier: Iterable[Attempt]) -> None:
         """Judge stored attempts again, up to the first that is accepted. Tools do not run again."""
         for stored in earlier:
-            if rules.is_accepted(self.record(stored if stored.uses else self._judged(stored))):
+            attempt, unrun = (stored, []) if stored.uses else self.judge(stored)
+            if rules.is_accepted(self.record(attempt, [each.skip() for each in unrun])):
                 return
 
     def outcome(self) -> Outcome[T]:
@@ -72,9 +72,3 @@ class Call(Generic[T]):
             return Outcome(Status.FALLBACK, reason=self._failure[0].reason, problems=self._failure, attempts=attempts)
         status = Status.RESCUED if any(attempt.problems for attempt in attempts) else Status.FIRST_PASS
         return Outcome(status, self._verdict.value, self._verdict.data, attempts=attempts, spans=self._verdict.spans)
-
-    def _judged(self, attempt: Attempt) -> Attempt:
-        task = self._task
-        form = task.rung(attempt.rank, attempt.mode).answer.form
-        self._verdict = verdict = judge(attempt.reply, task.contract, form, self._sources, task.may_abstain)
-        return replace(attempt, data=verdict.data, problems=verdict.problems, repairs=verdict.repairs)

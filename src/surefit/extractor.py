@@ -165,7 +165,7 @@ class Extractor(Generic[T]):
                     stream = _Stream(send)
                     yield from filter(None, map(stream.take, pieces))
             reply = stream.reply if streamed else model.send(send.request)
-            attempt, invocations = call.receive(send, reply, time.perf_counter() - started)
+            attempt, invocations = call.judge(self._attempt(send, reply, started))
             telemetry.note_attempt(attempt)
             call.record(attempt, [each.run() for each in invocations])
 
@@ -185,12 +185,22 @@ class Extractor(Generic[T]):
                         if partial := stream.take(piece):
                             yield partial
             reply = stream.reply if streamed else await model.asend(send.request)
-            attempt, invocations = call.receive(send, reply, time.perf_counter() - started)
+            attempt = self._attempt(send, reply, started)
+            try:
+                attempt, invocations = call.judge(attempt)
+            except Exception:
+                if on_attempt:  # a bug in a check must not lose a paid reply
+                    await on_attempt(attempt)
+                raise
             telemetry.note_attempt(attempt)
             uses = await asyncio.gather(*(each.arun() for each in invocations)) if invocations else []
             attempt = call.record(attempt, uses)
             if on_attempt:
                 await on_attempt(attempt)
+
+    def _attempt(self, send: Send, reply: Reply, started: float) -> Attempt:
+        name, request = self.models[send.rank].name, send.request
+        return Attempt(name, request.mode, request.max_tokens, reply, time.perf_counter() - started, send.rank)
 
     def _begin(self, input: Input, earlier: Iterable[Attempt] = ()) -> Call[T]:
         call = Call(self._task, input, self.retries, self.max_steps)
@@ -229,7 +239,7 @@ class Extractor(Generic[T]):
             ]
             settings["max_steps"] = self.max_steps
         models = [{"name": model.name, "base_url": model.base_url} for model in self.models]
-        return Job(self.contract.schema, prompt, models, settings, self.contract.needs_code)
+        return Job(self.contract.schema, prompt, models, settings, self.contract.code)
 
 
 class _Stream:

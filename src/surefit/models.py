@@ -1,7 +1,9 @@
 """From what a user names as a model to a `Model`."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import zlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import TypeAlias
 
 from surefit import blocking
@@ -18,7 +20,9 @@ class FunctionModel(Model):
 
     def __init__(self, function: ModelFunction) -> None:
         self.function = function
-        self.name = f"function:{getattr(function, '__qualname__', type(function).__qualname__)}"
+        # A ledger knows a model by its name, and must not answer a changed function from an old one's replies.
+        digest = zlib.crc32(repr(list(_traits(function))).encode())
+        self.name = f"function:{getattr(function, '__name__', type(function).__name__)}-{digest:08x}"
 
     def send(self, request: Request) -> Reply:
         return self._reply(blocking.call(self._bound(request)))
@@ -33,6 +37,26 @@ class FunctionModel(Model):
         if not isinstance(text, str):
             raise ContractError(f"{self.name} must return the reply's text, not {type(text).__name__}.")
         return Reply(text)
+
+
+def _traits(part: object) -> Iterator[object]:
+    """What tells functions apart and stays the same from run to run: their code, and the strings bound to them."""
+    inner: Sequence[object] = ()
+    match part:
+        case str() | int() | float():
+            yield part
+        case partial():
+            inner = (part.func, *part.args, *part.keywords.values())
+        case MethodType():
+            inner = (part.__func__,)
+        case FunctionType():
+            bound = [cell.cell_contents for cell in part.__closure__ or () if cell != CellType()]
+            inner = (part.__code__, *(each for each in [*bound, *(part.__defaults__ or ())] if isinstance(each, str)))
+        case CodeType():
+            yield part.co_code, part.co_names
+            inner = part.co_consts
+    for each in inner:
+        yield from _traits(each)
 
 
 def resolve_models(

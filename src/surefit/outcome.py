@@ -117,8 +117,8 @@ class Job:
     """Each one's `name` and `base_url`."""
     settings: dict[str, Json]
     """`retries`, `max_tokens`, `mode`, and an agent's `max_steps`."""
-    needs_code: bool
-    """The contract is a Python type or has checks, so its schema alone cannot vouch for a value."""
+    code: list[str]
+    """The names of the contract's Python type and checks. With any, its schema alone cannot vouch for a value."""
 
     @cached_property
     def fingerprint(self) -> str:

@@ -40,6 +40,15 @@ class Invocation:
         except ToolError as error:
             return ToolUse(self.call, str(error), ran=True, failed=True)
 
+    def skip(self) -> ToolUse:
+        """For a step that was stored before its tools ran."""
+        return ToolUse(
+            self.call,
+            prompt.refused_call([Problem(Reason.CHECK, "the run was interrupted; call it again")]),
+            ran=False,
+            failed=True,
+        )
+
     def _use(self, result: object) -> ToolUse:
         if not isinstance(result, str) or not result:
             result = dumps(pydantic_core.to_jsonable_python(result, inf_nan_mode="strings", fallback=str))

@@ -13,7 +13,7 @@ from surefit.ledger import Ledger, database
 from surefit.outcome import Attempt, Job, Outcome, Span, Status, ToolUse
 from surefit.problems import Problem, Reason, Repair
 
-JOB = Job({"type": "object"}, {"instructions": ""}, [{"name": "m", "base_url": None}], {"mode": None}, False)
+JOB = Job({"type": "object"}, {"instructions": ""}, [{"name": "m", "base_url": None}], {"mode": None}, [])
 PROBLEM = Problem(Reason.SCHEMA, "不是数字", "items[2].price", "In yuan")
 CALL = ToolCall("1", "look_up", '{"q": 1.10}')
 ATTEMPT = Attempt(

@@ -85,6 +85,7 @@ def test_rows_that_cannot_be_decided(ledger):
     [
         (None, "--schema"),
         (ORDERS.schema, "--schema"),
+        (ORDERS.spec, "checks included"),
         (SCHEMA, "not the contract"),
         ({"total": int}, "not the contract"),
     ],

@@ -32,7 +32,7 @@ def parse_batch(
 ) -> Batch[T]:
     """`parse` each row's reply. One that has no valid reading is a listed failure."""
     held, store = Contract.of(contract), Ledger(ledger)
-    job = Job(held.schema, prompt={}, models=[], settings={"mode": None}, needs_code=held.needs_code)
+    job = Job(held.schema, prompt={}, models=[], settings={"mode": None}, code=held.code)
     inputs = tables.read_inputs(rows, column=column, id=id, encoding=encoding, sheet=sheet)
     run = store.start_run(job, inputs, source_of(rows))
     recorder = Recorder(store, run)

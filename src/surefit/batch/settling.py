@@ -1,8 +1,6 @@
 """Ending a row without a request: from a correction, from stored replies, or because it has no text."""
 
-import json
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any, TypeVar
 
 from surefit.contract import Contract
@@ -21,7 +19,7 @@ def settled(contract: Contract[Any], call: Call, outcome: Outcome[Any]) -> Settl
 
 def rebuild(contract: Contract[T], data: Json) -> T:
     """The value of stored JSON, whose numbers are read as they would be from a reply."""
-    return contract.build(json.loads(dumps(data), parse_float=Decimal if contract.exact else float))
+    return contract.build(contract.decode(dumps(data)))
 
 
 def without_request(extractor: Extractor[Any], call: Call) -> Settled | None:

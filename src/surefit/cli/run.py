@@ -1,7 +1,5 @@
 """`surefit run`."""
 
-import json
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -121,7 +119,7 @@ def file_of(schema: str) -> str:
 
 def _with_default(extractor: Extractor[Any], text: str) -> Extractor[Any]:
     try:
-        value = json.loads(text, parse_float=Decimal if extractor.contract.exact else float)
+        value = extractor.contract.decode(text)
     except ValueError as error:
         raise ContractError(f"--default takes JSON: {error}") from None
     return extractor.replace(fallback=Default(value))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import inspect
+import json
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import Any, Generic, Self, TypeVar, cast, overload
 
 import pydantic
@@ -81,9 +83,9 @@ class Contract(Generic[T]):
         return self._with(may_abstain=False)
 
     @property
-    def needs_code(self) -> bool:
-        """Whether the schema alone falls short of vouching for a value."""
-        return self._adapter is not None or bool(self.checks)
+    def code(self) -> list[str]:
+        """The names of what judges a value beyond the schema: a Python type, and the checks."""
+        return [_name(each) for each in [self.spec] * (self._adapter is not None) + [*self.checks]]
 
     @property
     def exact(self) -> bool:
@@ -117,6 +119,10 @@ class Contract(Generic[T]):
         if problems := list(self._failed_checks(value)):
             raise ParseError(problems)
         return cast(T, value)
+
+    def decode(self, text: str) -> Json:
+        """Clean JSON text as data, with its numbers read as they would be from a reply."""
+        return json.loads(text, parse_float=Decimal if self.exact else float)
 
     def dump(self, value: object) -> Json:
         """A value as JSON data."""
@@ -158,8 +164,7 @@ class Contract(Generic[T]):
                 if check(value) is False:  # written as a predicate, it must not pass in silence
                     raise ValueError
             except ValueError as error:
-                name = getattr(check, "__name__", type(check).__name__)
-                yield Problem(Reason.CHECK, str(error) or f"the value fails the check {name}")
+                yield Problem(Reason.CHECK, str(error) or f"the value fails the check {_name(check)}")
 
     def _problem(self, reason: Reason, path: Path, message: str) -> Problem:
         return Problem(reason, message, show_path(path), self._structure.description(path))
@@ -185,6 +190,10 @@ class Contract(Generic[T]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._compile()
+
+
+def _name(code: object) -> str:
+    return getattr(code, "__name__", type(code).__name__)
 
 
 def _quote_free_text(node: Schema) -> Schema:

@@ -154,7 +154,7 @@ def decode_run(row: sqlite3.Row) -> Run:
     return Run(
         id=row["id"],
         job_id=row["job"],
-        job=Job(schema, prompt, models, settings, bool(row["needs_code"])),
+        job=Job(schema, prompt, models, settings, decode(row["code"])),
         kind=row["kind"],
         source=row["source"],
         columns=decode(row["columns"]),

@@ -15,7 +15,7 @@ _FIRST = (
         job INTEGER NOT NULL REFERENCES jobs,
         kind TEXT NOT NULL,           -- batch or calls
         settings TEXT NOT NULL,       -- JSON
-        needs_code INTEGER NOT NULL,  -- the schema alone cannot vouch for a value
+        code TEXT NOT NULL,           -- JSON: the names of the contract's Python type and checks
         source TEXT NOT NULL,         -- the input's name, for display only
         columns TEXT NOT NULL,        -- JSON: the names of the input's columns
         total INTEGER NOT NULL,

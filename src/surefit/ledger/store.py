@@ -145,14 +145,14 @@ def _enter_run(
     return _insert(
         db,
         "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(job_id, kind, codec.encode(job.settings), job.needs_code, codec.storable(source), codec.encode(columns)),
-        *(total, codec.now(), codec.now()),
+        *(job_id, kind, codec.encode(job.settings), codec.encode(job.code), codec.storable(source)),
+        *(codec.encode(columns), total, codec.now(), codec.now()),
     )
 
 
 def _todays_run(db: sqlite3.Connection, job_id: int, job: Job) -> int:
     found = db.execute(
-        "SELECT id FROM runs WHERE job = ? AND kind = 'calls' AND settings = ? AND needs_code = ? AND started > ?",
-        (job_id, codec.encode(job.settings), job.needs_code, codec.now()[:10]),
+        "SELECT id FROM runs WHERE job = ? AND kind = 'calls' AND settings = ? AND code = ? AND started > ?",
+        (job_id, codec.encode(job.settings), codec.encode(job.code), codec.now()[:10]),
     ).fetchone()
     return int(found["id"]) if found else _enter_run(db, job_id, job, "calls", "", [], 0)

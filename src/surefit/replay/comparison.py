@@ -145,7 +145,7 @@ class Replay:
             notes.append(f"Stored replies cannot test another {' or '.join(untested)}: that takes --live.")
         if self.differs:
             return Section(f"Differs from the baseline: {', '.join(self.differs)}", notes=notes)
-        suspects = ["the code of the checks"] * self._job.needs_code + ["what answers under that name"] * self.is_live
+        suspects = ["the code of the checks"] * bool(self._job.code) + ["what answers under that name"] * self.is_live
         notes = [f"That leaves {' or '.join([*suspects, 'the version of surefit'])}."] if self.regressions else []
         return Section("The setup is the same as the baseline's.", notes=notes)
 
@@ -166,7 +166,7 @@ class Replay:
 
 def with_contract(job: Job, contract: Contract[Any]) -> Job:
     prompt = job.prompt | {"may_abstain": contract.may_abstain}
-    return replace(job, schema=contract.schema, prompt=prompt, needs_code=contract.needs_code)
+    return replace(job, schema=contract.schema, prompt=prompt, code=contract.code)
 
 
 def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> Change | None:

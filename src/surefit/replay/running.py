@@ -48,7 +48,7 @@ def offline(
 
 
 def baseline_contract(found: RegressionSet) -> Contract[Any]:
-    if found.job.needs_code:
+    if found.job.code:
         raise ContractError(
             "The baseline's contract is Python code, which a file of cases cannot hold. Name it: --schema file.py:Name"
         )

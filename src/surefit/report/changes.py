@@ -21,7 +21,7 @@ def changes(before: Job, after: Job) -> dict[str, list[str]]:
 
 def _parts(job: Job) -> dict[str, Json]:
     models = job.models[0] if len(job.models) == 1 else job.models
-    contract = job.schema | {"python code": job.needs_code}
+    contract = job.schema | {"python code": job.code}
     return {"prompt": job.prompt, "contract": contract, "model": models, "settings": job.settings}
 
 

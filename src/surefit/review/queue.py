@@ -1,10 +1,8 @@
 """The queue of fallbacks: reading it, and deciding on its rows."""
 
 import getpass
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from functools import cache
 from os import PathLike
 from typing import Any, Self
@@ -169,14 +167,14 @@ def _login() -> str:
 
 
 def _contract_for(run: Run, given: Contract[Any] | None) -> Contract[Any]:
-    if given is None and not run.job.needs_code:
+    if given is None and not run.job.code:
         return Contract(run.job.schema).closed()
     if given and not any(same(each.schema, run.job.schema) for each in (given, given.quoting())):
         raise ContractError(f"That is not the contract of job {run.job_id}: their schemas differ.")
-    if given is None or (run.job.needs_code and not given.needs_code):
+    if given is None or len(given.code) < len(run.job.code):
         raise ContractError(
-            f"The contract of job {run.job_id} is a Python type or has checks, which a ledger cannot hold. "
-            "Name it again to correct its rows: --schema file.py:Name, or Queue(ledger, contract)."
+            f"The contract of job {run.job_id} has Python code ({', '.join(run.job.code)}), which a ledger cannot "
+            "hold. Name it again, checks included: --schema file.py:Name, or Queue(ledger, contract)."
         )
     return given
 
@@ -188,7 +186,7 @@ def _as_data(value: object, contract: Contract[Any]) -> Json:
             text = dumps(value)
         except TypeError:
             text = dumps(contract.dump(value))
-        data = json.loads(text, parse_float=Decimal if contract.exact else float)
+        data = contract.decode(text)
         dumps(data)  # 1e999 has become infinity
     except ValueError as error:
         raise ContractError(f"The correction is not JSON data: {error}.") from None
