@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Generator
+from dataclasses import dataclass
 
 import torch
 from llguidance import LLMatcher
@@ -11,43 +12,105 @@ from surefit.exchange import Reply, Stop
 from surefit.local.chat import Chat
 from surefit.local.network import Context, Feed, Network
 
+Steps = Generator[Feed, Tensor, Reply]
+"""An answer in progress: it yields what the network is to read next, and is sent the logits that follow."""
+
+
+@dataclass
+class _Doubt:
+    """A string that was begun where null would have done, and the way back.
+
+    A model that opens a string to write what the mask forbids would be steered into some other value. So the string's
+    lead over null shrinks by whatever probability the mask cuts from it, and if the lead is lost, null it is.
+    """
+
+    context: Context
+    matcher: LLMatcher
+    length: int
+    lead: float
+    """How many times likelier than null the string still is."""
+
 
 class Answer:
-    def __init__(
-        self, network: Network, chat: Chat, matcher: LLMatcher | None, limit: int, tell: Callable[[str], None]
-    ) -> None:
-        self.network, self.chat, self.matcher, self.limit, self.tell = network, chat, matcher, limit, tell
+    def __init__(self, network: Network, chat: Chat, limit: int, tell: Callable[[str], None]) -> None:
+        self.network, self.chat, self.limit, self.tell = network, chat, limit, tell
         self.tokens: list[int] = []
-        self.text = ""
-        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._text, self._told = "", 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._null = chat.vocabulary.tokenize_str(" null")[0]
 
-    def write(self, context: Context, unread: list[int]) -> Generator[Feed, Tensor, Reply]:
-        matcher = self.matcher
+    def write_freely(self, context: Context, unread: list[int]) -> Steps:
+        while len(self.tokens) < self.limit:
+            unread = [int((yield context, unread).argmax())]
+            if unread[0] in self.chat.stops:
+                return self._end(Stop.COMPLETE)
+            self.tokens += unread
+            self._flush()
+        return self._end(Stop.LENGTH)
+
+    def write_masked(self, context: Context, unread: list[int], matcher: LLMatcher) -> Steps:
+        doubt = None
         while True:
-            if matcher:
-                matcher.consume_tokens(forced := matcher.compute_ff_tokens()[: self.limit - len(self.tokens)])
-                if matcher.is_error():
-                    return Reply(self.text, Stop.BROKEN, detail=matcher.get_error().partition("\n")[0])
-                unread += self._append(forced)
-                if matcher.is_stopped():
-                    return Reply(self.text)
-            if len(self.tokens) >= self.limit:
-                return Reply(self.text, Stop.LENGTH)
-            logits = yield context, unread
-            if matcher:
-                allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
-                logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
-            token = int(logits.argmax())
-            # A matcher that failed allows only the end of the text, and then takes it.
-            if matcher and (matcher.is_error() or not matcher.consume_token(token)):
+            matcher.consume_tokens(forced := matcher.compute_ff_tokens()[: self.limit - len(self.tokens)])
+            self.tokens += forced
+            if matcher.is_error():
+                return self._end(Stop.BROKEN, matcher.get_error().partition("\n")[0])
+            if matcher.is_stopped() or len(self.tokens) >= self.limit:
+                return self._end(Stop.COMPLETE if matcher.is_stopped() else Stop.LENGTH)
+            if doubt is None or not self._is_in_string(doubt.length):
+                doubt = None
+                self._flush()
+            scores = self._allowed((yield context, unread + forced), matcher)
+            if matcher.is_error():  # it would now take the end of the text as if all were well
                 continue
-            if token in self.chat.stops:
-                return Reply(self.text)
-            unread = self._append([token])
+            token = int(scores.argmax())
+            if doubt:
+                doubt.lead *= float(scores.clamp(min=0).sum())
+                if doubt.lead < 1:
+                    del self.tokens[doubt.length :]
+                    context, matcher, token, doubt = doubt.context, doubt.matcher, self._null, None
+            elif scores[self._null] > 0 and self._opens_string(token):
+                lead = float(scores[token] / scores[self._null])
+                doubt = _Doubt(self.network.fork(context), matcher.deep_copy(), len(self.tokens), lead)
+            matcher.consume_token(token)
+            unread = [] if token in self.chat.stops else [token]
+            self.tokens += unread
 
-    def _append(self, tokens: list[int]) -> list[int]:
-        self.tokens += tokens
-        if piece := self.decoder.decode(self.chat.vocabulary.decode_bytes(tokens)):
-            self.text += piece
+    def _allowed(self, logits: Tensor, matcher: LLMatcher) -> Tensor:
+        """Each token's probability before the mask, or -1 where the mask forbids it.
+
+        If the model's first wish is forbidden only for its spelling, the allowed spelling gets its probability.
+        """
+        chances = logits.double().softmax(0)
+        mask = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
+        scores, wish = chances.masked_fill(mask[: len(chances)] == 0, -1), int(chances.argmax())
+        if scores[wish] < 0 and not matcher.is_error():
+            text, best = self._bytes([wish]).decode(errors="replace"), int(scores.argmax())
+            if text.startswith('"') and self._bytes([best]).startswith(b'"'):  # the same end, with other punctuation
+                scores[best] += chances[wish]
+            elif text.strip().isalpha():
+                cases = map(self.chat.vocabulary.tokenize_str, (text.lower(), text.title(), text.upper()))
+                if tokens := next((each for each in cases if matcher.validate_tokens(each) == len(each)), None):
+                    scores[tokens[0]] = chances[tokens[0]] + chances[wish]
+        return scores
+
+    def _opens_string(self, token: int) -> bool:
+        return self._bytes([token]).startswith(b' "') and not self._is_in_string(0)
+
+    def _is_in_string(self, start: int) -> bool:
+        """Whether the tokens from `start` on leave a string open."""
+        return self._bytes(self.tokens[start:]).replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"') % 2 == 1
+
+    def _bytes(self, tokens: list[int]) -> bytes:
+        return self.chat.vocabulary.decode_bytes(tokens)
+
+    def _flush(self) -> None:
+        """Tell the caller the tokens that can no longer be taken back."""
+        if piece := self._decoder.decode(self._bytes(self.tokens[self._told :])):
+            self._text += piece
             self.tell(piece)
-        return tokens
+        self._told = len(self.tokens)
+
+    def _end(self, stop: Stop, detail: str = "") -> Reply:
+        self._flush()
+        return Reply(self._text, stop, detail=detail)

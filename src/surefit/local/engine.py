@@ -1,7 +1,6 @@
 """Decoding many calls as one batch, which they join and leave at any step."""
 
 from collections import deque
-from collections.abc import Generator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from surefit.errors import ProviderError
 from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
-from surefit.local.answer import Answer
+from surefit.local.answer import Answer, Steps
 from surefit.local.chat import Chat
 from surefit.local.grammar import matcher_for
 from surefit.local.network import Context, Feed, Network
@@ -23,9 +22,6 @@ BATCH_TOKENS = 8192
 """No call joins the batch while those in it hold this many tokens beyond their shared prefixes. If their
 answers grow it to twice that, only the oldest goes on."""
 BATCH_CALLS = 64
-
-Steps = Generator[Feed, Tensor, Reply]
-"""A call in progress: it yields what the network is to read next, and is sent the logits that follow."""
 
 
 class _Slot:
@@ -104,13 +100,14 @@ class Engine:
         prompt = self.chat.encode(request.messages)
         if (room := self.window - len(prompt)) <= 0:
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)
-        matcher = None
+        shared = self._shared_tokens(request, prompt)
+        context, unread = self.network.fork(self._prefix(shared)), prompt[len(shared) :]
+        answer = Answer(self.network, self.chat, min(request.max_tokens, room), call.tell)
         if request.mode is Mode.SCHEMA:
             matcher = matcher_for(request.answer.form.schema, request.sources, self.chat.vocabulary)
-        shared = self._shared_tokens(request, prompt)
-        context = self.network.fork(self._prefix(shared))
-        answer = Answer(self.network, self.chat, matcher, min(request.max_tokens, room), call.tell)
-        reply = yield from answer.write(context, prompt[len(shared) :])
+            reply = yield from answer.write_masked(context, unread, matcher)
+        else:
+            reply = yield from answer.write_freely(context, unread)
         if reply.stop is Stop.LENGTH and room <= request.max_tokens:  # a higher limit would not help
             reply = Reply(reply.text, Stop.INPUT_TOO_LONG, detail=detail)
         return replace(reply, usage=Usage(len(prompt), len(answer.tokens)))
