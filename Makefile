@@ -1,5 +1,5 @@
 PYTHON ?= python3
-MODEL ?= local:HuggingFaceTB/SmolLM2-360M-Instruct
+MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 

@@ -28,6 +28,13 @@ def dumps(data: Json) -> str:
         raise
 
 
+def to_data(value: object, **options: Any) -> Json:
+    """Any Python value as JSON data, the way pydantic writes it."""
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, **options)
+
+
 def show(data: Json, width: int = 80) -> str:
     """A value as a message quotes it."""
     text = dumps(data)

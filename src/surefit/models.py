@@ -66,7 +66,9 @@ def resolve_models(
     if not specs:
         raise ContractError("The list of models is empty.")
     if len(specs) > 1 and (base_url or api_key):
-        raise ContractError("A URL and a key belong to one model. In a list, use Endpoint(name, base_url=, api_key=).")
+        raise ContractError(
+            "A URL and a key belong to one model. In a list, give each its own surefit.providers.Endpoint."
+        )
     return tuple(resolve_model(each, base_url, api_key) for each in specs)
 
 

@@ -7,12 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-import pydantic_core
-
 from surefit import blocking, prompt
 from surefit.errors import ParseError, ToolError
 from surefit.exchange import Form, Mode, Stop, ToolCall
-from surefit.jsontext import dumps, show
+from surefit.jsontext import dumps, show, to_data
 from surefit.judge import Verdict
 from surefit.outcome import Attempt, ToolUse
 from surefit.problems import Problem, Reason
@@ -51,7 +49,7 @@ class Invocation:
 
     def _use(self, result: object) -> ToolUse:
         if not isinstance(result, str) or not result:
-            result = dumps(pydantic_core.to_jsonable_python(result, inf_nan_mode="strings", fallback=str))
+            result = dumps(to_data(result, inf_nan_mode="strings", fallback=str))
         return ToolUse(self.call, result, ran=True)
 
 

@@ -6,11 +6,8 @@ import typing
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NotRequired
 
-from pydantic import Field
-
 from surefit import prompt
 from surefit.contract import Contract
-from surefit.contract.python_types import as_type, typed_dict
 from surefit.errors import ContractError
 from surefit.exchange import Form, Reply, ToolCall
 from surefit.jsontext import Schema
@@ -44,6 +41,10 @@ class FunctionTool:
         return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
     def _parameters(self) -> object:
+        from pydantic import Field
+
+        from surefit.contract.python_types import as_type, typed_dict
+
         try:
             hints = typing.get_type_hints(self.function, include_extras=True)
         except NameError as error:

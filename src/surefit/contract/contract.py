@@ -7,17 +7,13 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from typing import Any, Generic, Self, TypeVar, cast, overload
-
-import pydantic
-import pydantic_core
+from typing import Any, Generic, NewType, Self, TypeVar, cast, get_origin, overload
 
 from surefit.contract.grounding import Source
 from surefit.contract.outline import Outline, is_free_text
-from surefit.contract.python_types import as_type, holds_types, schemas_of
 from surefit.contract.validation import UNKNOWN_KEY, compile_schema, misses
 from surefit.errors import ContractError, ParseError
-from surefit.jsontext import Json, Path, Schema, show, show_path
+from surefit.jsontext import Json, Path, Schema, show, show_path, to_data
 from surefit.outcome import Span
 from surefit.problems import Problem, Reason
 from surefit.schemas import QUOTED, normalize, rewrite
@@ -51,15 +47,14 @@ class Contract(Generic[T]):
         self._compile()
 
     def _compile(self) -> None:
-        self._adapter: pydantic.TypeAdapter[T] | None = None
-        if isinstance(self.spec, dict | bool) and not holds_types(self.spec):
+        self._type = None
+        if isinstance(self.spec, dict | bool) and not _holds_types(self.spec):
             schema = gate = cast(Schema, copy.deepcopy(self.spec))
         else:
-            try:
-                self._adapter = pydantic.TypeAdapter(as_type(self.spec))
-                schema, gate = schemas_of(self._adapter)
-            except (pydantic.PydanticUserError, pydantic_core.SchemaError, NameError, TypeError) as error:
-                raise ContractError(f"{self.spec!r} cannot be a contract: {error}") from error
+            from surefit.contract.python_types import PythonType
+
+            self._type = PythonType(self.spec)
+            schema, gate = self._type.schema, self._type.gate
         self._validator = compile_schema(gate)
         if self._quotes_all:
             schema, gate = (rewrite(each, _quote_free_text) for each in (schema, gate))
@@ -85,12 +80,12 @@ class Contract(Generic[T]):
     @property
     def code(self) -> list[str]:
         """The names of what judges a value beyond the schema: a Python type, and the checks."""
-        return [_name(each) for each in [self.spec] * (self._adapter is not None) + [*self.checks]]
+        return [_name(each) for each in [self.spec] * (self._type is not None) + [*self.checks]]
 
     @property
     def exact(self) -> bool:
         """Whether numbers must be read as their own digits."""
-        return self._structure.has_decimal and self._adapter is not None
+        return self._structure.has_decimal and self._type is not None
 
     def has_empty_answer(self) -> bool:
         return self._structure.has_empty_answer()
@@ -111,12 +106,8 @@ class Contract(Generic[T]):
         """The value for decoded JSON, or `ParseError`."""
         if found := self._shape_misses(data):
             raise ParseError([self._problem(Reason.SCHEMA, *miss) for miss in found])
-        try:
-            # Lax, so that a date may come as text: the schema has already refused what pydantic would coerce.
-            value = self._adapter.validate_python(data, strict=False) if self._adapter else data
-        except pydantic.ValidationError as error:
-            raise ParseError([self._from_pydantic(detail, data) for detail in error.errors()]) from None
-        if problems := list(self._failed_checks(value)):
+        value, refused = self._type.build(data) if self._type else (data, [])
+        if problems := [self._problem(*miss) for miss in refused] or list(self._failed_checks(value)):
             raise ParseError(problems)
         return cast(T, value)
 
@@ -127,12 +118,8 @@ class Contract(Generic[T]):
     def dump(self, value: object) -> Json:
         """A value as JSON data."""
         try:
-            if self._adapter is None:
-                return pydantic_core.to_jsonable_python(value)
-            return self._adapter.dump_python(
-                cast(T, value), mode="json", by_alias=True, round_trip=True, warnings=False
-            )
-        except pydantic_core.PydanticSerializationError as error:
+            return self._type.dump(value) if self._type else to_data(value)
+        except ValueError as error:
             raise ContractError(f"{value!r} cannot be written as JSON: {error}") from error
 
     def spans(self, data: Json, *sources: str) -> dict[str, Span]:
@@ -169,16 +156,6 @@ class Contract(Generic[T]):
     def _problem(self, reason: Reason, path: Path, message: str) -> Problem:
         return Problem(reason, message, show_path(path), self._structure.description(path))
 
-    def _from_pydantic(self, detail: pydantic_core.ErrorDetails, data: Json) -> Problem:
-        path = []
-        for step in detail["loc"]:  # it also names union branches, which are no part of the data
-            if step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int):
-                path.append(step)
-                data = data[step]
-        if detail["type"] in ("value_error", "assertion_error"):
-            return self._problem(Reason.CHECK, tuple(path), detail["msg"].partition(", ")[2])
-        return self._problem(Reason.SCHEMA, tuple(path), f"{detail['msg']}, got {show(data)}")
-
     def _with(self, **changes: bool) -> Self:
         changed = object.__new__(type(self))
         changed.__setstate__(self.__getstate__() | changes)
@@ -190,6 +167,15 @@ class Contract(Generic[T]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._compile()
+
+
+def _holds_types(spec: object) -> bool:
+    """Tells `{"price": float}` from a JSON Schema."""
+    if isinstance(spec, dict):
+        return any(map(_holds_types, spec.values()))
+    if isinstance(spec, list):
+        return any(map(_holds_types, spec))
+    return isinstance(spec, type | NewType) or get_origin(spec) is not None
 
 
 def _name(code: object) -> str:

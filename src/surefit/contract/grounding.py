@@ -4,10 +4,13 @@ import re
 import unicodedata
 from array import array
 from bisect import bisect_left
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cached_property
 
+from surefit.jsontext import Schema
 from surefit.outcome import Span
+from surefit.schemas import QUOTED
 
 _NARROW = {
     code: narrow
@@ -22,6 +25,14 @@ _GROUP = "[,'’\u00a0\u2009\u202f]"
 _NUMBER = re.compile(
     rf"\d{{1,3}}(?:(?:,\d\d){{1,8}},\d{{3}}|(?:{_GROUP}\d{{3}})+)(?!\d)(?:\.\d+)?|\d+(?:\.\d+)*|(?<![\w.])\.\d+"
 )
+
+
+class Quoted:
+    """Marks a field whose value must stand in the input: `Annotated[str, Quoted]`."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: object, handler: Callable[[object], Schema]) -> Schema:
+        return handler(schema) | {QUOTED: True}
 
 
 class Source:

@@ -1,45 +1,21 @@
-"""From a Python type to the JSON Schema that holds it strictly."""
+"""A Python type as a contract. Imported only for one, since pydantic is slow to import."""
 
 import functools
 import operator
-import re
 import sys
 import types
 import typing
-from collections.abc import Callable
 from typing import Any
 
 import typing_extensions
-from pydantic import GetJsonSchemaHandler, TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import ErrorDetails, SchemaError, core_schema
 
 from surefit.errors import ContractError
-from surefit.jsontext import Schema
-from surefit.schemas import QUOTED, rewrite
-
-_TIME = r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?([Zz]|[+-]\d\d:?\d\d)?"
-
-
-def _matches(pattern: str) -> Callable[[str], bool]:
-    compiled = re.compile(pattern, re.ASCII)
-    return lambda text: compiled.fullmatch(text) is not None
-
-
-FORMATS = {
-    # The standard date-time and time demand an offset, which would make a model invent one.
-    "iso-date-time": _matches(rf"\d{{4}}-\d\d-\d\d[Tt ]{_TIME}"),
-    "iso-time": _matches(_TIME),
-    "decimal": _matches(r"-?\d+(\.\d+)?([eE][+-]?\d{1,4})?"),
-}
-
-
-class Quoted:
-    """Marks a field whose value must stand in the input: `Annotated[str, Quoted]`."""
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Schema:
-        return handler(schema) | {QUOTED: True}
+from surefit.jsontext import Json, Path, Schema, show
+from surefit.problems import Reason
+from surefit.schemas import rewrite
 
 
 class _Generator(GenerateJsonSchema):
@@ -71,25 +47,43 @@ class _GateGenerator(_Generator):
         return {"type": "string", "pattern": "^-?P"}
 
 
-def schemas_of(adapter: TypeAdapter[Any]) -> tuple[Schema, Schema]:
-    """The type's schema, and the gate that data passes before pydantic, which would coerce, sees it."""
+class PythonType:
+    def __init__(self, spec: object) -> None:
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(as_type(spec))
+            self.schema = self._generate(_Generator)
+            self.gate = self._generate(_GateGenerator)
+            """What data must pass before pydantic, which would coerce, sees it."""
+        except (PydanticUserError, SchemaError, NameError, TypeError) as error:
+            raise ContractError(f"{spec!r} cannot be a contract: {error}") from error
 
-    def close(node: Schema) -> Schema:
-        return (
-            node | {"additionalProperties": node.get("additionalProperties", False)} if "properties" in node else node
-        )
+    def build(self, data: Json) -> tuple[Any, list[tuple[Reason, Path, str]]]:
+        """The value of data that has passed the gate, or else what is wrong with it."""
+        try:
+            return self._adapter.validate_python(data, strict=False), []  # lax, so that a date may come as text
+        except ValidationError as error:
+            return None, [_miss(detail, data) for detail in error.errors()]
 
-    schema, gate = (rewrite(adapter.json_schema(schema_generator=kind), close) for kind in (_Generator, _GateGenerator))
-    return schema, gate
+    def dump(self, value: object) -> Json:
+        return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+
+    def _generate(self, generator: type[GenerateJsonSchema]) -> Schema:
+        return rewrite(self._adapter.json_schema(schema_generator=generator), _close)
 
 
-def holds_types(spec: object) -> bool:
-    """Tells `{"price": float}` from a JSON Schema."""
-    if isinstance(spec, dict):
-        return any(map(holds_types, spec.values()))
-    if isinstance(spec, list):
-        return any(map(holds_types, spec))
-    return isinstance(spec, type | typing.NewType) or typing.get_origin(spec) is not None
+def _close(node: Schema) -> Schema:
+    return node | {"additionalProperties": False} | node if "properties" in node else node
+
+
+def _miss(detail: ErrorDetails, data: Json) -> tuple[Reason, Path, str]:
+    path = []
+    for step in detail["loc"]:  # it also names union branches, which are no part of the data
+        if step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int):
+            path.append(step)
+            data = data[step]
+    if detail["type"] in ("value_error", "assertion_error"):
+        return Reason.CHECK, tuple(path), detail["msg"].partition(", ")[2]
+    return Reason.SCHEMA, tuple(path), f"{detail['msg']}, got {show(data)}"
 
 
 def as_type(spec: Any, name: str = "Answer") -> Any:

@@ -1,11 +1,11 @@
 """Validating against a JSON Schema, and wording each miss as what was expected and what came."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 
 import jsonschema_rs
 from jsonschema_rs import ValidationError, Validator
 
-from surefit.contract.python_types import FORMATS
 from surefit.errors import ContractError
 from surefit.jsontext import Json, Path, Schema, show, show_path
 
@@ -37,9 +37,25 @@ _FORMAT_HINTS = {
 }
 
 
+_TIME = r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?([Zz]|[+-]\d\d:?\d\d)?"
+
+
+def _matches(pattern: str) -> Callable[[str], bool]:
+    compiled = re.compile(pattern, re.ASCII)
+    return lambda text: compiled.fullmatch(text) is not None
+
+
+_FORMATS = {
+    # The standard date-time and time demand an offset, which would make a model invent one.
+    "iso-date-time": _matches(rf"\d{{4}}-\d\d-\d\d[Tt ]{_TIME}"),
+    "iso-time": _matches(_TIME),
+    "decimal": _matches(r"-?\d+(\.\d+)?([eE][+-]?\d{1,4})?"),
+}
+
+
 def compile_schema(schema: Schema | bool) -> Validator:
     try:
-        return jsonschema_rs.validator_for(schema, validate_formats=True, formats=FORMATS, offline=True)
+        return jsonschema_rs.validator_for(schema, validate_formats=True, formats=_FORMATS, offline=True)
     except ValidationError as error:
         if "Retrieval is disabled" in error.message:
             raise ContractError(f"The schema has a remote $ref, which is never fetched: {error.message}") from None
