@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from surefit import Contract, Extractor
+from surefit import Contract, Extractor, Quoted
 from surefit.testing import Scripted
 
 SPEC = {"city": Annotated[str, Field(description="城市名")]}
@@ -10,7 +10,7 @@ SPEC = {"city": Annotated[str, Field(description="城市名")]}
 
 def system_message(contract, **options):
     model = Scripted({"city": "a"})
-    Extractor(contract, model, **options)("input")
+    Extractor(contract, model, **options)("input a")
     return model.requests[0].messages[0].content
 
 
@@ -32,3 +32,13 @@ def test_examples_are_turns_that_every_call_shares():
     turns = [message.content for message in request.messages[1:]]
     assert turns == ["杭州", '{"city": "杭州"}', "hello", '{"cannot_answer": true}', "input"]
     assert request.shared == 5
+
+
+def test_the_offer_to_abstain_comes_before_the_schema():
+    text = system_message(SPEC)
+    assert text.index("instead of guessing") < text.index("JSON Schema")
+
+
+def test_quoting_is_told_in_words():
+    text = system_message({"city": Annotated[str, Quoted]})
+    assert (text.count("Copied exactly from the input"), text.count("x-quoted")) == (1, 0)

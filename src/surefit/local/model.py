@@ -27,7 +27,7 @@ class LocalModel(Model):
     """
 
     modes = (Mode.SCHEMA, Mode.PROMPT)
-    concurrency = 32
+    concurrency = 64
 
     def __init__(self, name_or_folder: str | os.PathLike[str], *, device: str | None = None, dtype: str | None = None):
         with needs_extra("local"):
