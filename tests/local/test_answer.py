@@ -27,7 +27,7 @@ def write(spec, source, wishes):
             written, chances = VOCABULARY.decode_str(answer.tokens), torch.full([VOCABULARY.vocab_size], 1e-9)
             known = wishes | {'"n":': {" ": 1}, '"n": ': {"1": 1}, "1": {"}": 1}}
             for text, chance in next((known[end] for end in known if written.endswith(end)), {}).items():
-                chances[VOCABULARY.tokenize_str(text)[0]] = chance
+                chances[VOCABULARY.tokenize_str(text)[0] if text else VOCABULARY.eos_token] = chance
             steps.send(chances.log())
     except StopIteration as end:
         assert (end.value.stop, "".join(pieces)) == (Stop.COMPLETE, end.value.text)
@@ -50,3 +50,7 @@ OPENS = {'"city":': {' "': 0.8, " null": 0.2}}
 )
 def test_a_string_that_the_mask_would_bend_becomes_null(source, wishes, city):
     assert write(NULLABLE, source, OPENS | wishes) == f'{{"city": {city}, "n": 1}}'
+
+
+def test_a_bare_number_ends_when_the_model_ends_it():
+    assert write(int, "", {"42": {"": 1}, "4": {"2": 1}, "": {"4": 1}}) == "42"

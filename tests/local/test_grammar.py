@@ -128,3 +128,7 @@ def test_whatever_is_permitted_is_grounded(text, chance):
         tokens.append(chance.choice([token for token, bias in enumerate(matcher.compute_logit_bias()) if bias]))
         assert matcher.consume_token(tokens[-1]), matcher.get_error()
     assert Source(text).find(json.loads(VOCABULARY.decode_bytes(tokens))) is not None
+
+
+def test_with_nothing_to_quote_the_grammar_still_stands():
+    assert permits(Quote, "left to grounding", " \n")

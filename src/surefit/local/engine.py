@@ -22,6 +22,7 @@ BATCH_TOKENS = 8192
 """No call joins the batch while those in it hold this many tokens beyond their shared prefixes. If their
 answers grow it to twice that, only the oldest goes on."""
 BATCH_CALLS = 64
+_FEW_TOKENS = 16
 
 
 class _Slot:
@@ -78,7 +79,8 @@ class Engine:
     def _step(self, batch: list[_Slot]) -> None:
         feeds: dict[_Slot, Feed] = {}
         room = STEP_TOKENS
-        for slot in sorted(batch, key=lambda slot: len(slot.unread)):  # a long input must not hold up the rest
+        # Answers under way go first, then inputs in the order that they came.
+        for slot in sorted(batch, key=lambda slot: len(slot.unread) > _FEW_TOKENS):
             if tokens := slot.unread[:room]:
                 feeds[slot], slot.unread = (slot.context, tokens), slot.unread[room:]
                 room -= len(tokens)

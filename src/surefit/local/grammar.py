@@ -24,13 +24,17 @@ _QUOTE = r"""
 QUOTE: "\"" (STRETCH & TRIMMED) "\""
 TRIMMED: INK (/[^\\]|\\./* INK)?
 INK: /[^\s\\]|\\["\\b]|\\u00(0[^b]|1[^c-f])/
+ANYTHING: /[^"\\\x00-\x1f]*/
 UNMIXED: /\P{L}*|\D*/
 """
 
 
-def fault_of(schema: Schema) -> str:
-    """Why `schema` cannot be compiled, or nothing if it can."""
-    return _fault_of(dumps(schema))
+def compiles(schema: Schema) -> bool:
+    try:
+        rules, _ = _translate(dumps(schema))
+    except RecursionError:  # a very long chain of references
+        return False
+    return not LLMatcher.validate_grammar(rules + _quote_rules([]), limits=_LIMITS)
 
 
 def matcher_for(schema: Schema, sources: Sequence[str], vocabulary: LLTokenizer) -> LLMatcher:
@@ -38,11 +42,6 @@ def matcher_for(schema: Schema, sources: Sequence[str], vocabulary: LLTokenizer)
     if quotes:
         return LLMatcher(vocabulary, rules + _quote_rules(sources), log_level=0, limits=_LIMITS)
     return _compile(rules, vocabulary).deep_copy()
-
-
-@lru_cache(64)
-def _fault_of(schema: str) -> str:
-    return LLMatcher.validate_grammar(_translate(schema)[0] + _quote_rules(["text"]), limits=_LIMITS)
 
 
 @lru_cache(16)
@@ -64,7 +63,7 @@ def _quote_rules(sources: Sequence[str]) -> str:
         words, parts = _substrings(text, is_mixed=True), _substrings(text, is_mixed=False)
         stretches += [words] if parts == words else [words, f"({parts} & UNMIXED)"]
     # With nothing to quote, the model is left free, and grounding refuses whatever it writes.
-    return f"{_QUOTE}STRETCH: {' | '.join(stretches) or '/[ !#-Z]*/'}\n"
+    return f"{_QUOTE}STRETCH: {' | '.join(stretches) or 'ANYTHING'}\n"
 
 
 def _substrings(text: str, is_mixed: bool) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import set_tqdm_hook
 
 from surefit.errors import ContractError, ProviderError
 from surefit.local.chat import Chat
@@ -12,6 +13,8 @@ from surefit.local.network import network_for
 
 
 def load(name: str, device: str | None, dtype: str | None) -> Engine:
+    # The hub's download bars stay; the bar for reading weights would only break into the caller's own output.
+    hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     try:
         place = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -21,6 +24,8 @@ def load(name: str, device: str | None, dtype: str | None) -> Engine:
         cause = str(error).strip().partition("\n")[0]
         remedy = "the folder" if Path(name).is_dir() else "the name and the connection, or name a folder that holds it"
         raise ProviderError(f"Cannot load {name}: check {remedy}. ({cause})") from error
+    finally:
+        set_tqdm_hook(hook)
     if not tokenizer.chat_template:
         raise ContractError(f"{name} has no chat template. Name a chat or instruct model.")
     return Engine(network_for(model), Chat(tokenizer, model))

@@ -38,12 +38,12 @@ class LocalModel(Model):
         self._arguments = (os.fspath(name_or_folder), device, dtype)
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
-        from surefit.local.grammar import fault_of
+        from surefit.local.grammar import compiles
 
         if mode is Mode.PROMPT:
             return adapt(schema, PLAIN, mode)
         form = adapt(schema, _DIALECT, mode)
-        return None if form is None or fault_of(form.schema) else form
+        return form if form and compiles(form.schema) else None
 
     def send(self, request: Request) -> Reply:
         *_, reply = self.stream(request)
