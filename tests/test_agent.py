@@ -3,8 +3,9 @@ import datetime
 from typing import Annotated
 
 import pytest
+from pydantic import Field
 
-from surefit import Agent, ContractError, Default, Quoted, ToolError
+from surefit import Agent, ContractError, Default, Quoted, ToolError, run_batch
 from surefit.testing import Reply, Scripted, Stop, calls
 
 CONTRACT = {"receipt": Annotated[str, Quoted]}
@@ -136,6 +137,33 @@ def test_resuming_runs_no_tool_again():
     steps = Agent(CONTRACT, Scripted(calls(("tick", {})), DONE), tools=[tick])("x").attempts[:1]
     assert asyncio.run(Agent(CONTRACT, Scripted(DONE), tools=[tick]).aresume("x", steps)).value == DONE
     assert ran == [1]
+
+
+def test_a_field_as_a_default_keeps_its_rules():
+    ran = []
+
+    def pay(amount: int = Field(gt=0), tip: int = Field(1, ge=0)) -> None:
+        ran.append((amount, tip))
+
+    Agent(int, Scripted(calls(("pay", {"amount": -5}), ("pay", {}), PAY), 1), tools=[pay])("x")
+    assert ran == [(5, 1)]
+
+
+def test_a_batch_remembers_a_call_whose_sibling_raised(tmp_path):
+    ran, faults = [], [ConnectionError()]
+
+    def pay(amount: int) -> None:
+        ran.append(amount)
+
+    def look() -> None:
+        if faults:
+            raise faults.pop()
+
+    step = calls(PAY, ("look", {}))
+    agent = Agent(int, Scripted(step, step, 1), tools=[pay, look], ledger=tmp_path / "l.db")
+    with pytest.raises(ConnectionError):
+        run_batch(agent, ["x"])
+    assert ([each.value for each in run_batch(agent, ["x"])], ran) == ([1], [5])
 
 
 def untyped(amount): ...

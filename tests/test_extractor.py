@@ -8,10 +8,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SecretStr
 
 from surefit import Contract, ContractError, Default, ExtractionError, Extractor, ProviderError, Review, run_batch
 from surefit.providers import Endpoint
+from surefit.report import report
 from surefit.testing import Reply, Scripted, Stop
 from tests.chat_server import DROP, completion, error
 
@@ -208,7 +209,7 @@ def test_a_fallback_function_is_validated():
 
 
 def test_a_fallback_logs_its_reason_and_paths_but_no_text(caplog):
-    reply = '{"temperature": "secret", "secret": 1}'
+    reply = '{"temperature": "secret", "secret": 1, "x[secret]": 2}'
     with caplog.at_level(logging.DEBUG), pytest.raises(ExtractionError):
         Extractor(Weather, lambda _: reply)("secret")
     (warning,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
@@ -318,6 +319,13 @@ def test_a_changed_function_is_another_model():
     def job(model):
         return Extractor(Weather, model).job.fingerprint
 
+    class Client:
+        def __init__(self, name):
+            self.name = name
+
+        def __call__(self, messages): ...
+
+    assert job(Client("a")) == job(Client("a")) != job(Client("b"))
     assert job(served("a")) == job(served("a"))
     assert len({job(each) for each in (served("a"), served("b"), lambda _: "1", lambda _: "2")}) == 4
 
@@ -328,3 +336,26 @@ def test_a_bug_in_a_check_loses_no_paid_reply(tmp_path):
         run_batch(Extractor(Contract(Weather, checks=[lambda _: 1 / 0]), model), ["x"], ledger=tmp_path / "l.db")
     (outcome,) = run_batch(Extractor(Weather, model), ["x"], ledger=tmp_path / "l.db")
     assert (outcome.value, len(model.requests)) == (Weather(**GOOD), 1)
+
+
+def test_a_default_is_delivered_as_given_or_refused():
+    class Login(BaseModel):
+        token: SecretStr
+
+    assert Extractor(Weather, lambda _: "", fallback=Default(Weather(temperature=0)))("x").value.temperature == 0
+    assert Extractor(Login, lambda _: "", fallback=Default({"token": "a"}))("x").value.token.get_secret_value() == "a"
+    for spec, given in ((Login, Login(token="a")), ({"n": int}, {"n": 1, "m": 2})):
+        with pytest.raises(ContractError, match="default value"):
+            Extractor(spec, Scripted(), fallback=Default(given))
+
+
+def test_a_contract_may_have_its_own_cannot_answer():
+    assert Extractor({"cannot_answer": bool}, Scripted({"cannot_answer": True}))("x").status == "first_pass"
+
+
+def test_a_call_that_meets_an_outage_keeps_its_attempts(tmp_path):
+    model = Scripted(BAD, *[Reply(stop=Stop.UNAVAILABLE, wait=0)] * 5)
+    with pytest.raises(ProviderError):
+        Extractor(Weather, model, instructions="half \ud83d", ledger=tmp_path / "l.db")("x")
+    found = report(tmp_path / "l.db")
+    assert (found.total, found.pending) == (1, 1)

@@ -6,8 +6,8 @@ import asyncio
 import os
 import random
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Sequence
-from contextlib import aclosing, closing
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import aclosing, closing, contextmanager
 from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
 from surefit import telemetry
@@ -23,6 +23,7 @@ from surefit.models import ModelSpec, resolve_models
 from surefit.outcome import Attempt, Job, Outcome, Status
 from surefit.reader import PartialReader
 from surefit.rules import Send
+from surefit.steps import run_together
 from surefit.task import Example, Task
 from surefit.tools import FunctionTool
 
@@ -101,28 +102,28 @@ class Extractor(Generic[T]):
         self._ledger = None if ledger is None else Ledger(ledger)
 
     def __call__(self, input: Input) -> Outcome[T]:
-        call = self._begin(input)
-        for _ in self._drive(call, streamed=False):
-            pass
+        with self._single_call(input) as call:
+            for _ in self._drive(call, streamed=False):
+                pass
         return self._deliver(input, call)
 
     async def acall(self, input: Input) -> Outcome[T]:
-        call = self._begin(input)
-        async for _ in self._adrive(call, streamed=False):
-            pass
+        with self._single_call(input) as call:
+            async for _ in self._adrive(call, streamed=False):
+                pass
         return await self._adeliver(input, call)
 
     def stream(self, input: Input) -> Generator[Partial | Restart | Outcome[T]]:
         """Unvalidated `Partial`s, a `Restart` before each retry, and last the `Outcome`."""
-        call = self._begin(input)
-        yield from self._drive(call, streamed=True)
+        with self._single_call(input) as call:
+            yield from self._drive(call, streamed=True)
         yield self._deliver(input, call)
 
     async def astream(self, input: Input) -> AsyncGenerator[Partial | Restart | Outcome[T]]:
-        call = self._begin(input)
-        async with aclosing(self._adrive(call, streamed=True)) as events:
-            async for event in events:
-                yield event
+        with self._single_call(input) as call:
+            async with aclosing(self._adrive(call, streamed=True)) as events:
+                async for event in events:
+                    yield event
         yield await self._adeliver(input, call)
 
     async def aresume(
@@ -193,10 +194,12 @@ class Extractor(Generic[T]):
                     await on_attempt(attempt)
                 raise
             telemetry.note_attempt(attempt)
-            uses = await asyncio.gather(*(each.arun() for each in invocations)) if invocations else []
+            uses, error = await run_together(invocations) if invocations else ([], None)
             attempt = call.record(attempt, uses)
             if on_attempt:
                 await on_attempt(attempt)
+            if error:
+                raise error
 
     def _attempt(self, send: Send, reply: Reply, started: float) -> Attempt:
         name, request = self.models[send.rank].name, send.request
@@ -206,6 +209,17 @@ class Extractor(Generic[T]):
         call = Call(self._task, input, self.retries, self.max_steps)
         call.restore(earlier)
         return call
+
+    @contextmanager
+    def _single_call(self, input: Input) -> Iterator[Call[T]]:
+        """One that ends in an error stays in the ledger as pending, with its attempts."""
+        call = self._begin(input)
+        try:
+            yield call
+        except Exception:
+            if self._ledger and call.attempts:
+                self._ledger.record_call(self.job, input, call.attempts)
+            raise
 
     def _settle(self, call: Call[T], is_news: bool) -> Outcome[T]:
         outcome = call.outcome()

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from surefit.contract import Contract
 from surefit.errors import ContractError, ParseError
-from surefit.jsontext import Json
+from surefit.jsontext import Json, dumps
 from surefit.outcome import Outcome
 
 T = TypeVar("T")
@@ -51,9 +51,15 @@ def fall_back(outcome: Outcome[T], fallback: Fallback, contract: Contract[T]) ->
 
 def checked(given: object, contract: Contract[T], what: str) -> tuple[Json, T]:
     """A value that the caller supplied, as JSON and as the contract builds it."""
-    data = contract.dump(given)
     try:
-        return data, contract.build(data)
+        data, is_plain = contract.decode(dumps(given)), True
+    except (TypeError, ValueError):
+        data, is_plain = contract.dump(given), False
+    try:
+        value = contract.build(data)
     except ParseError as error:
         problems = "; ".join(map(str, error.problems))
         raise ContractError(f"{what} does not satisfy the contract: {problems}") from None
+    if not is_plain and type(value) is type(given) and value != given:  # a secret, or a validator that converts
+        raise ContractError(f"{what} changes when it is written as JSON and read again. Give it as plain JSON data.")
+    return data, value

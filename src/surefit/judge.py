@@ -39,7 +39,7 @@ def judge(reply: Reply, contract: Contract[Any], form: Form, sources: Sequence[s
         data = _choose(reading.data, contract, form)
     except ParseError as error:
         return Verdict(tuple(error.problems))
-    if may_abstain and isinstance(data, dict) and data.keys() == {ABSTAIN_KEY} and data[ABSTAIN_KEY]:
+    if may_abstain and _is_abstention(data) and not contract.fits(data):
         return Verdict((Problem(Reason.ABSTAINED, "the model says that the input does not hold the answer"),))
     problems: list[Problem] = []
     try:
@@ -54,6 +54,10 @@ def judge(reply: Reply, contract: Contract[Any], form: Form, sources: Sequence[s
     if problems:
         return Verdict(tuple(problems), data, reading.repairs)
     return Verdict((), data, reading.repairs, value, spans)
+
+
+def _is_abstention(data: Json) -> bool:
+    return isinstance(data, dict) and data.keys() == {ABSTAIN_KEY} and bool(data[ABSTAIN_KEY])
 
 
 def _stop_problems(reply: Reply) -> tuple[Problem, ...]:

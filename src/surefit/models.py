@@ -1,7 +1,7 @@
 """From what a user names as a model to a `Model`."""
 
 import zlib
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TypeAlias
@@ -48,15 +48,22 @@ def _traits(part: object) -> Iterator[object]:
         case partial():
             inner = (part.func, *part.args, *part.keywords.values())
         case MethodType():
-            inner = (part.__func__,)
+            inner = (part.__func__, *_strings(getattr(part.__self__, "__dict__", {}).values()))
         case FunctionType():
             bound = [cell.cell_contents for cell in part.__closure__ or () if cell != CellType()]
-            inner = (part.__code__, *(each for each in [*bound, *(part.__defaults__ or ())] if isinstance(each, str)))
+            bound += [*(part.__defaults__ or ()), *(part.__kwdefaults__ or {}).values()]
+            inner = (part.__code__, *_strings(bound))
         case CodeType():
             yield part.co_code, part.co_names
             inner = part.co_consts
+        case _ if callable(part) and isinstance(part.__call__, MethodType):
+            inner = (part.__call__,)
     for each in inner:
         yield from _traits(each)
+
+
+def _strings(values: Iterable[object]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
 
 
 def resolve_models(

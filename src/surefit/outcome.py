@@ -124,4 +124,4 @@ class Job:
     def fingerprint(self) -> str:
         """Equal for jobs that may share stored replies. Of the settings, only the mode changes what is asked."""
         parts = [self.schema, self.prompt, self.models, self.settings["mode"]]
-        return "sha256:" + hashlib.sha256(dumps(parts).encode()).hexdigest()
+        return "sha256:" + hashlib.sha256(dumps(parts).encode(errors="surrogatepass")).hexdigest()

@@ -1,5 +1,6 @@
 """An agent's step: which of a reply's tool calls may run, and running them."""
 
+import asyncio
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from surefit import blocking, prompt
-from surefit.errors import ParseError, ToolError
+from surefit.errors import ContractError, ParseError, ToolError
 from surefit.exchange import Form, Mode, Stop, ToolCall
 from surefit.jsontext import dumps, show, to_data
 from surefit.judge import Verdict
@@ -17,6 +18,8 @@ from surefit.problems import Problem, Reason
 from surefit.reader import read
 from surefit.rules import Rung, is_answer
 from surefit.tools import FunctionTool
+
+_NOT_REPEATED = "This call ran earlier, and was not run again. Its result then: "
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,18 +42,23 @@ class Invocation:
             return ToolUse(self.call, str(error), ran=True, failed=True)
 
     def skip(self) -> ToolUse:
-        """For a step that was stored before its tools ran."""
-        return ToolUse(
-            self.call,
-            prompt.refused_call([Problem(Reason.CHECK, "the run was interrupted; call it again")]),
-            ran=False,
-            failed=True,
-        )
+        """For a call that an exception kept from giving a result."""
+        return ToolUse(self.call, "The call was interrupted, and gave no result.", ran=True, failed=True)
 
     def _use(self, result: object) -> ToolUse:
         if not isinstance(result, str) or not result:
-            result = dumps(to_data(result, inf_nan_mode="strings", fallback=str))
+            try:
+                result = dumps(to_data(result, inf_nan_mode="strings", bytes_mode="base64"))
+            except ValueError as error:
+                raise ContractError(f"The tool {self.call.name} must return text or JSON data: {error}") from None
         return ToolUse(self.call, result, ran=True)
+
+
+async def run_together(invocations: Sequence[Invocation]) -> tuple[list[ToolUse], BaseException | None]:
+    """Each call's use, and the first exception. One tool's bug must not hide that the others have run."""
+    results = await asyncio.gather(*(each.arun() for each in invocations), return_exceptions=True)
+    uses = [use if isinstance(use, ToolUse) else each.skip() for each, use in zip(invocations, results, strict=True)]
+    return uses, next((error for error in results if not isinstance(error, ToolUse)), None)
 
 
 def tool_calls(attempt: Attempt, rung: Rung) -> tuple[ToolCall, ...]:
@@ -98,7 +106,7 @@ def admit(
             return _refused(call, prompt.refused_call(verdict.problems))
         for use in done:
             if use.call.name == call.name and check(use.call).value == verdict.value:
-                return Invocation(call, ToolUse(call, use.result, ran=False))
+                return Invocation(call, ToolUse(call, _NOT_REPEATED + use.result, ran=False))
         return Invocation(call, partial(tools[call.name].function, **verdict.value))
 
     verdicts = [check(call) for call in calls]

@@ -50,7 +50,7 @@ class Task(Generic[T]):
         self.field_names = {name for node in nodes for name in node.get("properties", ())}
         self._max_tokens = max_tokens
         # A token is never less than a byte, so this is twice what the keys and their punctuation can need.
-        self._frame_tokens = 2 * sum(len(f'"{name}": "", '.encode()) for name in self.field_names)
+        self._frame_tokens = 2 * sum(len(f'"{name}": "", '.encode(errors="replace")) for name in self.field_names)
         self._rungs = [self._rungs_of(model, mode) for model in models]
 
     def ladders(self, input_bytes: int) -> list[Ladder]:

@@ -50,9 +50,9 @@ def note_attempt(attempt: Attempt) -> None:
 def note_fallback(outcome: Outcome[Any], field_names: Collection[str]) -> None:
     # A key that the contract does not name was written by the model, perhaps from the user's text.
     def mask(key: re.Match[str]) -> str:
-        return key[0] if key[0].startswith("[") or key[0] in field_names else "*"
+        return key[0] if key[1] or key[0] in field_names else "*"
 
-    paths = dict.fromkeys(re.sub(r"\[\d{1,4}\]|[^.][^.[]*", mask, problem.path) for problem in outcome.problems[:10])
+    paths = dict.fromkeys(re.sub(r"(\[\d{1,4}\])|[^.][^.[]*", mask, problem.path) for problem in outcome.problems[:10])
     where = ", ".join(filter(None, paths))
     log.warning("fallback: %s%s", outcome.reason, where and f" at {where}")
 

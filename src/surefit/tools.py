@@ -42,6 +42,7 @@ class FunctionTool:
 
     def _parameters(self) -> object:
         from pydantic import Field
+        from pydantic.fields import FieldInfo
 
         from surefit.contract.python_types import as_type, typed_dict
 
@@ -54,7 +55,10 @@ class FunctionTool:
             if name not in hints or parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise ContractError(f"In the tool {self.name}, {name} must be a named parameter with a type.")
             hint: Any = hints[name]
-            if isinstance(parameter.default, str | int | float | None):
-                hint = Annotated[hint, Field(default=parameter.default)]
-            fields[name] = hint if parameter.default is parameter.empty else NotRequired[hint]
+            default = parameter.default
+            if isinstance(default, str | int | float | None):  # shown to the model; others are left to the function
+                default = Field(default=default)
+            is_required = default.is_required() if isinstance(default, FieldInfo) else default is parameter.empty
+            hint = Annotated[hint, default] if isinstance(default, FieldInfo) else hint
+            fields[name] = hint if is_required else NotRequired[hint]
         return typed_dict(self.name, {name: as_type(hint) for name, hint in fields.items()})

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import pytest
-from pydantic import BaseModel, ConfigDict, Field, HttpUrl, field_validator, model_validator
+from pydantic import AliasPath, BaseModel, ConfigDict, Field, HttpUrl, field_validator, model_validator
 
 from surefit import Contract, ContractError, ParseError, parse
 
@@ -53,6 +53,8 @@ def problems(spec, data):
         ({"type": "integer"}, 3, 3),
         (int, 3.0, 3),
         (Sky, "晴", Sky.SUN),
+        (datetime.datetime | datetime.date, "2026-01-05", datetime.date(2026, 1, 5)),
+        (datetime.datetime | int, 2024.0, 2024),
         (tuple[int, str], [1, "a"], (1, "a")),
         (datetime.date, "2026-02-28", datetime.date(2026, 2, 28)),
         (datetime.datetime, "2026-02-28T09:30:00", datetime.datetime(2026, 2, 28, 9, 30)),
@@ -75,6 +77,9 @@ def test_builds_the_value(spec, data, value):
         *[(datetime.datetime, data) for data in (1700000000, "1700000000", "2026-02-28", "2026-13-01T00:00:00")],
         *[(Decimal, data) for data in ("1_000", "NaN", " 1", True)],
         (str, 23),
+        (HttpUrl | bool, "no"),
+        (Annotated[str, Field(pattern="^[a-z]+$")] | int, "23"),
+        (dict[int, str], {"1": "a", "01": "b"}),
         (list[str], "a"),
         (set[int], [1, 1]),
         (Literal[1], True),
@@ -138,6 +143,8 @@ A = {"properties": {"a": {}}}
         ({**A, "additionalProperties": True}, {"b": {"c": 1}}, []),
         ({"additionalProperties": A}, {"k": {"b": 1}}, ["k.b"]),
         ({"type": "object"}, {"b": 2}, []),
+        ({"anyOf": [{"properties": {"price": {"type": "number"}}}, A]}, {"price": "99 yuan"}, ["price"]),
+        (A, [1], [""]),
         (A, {"a": {"free": 1}}, []),
     ],
 )
@@ -186,6 +193,50 @@ def test_every_check_runs_and_a_false_result_fails():
     ]
 
 
+def test_any_falsy_verdict_fails_but_the_value_itself_is_no_verdict():
+    assert Contract({"n": int}, checks=[lambda value: value["n"] and value["n"] > 5]).validate({"n": 0})
+    assert Contract(list[int], checks=[lambda value: value]).validate([]) == []
+
+
+def test_a_union_never_falls_into_a_branch_that_drops_keys():
+    class Refund(BaseModel):
+        order: str
+        amount: Decimal = Field(le=100)
+
+    class Lookup(BaseModel):
+        order: str
+
+    assert [path for path, _ in problems(Refund | Lookup, {"order": "A", "amount": "5000"})] == ["amount"]
+
+
+def test_the_users_code_cannot_change_the_models_data():
+    class Price(BaseModel):
+        cents: int
+        limit: float = float("inf")
+
+        @model_validator(mode="before")
+        @classmethod
+        def from_yuan(cls, data):
+            data["cents"] *= 100
+            return data
+
+    data = {"cents": 5}
+    assert Contract(Price).build(data).cents == 500
+    Contract({"type": "object"}, checks=[dict.clear]).build(data)
+    assert data == {"cents": 5} and "Infinity" not in json.dumps(Contract(Price).schema)
+
+
+def test_one_wrong_leaf_of_a_deep_tree_is_found_without_trying_every_branch():
+    def operation(name):
+        return {"type": "object", "properties": {"op": {"const": name}, "x": {"$ref": "#"}}, "required": ["op"]}
+
+    tree = {"op": "neg", "x": "7"}
+    for _ in range(40):
+        tree = {"op": "abs", "x": tree}
+    ((path, message),) = problems({"anyOf": [*map(operation, ("neg", "abs", "sqrt")), {"type": "number"}]}, tree)
+    assert (path, message) == (".".join("x" * 41), 'expected object or number, got "7"')
+
+
 def test_a_bug_in_a_check_propagates():
     with pytest.raises(KeyError):
         Contract({"x": int}, checks=[lambda value: value["y"]]).validate({"x": 1})
@@ -199,6 +250,7 @@ def test_a_bug_in_a_check_propagates():
         ({"$ref": "#/$defs/missing"}, "missing"),
         ({"$ref": "file:///etc/schema.json"}, "never fetched"),
         ({"price": float, "name": "str"}, "name: expected a type"),
+        ({"x": Annotated[int, Field(validation_alias=AliasPath("a", 0))]}, "AliasPath"),
         ("schema.json", "load_contract"),
         (type("Opaque", (), {}), "Opaque"),
     ],
@@ -226,6 +278,7 @@ def test_a_remote_reference_is_never_fetched(server):
         ({"a": str | None, "b": str}, False),
         (dict[str, Any], True),
         (bool, False),
+        (dataclasses.make_dataclass("Guess", [("city", str, "Paris")]), False),
     ],
 )
 def test_knows_whether_it_has_an_empty_answer(spec, has_one):

@@ -2,7 +2,7 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from surefit import Contract, Extractor, ParseError, Quoted, Review
 from surefit.contract.grounding import Source
@@ -101,6 +101,18 @@ def test_quoting_marks_only_free_text():
     fields = {"a": {"type": ["string", "null"]}, "b": {"type": "string", "enum": ["x"]}, "c": {"type": "integer"}}
     contract = Contract({"properties": fields | {"d": {"type": "string", "format": "date"}}}).quoting()
     assert contract.ground({"a": "hi", "b": "x", "c": 1, "d": "2026-01-01"}, "hi") == {"a": (0, 2)}
+
+
+def test_quoting_leaves_a_pydantic_pattern_alone():
+    contract = Contract({"month": Annotated[str, Field(pattern=r"^\d{4}-\d\d$")]}).quoting()
+    assert contract.ground({"month": "2026-05"}, "May 2026") == {}
+
+
+def test_keys_and_open_branches_are_held_to_their_marks():
+    branches = [{"properties": {"error": {}}}, {"properties": {"city": {"x-quoted": True}}}]
+    for spec in (dict[Text, str], {"anyOf": branches}):
+        with pytest.raises(ParseError, match="ungrounded"):
+            Contract(spec).ground({"city": "Paris"}, "Oslo")
 
 
 def test_neither_examples_nor_feedback_ground_a_value(tmp_path):

@@ -7,11 +7,12 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from functools import cache
 from typing import Any, Generic, NewType, Self, TypeVar, cast, get_origin, overload
 
 from surefit.contract.grounding import Source
 from surefit.contract.outline import Outline, is_free_text
-from surefit.contract.validation import UNKNOWN_KEY, compile_schema, misses
+from surefit.contract.validation import compile_schema, misses, passes
 from surefit.errors import ContractError, ParseError
 from surefit.jsontext import Json, Path, Schema, show, show_path, to_data
 from surefit.outcome import Span
@@ -55,12 +56,14 @@ class Contract(Generic[T]):
 
             self._type = PythonType(self.spec)
             schema, gate = self._type.schema, self._type.gate
+        if self._is_closed and isinstance(gate, dict) and "properties" in gate and "type" not in gate:
+            gate = {"type": "object"} | gate  # by the draft alone, the citation in "see [1]" would pass
         self._validator = compile_schema(gate)
         if self._quotes_all:
             schema, gate = (rewrite(each, _quote_free_text) for each in (schema, gate))
         self.schema: Schema = schema
-        self.outline: Schema = normalize(schema)
-        self._structure = Outline(self.outline if gate is schema else normalize(gate))
+        self._structure = Outline(normalize(gate))
+        self.outline: Schema = normalize(schema) if self._type else self._structure.schema
 
     @staticmethod
     def of(spec: object) -> Contract[Any]:
@@ -92,7 +95,7 @@ class Contract(Generic[T]):
 
     def fits(self, data: Json) -> bool:
         """Whether `data` has the right shape. Runs none of the user's code."""
-        return not self._shape_misses(data)
+        return passes(self._validator, data) and not (self._is_closed and any(self._structure.undeclared(data)))
 
     def validate(self, data: Json) -> list[Problem]:
         """Every problem of decoded JSON; none if it is valid."""
@@ -106,7 +109,8 @@ class Contract(Generic[T]):
         """The value for decoded JSON, or `ParseError`."""
         if found := self._shape_misses(data):
             raise ParseError([self._problem(Reason.SCHEMA, *miss) for miss in found])
-        value, refused = self._type.build(data) if self._type else (data, [])
+        own = copy.deepcopy(data) if self.checks else data  # a check may change what it is given
+        value, refused = self._type.build(own) if self._type else (own, [])
         if problems := [self._problem(*miss) for miss in refused] or list(self._failed_checks(value)):
             raise ParseError(problems)
         return cast(T, value)
@@ -136,19 +140,24 @@ class Contract(Generic[T]):
 
     def _locate(self, data: Json, texts: Iterable[str]) -> Iterator[tuple[Path, Json, Span | None]]:
         if self._structure.has_quoted:
-            source = Source("\n".join(texts))
-            yield from ((path, value, source.find(value)) for path, value in self._structure.quoted(data))
+            find = cache(Source("\n".join(texts)).find)
+            yield from ((path, value, find(value)) for path, value in self._structure.quoted(data))
 
     def _shape_misses(self, data: Json) -> list[tuple[Path, str]]:
-        found = misses(self._validator, data)
+        found = []
+        if not passes(self._validator, data):
+            found = self._structure.innermost_misses(data) or misses(self._validator, data)
         if self._is_closed:
-            found += [(path, UNKNOWN_KEY) for path in self._structure.undeclared(data)]
+            found += self._structure.undeclared(data)
         return list(dict.fromkeys(found))
 
     def _failed_checks(self, value: T) -> Iterator[Problem]:
         for check in self.checks:
             try:
-                if check(value) is False:  # written as a predicate, it must not pass in silence
+                result = check(value)
+                if inspect.isawaitable(result):
+                    raise ContractError(f"The check {_name(check)} must be a plain function, not an async one.")
+                if result is not None and result is not value and not result:  # written as a predicate
                     raise ValueError
             except ValueError as error:
                 yield Problem(Reason.CHECK, str(error) or f"the value fails the check {_name(check)}")

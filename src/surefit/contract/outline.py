@@ -5,10 +5,12 @@ from functools import lru_cache
 
 from jsonschema_rs import Validator
 
-from surefit.contract.validation import compile_schema
-from surefit.jsontext import Json, Path, Schema
+from surefit.contract.validation import UNKNOWN_KEY, compile_schema, misses, passes
+from surefit.jsontext import Json, Path, Schema, show
 from surefit.schemas import DEFS, QUOTED, resolve, subschemas, types_of
 
+_SHALLOW = 6
+_NARROWING = ("enum", "const", "format", "pattern", "anyOf", "oneOf")
 _OTHER_KEYS = ("additionalProperties", "unevaluatedProperties")
 
 
@@ -21,6 +23,7 @@ class Outline:
         self.has_quoted = any(node.get(QUOTED) for node in nodes)
         self.has_decimal = any(node.get("format") == "decimal" for node in nodes)
         self._has_silent_object = any(_is_silent(node) for node in nodes)
+        self._has_forks = any(sum(map(_may_nest, _branches(node))) > 1 for node in nodes)
         self._validators: dict[int, Validator] = {}
 
     def description(self, path: Path) -> str:
@@ -32,7 +35,28 @@ class Outline:
             found = next((node["description"] for node in nodes if "description" in node), found)
         return found
 
-    def undeclared(self, data: Json) -> Iterator[Path]:
+    def innermost_misses(self, data: Json) -> list[tuple[Path, str]]:
+        """For deep data under nested unions, the misses of one innermost failing part; otherwise none.
+
+        To list them all, the validator tries every branch at every level, which takes exponential time.
+        """
+        if not self._has_forks or not _is_deeper(data, _SHALLOW):
+            return []
+        path: Path = ()
+        nodes = [self.schema]
+        while failing := self._failing_child(self._possible(nodes), data):
+            step, nodes = failing
+            path, data = (*path, step), data[step]
+        return [(path + inner, message) for inner, message in misses(self._validator(nodes[0]), data)] if path else []
+
+    def _failing_child(self, nodes: list[Schema], value: Json) -> tuple[str | int, list[Schema]] | None:
+        for step, child in _entries(value):
+            declared = _children(nodes, step) if isinstance(child, dict | list) else []
+            if declared and not any(self._fits(node, child) for node in declared):
+                return step, declared
+        return None
+
+    def undeclared(self, data: Json) -> Iterator[tuple[Path, str]]:
         """Keys that no subschema declares, in objects that list properties and say nothing of others."""
         pending: list[tuple[Path, Json, list[Schema], list[Schema]]] = [((), data, [self.schema], [self.schema])]
         while pending and self._has_silent_object:
@@ -40,11 +64,15 @@ class Outline:
             applying, possible = self._applying(applying, value), self._possible(possible)
             is_closed = any(map(_is_silent, applying)) and not any(map(_admits_others, possible))
             for step, child in _entries(value):
-                declared = _children(possible, step)
+                declared, judged = _children(possible, step), _children(applying, step)
+                if is_closed and isinstance(step, str) and not judged:
+                    if not declared and not _is_required(possible, step):
+                        yield (*path, step), UNKNOWN_KEY
+                    elif declared and not any(self._fits(node, child) for node in declared):
+                        # Declared only by a branch that the value fails, it would slip through an open one.
+                        yield (*path, step), f"{show(child)} is not what the schema declares for this key"
                 if declared and isinstance(child, dict | list):
-                    pending.append(((*path, step), child, _children(applying, step), declared))
-                elif is_closed and isinstance(step, str) and not declared and not _is_required(possible, step):
-                    yield (*path, step)
+                    pending.append(((*path, step), child, judged, declared))
 
     def quoted(self, data: Json) -> Iterator[tuple[Path, Json]]:
         """The strings and numbers that must stand in the input."""
@@ -55,6 +83,8 @@ class Outline:
                 continue
             nodes = self._applying(nodes, value)
             is_quoted = is_quoted or any(node.get(QUOTED) for node in nodes)
+            if isinstance(value, dict) and any(self._is_marked(node.get("propertyNames")) for node in nodes):
+                yield from (((*path, key), key) for key in value)
             if isinstance(value, dict | list):
                 children = [
                     ((*path, step), child, _children(nodes, step), is_quoted) for step, child in _entries(value)
@@ -68,11 +98,11 @@ class Outline:
         return any(self._fits(self.schema, answer) for answer in self._empty_answers(self.schema, depth=8))
 
     def _empty_answers(self, node: Json, depth: int) -> Iterator[Json]:
-        yield from (None, [], {})
+        yield from (None, [])
         for each in self._possible([node]) if depth else ():
-            if required := each.get("required"):
+            if "properties" in each or "required" in each or "object" in types_of(each):
                 answer = {}
-                for key in required:
+                for key in (*each.get("required", ()), *_defaulted(each)):
                     child = each.get("properties", {}).get(key, {})
                     fitting = (value for value in self._empty_answers(child, depth - 1) if self._fits(child, value))
                     if (value := next(fitting, ...)) is ...:
@@ -87,7 +117,7 @@ class Outline:
         def branches(node: Schema) -> list[Json]:
             conditional = (node.get(keyword) for keyword in ("if", "then", "else"))
             dependent = node.get("dependentSchemas", {}).values()
-            return [*node.get("anyOf", ()), *node.get("oneOf", ()), *conditional, *dependent]
+            return [*_branches(node), *conditional, *dependent]
 
         return self._expand(nodes, branches)
 
@@ -96,9 +126,9 @@ class Outline:
 
         def branches(node: Schema) -> Iterator[Json]:
             for keyword in ("anyOf", "oneOf"):
-                # Where several fit, the value needs no quoting unless they all ask for it.
+                # Of several that fit, take one that knows the value's keys, and then one that asks for no quoting.
                 if fitting := [branch for branch in node.get(keyword, ()) if self._fits(branch, value)]:
-                    yield min(fitting, key=self._is_marked)
+                    yield min(fitting, key=lambda branch: (self._unknown_keys(branch, value), self._is_marked(branch)))
             if "if" in node:
                 yield node.get("then" if self._fits(node["if"], value) else "else")
             if isinstance(value, dict):
@@ -116,19 +146,44 @@ class Outline:
                 pending += [*node.get("allOf", ()), *branches(node)]
         return list(found.values())
 
+    def _unknown_keys(self, node: Json, value: Json) -> int:
+        nodes = self._possible([node]) if isinstance(value, dict) else []
+        return sum(not _children(nodes, key) for key in value) if nodes else 0
+
     def _is_marked(self, node: Json) -> bool:
         return isinstance(node, dict) and bool(resolve(node, self.schema).get(QUOTED))
 
     def _fits(self, node: Schema | bool, value: Json) -> bool:
         if isinstance(node, bool) or not node:
             return node is not False
+        return passes(self._validator(node), value)
+
+    def _validator(self, node: Schema) -> Validator:
         if id(node) not in self._validators:
             self._validators[id(node)] = compile_schema(node | {"$defs": self.schema.get("$defs", {})})
-        return self._validators[id(node)].is_valid(value)
+        return self._validators[id(node)]
 
 
 def is_free_text(node: Schema) -> bool:
-    return "string" in types_of(node) and node.keys().isdisjoint(("enum", "const", "format", "pattern"))
+    return "string" in types_of(node) and node.keys().isdisjoint(_NARROWING)
+
+
+def _branches(node: Schema) -> list[Json]:
+    return [*node.get("anyOf", ()), *node.get("oneOf", ())]
+
+
+def _may_nest(node: Json) -> bool:
+    return isinstance(node, dict) and not node.keys().isdisjoint(("$ref", "properties", "items"))
+
+
+def _is_deeper(value: Json, levels: int) -> bool:
+    return levels < 0 or any(_is_deeper(child, levels - 1) for _, child in _entries(value))
+
+
+def _defaulted(node: Schema) -> list[str]:
+    """The keys that, left out, would be filled with something."""
+    fields = node.get("properties", {}).items()
+    return [key for key, child in fields if isinstance(child, dict) and child.get("default") not in (None, "", [], {})]
 
 
 def _is_silent(node: Schema) -> bool:

@@ -1,10 +1,13 @@
 """A Python type as a contract. Imported only for one, since pydantic is slow to import."""
 
+import copy
 import functools
+import math
 import operator
 import sys
 import types
 import typing
+from collections.abc import Iterator
 from typing import Any
 
 import typing_extensions
@@ -13,9 +16,11 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError, core_schema
 
 from surefit.errors import ContractError
-from surefit.jsontext import Json, Path, Schema, show
+from surefit.jsontext import Json, Path, Schema, dumps, show
 from surefit.problems import Reason
-from surefit.schemas import rewrite
+from surefit.schemas import rewrite, subschemas
+
+_OF_OTHER_BRANCHES = ("missing", "extra_forbidden")  # the gate has found the keys right for some branch
 
 
 class _Generator(GenerateJsonSchema):
@@ -38,10 +43,17 @@ class _GateGenerator(_Generator):
     """Leaves to pydantic what it judges differently: its `\\w` and its URLs take Chinese."""
 
     def str_schema(self, schema: core_schema.StringSchema) -> Schema:
-        return {key: value for key, value in super().str_schema(schema).items() if key != "pattern"}
+        text = super().str_schema(schema)
+        return text | {"pattern": ""} if "pattern" in text else text  # matches all, yet shows that it is no free text
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
+        mapping = super().dict_schema(schema)
+        if schema.get("keys_schema", {"type": "any"})["type"] == "int":  # or "1" and "01" would become one key
+            mapping["propertyNames"] = {"pattern": r"^(0|-?[1-9]\d*)$"}
+        return mapping
 
     def url_schema(self, schema: core_schema.UrlSchema) -> Schema:
-        return {"type": "string"}
+        return {"type": "string", "pattern": ""}
 
     def timedelta_schema(self, schema: core_schema.TimedeltaSchema) -> Schema:
         return {"type": "string", "pattern": "^-?P"}
@@ -56,13 +68,29 @@ class PythonType:
             """What data must pass before pydantic, which would coerce, sees it."""
         except (PydanticUserError, SchemaError, NameError, TypeError) as error:
             raise ContractError(f"{spec!r} cannot be a contract: {error}") from error
+        parts = list(_parts(self._adapter.core_schema))
+        kinds = {part["type"] for part in parts if isinstance(part.get("type"), str)}
+        if any(isinstance(path := part.get("validation_alias"), list) and isinstance(path[0], str) for part in parts):
+            raise ContractError(f"{spec!r} has an AliasPath, which no JSON Schema can show to a model.")
+        self._has_raw_validator = any(map(_is_raw_validator, parts))
+        # In a union pydantic picks the branch, and could pick one that fits only by coercing or dropping keys.
+        # Strict JSON rules that out, but loses a Decimal's digits, and refuses a date that a raw validator passed on.
+        self._is_strict = "union" in kinds and not self._has_raw_validator and "decimal" not in kinds
+        nodes = subschemas(self.gate)
+        allows_extras = any("properties" in node and node["additionalProperties"] is not False for node in nodes)
+        self._extra: typing.Literal["forbid"] | None = "forbid" if "union" in kinds and not allows_extras else None
 
     def build(self, data: Json) -> tuple[Any, list[tuple[Reason, Path, str]]]:
         """The value of data that has passed the gate, or else what is wrong with it."""
         try:
-            return self._adapter.validate_python(data, strict=False), []  # lax, so that a date may come as text
+            if self._is_strict:
+                return self._adapter.validate_json(dumps(_whole_numbers(data)), strict=True, extra=self._extra), []
+            own = copy.deepcopy(data) if self._has_raw_validator else data  # it may change what it is given
+            return self._adapter.validate_python(own, strict=False, extra=self._extra), []  # a date comes as text
         except ValidationError as error:
-            return None, [_miss(detail, data) for detail in error.errors()]
+            details = error.errors()
+        meant = [detail for detail in details if detail["type"] not in _OF_OTHER_BRANCHES] or details
+        return None, [_miss(detail, data) for detail in meant]
 
     def dump(self, value: object) -> Json:
         return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
@@ -72,7 +100,34 @@ class PythonType:
 
 
 def _close(node: Schema) -> Schema:
+    if isinstance(node.get("default"), float) and not math.isfinite(node["default"]):
+        del node["default"]  # JSON cannot say it
     return node | {"additionalProperties": False} | node if "properties" in node else node
+
+
+def _parts(core: object) -> Iterator[dict[str, Any]]:
+    """Every dict in a pydantic core schema."""
+    if isinstance(core, dict):
+        yield core
+    for child in core.values() if isinstance(core, dict) else core if isinstance(core, list | tuple) else ():
+        yield from _parts(child)
+
+
+def _is_raw_validator(part: dict[str, Any]) -> bool:
+    """Whether this is a validator of the user's that sees data before pydantic does."""
+    if part.get("type") not in ("function-before", "function-wrap", "function-plain"):
+        return False
+    function = part["function"]  # a serializer has the same types, and holds its function bare
+    return isinstance(function, dict) and "pydantic." not in str(getattr(function["function"], "__module__", ""))
+
+
+def _whole_numbers(data: Json) -> Json:
+    """3.0 as 3, which is the same number in JSON but not to strict pydantic."""
+    if isinstance(data, dict):
+        return {key: _whole_numbers(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_whole_numbers(item) for item in data]
+    return int(data) if isinstance(data, float) and data.is_integer() and abs(data) < 2**53 else data
 
 
 def _miss(detail: ErrorDetails, data: Json) -> tuple[Reason, Path, str]:

@@ -65,11 +65,16 @@ def compile_schema(schema: Schema | bool) -> Validator:
         raise ContractError(f"The schema is wrong: {error}") from None
 
 
+def passes(validator: Validator, data: Json) -> bool:
+    try:
+        return validator.is_valid(data)
+    except ValueError:  # no JSON data at all
+        return False
+
+
 def misses(validator: Validator, data: Json) -> list[tuple[Path, str]]:
     """Where and how `data` misses the schema."""
     try:
-        if validator.is_valid(data):
-            return []
         return [miss for error in validator.iter_errors(data) for miss in _word(error)]
     except ValueError as error:
         return [((), f"expected JSON data: {error}")]

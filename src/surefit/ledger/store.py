@@ -24,8 +24,9 @@ _ADD_OUTCOME = f"INSERT OR REPLACE INTO outcomes VALUES ({', '.join('?' * 9)})"
 class Ledger(Database):
     """`Ledger(path)` opens the file, or creates it unless `create=False`. `Ledger()` lives in memory."""
 
-    def record_call(self, job: Job, input: Json, outcome: Outcome[Any]) -> None:
-        """Keep one call made outside a batch. Its id is `call-N`."""
+    def record_call(self, job: Job, input: Json, end: Outcome[Any] | Sequence[Attempt]) -> None:
+        """Keep one call made outside a batch: its outcome, or its attempts if it has none. Its id is `call-N`."""
+        attempts = end.attempts if isinstance(end, Outcome) else end
         text = codec.encode(input)
         with self.transaction() as db:
             job_id = _enter_job(db, job)
@@ -34,8 +35,9 @@ class Ledger(Database):
             id = f"call-{call}"
             db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, '{}')", (call, job_id, id, codec.digest(text), text))
             row = _insert(db, "INSERT INTO rows (run, call, given_id) VALUES (?, ?, ?)", run, call, codec.encode(id))
-            db.executemany(_ADD_ATTEMPT, (codec.encode_attempt(call, *each) for each in enumerate(outcome.attempts)))
-            db.execute(_ADD_OUTCOME, codec.encode_outcome(row, outcome, outcome.data))
+            db.executemany(_ADD_ATTEMPT, (codec.encode_attempt(call, *each) for each in enumerate(attempts)))
+            if isinstance(end, Outcome):
+                db.execute(_ADD_OUTCOME, codec.encode_outcome(row, end, end.data))
             db.execute("UPDATE runs SET total = total + 1, updated = ? WHERE id = ?", (codec.now(), run))
 
     def start_run(self, job: Job, inputs: Iterable[staging.Input], source: str = "", id_column: str = "id") -> Run:
