@@ -158,6 +158,19 @@ def test_a_decimal_keeps_the_digits_of_the_reply():
     assert (str(value["total"]), value["rate"]) == ("12345678901234567.890", 0.1)
 
 
+def test_a_decimal_leaves_its_neighbours_floats():
+    contract = Contract({"total": Decimal, "step": Literal[0.1, 0.2], "more": Any})
+    value = parse('{"total": 1.50, "step": 0.1, "more": [1.5]}', contract).value
+    assert contract.dump(value) == {"total": "1.50", "step": 0.1, "more": [1.5]}
+
+
+def test_a_value_is_written_under_the_schemas_names():
+    class Place(BaseModel):
+        city: str = Field(serialization_alias="cityName")
+
+    assert Contract(Place).dump(Place(city="a")) == {"city": "a"}
+
+
 def test_validators_and_strict_models_see_json():
     class Stay(BaseModel):
         model_config = ConfigDict(strict=True)

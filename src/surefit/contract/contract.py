@@ -110,6 +110,7 @@ class Contract(Generic[T]):
         if found := self._shape_misses(data):
             raise ParseError([self._problem(Reason.SCHEMA, *miss) for miss in found])
         own = copy.deepcopy(data) if self.checks else data  # a check may change what it is given
+        own = self._structure.with_floats(own, [self._structure.schema]) if self.exact else own
         value, refused = self._type.build(own) if self._type else (own, [])
         if problems := [self._problem(*miss) for miss in refused] or list(self._failed_checks(value)):
             raise ParseError(problems)

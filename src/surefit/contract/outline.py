@@ -1,6 +1,7 @@
 """Questions about a value that only the schema's structure can answer: what is declared, described and quoted."""
 
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from functools import lru_cache
 
 from jsonschema_rs import Validator
@@ -92,6 +93,16 @@ class Outline:
                 pending += reversed(children)
             elif is_quoted:
                 yield path, value
+
+    def with_floats(self, value: Json, nodes: list[Schema]) -> Json:
+        """Data that was read exactly, with a Decimal left only where the schema needs every digit."""
+        nodes = self._possible(nodes)
+        if isinstance(value, dict):
+            return {key: self.with_floats(child, _children(nodes, key)) for key, child in value.items()}
+        if isinstance(value, list):
+            return [self.with_floats(child, _children(nodes, index)) for index, child in enumerate(value)]
+        is_exact = any(node.get("format") == "decimal" or node.get("type") == "integer" for node in nodes)
+        return float(value) if isinstance(value, Decimal) and not is_exact else value
 
     def has_empty_answer(self) -> bool:
         """Whether the contract can itself say "nothing here", with nulls and empty lists alone."""

@@ -72,6 +72,7 @@ class PythonType:
         kinds = {part["type"] for part in parts if isinstance(part.get("type"), str)}
         if any(isinstance(path := part.get("validation_alias"), list) and isinstance(path[0], str) for part in parts):
             raise ContractError(f"{spec!r} has an AliasPath, which no JSON Schema can show to a model.")
+        self._has_aliases = any("validation_alias" in part for part in parts)  # tables take their names from the schema
         self._has_raw_validator = any(map(_is_raw_validator, parts))
         # In a union pydantic picks the branch, and could pick one that fits only by coercing or dropping keys.
         # Strict JSON rules that out, but loses a Decimal's digits, and refuses a date that a raw validator passed on.
@@ -93,7 +94,9 @@ class PythonType:
         return None, [_miss(detail, data) for detail in meant]
 
     def dump(self, value: object) -> Json:
-        return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+        return self._adapter.dump_python(
+            value, mode="json", by_alias=self._has_aliases, round_trip=True, warnings=False
+        )
 
     def _generate(self, generator: type[GenerateJsonSchema]) -> Schema:
         return rewrite(self._adapter.json_schema(schema_generator=generator), _close)
