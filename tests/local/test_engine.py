@@ -177,6 +177,19 @@ def test_a_cut_answer_is_never_closed(model, limit):
     assert not reply.text.endswith("}")
 
 
+@pytest.mark.parametrize("mode", [Mode.SCHEMA, Mode.PROMPT])
+def test_a_loop_is_stopped_long_before_the_limit(model, monkeypatch, mode):
+    def ones(network, feeds, read=PackedNetwork.read):
+        logits = read(network, feeds)
+        logits[:, one] += 1000
+        return logits
+
+    (one,) = AutoTokenizer.from_pretrained(model.name.removeprefix("local:")).encode("1", add_special_tokens=False)
+    monkeypatch.setattr(PackedNetwork, "read", ones)
+    reply = model.send(request(model, "Oslo", int, mode, 1000))
+    assert (reply.stop, reply.text) == (Stop.BROKEN, "1" * 257)
+
+
 @pytest.mark.parametrize("length", [2000, 3000, 10_000_000])
 def test_input_that_leaves_no_room_is_too_long(model, length):
     reply = model.send(request(model, "x" * length, {"a_long_name_for_a_key": bool}, Mode.SCHEMA, 99))

@@ -50,12 +50,12 @@ class Source:
         found = folded.find(wanted) if wanted else -1
         while found >= 0:
             start, end = origins[found], origins[found + len(wanted) - 1] + 1
-            if self._is_boundary(start, is_mixed) and self._is_boundary(end, is_mixed):
+            if self.is_boundary(start, is_mixed) and self.is_boundary(end, is_mixed):
                 return Span(start, end)
             found = folded.find(wanted, found + 1)
         return None
 
-    def _is_boundary(self, offset: int, is_mixed: bool) -> bool:
+    def is_boundary(self, offset: int, is_mixed: bool) -> bool:
         """Whether a value may start or end here: not inside a word or a number."""
         if offset in (0, len(self._text)):
             return True

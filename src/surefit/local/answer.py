@@ -15,6 +15,9 @@ from surefit.local.network import Context, Feed, Network
 Steps = Generator[Feed, Tensor, Reply]
 """An answer in progress: it yields what the network is to read next, and is sent the logits that follow."""
 
+_LOOP_TOKENS, _LONGEST_PERIOD = 256, 32
+_LOOPING = "it kept repeating itself"
+
 
 @dataclass
 class _Doubt:
@@ -46,6 +49,8 @@ class Answer:
                 return self._end(Stop.COMPLETE)
             self.tokens += unread
             self._flush()
+            if self._is_looping():
+                return self._end(Stop.BROKEN, _LOOPING)
         return self._end(Stop.LENGTH)
 
     def write_masked(self, context: Context, unread: list[int], matcher: LLMatcher) -> Steps:
@@ -57,6 +62,8 @@ class Answer:
                 return self._end(Stop.BROKEN, matcher.get_error().partition("\n")[0])
             if matcher.is_stopped() or len(self.tokens) >= self.limit:
                 return self._end(Stop.COMPLETE if matcher.is_stopped() else Stop.LENGTH)
+            if self._is_looping():
+                return self._end(Stop.BROKEN, _LOOPING)
             if doubt is None or not self._is_in_string(doubt.length):
                 doubt = None
                 self._flush()
@@ -93,6 +100,12 @@ class Answer:
                 if tokens := next((each for each in cases if matcher.validate_tokens(each) == len(each)), None):
                     scores[tokens[0]] = chances[tokens[0]] + chances[wish]
         return scores
+
+    def _is_looping(self) -> bool:
+        """Greedy decoding does not leave a loop, and each higher limit would only spend more minutes in it."""
+        tokens = self.tokens
+        periods = range(1, min(_LONGEST_PERIOD, len(tokens) - _LOOP_TOKENS) + 1)
+        return any(tokens[-_LOOP_TOKENS:] == tokens[-_LOOP_TOKENS - period : -period] for period in periods)
 
     def _opens_string(self, token: int) -> bool:
         return self._bytes([token]).startswith(b' "') and not self._is_in_string(0)

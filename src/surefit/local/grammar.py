@@ -69,7 +69,7 @@ def _quote_rules(sources: Sequence[str]) -> str:
 def _substrings(text: str, is_mixed: bool) -> str:
     """Matches, as JSON spells it, any stretch of `text` whose ends grounding takes for boundaries."""
     source = Source(text)
-    cuts = [offset for offset in range(len(text) + 1) if source._is_boundary(offset, is_mixed)]
+    cuts = [offset for offset in range(len(text) + 1) if source.is_boundary(offset, is_mixed)]
     return "%regex " + dumps({"substring_chunks": [dumps(text[start:end])[1:-1] for start, end in pairwise(cuts)]})
 
 

@@ -17,7 +17,7 @@ from surefit.model import Model
 
 # A mask that leaves an optional key open forces it on a model that only wanted a comma, and then forces a value.
 # Asked for every key, with null for "left out", the model can decline each one.
-_DIALECT = replace(LLGUIDANCE, optional_keys=False)
+DIALECT = replace(LLGUIDANCE, optional_keys=False)
 
 
 class LocalModel(Model):
@@ -42,7 +42,7 @@ class LocalModel(Model):
 
         if mode is Mode.PROMPT:
             return adapt(schema, PLAIN, mode)
-        form = adapt(schema, _DIALECT, mode)
+        form = adapt(schema, DIALECT, mode)
         return form if form and compiles(form.schema) else None
 
     def send(self, request: Request) -> Reply:

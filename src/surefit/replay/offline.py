@@ -80,9 +80,9 @@ def _former(name: str) -> _Former:
     """How the model of this name rewrites a schema. Needs no key, no extra and no weights."""
     prefix = name.partition(":")[0]
     if prefix == "local":
-        from surefit.local.model import _DIALECT
+        from surefit.local.model import DIALECT
 
-        return lambda mode, schema: adapt(schema, _DIALECT if mode is Mode.SCHEMA else PLAIN, mode)
+        return lambda mode, schema: adapt(schema, DIALECT if mode is Mode.SCHEMA else PLAIN, mode)
     if prefix in PROFILES:
         from surefit.providers import Endpoint
 
