@@ -2,7 +2,7 @@
 
 python benchmarks/batch.py speed [ROWS]             # beside instructor, which must be installed
 python benchmarks/batch.py growth csv|jsonl [ROWS]  # surefit run on a tenth of ROWS, then on all
-    python benchmarks/batch.py ray [ROWS]               # what the parts that do not scale out spend on a row
+python benchmarks/batch.py ray [ROWS]               # what the parts that do not scale out spend on a row
 """
 
 import asyncio
@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import re
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-CONCURRENCY = 32
+CONCURRENCY, ROUNDS = 32, 9
 ANSWER = json.dumps({"city": "杭州", "weather": "多云", "temperature": 23.5}, ensure_ascii=False)
 
 
@@ -142,13 +143,18 @@ def timed(prepare, url, folder, count):
 
 
 def speed(url, folder, count=10_000):
-    count, times = int(count), []
-    for name, prepare in ("surefit, ledger on", with_surefit), ("instructor, no ledger", with_instructor):
-        with ProcessPoolExecutor(1) as fresh:
-            wall, cpu = fresh.submit(timed, prepare, url, folder, count).result()
-        print(f"{name:22} {count / wall:7,.0f} rows/s {1000 * cpu / count:6.2f} ms of CPU a row", flush=True)
-        times.append((wall, cpu))
-    print(f"ratio: {times[1][0] / times[0][0]:.1f} by wall time, {times[1][1] / times[0][1]:.1f} by CPU time")
+    """The sides take turns, each round in fresh processes, so that both meet the same noise."""
+    count, sides = int(count), {"surefit, ledger on": with_surefit, "instructor, no ledger": with_instructor}
+    times = {name: [] for name in sides}
+    for _ in range(ROUNDS):
+        for name, prepare in sides.items():
+            with ProcessPoolExecutor(1) as fresh, tempfile.TemporaryDirectory(dir=folder) as empty:
+                times[name].append(fresh.submit(timed, prepare, url, Path(empty), count).result())
+    for name, rounds in times.items():
+        wall, cpu = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{name:22} {count / wall:7,.0f} rows/s {1000 * cpu / count:6.2f} ms of CPU a row")
+    ratios = [theirs / ours for (ours, _), (theirs, _) in zip(*times.values(), strict=True)]
+    print(f"ratio of rows a second: {statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})")
 
 
 def growth(url, folder, extension, most=1_000_000):
