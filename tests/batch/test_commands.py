@@ -90,3 +90,13 @@ def test_parse_a_column(project):
     assert (project.folder / "out.csv").read_text("utf-8-sig").splitlines()[1] == "007,{n: 1},1,first_pass"
     assert (project.folder / "out.failures.csv").read_text("utf-8-sig").splitlines()[1].startswith("008,no_json")
     assert not list(project.folder.glob("*.db"))
+
+
+@pytest.mark.parametrize("left", ["", "\n\n", "id,text\n"])
+def test_a_failed_export_does_not_replace_the_last_table(tmp_path, server, left):
+    project = Project(tmp_path, server, 5)
+    assert project.run()[0] == 0
+    (tmp_path / "in.csv").write_text(left)
+    code, messages = project.run()
+    assert code == 2 and "in.csv has no rows" in messages
+    project.assert_whole()

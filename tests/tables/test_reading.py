@@ -220,12 +220,17 @@ def test_broken_json_names_its_line(save, content, message):
         ('{"id": 1, "text": "a"}\n', [(1, "a")]),
         ("[urgent] Hot, dry\n\nFog\n", [(1, "[urgent] Hot, dry"), (2, "Fog")]),
         ("text\nFog\n", [(1, "Fog")]),
-        ("", []),
     ],
 )
 def test_standard_input_and_txt(monkeypatch, save, content, expected):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
     assert read("-") == read(save(content, "in.txt")) == expected
+
+
+def test_a_pipe_that_gave_nothing_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
+    with pytest.raises(ContractError, match="standard input has no rows"):
+        read("-")
 
 
 def test_a_folder(save, caplog):

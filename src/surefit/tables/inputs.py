@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
+from os import PathLike
 from typing import NamedTuple
 
 from surefit.errors import ContractError
@@ -44,6 +45,8 @@ def read_inputs(
     name, id_column = name_source(source), id or "id"
     rows = read_rows(source, encoding=encoding, sheet=sheet, wanted=[*needed, id_column])
     if not (start := list(islice(rows, LOOKAHEAD))):
+        if isinstance(source, str | PathLike):  # a failed export must not replace the last table with an empty one
+            raise ContractError(f"{name} has no rows")
         return
     columns = list(dict.fromkeys(key for row in start for key in row.cells))  # a JSON row may leave keys out
     if not column and template is None:
