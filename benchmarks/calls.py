@@ -17,7 +17,7 @@ import time
 
 from pydantic import BaseModel, Field
 
-IN_FLIGHT, ROUNDS = 32, 5
+IN_FLIGHT, ROUNDS = 32, 9
 MODEL, TEXT = "gpt-4.1", "杭州今天多云，23度"
 ANSWER = '{"city": "杭州", "temperature": 23}'
 

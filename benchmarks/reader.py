@@ -3,6 +3,7 @@
 python benchmarks/reader.py
 """
 
+import gc
 import json
 import statistics
 import time
@@ -108,6 +109,7 @@ def ms(duration):
 
 
 def peak_bytes(job):
+    gc.collect()  # empties the free lists, whose reuse is not traced
     tracemalloc.start()
     job()
     peak = tracemalloc.get_traced_memory()[1]
@@ -178,7 +180,8 @@ def growth():
     for name, (run, write) in rows.items():
         small, medium, large = (partial(run, write(size)) for size in (20_000, 200_000, 2_000_000))
         cost = timed(medium, 1)
-        ratios = tenfold(small, medium, 7), tenfold(medium, large, 7 if cost < 0.02 else 3)
+        # A full garbage collection doubles a quick round, so those need many.
+        ratios = tenfold(small, medium, 7), tenfold(medium, large, 31 if cost < 0.01 else 5)
         memory = peak_bytes(medium) / peak_bytes(small)
         print(f"| {name} | {ms(cost)} | {ratios[0]:.1f} | {ratios[1]:.1f} | {memory:.1f} |")
 
