@@ -67,6 +67,9 @@ def test_one_foreign_row_after_megabytes_of_english(save, text, encoding):
         ("台北今天多雲，氣溫二十度", "big5"),
         ("Un café à Zürich", "cp1252"),
         ("\x1b[31mred\x1b[0m", "utf-8"),
+        ("\x1b[31mred\x1b[0m\x00", "utf-8"),
+        pytest.param("It was warm in Madrid.\n" * 300 + "a\x00b\x00c is odd", "utf-8", id="stray NULs"),
+        ("\nIt was warm in Madrid.", "utf-16-le"),
         ("杭州今天多云，气温二十度\x00", "utf-8"),
     ],
 )

@@ -71,9 +71,11 @@ def decoded(stream: IO[bytes], name: str, encoding: str | None, newline: str | N
 def _detect(stream: IO[bytes], name: str) -> str:
     import chardet
 
+    may_be_wide = stream.read(4096).count(0) > 1  # UTF-16 shows in its share of NULs, and in where they fall
+    stream.seek(0)
     sample = bytearray()
     while len(sample) <= _SAMPLE_BYTES and (line := stream.readline(_SAMPLE_BYTES + 1)):
-        if not line.isascii() or b"\0" in line:  # plain English lines would outvote a few Chinese ones
+        if may_be_wide or not line.isascii():  # plain English lines would outvote a few Chinese ones
             sample += line
     stream.seek(0)
     verdict = chardet.detect(
