@@ -17,7 +17,12 @@ from surefit.model import Model
 
 # A mask that leaves an optional key open forces it on a model that only wanted a comma, and then forces a value.
 # Asked for every key, with null for "left out", the model can decline each one.
-DIALECT = replace(LLGUIDANCE, optional_keys=False)
+_DIALECT = replace(LLGUIDANCE, optional_keys=False)
+
+
+def local_form(mode: Mode, schema: Schema) -> Form | None:
+    """How a local model is shown a schema. Needs no extra, and so cannot tell whether the grammar compiles."""
+    return adapt(schema, _DIALECT if mode is Mode.SCHEMA else PLAIN, mode)
 
 
 class LocalModel(Model):
@@ -40,10 +45,8 @@ class LocalModel(Model):
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         from surefit.local.grammar import compiles
 
-        if mode is Mode.PROMPT:
-            return adapt(schema, PLAIN, mode)
-        form = adapt(schema, DIALECT, mode)
-        return form if form and compiles(form.schema) else None
+        form = local_form(mode, schema)
+        return form if form and (mode is Mode.PROMPT or compiles(form.schema)) else None
 
     def send(self, request: Request) -> Reply:
         *_, reply = self.stream(request)

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any
 
 from surefit.contract import Contract
-from surefit.dialects import PLAIN, adapt
 from surefit.errors import ContractError
 from surefit.exchange import Form, Mode, Reply, Request
 from surefit.extractor import Extractor
@@ -80,9 +79,9 @@ def _former(name: str) -> _Former:
     """How the model of this name rewrites a schema. Needs no key, no extra and no weights."""
     prefix = name.partition(":")[0]
     if prefix == "local":
-        from surefit.local.model import DIALECT
+        from surefit.local.model import local_form
 
-        return lambda mode, schema: adapt(schema, DIALECT if mode is Mode.SCHEMA else PLAIN, mode)
+        return local_form
     if prefix in PROFILES:
         from surefit.providers import Endpoint
 
