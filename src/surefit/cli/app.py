@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from surefit.contract import Contract
 from surefit.errors import ContractError
 from surefit.extractor import Extractor
 from surefit.fallbacks import Fallback
@@ -62,10 +63,8 @@ def build_extractor(
 ) -> Extractor[Any]:
     if base_url and len(models) > 1:
         raise ContractError("--base-url belongs to one model, so it takes a single --model.")
-    contract = load_contract(schema)
-    contract = contract.quoting() if quoted else contract
     return Extractor(
-        contract.without_abstaining() if no_abstain else contract,
+        with_flags(load_contract(schema), quoted=quoted, no_abstain=no_abstain),
         models,
         base_url=base_url,
         instructions=instructions,
@@ -76,6 +75,11 @@ def build_extractor(
         fallback=fallback,
         ledger=ledger,
     )
+
+
+def with_flags(contract: Contract[Any], *, quoted: bool, no_abstain: bool) -> Contract[Any]:
+    contract = contract.quoting() if quoted else contract
+    return contract.without_abstaining() if no_abstain else contract
 
 
 def printable(text: str) -> str:

@@ -22,8 +22,10 @@ from surefit.cli.app import (
     app,
     emit,
     say,
+    with_flags,
 )
 from surefit.cli.progress import showing_progress
+from surefit.cli.run import ConcurrencyOption, RequestRateOption, TokenBudgetOption, TokenRateOption
 from surefit.errors import ContractError
 from surefit.extractor import Extractor
 from surefit.jsontext import dumps
@@ -54,10 +56,10 @@ def replay(
     retries: Annotated[int | None, typer.Option(min=0, help="Further answers allowed after an invalid one.")] = None,
     mode: ModeOption = None,
     max_tokens: MaxTokensOption = None,
-    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Requests in flight.")] = None,
-    requests_per_minute: Annotated[float | None, typer.Option(metavar="N", help="The most to send.")] = None,
-    tokens_per_minute: Annotated[float | None, typer.Option(metavar="N", help="The most to spend.")] = None,
-    token_budget: Annotated[int | None, typer.Option(metavar="N", help="Stop once these are spent.")] = None,
+    concurrency: ConcurrencyOption = None,
+    requests_per_minute: RequestRateOption = None,
+    tokens_per_minute: TokenRateOption = None,
+    token_budget: TokenBudgetOption = None,
 ) -> None:
     """Test the inputs that once gave trouble, and exit 1 if any got worse. An option left out is as in the baseline."""
     from surefit.replay import running
@@ -71,8 +73,7 @@ def replay(
         return
     found = _open(path, None if file else ledger, run)
     contract = load_contract(schema) if schema else running.baseline_contract(found)
-    contract = contract.quoting() if quoted else contract
-    contract = contract.without_abstaining() if no_abstain else contract
+    contract = with_flags(contract, quoted=quoted, no_abstain=no_abstain)
     prompt = _updated(found.job.prompt, instructions=instructions, examples=examples and load_examples(examples))
     settings = _updated(found.job.settings, retries=retries, mode=mode, max_tokens=max_tokens)
     if live:

@@ -42,6 +42,10 @@ def _option(panel: str, help: str, metavar: str | None = None, *names: str) -> A
 IdOption = Annotated[str | None, _option("Input", "The column of ids. Default: id, else the row's number.", "NAME")]
 EncodingOption = Annotated[str | None, _option("Input", "Such as gbk. Default: detected.", "NAME")]
 SheetOption = Annotated[str | None, _option("Input", "A workbook's sheet.", "NAME")]
+ConcurrencyOption = Annotated[int | None, _option("Pace", "Requests in flight. Default: the model's own.", "N")]
+RequestRateOption = Annotated[float | None, _option("Pace", "The most to send to each model.", "N")]
+TokenRateOption = Annotated[float | None, _option("Pace", "The most to spend on each model.", "N")]
+TokenBudgetOption = Annotated[int | None, _option("Pace", "Stop once this many tokens are spent.", "N")]
 
 
 @app.command()
@@ -67,10 +71,10 @@ def run(
     expected: Annotated[str | None, _option("Input", "Score the values against this column.", "NAME")] = None,
     default: Annotated[str | None, _option("Fallback", "The value for a row that falls back.", "JSON")] = None,
     stop: Annotated[bool, _option("Fallback", "Stop at the first fallback.", None, "--stop-on-fallback")] = False,
-    concurrency: Annotated[int | None, _option("Pace", "Requests in flight. Default: the model's own.", "N")] = None,
-    requests_per_minute: Annotated[float | None, _option("Pace", "The most to send to each model.", "N")] = None,
-    tokens_per_minute: Annotated[float | None, _option("Pace", "The most to spend on each model.", "N")] = None,
-    token_budget: Annotated[int | None, _option("Pace", "Stop once this many tokens are spent.", "N")] = None,
+    concurrency: ConcurrencyOption = None,
+    requests_per_minute: RequestRateOption = None,
+    tokens_per_minute: TokenRateOption = None,
+    token_budget: TokenBudgetOption = None,
     engine: Annotated[Literal["local", "ray"], _option("Pace", "Send from this process, or through Ray.")] = "local",
     workers: Annotated[int | None, _option("Pace", "Ray workers. Default: one for each CPU.", "N")] = None,
 ) -> None:
