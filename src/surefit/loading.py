@@ -14,6 +14,9 @@ from surefit.jsontext import Json, Schema
 from surefit.schemas import rewrite
 from surefit.tables import read_rows, read_text
 
+MODULE_PREFIX = "_surefit_contract_"
+"""Starts the name of each module that was loaded from a contract's file."""
+
 
 def load_contract(source: str | os.PathLike[str]) -> Contract[Any]:
     """The contract in a JSON or YAML file, or at `file.py:Name`."""
@@ -73,7 +76,7 @@ def _name_null_type(node: Schema) -> Schema:
 
 
 def _import_name(path: Path, name: str) -> object:
-    spec = importlib.util.spec_from_file_location(f"_surefit_contract_{path.stem}", path)
+    spec = importlib.util.spec_from_file_location(MODULE_PREFIX + path.stem, path)
     if not (path.is_file() and spec and spec.loader):
         raise ContractError(f"{path}: no such file.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -15,6 +15,7 @@ from surefit.batch.gate import Gate, Pace
 from surefit.errors import ContractError
 from surefit.extractor import Extractor
 from surefit.ledger import Call, Settled
+from surefit.loading import MODULE_PREFIX
 from surefit.outcome import Attempt
 
 _ROUNDS = 8  # a block's last replies leave the worker part idle, so a block is several times the concurrency
@@ -68,7 +69,7 @@ class Shift:
         actor = ray.remote(Gate).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)
         self.gate: Any = actor.remote(pace)
         for name, module in list(sys.modules.items()):
-            if name.startswith("_surefit_contract_"):  # loaded from a file that the workers cannot import
+            if name.startswith(MODULE_PREFIX):  # loaded from a file that the workers cannot import
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
     def work(self, calls: Iterable[Call]) -> Done:
