@@ -10,10 +10,21 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
-from surefit import Contract, ContractError, Default, ExtractionError, Extractor, ProviderError, Review, run_batch
+from surefit import (
+    Agent,
+    Contract,
+    ContractError,
+    Default,
+    ExtractionError,
+    Extractor,
+    ProviderError,
+    Review,
+    run_batch,
+)
+from surefit.ledger import Ledger
 from surefit.providers import Endpoint
 from surefit.report import report
-from surefit.testing import Reply, Scripted, Stop
+from surefit.testing import Reply, Scripted, Stop, calls
 from tests.chat_server import DROP, completion, error
 
 
@@ -359,3 +370,23 @@ def test_a_call_that_meets_an_outage_keeps_its_attempts(tmp_path):
         Extractor(Weather, model, instructions="half \ud83d", ledger=tmp_path / "l.db")("x")
     found = report(tmp_path / "l.db")
     assert (found.total, found.pending) == (1, 1)
+
+
+@pytest.mark.parametrize("way", ["sync", "async", "stream"])
+@pytest.mark.parametrize("culprit", ["check", "fallback", "tool"])
+def test_a_bug_in_the_callers_code_loses_no_paid_reply(tmp_path, culprit, way):
+    def broken(value: int = 0):
+        raise ZeroDivisionError
+
+    ledger = tmp_path / "l.db"
+    last = {"check": GOOD, "fallback": BAD, "tool": calls(("broken", {}))}[culprit]
+    model, options = Scripted(BAD, last), {"retries": 1, "ledger": ledger}
+    extract = {
+        "check": Extractor(Contract(Weather, checks=[broken]), model, **options),
+        "fallback": Extractor(Weather, model, fallback=broken, **options),
+        "tool": Agent(Weather, model, tools=[broken], **options),
+    }[culprit]
+    ways = {"sync": extract, "async": lambda x: asyncio.run(extract.acall(x)), "stream": lambda x: [*extract.stream(x)]}
+    with pytest.raises(ZeroDivisionError):
+        ways[way]("x")
+    assert (report(ledger).pending, len(Ledger(ledger).query("SELECT 1 FROM attempts"))) == (1, 2)

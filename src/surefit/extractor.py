@@ -20,7 +20,7 @@ from surefit.fallbacks import Fallback, check_fallback, fall_back
 from surefit.inputs import Input
 from surefit.ledger import Ledger
 from surefit.models import ModelSpec, resolve_models
-from surefit.outcome import Attempt, Job, Outcome, Status
+from surefit.outcome import Attempt, Job, Outcome, Status, ToolUse
 from surefit.reader import PartialReader
 from surefit.rules import Send
 from surefit.steps import run_together
@@ -102,25 +102,25 @@ class Extractor(Generic[T]):
         self._ledger = None if ledger is None else Ledger(ledger)
 
     def __call__(self, input: Input) -> Outcome[T]:
-        with self._single_call(input) as call:
+        with self._kept_on_error(input, self._begin(input)) as call:
             for _ in self._drive(call, streamed=False):
                 pass
         return self._deliver(input, call)
 
     async def acall(self, input: Input) -> Outcome[T]:
-        with self._single_call(input) as call:
+        with self._kept_on_error(input, self._begin(input)) as call:
             async for _ in self._adrive(call, streamed=False):
                 pass
         return await self._adeliver(input, call)
 
     def stream(self, input: Input) -> Generator[Partial | Restart | Outcome[T]]:
         """Unvalidated `Partial`s, a `Restart` before each retry, and last the `Outcome`."""
-        with self._single_call(input) as call:
+        with self._kept_on_error(input, self._begin(input)) as call:
             yield from self._drive(call, streamed=True)
         yield self._deliver(input, call)
 
     async def astream(self, input: Input) -> AsyncGenerator[Partial | Restart | Outcome[T]]:
-        with self._single_call(input) as call:
+        with self._kept_on_error(input, self._begin(input)) as call:
             async with aclosing(self._adrive(call, streamed=True)) as events:
                 async for event in events:
                     yield event
@@ -166,9 +166,13 @@ class Extractor(Generic[T]):
                     stream = _Stream(send)
                     yield from filter(None, map(stream.take, pieces))
             reply = stream.reply if streamed else model.send(send.request)
-            attempt, invocations = call.judge(self._attempt(send, reply, started))
-            telemetry.note_attempt(attempt)
-            call.record(attempt, [each.run() for each in invocations])
+            attempt, uses = self._attempt(send, reply, started), list[ToolUse]()
+            try:
+                attempt, invocations = call.judge(attempt)
+                telemetry.note_attempt(attempt)
+                uses.extend(each.run() for each in invocations)
+            finally:  # a bug in a check or a tool must not lose a paid reply
+                call.record(attempt, uses)
 
     async def _adrive(
         self, call: Call[T], streamed: bool, on_attempt: Callable[[Attempt], Awaitable[object]] | None = None
@@ -189,8 +193,9 @@ class Extractor(Generic[T]):
             attempt = self._attempt(send, reply, started)
             try:
                 attempt, invocations = call.judge(attempt)
-            except Exception:
-                if on_attempt:  # a bug in a check must not lose a paid reply
+            except Exception:  # a bug in a check must not lose a paid reply
+                call.record(attempt)
+                if on_attempt:
                     await on_attempt(attempt)
                 raise
             telemetry.note_attempt(attempt)
@@ -211,9 +216,8 @@ class Extractor(Generic[T]):
         return call
 
     @contextmanager
-    def _single_call(self, input: Input) -> Iterator[Call[T]]:
-        """One that ends in an error stays in the ledger as pending, with its attempts."""
-        call = self._begin(input)
+    def _kept_on_error(self, input: Input, call: Call[T]) -> Iterator[Call[T]]:
+        """A single call that ends in an error stays in the ledger as pending, with its attempts."""
         try:
             yield call
         except Exception:
@@ -230,7 +234,8 @@ class Extractor(Generic[T]):
         return fall_back(outcome, self.fallback, self.contract)
 
     def _deliver(self, input: Input, call: Call[T]) -> Outcome[T]:
-        outcome = self._settle(call, is_news=True)
+        with self._kept_on_error(input, call):  # a fallback function may raise
+            outcome = self._settle(call, is_news=True)
         if self._ledger:
             self._ledger.record_call(self.job, input, outcome)
         if outcome.status is Status.FALLBACK and self.fallback is None:
