@@ -27,5 +27,10 @@ def server():
 
 
 @pytest.fixture
+def ledger(tmp_path):
+    return tmp_path / "surefit.db"
+
+
+@pytest.fixture
 def quick_backoff(monkeypatch):
     monkeypatch.setattr("surefit.rules.FIRST_BACKOFF", 0.001)

@@ -1,10 +1,9 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
 from tests.chat_server import error
+from tests.command import run_surefit
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
@@ -14,8 +13,7 @@ def ask(server, tmp_path):
     def ask(*arguments, schema=SCHEMA):
         (tmp_path / "s.json").write_text(json.dumps(schema))
         options = ["--schema", "s.json", "--model", "compatible:m", "--base-url", server.url]
-        command = [sys.executable, "-m", "surefit", "ask", *arguments, *options]
-        return subprocess.run(command, cwd=tmp_path, input="杭州下雨", capture_output=True, encoding="utf-8")
+        return run_surefit("ask", *arguments, *options, cwd=tmp_path, input="杭州下雨")
 
     return ask
 

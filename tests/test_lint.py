@@ -1,7 +1,5 @@
 import datetime
 import json
-import subprocess
-import sys
 from typing import Annotated, Literal
 
 import pytest
@@ -10,6 +8,7 @@ from pydantic import BaseModel, Field
 from surefit import Contract, ContractError, Quoted
 from surefit.lint import lint
 from surefit.providers import PROFILES, Endpoint
+from tests.command import run_surefit
 
 TEXT = {"type": "string", "description": "Its name"}
 EMPTY_RANGE = {"type": "number", "description": "Score", "minimum": 5, "maximum": 1}
@@ -147,6 +146,5 @@ def test_no_key_is_needed_and_nothing_is_sent(server, monkeypatch):
 )
 def test_only_an_unmeetable_contract_exits_1(tmp_path, schema, code, says):
     (tmp_path / "s.json").write_text(json.dumps(schema))
-    command = [sys.executable, "-m", "surefit", "lint", "s.json"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    done = run_surefit("lint", "s.json", cwd=tmp_path)
     assert done.returncode == code and says in done.stdout and "Traceback" not in done.stderr

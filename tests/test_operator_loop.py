@@ -3,15 +3,14 @@
 import json
 import re
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import openpyxl
 from playwright.sync_api import expect
 
+from tests.command import SUREFIT, run_surefit
 from tests.web.browser import chromium
 
-SUREFIT = [sys.executable, "-m", "surefit"]
 SCHEMA = {
     "type": "object",
     "properties": {"city": {"type": "string", "x-quoted": True}, "degrees": {"type": "number", "maximum": 60}},
@@ -46,7 +45,7 @@ def ui(folder):
 
 def test_the_operators_loop(server, tmp_path):
     def surefit(*arguments, exits=0):
-        done = subprocess.run([*SUREFIT, *arguments], cwd=tmp_path, capture_output=True, encoding="utf-8")
+        done = run_surefit(*arguments, cwd=tmp_path)
         assert done.returncode == exits, done.stdout + done.stderr
         return done.stdout
 

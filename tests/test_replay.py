@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
@@ -20,6 +18,7 @@ from surefit.replay import RegressionSet, export, replay
 from surefit.review import Queue
 from surefit.testing import Reply, Scripted, Stop, calls
 from tests.chat_server import error
+from tests.command import run_surefit
 
 SCHEMA = {
     "type": "object",
@@ -79,8 +78,7 @@ def correct(id, value):
 
 def surefit(*arguments, **variables):
     environment = {name: value for name, value in os.environ.items() if "API_KEY" not in name} | variables
-    command = [sys.executable, "-m", "surefit", *arguments]
-    return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=False)
+    return run_surefit(*arguments, env=environment)
 
 
 def test_the_set_holds_what_gave_trouble_and_replays_unchanged():

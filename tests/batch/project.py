@@ -2,8 +2,9 @@
 
 import json
 import subprocess
-import sys
 import time
+
+from tests.command import SUREFIT
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -41,7 +42,7 @@ class Project:
         server.answer = lambda body: uneven(body["messages"])
 
     def start(self, *options, **popen):
-        command = [sys.executable, "-m", "surefit", "run", "in.csv", "--schema", "schema.json", "--out", "out.jsonl"]
+        command = [*SUREFIT, "run", "in.csv", "--schema", "schema.json", "--out", "out.jsonl"]
         command += ["--model", "compatible:m", "--base-url", self.server.url, "--concurrency", "4", *options]
         return subprocess.Popen(command, cwd=self.folder, **{"stderr": subprocess.PIPE, "text": True} | popen)
 

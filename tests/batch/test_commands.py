@@ -1,13 +1,12 @@
 import os
 import pty
-import subprocess
-import sys
 from contextlib import suppress
 
 import pytest
 
 from tests.batch.project import Project
 from tests.chat_server import error
+from tests.command import run_surefit
 
 
 @pytest.fixture
@@ -16,8 +15,7 @@ def project(tmp_path, server):
 
 
 def parse(project, *arguments, input=None):
-    command = [sys.executable, "-m", "surefit", "parse", "--schema", "schema.json", *arguments]
-    return subprocess.run(command, cwd=project.folder, input=input, capture_output=True, text=True)
+    return run_surefit("parse", "--schema", "schema.json", *arguments, cwd=project.folder, input=input)
 
 
 def test_the_summary_counts_and_the_warnings_stay_few(project):

@@ -14,6 +14,7 @@ from surefit.errors import ContractError, ExtractionError, ProviderError, Surefi
 from surefit.extractor import Extractor
 from surefit.fallbacks import Default, Review
 from surefit.ledger import Ledger
+from surefit.review import Queue
 from surefit.testing import Scripted, calls
 from tests.batch.project import SCHEMA, echo, number_in, uneven
 from tests.chat_server import error
@@ -41,14 +42,6 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def statuses(batch):
     return [outcome.status for outcome in batch]
-
-
-def decide(id, action, value=None):
-    Ledger("l.db").query(
-        """INSERT INTO reviews SELECT NULL, id, (SELECT count(*) + 1 FROM reviews WHERE call = calls.id),
-        ?, ?, '', 'ann', '' FROM calls WHERE row_id = ?""",
-        (action, value, id),
-    )
 
 
 def queued():
@@ -234,8 +227,9 @@ def test_corrections_are_checked_again_and_merged():
         return run_batch(Extractor(Contract(SCHEMA, checks=checks), model), texts, ledger="l.db")
 
     run()
-    decide("1", "resolved", '{"n": 7}')
-    decide("2", "dismissed")
+    with Queue("l.db", Contract(SCHEMA)) as queue:
+        queue.resolve("1", {"n": 7})
+        queue.dismiss("2", "not a number")
     assert statuses(run()) == ["reviewed", "fallback", "fallback"]
     assert (run().to_frame()["n"].tolist(), queued()) == ([7], ["3"])
     assert statuses(run(checks=[lambda value: value["n"] != 7])) == ["fallback"] * 3

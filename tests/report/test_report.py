@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from html.parser import HTMLParser
 
 import pytest
@@ -14,6 +12,7 @@ from surefit.report.rates import change, rate
 from surefit.report.text import percent
 from surefit.review import Queue
 from surefit.testing import Reply, Scripted, Stop, calls
+from tests.command import run_surefit
 
 SCHEMA = {
     "type": "object",
@@ -40,8 +39,7 @@ def advice(batch):
 
 
 def surefit(folder, *arguments):
-    command = [sys.executable, "-m", "surefit", "report", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", check=False)
+    return run_surefit("report", *arguments, cwd=folder)
 
 
 MIXED = [

@@ -1,9 +1,8 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
+from tests.command import run_surefit
 from tests.review import shop
 from tests.review.shop import BAD, GOOD, ORDERS, outcomes, run
 
@@ -11,8 +10,7 @@ from tests.review.shop import BAD, GOOD, ORDERS, outcomes, run
 @pytest.fixture
 def review(tmp_path):
     def review(*arguments, input=None):
-        command = [sys.executable, "-m", "surefit", "review", *arguments]
-        return subprocess.run(command, cwd=tmp_path, input=input, capture_output=True, encoding="utf-8")
+        return run_surefit("review", *arguments, cwd=tmp_path, input=input)
 
     return review
 
