@@ -84,6 +84,12 @@ def test_a_value_that_does_not_fit_its_type_is_kept(tmp_path):
     assert to_frame(layout, results).iloc[0].tolist() == [1, 2**70, 2**53 + 1, "first_pass", {"more": 1}]
 
 
+def test_a_large_float_in_an_integer_column_gains_no_digits(tmp_path):
+    results = [Result(1, "first_pass", {"n": 9.123456789e18}, {})]
+    write_results(tmp_path / "out.parquet", Layout(record(n="integer")), results)
+    assert cells(tmp_path / "out.parquet")[0]["n"] == "9.123456789e+18"
+
+
 @pytest.mark.parametrize(
     ("values", "expected"),
     [

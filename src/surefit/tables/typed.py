@@ -55,7 +55,8 @@ class Fit:
             match kind:
                 case "integer":
                     is_whole = cell == int(cell) if self._declared else isinstance(cell, int)
-                    return bool(is_whole and -(2**63) <= cell < 2**63)
+                    limit = 2**53 if isinstance(cell, float) else 2**63  # past it, int() would make up the last digits
+                    return bool(is_whole and -limit <= cell < limit)
                 case "number":
                     return bool(cell == float(cell) or cell == Decimal(repr(float(cell))))
                 case "decimal":
