@@ -8,7 +8,8 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import pytest
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, HttpUrl, field_validator, model_validator
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from surefit import Contract, ContractError, ParseError, parse
 
@@ -220,6 +221,62 @@ def test_a_union_never_falls_into_a_branch_that_drops_keys():
         order: str
 
     assert [path for path, _ in problems(Refund | Lookup, {"order": "A", "amount": "5000"})] == ["amount"]
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+
+
+class Tree(BaseModel):
+    children: "list[Tree | datetime.datetime | datetime.date]"
+
+
+DAY = datetime.date(2026, 1, 1)
+
+
+@pytest.mark.parametrize("beside", [int, Decimal, Annotated[int, BeforeValidator(lambda value: value)]])
+@pytest.mark.parametrize(
+    ("union", "text", "value"),
+    [
+        (datetime.datetime | datetime.date, '"2026-01-01"', DAY),
+        (datetime.date | datetime.datetime, '"2026-01-01T00:00:00"', datetime.datetime(2026, 1, 1)),
+        (datetime.date | Decimal, "86400", Decimal(86400)),
+        (datetime.date | Decimal | None, '"86400"', Decimal(86400)),
+        (datetime.date | int, "86400.0", 86400),
+        (datetime.datetime | str, '"1"', "1"),
+        (datetime.time | str, '"10:00:00"', datetime.time(10)),
+        (float | int, "9007199254740993", 9007199254740993),
+        (Point | dict[str, int], '{"x": 1}', Point(1)),
+        (bool | Decimal, "1", Decimal(1)),
+        (bool | Level, "1", Level.LOW),
+        (int | Decimal, '"7"', Decimal(7)),
+        (list[datetime.datetime] | list[datetime.date], '["2026-01-01"]', [DAY]),
+        (SkipJsonSchema[bytes] | datetime.datetime | datetime.date, '"2026-01-01"', DAY),
+        (Tree, '{"children": [{"children": ["2026-01-01"]}]}', Tree(children=[Tree(children=[DAY])])),
+    ],
+)
+def test_a_union_takes_the_first_branch_that_fits_without_coercion(union, text, value, beside):
+    built = parse(f'{{"it": {text}, "other": 1}}', {"it": union, "other": beside}).value
+    assert repr(built["it"]) == repr(value)
+
+
+@pytest.mark.parametrize("made", ["5", {1: DAY}, DAY])
+def test_a_union_takes_what_the_users_validator_made(made):
+    union = Annotated[
+        int | dict[int, datetime.date] | datetime.datetime | datetime.date, BeforeValidator(lambda _: made)
+    ]
+    assert Contract({"it": union}).build({"it": 1})["it"] == (5 if made == "5" else made)
+
+
+@pytest.mark.parametrize("spec", [int, int | None, int | str])
+@pytest.mark.parametrize("number", ["9.123456789e18", "-9.007199254740993e15", "9007199254740992.5", "1e23"])
+def test_an_integer_never_takes_its_last_digits_from_a_float(spec, number):
+    with pytest.raises(ParseError, match="n: expected an integer in plain digits"):
+        parse(f'{{"n": {number}}}', {"n": spec})
+
+
+def test_an_integer_may_be_long_or_have_an_exponent_that_loses_nothing():
+    assert parse("[9123456789000000001, 2.5e8]", list[int]).value == [9123456789000000001, 250_000_000]
 
 
 def test_the_users_code_cannot_change_the_models_data():

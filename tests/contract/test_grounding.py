@@ -2,9 +2,9 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator, WithJsonSchema, create_model
 
-from surefit import Contract, Extractor, ParseError, Quoted, Review
+from surefit import Contract, ContractError, Extractor, ParseError, Quoted, Review
 from surefit.contract.grounding import Source
 from surefit.testing import Scripted
 
@@ -122,3 +122,21 @@ def test_neither_examples_nor_feedback_ground_a_value(tmp_path):
     outcome = extract([{"role": "system", "content": "Paris?"}, {"role": "user", "content": "Rain in Oslo"}])
     assert (outcome.status, outcome.reason, len(outcome.attempts)) == ("fallback", "ungrounded", 3)
     assert '"Paris" is not in the input' in model.requests[1].messages[-1].content
+
+
+AS_TEXT = WithJsonSchema({"type": "string"})
+
+
+@pytest.mark.parametrize("later", [[AS_TEXT], [AfterValidator(str.strip), AS_TEXT], [PlainValidator(str)]])
+def test_a_later_annotation_does_not_drop_the_mark(later):
+    contract = Contract(create_model("Place", city=Annotated[Text, *later], note=Annotated[str, *later]))
+    assert list(contract.ground({"city": "杭州", "note": "free"}, "杭州多云")) == ["city"]
+    with pytest.raises(ParseError, match="ungrounded"):
+        contract.ground({"city": "北京", "note": "free"}, "杭州多云")
+
+
+def test_a_schema_that_replaces_marked_parts_must_carry_the_mark():
+    with pytest.raises(ContractError, match="hides a Quoted"):
+        Contract(Annotated[list[Text], WithJsonSchema({"type": "array"})])
+    contract = Contract(Annotated[list[Text], WithJsonSchema({"type": "array", "x-quoted": True})])
+    assert list(contract.ground(["杭州"], "杭州多云")) == ["[0]"]

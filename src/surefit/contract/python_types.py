@@ -7,7 +7,6 @@ import operator
 import sys
 import types
 import typing
-from collections.abc import Iterator
 from typing import Any
 
 import typing_extensions
@@ -15,8 +14,11 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError, core_schema
 
+from surefit.contract.marks import keeping_quoted, parts_of
+from surefit.contract.unions import with_gated_branches
+from surefit.contract.validation import NO_FLOAT
 from surefit.errors import ContractError
-from surefit.jsontext import Json, Path, Schema, dumps, show
+from surefit.jsontext import Json, Path, Schema, show
 from surefit.problems import Reason
 from surefit.schemas import rewrite, subschemas
 
@@ -24,6 +26,9 @@ _OF_OTHER_BRANCHES = ("missing", "extra_forbidden")  # the gate has found the ke
 
 
 class _Generator(GenerateJsonSchema):
+    def generate_inner(self, schema: Any) -> Schema:
+        return keeping_quoted(super().generate_inner(schema), schema)
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -45,6 +50,11 @@ class _GateGenerator(_Generator):
     def str_schema(self, schema: core_schema.StringSchema) -> Schema:
         text = super().str_schema(schema)
         return text | {"pattern": ""} if "pattern" in text else text  # matches all, yet shows that it is no free text
+
+    def int_schema(self, schema: core_schema.IntSchema) -> Schema:
+        # Past these bounds a float has other last digits than the model wrote: 9.123456789e18 is …999488.
+        bounds = {"exclusiveMinimum": -(2**53), "exclusiveMaximum": 2**53}
+        return super().int_schema(schema) | {"if": bounds, "else": {NO_FLOAT: True}}
 
     def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
         mapping = super().dict_schema(schema)
@@ -68,15 +78,15 @@ class PythonType:
             """What data must pass before pydantic, which would coerce, sees it."""
         except (PydanticUserError, SchemaError, NameError, TypeError) as error:
             raise ContractError(f"{spec!r} cannot be a contract: {error}") from error
-        parts = list(_parts(self._adapter.core_schema))
+        parts = list(parts_of(self._adapter.core_schema))
         kinds = {part["type"] for part in parts if isinstance(part.get("type"), str)}
         if any(isinstance(path := part.get("validation_alias"), list) and isinstance(path[0], str) for part in parts):
             raise ContractError(f"{spec!r} has an AliasPath, which no JSON Schema can show to a model.")
         self._has_aliases = any("validation_alias" in part for part in parts)  # tables take their names from the schema
         self._has_raw_validator = any(map(_is_raw_validator, parts))
-        # In a union pydantic picks the branch, and could pick one that fits only by coercing or dropping keys.
-        # Strict JSON rules that out, but loses a Decimal's digits, and refuses a date that a raw validator passed on.
-        self._is_strict = "union" in kinds and not self._has_raw_validator and "decimal" not in kinds
+        self._validator = self._adapter.validator
+        if "union" in kinds:  # pydantic could pick a branch that fits only by coercing or dropping keys
+            self._validator = with_gated_branches(self._adapter.core_schema, _gate_of)
         nodes = subschemas(self.gate)
         allows_extras = any("properties" in node and node["additionalProperties"] is not False for node in nodes)
         self._extra: typing.Literal["forbid"] | None = "forbid" if "union" in kinds and not allows_extras else None
@@ -84,10 +94,8 @@ class PythonType:
     def build(self, data: Json) -> tuple[Any, list[tuple[Reason, Path, str]]]:
         """The value of data that has passed the gate, or else what is wrong with it."""
         try:
-            if self._is_strict:
-                return self._adapter.validate_json(dumps(_whole_numbers(data)), strict=True, extra=self._extra), []
             own = copy.deepcopy(data) if self._has_raw_validator else data  # it may change what it is given
-            return self._adapter.validate_python(own, strict=False, extra=self._extra), []  # a date comes as text
+            return self._validator.validate_python(own, strict=False, extra=self._extra), []  # a date comes as text
         except ValidationError as error:
             details = error.errors()
         meant = [detail for detail in details if detail["type"] not in _OF_OTHER_BRANCHES] or details
@@ -102,18 +110,14 @@ class PythonType:
         return rewrite(self._adapter.json_schema(schema_generator=generator), _close)
 
 
+def _gate_of(core: core_schema.CoreSchema) -> Schema:
+    return rewrite(_GateGenerator().generate(core), _close)
+
+
 def _close(node: Schema) -> Schema:
     if isinstance(node.get("default"), float) and not math.isfinite(node["default"]):
         del node["default"]  # JSON cannot say it
     return node | {"additionalProperties": False} | node if "properties" in node else node
-
-
-def _parts(core: object) -> Iterator[dict[str, Any]]:
-    """Every dict in a pydantic core schema."""
-    if isinstance(core, dict):
-        yield core
-    for child in core.values() if isinstance(core, dict) else core if isinstance(core, list | tuple) else ():
-        yield from _parts(child)
 
 
 def _is_raw_validator(part: dict[str, Any]) -> bool:
@@ -122,15 +126,6 @@ def _is_raw_validator(part: dict[str, Any]) -> bool:
         return False
     function = part["function"]  # a serializer has the same types, and holds its function bare
     return isinstance(function, dict) and "pydantic." not in str(getattr(function["function"], "__module__", ""))
-
-
-def _whole_numbers(data: Json) -> Json:
-    """3.0 as 3, which is the same number in JSON but not to strict pydantic."""
-    if isinstance(data, dict):
-        return {key: _whole_numbers(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_whole_numbers(item) for item in data]
-    return int(data) if isinstance(data, float) and data.is_integer() and abs(data) < 2**53 else data
 
 
 def _miss(detail: ErrorDetails, data: Json) -> tuple[Reason, Path, str]:

@@ -10,6 +10,8 @@ from surefit.errors import ContractError
 from surefit.jsontext import Json, Path, Schema, show, show_path
 
 UNKNOWN_KEY = "this key is not in the schema"
+NO_FLOAT = "x-no-float"
+"""A keyword for what no draft can say: the number must not have passed through a float."""
 
 _EXPECTED = {
     "minimum": "at least {}",
@@ -53,9 +55,20 @@ _FORMATS = {
 }
 
 
+class _NoFloat:
+    def __init__(self, parent_schema: Schema, value: Json, schema_path: list[str | int]) -> None:
+        pass
+
+    def validate(self, instance: Json) -> None:
+        if isinstance(instance, float):
+            raise ValueError(f"expected an integer in plain digits, got {show(instance)}")
+
+
 def compile_schema(schema: Schema | bool) -> Validator:
     try:
-        return jsonschema_rs.validator_for(schema, validate_formats=True, formats=_FORMATS, offline=True)
+        return jsonschema_rs.validator_for(
+            schema, validate_formats=True, formats=_FORMATS, keywords={NO_FLOAT: _NoFloat}, offline=True
+        )
     except ValidationError as error:
         if "Retrieval is disabled" in error.message:
             raise ContractError(f"The schema has a remote $ref, which is never fetched: {error.message}") from None
