@@ -12,10 +12,10 @@ from pathlib import Path
 from statistics import median
 
 from surefit import Contract, ContractError, dialects
+from surefit.base.jsontext import dumps
+from surefit.decide.prompt import ABSTENTION_SCHEMA
 from surefit.exchange import Mode
-from surefit.jsontext import dumps
-from surefit.prompt import ABSTENTION_SCHEMA
-from surefit.schemas import embed
+from surefit.schema import embed
 
 NAMES = ("OPENAI", "AZURE", "ANTHROPIC", "GEMINI", "DEEPSEEK", "KIMI", "INLINED", "GENERIC")
 

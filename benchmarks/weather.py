@@ -12,7 +12,7 @@ from pathlib import Path
 
 from surefit import Contract, Extractor, run_batch
 from surefit.loading import load_contract, load_examples
-from surefit.schemas import QUOTED, rewrite
+from surefit.schema import QUOTED, rewrite
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "weather"
 SETUPS = {  # mode, quoted, may abstain

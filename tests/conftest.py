@@ -33,4 +33,4 @@ def ledger(tmp_path):
 
 @pytest.fixture
 def quick_backoff(monkeypatch):
-    monkeypatch.setattr("surefit.rules.FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr("surefit.decide.rules.FIRST_BACKOFF", 0.001)

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Schema
 from surefit.contract import Contract
-from surefit.errors import ContractError
-from surefit.jsontext import Json, Schema
-from surefit.schemas import rewrite
+from surefit.schema import rewrite
 from surefit.tables import read_rows, read_text
 
 MODULE_PREFIX = "_surefit_contract_"

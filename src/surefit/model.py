@@ -4,8 +4,8 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator
 
+from surefit.base.jsontext import Schema
 from surefit.exchange import Form, Mode, Reply, Request
-from surefit.jsontext import Schema
 
 
 class Model(ABC):

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from surefit.base.errors import ContractError, ParseError
+from surefit.base.jsontext import Json, Path, dumps, show, show_path
 from surefit.contract import Contract
-from surefit.errors import ContractError, ParseError
-from surefit.jsontext import Json, Path, dumps, show, show_path
+from surefit.exchange.outcome import Status
 from surefit.ledger import Entry
-from surefit.outcome import Status
 from surefit.reader import read, same
 
 NO_VALUE: Any = object()

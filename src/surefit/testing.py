@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Schema, dumps
 from surefit.exchange import Form, Mode, Reply, Request, Stop, ToolCall
-from surefit.jsontext import Json, Schema, dumps
+from surefit.guard.models import ModelSpec, resolve_model
 from surefit.model import Model
-from surefit.models import ModelSpec, resolve_model
 
 __all__ = ["FAULTS", "REPAIRABLE", "Faulty", "Reply", "Scripted", "Stop", "calls"]
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from surefit.batch import run_batch
-from surefit.extractor import Extractor
+from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
 from tests.batch.project import SCHEMA, Project, echo, requests_needed, uneven, wait_for
 from tests.chat_server import DROP, error

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from surefit.base.errors import ContractError
 from surefit.batch import run_batch
-from surefit.errors import ContractError
-from surefit.extractor import Extractor
+from surefit.guard.extractor import Extractor
 from tests.batch.project import SCHEMA, echo
 from tests.chat_server import error
 

@@ -7,12 +7,12 @@ import pandas
 import pytest
 from pydantic import BaseModel
 
-from surefit.agent import Agent
+from surefit.base.errors import ContractError, ExtractionError, ProviderError, SurefitError
 from surefit.batch import parse_batch, run_batch
 from surefit.contract import Contract
-from surefit.errors import ContractError, ExtractionError, ProviderError, SurefitError
-from surefit.extractor import Extractor
-from surefit.fallbacks import Default, Review
+from surefit.decide.fallbacks import Default, Review
+from surefit.guard.agent import Agent
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Ledger
 from surefit.review import Queue
 from surefit.testing import Scripted, calls

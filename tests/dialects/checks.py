@@ -5,8 +5,8 @@ from dataclasses import replace
 import jsonschema_rs
 
 from surefit import dialects
-from surefit.prompt import ABSTENTION_SCHEMA
-from surefit.schemas import embed, subschemas
+from surefit.decide.prompt import ABSTENTION_SCHEMA
+from surefit.schema import embed, subschemas
 from tests.dialects.subsets import assert_within_subset
 
 DECODING = [value for value in vars(dialects).values() if isinstance(value, dialects.Dialect) and value.decodes]

@@ -7,9 +7,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 from surefit import Contract, ExtractionError, Extractor, Quoted
+from surefit.base.jsontext import dumps
 from surefit.dialects import ANTHROPIC, AZURE, GEMINI, GENERIC, INLINED, KIMI, LLGUIDANCE, OPENAI, PLAIN, adapt
 from surefit.exchange import Mode
-from surefit.jsontext import dumps
 from surefit.providers import Endpoint
 from tests.dialects.checks import DECODING, assert_faithful, with_abstention
 

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from surefit import Contract
+from surefit.decide.prompt import ABSTENTION
 from surefit.dialects import adapt
 from surefit.exchange import Mode
-from surefit.prompt import ABSTENTION
 from tests.dialects.checks import DECODING, assert_faithful, with_abstention
 
 KEYS = ["a", "b", "名", "answer", "_entries", "_absent", "key", "value"]

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import dumps
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
-from surefit.jsontext import dumps
+from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status, ToolUse
 from surefit.ledger import Ledger, database
-from surefit.outcome import Attempt, Job, Outcome, Span, Status, ToolUse
-from surefit.problems import Problem, Reason, Repair
 
 JOB = Job({"type": "object"}, {"instructions": ""}, [{"name": "m", "base_url": None}], {"mode": None}, [])
 PROBLEM = Problem(Reason.SCHEMA, "不是数字", "items[2].price", "In yuan")

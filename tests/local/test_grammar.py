@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from surefit import Contract, Quoted
-from surefit.contract.grounding import Source
+from surefit.base.jsontext import dumps
 from surefit.exchange import Mode
-from surefit.jsontext import dumps
+from surefit.grounding.source import Source
 from surefit.local import LocalModel
 from surefit.local.chat import Spelling
 from surefit.local.grammar import matcher_for

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from surefit import rules
+from surefit.decide import rules
 from surefit.providers import PROFILES, Endpoint
 from tests.providers.fake import Fake
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from unittest import mock
 
-from surefit.errors import ParseError
+from surefit.base.errors import ParseError
 from surefit.reader import PartialReader, compiled, read, same
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").read_bytes().splitlines()]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surefit.errors import ParseError
+from surefit.base.errors import ParseError
 from surefit.reader import compiled
 from tests.reader.strategies import AFTER, BEFORE, containers, dress, seeded
 from tests.reader.support import CASES, PIECES, check_any_text, data_of

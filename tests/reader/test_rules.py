@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from surefit.errors import ParseError
+from surefit.base.errors import ParseError
 from surefit.reader import Limits, read, same
 from tests.reader.support import check_any_text, data_of, is_object
 

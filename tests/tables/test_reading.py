@@ -10,7 +10,7 @@ import pandas
 import polars
 import pytest
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
 from surefit.tables import read_inputs, read_rows, read_text
 
 ROWS = [("007", "杭州今天多云，23度"), ("008", "北京有雨, 出门记得带伞")]

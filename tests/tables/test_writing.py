@@ -8,8 +8,8 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
-from surefit.errors import ContractError
-from surefit.problems import Problem, Reason
+from surefit.base.errors import ContractError
+from surefit.base.problems import Problem, Reason
 from surefit.tables import (
     Failure,
     Layout,

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Protocol
 
+from surefit.base.errors import ProviderError
+from surefit.base.jsontext import Schema
 from surefit.batch.gate import Gate, Pace
 from surefit.batch.settling import settled
-from surefit.errors import ProviderError
 from surefit.exchange import Form, Mode, Reply, Request, Stop
-from surefit.extractor import Extractor
-from surefit.jsontext import Schema
+from surefit.exchange.outcome import Attempt, Status
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Call, Settled
 from surefit.model import Model
-from surefit.outcome import Attempt, Status
 
 _NOTICEABLE = 0.001  # seconds
 _PAUSE = 1.0  # seconds, after a 429 that names none

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from surefit.batch.crew import Crew
 from surefit.batch.gate import Gate, Pace
 from surefit.batch.recorder import TICK, Recorder
-from surefit.extractor import Extractor
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Call
 
 Engine: TypeAlias = Callable[[Extractor[Any], Iterator[Call], Recorder, Pace], str]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from time import monotonic
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
 
 _SLACK = 0.005  # a sleep runs a little over, and the next request may make that up
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any
 
+from surefit.base.problems import Reason
+from surefit.exchange.outcome import Attempt, Outcome, Status
 from surefit.ledger import Ledger, Run, Settled
-from surefit.outcome import Attempt, Outcome, Status
-from surefit.problems import Reason
 
 TICK = 0.2
 

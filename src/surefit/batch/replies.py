@@ -5,17 +5,17 @@ from os import PathLike
 from typing import Any, TypeVar
 
 from surefit import tables
+from surefit.base.errors import ParseError
+from surefit.base.jsontext import dumps
 from surefit.batch.recorder import Recorder
 from surefit.batch.result import Batch
 from surefit.batch.running import source_of
 from surefit.batch.settling import corrected, settled
 from surefit.contract import Contract
-from surefit.errors import ParseError
+from surefit.decide.parsing import parse
 from surefit.exchange import Mode, Reply
-from surefit.jsontext import dumps
+from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.ledger import Ledger
-from surefit.outcome import Attempt, Job, Outcome, Status
-from surefit.parsing import parse
 
 T = TypeVar("T")
 

@@ -5,13 +5,13 @@ from os import PathLike
 from typing import Any, Generic, TypeVar
 
 from surefit import tables
+from surefit.base.errors import SurefitError
+from surefit.base.jsontext import Json
 from surefit.batch.recorder import Tally
 from surefit.batch.settling import rebuild
 from surefit.contract import Contract
-from surefit.errors import SurefitError
-from surefit.jsontext import Json
+from surefit.exchange.outcome import Outcome, Status
 from surefit.ledger import Entry, Ledger, Run
-from surefit.outcome import Outcome, Status
 from surefit.report import Report, report
 from surefit.scoring import Score, score_column
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from surefit import tables
+from surefit.base.errors import ContractError, ExtractionError
+from surefit.base.jsontext import show
 from surefit.batch.engine import Engine, in_process
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
 from surefit.batch.settling import without_request
 from surefit.contract import Contract
-from surefit.errors import ContractError, ExtractionError
-from surefit.extractor import Extractor
-from surefit.fallbacks import Review
-from surefit.jsontext import show
+from surefit.decide.fallbacks import Review
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Call, Ledger
 from surefit.scoring import NO_VALUE, expected_in
 

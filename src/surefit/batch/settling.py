@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from surefit.base.errors import ParseError
+from surefit.base.jsontext import Json, dumps
 from surefit.contract import Contract
-from surefit.errors import ParseError
-from surefit.extractor import Extractor
-from surefit.jsontext import Json, dumps
+from surefit.exchange.outcome import Outcome, Status
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Call, Settled
-from surefit.outcome import Outcome, Status
 
 T = TypeVar("T")
 

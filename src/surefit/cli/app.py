@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+from surefit.base.errors import ContractError
 from surefit.contract import Contract
-from surefit.errors import ContractError
-from surefit.extractor import Extractor
-from surefit.fallbacks import Fallback
+from surefit.decide.fallbacks import Fallback
+from surefit.guard.extractor import Extractor
 from surefit.loading import load_contract, load_examples
 
 app = typer.Typer(

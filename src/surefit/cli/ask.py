@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from surefit.base.jsontext import dumps
 from surefit.cli.app import (
     BaseUrlOption,
     ExamplesOption,
@@ -20,7 +21,6 @@ from surefit.cli.app import (
     build_extractor,
     emit,
 )
-from surefit.jsontext import dumps
 from surefit.tables import read_text
 
 

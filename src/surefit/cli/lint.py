@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from surefit.base.jsontext import dumps
 from surefit.cli.app import JsonOption, SchemaArgument, app, emit, say
-from surefit.jsontext import dumps
 from surefit.loading import load_contract
 
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from surefit import parsing
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import dumps
 from surefit.batch import parse_batch
 from surefit.cli.app import SchemaOption, app, emit, say
 from surefit.cli.progress import deliver
 from surefit.cli.run import EncodingOption, IdOption, SheetOption, file_of
-from surefit.errors import ContractError
-from surefit.jsontext import dumps
+from surefit.decide import parsing
 from surefit.loading import load_contract
 from surefit.tables import check_output, read_text
 

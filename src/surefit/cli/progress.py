@@ -11,7 +11,7 @@ from typing import Any
 
 from surefit.batch import Batch, Tally
 from surefit.cli.app import say
-from surefit.outcome import Status
+from surefit.exchange.outcome import Status
 from surefit.tables import failures_path
 
 _LINE_SECONDS = 10

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import dumps
 from surefit.cli.app import (
     DEFAULT_LEDGER,
     BaseUrlOption,
@@ -26,12 +28,10 @@ from surefit.cli.app import (
 )
 from surefit.cli.progress import showing_progress
 from surefit.cli.run import ConcurrencyOption, RequestRateOption, TokenBudgetOption, TokenRateOption
-from surefit.errors import ContractError
-from surefit.extractor import Extractor
-from surefit.jsontext import dumps
+from surefit.exchange.outcome import Job
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Ledger
 from surefit.loading import load_contract, load_examples
-from surefit.outcome import Job
 
 if TYPE_CHECKING:
     from surefit.replay import RegressionSet

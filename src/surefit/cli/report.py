@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
-from surefit.errors import ContractError
-from surefit.jsontext import dumps
 from surefit.ledger import Ledger
 from surefit.report import report as report_on
 from surefit.report.sections import listing

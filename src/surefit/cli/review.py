@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from surefit.base.jsontext import Json, dumps, show
+from surefit.base.problems import Reason
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
-from surefit.jsontext import Json, dumps, show
 from surefit.loading import load_contract
-from surefit.problems import Reason
 from surefit.tables import read_text
 
 if TYPE_CHECKING:

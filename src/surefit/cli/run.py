@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from surefit.base.errors import ContractError, ExtractionError
 from surefit.batch import Batch, run_batch
 from surefit.batch.engine import Engine, in_process
 from surefit.cli.app import (
@@ -25,9 +26,8 @@ from surefit.cli.app import (
     say,
 )
 from surefit.cli.progress import deliver, showing_progress
-from surefit.errors import ContractError, ExtractionError
-from surefit.extractor import Extractor
-from surefit.fallbacks import Default
+from surefit.decide.fallbacks import Default
+from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
 from surefit.tables import check_output
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from surefit.base.errors import ContractError, needs_extra
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, app, say
 from surefit.cli.review import ContractOption, ReviewerOption, open_queue
-from surefit.errors import ContractError, needs_extra
 
 
 @app.command()

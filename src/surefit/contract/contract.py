@@ -10,14 +10,14 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, Generic, NewType, Self, TypeVar, cast, get_origin, overload
 
-from surefit.contract.grounding import Source
+from surefit.base.errors import ContractError, ParseError
+from surefit.base.jsontext import Json, Path, Schema, show, show_path, to_data
+from surefit.base.problems import Problem, Reason
 from surefit.contract.outline import Outline, is_free_text
 from surefit.contract.validation import compile_schema, misses, passes
-from surefit.errors import ContractError, ParseError
-from surefit.jsontext import Json, Path, Schema, show, show_path, to_data
-from surefit.outcome import Span
-from surefit.problems import Problem, Reason
-from surefit.schemas import QUOTED, normalize, rewrite
+from surefit.exchange.outcome import Span
+from surefit.grounding.source import Source
+from surefit.schema import QUOTED, normalize, rewrite
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import WithJsonSchema
 
-from surefit.contract.grounding import Quoted
-from surefit.errors import ContractError
-from surefit.jsontext import Schema
-from surefit.schemas import QUOTED, subschemas
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Schema
+from surefit.grounding.source import Quoted
+from surefit.schema import QUOTED, subschemas
 
 
 def keeping_quoted(generated: Schema, part: dict[str, Any]) -> Schema:

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from jsonschema_rs import Validator
 
+from surefit.base.jsontext import Json, Path, Schema, show
 from surefit.contract.validation import UNKNOWN_KEY, compile_schema, misses, passes
-from surefit.jsontext import Json, Path, Schema, show
-from surefit.schemas import DEFS, QUOTED, resolve, subschemas, types_of
+from surefit.schema import DEFS, QUOTED, resolve, subschemas, types_of
 
 _SHALLOW = 6
 _NARROWING = ("enum", "const", "format", "pattern", "anyOf", "oneOf")

@@ -14,13 +14,13 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError, core_schema
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Path, Schema, show
+from surefit.base.problems import Reason
 from surefit.contract.marks import keeping_quoted, parts_of
 from surefit.contract.unions import with_gated_branches
 from surefit.contract.validation import NO_FLOAT
-from surefit.errors import ContractError
-from surefit.jsontext import Json, Path, Schema, show
-from surefit.problems import Reason
-from surefit.schemas import rewrite, subschemas
+from surefit.schema import rewrite, subschemas
 
 _OF_OTHER_BRANCHES = ("missing", "extra_forbidden")  # the gate has found the keys right for some branch
 

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import PydanticInvalidForJsonSchema
 from pydantic_core import PydanticKnownError, PydanticOmit, SchemaValidator, core_schema
 
+from surefit.base.jsontext import Schema
 from surefit.contract.validation import compile_schema, passes
-from surefit.jsontext import Schema
 
 
 def with_gated_branches(core: Any, gate_of: Callable[[Any], Schema]) -> SchemaValidator:

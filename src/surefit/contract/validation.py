@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import jsonschema_rs
 from jsonschema_rs import ValidationError, Validator
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, Path, Schema, show, show_path
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Path, Schema, show, show_path
 
 UNKNOWN_KEY = "this key is not in the schema"
 NO_FLOAT = "x-no-float"

@@ -5,9 +5,9 @@ from itertools import chain, repeat
 
 import jsonschema_rs
 
+from surefit.base.jsontext import Json
 from surefit.dialects.plan import Option, Plan, Slot, children_by_option
 from surefit.dialects.shapes import kind_of
-from surefit.jsontext import Json
 
 
 class MisfitError(Exception):

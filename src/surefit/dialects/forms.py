@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
+from surefit.base.jsontext import Json, Schema
 from surefit.dialects.catalog import Dialect
 from surefit.dialects.codec import Codec, MisfitError
 from surefit.dialects.layout import lay_out
 from surefit.dialects.plan import Plan, Slot, may_be_wrapped, record, unused_key
 from surefit.dialects.shapes import InexpressibleError, Shapes
 from surefit.exchange import Form, Mode
-from surefit.jsontext import Json, Schema
-from surefit.schemas import resolve
+from surefit.schema import resolve
 
 
 def adapt(schema: Schema, dialect: Dialect, mode: Mode, object_root: bool = False) -> Form | None:

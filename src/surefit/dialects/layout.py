@@ -3,13 +3,13 @@
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
+from surefit.base.jsontext import Schema, dumps
 from surefit.dialects import words
 from surefit.dialects.catalog import Dialect
 from surefit.dialects.plan import Option, Slot, children_by_option
 from surefit.dialects.shapes import InexpressibleError
 from surefit.dialects.words import Note
-from surefit.jsontext import Schema, dumps
-from surefit.schemas import DEFS, QUOTED, subschemas
+from surefit.schema import DEFS, QUOTED, subschemas
 
 _SHORT_ENUM = 8
 _LONG_ENUM = 250

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from surefit.base.jsontext import Json, Schema
 from surefit.dialects import words
 from surefit.dialects.catalog import Dialect
 from surefit.dialects.shapes import ANY, InexpressibleError, Node, Shape, Shapes
 from surefit.dialects.words import Note
-from surefit.jsontext import Json, Schema
-from surefit.schemas import resolve, subschemas
+from surefit.schema import resolve, subschemas
 
 # A pattern can cut a value short or bend it into a valid one, so only the shapes of dates and times are sent.
 _DATE, _CLOCK, _ZONE = "[0-9]{4}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}", "[0-9:.Zz+-]*"

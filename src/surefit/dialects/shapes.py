@@ -11,10 +11,10 @@ from decimal import Decimal
 from itertools import combinations, product, zip_longest
 from typing import TypeAlias
 
+from surefit.base.jsontext import Json, Schema
 from surefit.dialects import words
 from surefit.dialects.words import Note
-from surefit.jsontext import Json, Schema
-from surefit.schemas import DEFS, types_of
+from surefit.schema import DEFS, types_of
 
 Node: TypeAlias = Schema | bool
 Lent: TypeAlias = tuple[str | None, Node | None]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from surefit.jsontext import Json, Schema, dumps, show
-from surefit.schemas import QUOTED
+from surefit.base.jsontext import Json, Schema, dumps, show
+from surefit.schema import QUOTED
 
 _NUMBERS = ("number", "integer")
 _RULES = {

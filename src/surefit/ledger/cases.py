@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 from surefit.ledger import codec
 from surefit.ledger.records import Entry
 from surefit.ledger.store import Ledger

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
+from surefit.base.jsontext import Json, dumps
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
-from surefit.jsontext import Json, dumps
+from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status, ToolUse
 from surefit.ledger.records import Entry, Run
-from surefit.outcome import Attempt, Job, Outcome, Span, Status, ToolUse
-from surefit.problems import Problem, Reason, Repair
 
 _INDEX = re.compile(r"\[\d+\]")
 

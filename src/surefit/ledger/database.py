@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from surefit.errors import ContractError, SurefitError
+from surefit.base.errors import ContractError, SurefitError
 from surefit.ledger.migrations import APPLICATION_ID, MIGRATIONS
 
 _BUSY_SECONDS = 600  # another process may be entering millions of rows in one transaction

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 from surefit.ledger import codec
 from surefit.ledger.database import Database
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from surefit.jsontext import Json
-from surefit.outcome import Attempt, Job, Outcome, Span, Status
-from surefit.problems import Problem, Reason
+from surefit.base.jsontext import Json
+from surefit.base.problems import Problem, Reason
+from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status
 
 
 @dataclass(frozen=True, slots=True)

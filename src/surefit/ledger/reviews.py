@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 from surefit.ledger import codec
 from surefit.ledger.records import Entry
 from surefit.ledger.store import Ledger

@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Protocol
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, show
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, show
 from surefit.ledger import codec
 
 _NEW_CALLS = """INSERT OR IGNORE INTO calls (job, row_id, digest, input, cells)

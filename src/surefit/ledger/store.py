@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json
 from surefit.exchange import Stop
-from surefit.jsontext import Json
+from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.ledger import codec, staging
 from surefit.ledger.database import Database
 from surefit.ledger.records import Call, Correction, Entry, Run, Settled
-from surefit.outcome import Attempt, Job, Outcome, Status
 
 _PAGE = 256  # rows read at a time, so that memory does not grow with the run
 _UNANSWERED = (Stop.RATE_LIMITED, Stop.UNAVAILABLE, Stop.MODE_REJECTED)

@@ -8,7 +8,7 @@ from itertools import takewhile
 import torch
 from torch import Tensor
 
-from surefit.errors import ProviderError
+from surefit.base.errors import ProviderError
 from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
 from surefit.local.answer import Answer, Steps
 from surefit.local.chat import Chat

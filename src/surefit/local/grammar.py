@@ -13,9 +13,9 @@ from itertools import pairwise
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
-from surefit.contract.grounding import Source
-from surefit.jsontext import Json, Schema, dumps
-from surefit.schemas import DEFS, QUOTED, subschemas, types_of
+from surefit.base.jsontext import Json, Schema, dumps
+from surefit.grounding.source import Source
+from surefit.schema import DEFS, QUOTED, subschemas, types_of
 
 # One spelling, the one that the prompt's examples use: white space cannot run away, and most punctuation is forced.
 _OPTIONS = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}

@@ -6,7 +6,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import set_tqdm_hook
 
-from surefit.errors import ContractError, ProviderError
+from surefit.base.errors import ContractError, ProviderError
 from surefit.local.chat import Chat
 from surefit.local.engine import Engine
 from surefit.local.network import network_for

@@ -8,10 +8,10 @@ from dataclasses import replace
 from importlib.util import find_spec
 from queue import SimpleQueue
 
+from surefit.base.errors import needs_extra
+from surefit.base.jsontext import Schema
 from surefit.dialects import LLGUIDANCE, PLAIN, adapt
-from surefit.errors import needs_extra
 from surefit.exchange import Form, Mode, Reply, Request
-from surefit.jsontext import Schema
 from surefit.local.worker import Event, worker_for
 from surefit.model import Model
 

@@ -5,7 +5,7 @@ from base64 import b64encode
 from ipaddress import ip_address
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
 from surefit.providers.profiles import Profile
 
 _SHORTEST_SECRET = 6  # hiding a placeholder key such as "x" would garble every message

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import ClassVar
 
+from surefit.base.jsontext import Json
 from surefit.exchange import Message, Mode, Request, Stop, Tool
-from surefit.jsontext import Json
 from surefit.providers.verbatim import UNREADABLE, loads
 from surefit.providers.wire import (
     Assembler,

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 
+from surefit.base.jsontext import Json
 from surefit.exchange import Message, Mode, Request, Stop, Tool
-from surefit.jsontext import Json
 from surefit.providers.verbatim import loads
 from surefit.providers.wire import (
     Assembler,

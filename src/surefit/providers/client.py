@@ -5,9 +5,9 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from surefit.errors import ProviderError
+from surefit.base.errors import ProviderError
+from surefit.base.jsontext import dumps
 from surefit.exchange import Mode, Reply, Request, Stop, ToolCall, Usage
-from surefit.jsontext import dumps
 from surefit.providers import prices, transport
 from surefit.providers.address import Address
 from surefit.providers.failures import Cause, Failure

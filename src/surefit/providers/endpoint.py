@@ -9,10 +9,10 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Schema
 from surefit.dialects import PLAIN, adapt
-from surefit.errors import ContractError
 from surefit.exchange import Form, Mode, Reply, Request
-from surefit.jsontext import Schema
 from surefit.model import Model
 from surefit.providers import transport
 from surefit.providers.client import Client

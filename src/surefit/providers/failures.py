@@ -8,7 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
-from surefit.jsontext import Json, dumps
+from surefit.base.jsontext import Json, dumps
 
 
 class Cause(Enum):

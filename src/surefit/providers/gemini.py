@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from surefit.errors import ProviderError
+from surefit.base.errors import ProviderError
+from surefit.base.jsontext import Json, dumps
 from surefit.exchange import Message, Mode, Request, Stop
-from surefit.jsontext import Json, dumps
 from surefit.providers.verbatim import loads
 from surefit.providers.wire import (
     Assembler,

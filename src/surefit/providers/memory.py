@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Generic, TypeVar
 
+from surefit.base.jsontext import dumps
 from surefit.exchange import Form, Request
-from surefit.jsontext import dumps
 from surefit.providers.failures import Cause
 from surefit.providers.tuning import Tuning
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from surefit import dialects
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json
 from surefit.dialects import Dialect
-from surefit.errors import ContractError
 from surefit.exchange import Mode
-from surefit.jsontext import Json
 from surefit.providers.anthropic import Anthropic
 from surefit.providers.chat import Chat
 from surefit.providers.gemini import Gemini

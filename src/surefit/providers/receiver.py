@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from surefit.base.jsontext import Json
 from surefit.exchange import Mode, Request
-from surefit.jsontext import Json
 from surefit.providers.events import Events
 from surefit.providers.failures import Failure
 from surefit.providers.transport import ConnectionLost

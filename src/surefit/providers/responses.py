@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from surefit.base.jsontext import Json
 from surefit.exchange import Message, Mode, Request, Stop
-from surefit.jsontext import Json
 from surefit.providers.chat import declaration
 from surefit.providers.verbatim import loads
 from surefit.providers.wire import (

@@ -16,7 +16,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from surefit.errors import ProviderError
+from surefit.base.errors import ProviderError
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

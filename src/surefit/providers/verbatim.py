@@ -8,7 +8,7 @@ import json
 from decimal import Decimal
 from typing import Any
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 
 UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 

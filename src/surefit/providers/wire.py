@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from surefit.base.jsontext import Json, dumps
 from surefit.exchange import Mode, Request, Stop, Tool, ToolCall
-from surefit.jsontext import Json, dumps
 from surefit.providers.verbatim import UNREADABLE, loads
 
 Body = dict[str, Json]

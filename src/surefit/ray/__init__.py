@@ -1,6 +1,6 @@
 """Batches on many machines. Ray Data schedules the blocks, and does a lost worker's block again."""
 
-from surefit.errors import needs_extra
+from surefit.base.errors import needs_extra
 
 with needs_extra("ray"):
     from surefit.ray.cluster import connected

@@ -10,13 +10,13 @@ import ray
 import ray.data
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from surefit.base.errors import ContractError
 from surefit.batch.crew import Crew
 from surefit.batch.gate import Gate, Pace
-from surefit.errors import ContractError
-from surefit.extractor import Extractor
+from surefit.exchange.outcome import Attempt
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Call, Settled
 from surefit.loading import MODULE_PREFIX
-from surefit.outcome import Attempt
 
 _ROUNDS = 8  # a block's last replies leave the worker part idle, so a block is several times the concurrency
 

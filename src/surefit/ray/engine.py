@@ -14,7 +14,7 @@ import ray.data
 from surefit.batch.engine import attend
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import Recorder
-from surefit.extractor import Extractor
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Call
 from surefit.ray.blocks import Done, Shift, count_workers
 from surefit.ray.cluster import connected

@@ -5,12 +5,12 @@ from typing import Any
 import pyarrow
 import ray
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
 from surefit.batch.gate import Pace
-from surefit.errors import ContractError
-from surefit.extractor import Extractor
-from surefit.jsontext import Json, dumps
+from surefit.exchange.outcome import Outcome
+from surefit.guard.extractor import Extractor
 from surefit.ledger import Call
-from surefit.outcome import Outcome
 from surefit.ray.blocks import Shift, count_workers
 from surefit.tables import Column, Layout
 from surefit.tables.columns import ABSENT, Kind

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from surefit.jsontext import Json, Schema
-from surefit.problems import Reason, Repair
+from surefit.base.jsontext import Json, Schema
+from surefit.base.problems import Reason, Repair
 from surefit.reader import compiled, diagnosis, prose, scalars
 from surefit.reader.equality import same
 from surefit.reader.faults import Fault

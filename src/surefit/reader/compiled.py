@@ -4,7 +4,7 @@ import re
 
 import jiter
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 
 _JITER_DEPTH = 201
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789+-E", b"00000000000e")

@@ -2,7 +2,7 @@
 
 import re
 
-from surefit.problems import Reason
+from surefit.base.problems import Reason
 from surefit.reader.faults import Fault
 from surefit.reader.patterns import pattern
 from surefit.reader.tokens import (

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 
 
 def same(a: Json, b: Json) -> bool:

@@ -1,7 +1,7 @@
 """A refusal, with its place in the reply."""
 
-from surefit.errors import ParseError
-from surefit.problems import Problem, Reason
+from surefit.base.errors import ParseError
+from surefit.base.problems import Problem, Reason
 
 
 class Fault(Exception):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from io import StringIO
 from typing import TypeAlias, TypeVar
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 from surefit.reader import scalars, tokens
 from surefit.reader.faults import Fault
 from surefit.reader.limits import Limits

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from surefit.errors import ParseError
-from surefit.jsontext import Json, Schema
-from surefit.problems import Problem, Reason, Repair
+from surefit.base.errors import ParseError
+from surefit.base.jsontext import Json, Schema
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.reader.candidates import Candidate, Findings, Search
 from surefit.reader.equality import same
 from surefit.reader.faults import Fault, place

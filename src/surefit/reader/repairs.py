@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from surefit.problems import Repair
+from surefit.base.problems import Repair
 from surefit.reader.patterns import pattern
 from surefit.reader.tokens import BARE_KEY, CLOSE, COLON, COMMA, COMMENT, GAP, INVISIBLE, LITERAL, NUMBER, SPACE, STRING
 

@@ -5,7 +5,7 @@ import math
 import re
 from decimal import Decimal
 
-from surefit.problems import Reason
+from surefit.base.problems import Reason
 from surefit.reader.faults import Fault
 
 MAX_DIGITS = 4300

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from surefit.jsontext import Json, show
-from surefit.problems import Reason, Repair
+from surefit.base.jsontext import Json, show
+from surefit.base.problems import Reason, Repair
 from surefit.reader import scalars
 from surefit.reader.diagnosis import diagnose
 from surefit.reader.equality import same

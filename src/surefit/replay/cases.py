@@ -12,13 +12,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps, show, show_path
+from surefit.base.problems import Problem, Reason
+from surefit.decide.inputs import to_messages
 from surefit.exchange import Mode, Reply, Stop, ToolCall
-from surefit.inputs import to_messages
-from surefit.jsontext import Json, dumps, show, show_path
+from surefit.exchange.outcome import Attempt, Job, Outcome, Status, ToolUse
 from surefit.ledger.codec import decode
-from surefit.outcome import Attempt, Job, Outcome, Status, ToolUse
-from surefit.problems import Problem, Reason
 from surefit.scoring import NO_VALUE
 from surefit.tables import read_text, write_table
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from surefit.base.errors import ProviderError
+from surefit.base.jsontext import Json, dumps, show
 from surefit.contract import Contract
-from surefit.errors import ProviderError
-from surefit.jsontext import Json, dumps, show
-from surefit.outcome import Job, Outcome
+from surefit.exchange.outcome import Job, Outcome
 from surefit.reader import same
 from surefit.replay.cases import Case, RegressionSet, Result
 from surefit.report.changes import changes

@@ -4,13 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from surefit.errors import ContractError
-from surefit.jsontext import Schema, dumps
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Schema, dumps
+from surefit.exchange.outcome import Outcome
 from surefit.ledger import Ledger, Run
 from surefit.ledger.cases import Trouble, troubles
-from surefit.outcome import Outcome
 from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet, Result, digest
-from surefit.schemas import normalize, resolve
+from surefit.schema import normalize, resolve
 from surefit.scoring import NO_VALUE
 
 

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Schema, show
 from surefit.contract import Contract
-from surefit.errors import ContractError
+from surefit.decide.tools import FunctionTool
 from surefit.exchange import Form, Mode, Reply, Request
-from surefit.extractor import Extractor
-from surefit.jsontext import Json, Schema, show
+from surefit.exchange.outcome import Job, Outcome
+from surefit.guard.extractor import Extractor
 from surefit.model import Model
-from surefit.outcome import Job, Outcome
 from surefit.providers.profiles import PROFILES
 from surefit.replay.cases import Case, RegressionSet
-from surefit.tools import FunctionTool
 
 _Former = Callable[[Mode, Schema], Form | None]
 

@@ -3,12 +3,12 @@
 from os import PathLike
 from typing import Any
 
+from surefit.base.errors import ContractError
 from surefit.batch import run_batch
 from surefit.contract import Contract
-from surefit.errors import ContractError
-from surefit.extractor import Extractor
+from surefit.exchange.outcome import Job, Outcome
+from surefit.guard.extractor import Extractor
 from surefit.model import Model
-from surefit.outcome import Job, Outcome
 from surefit.replay.cases import DEFAULT_FILE, RegressionSet
 from surefit.replay.comparison import Replay, with_contract
 from surefit.replay.offline import contract_of, rejudger

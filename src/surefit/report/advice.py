@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from surefit.base.problems import Reason
 from surefit.contract.validation import UNKNOWN_KEY
 from surefit.exchange import Mode, Stop
 from surefit.ledger.figures import Fault
-from surefit.problems import Reason
 from surefit.report.summary import Summary
 from surefit.report.text import percent, rows_of
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from surefit.jsontext import Json, Path, dumps, show, show_path
-from surefit.outcome import Job
+from surefit.base.jsontext import Json, Path, dumps, show, show_path
+from surefit.exchange.outcome import Job
 
 _ABSENT = object()
 _MOST_SHOWN = 5

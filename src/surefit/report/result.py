@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from os import PathLike
 
-from surefit.jsontext import Json
+from surefit.base.jsontext import Json
 from surefit.ledger import Ledger
 from surefit.ledger.figures import figures
 from surefit.report import page, sections

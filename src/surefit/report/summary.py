@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
+from surefit.base.jsontext import Json, Schema
 from surefit.exchange import Stop
-from surefit.jsontext import Json, Schema
+from surefit.exchange.outcome import Status
 from surefit.ledger import Run
 from surefit.ledger.figures import Figures, Requests
-from surefit.outcome import Status
 from surefit.report.rates import Rate, rate
-from surefit.schemas import normalize, resolve
+from surefit.schema import normalize, resolve
 
 _NEARLY_ALL = 0.95
 _FEWEST_VALUES = 20  # below this, an empty field may well be chance

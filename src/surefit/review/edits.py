@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, show
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, show
 from surefit.review.spreadsheet import as_text, could_be_respelt, is_convertible, needs_guard, same_text, standard
 from surefit.tables import Column, Layout
 

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Path, dumps, show_path
+from surefit.base.problems import Problem, Reason
 from surefit.contract.validation import UNKNOWN_KEY
-from surefit.errors import ContractError
+from surefit.decide.inputs import to_messages
 from surefit.exchange import Message
-from surefit.inputs import to_messages
-from surefit.jsontext import Json, Path, dumps, show_path
+from surefit.exchange.outcome import Attempt
 from surefit.ledger import Run
 from surefit.ledger.reviews import Decision
-from surefit.outcome import Attempt
-from surefit.problems import Problem, Reason
 
 
 @dataclass(frozen=True, slots=True)

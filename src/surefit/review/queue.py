@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import jiter
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps, show
+from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps, show
+from surefit.exchange.outcome import Status
 from surefit.ledger import Entry, Ledger, Run, reviews
 from surefit.ledger.reviews import Action, Counts, Filter
-from surefit.outcome import Status
-from surefit.problems import Problem, Reason
 from surefit.reader import same
 from surefit.review.item import Item
 

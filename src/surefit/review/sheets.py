@@ -10,13 +10,13 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps, show
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps, show
 from surefit.review.edits import Edits, guarded
 from surefit.review.item import Item
 from surefit.review.queue import Queue
 from surefit.review.spreadsheet import as_text, could_be_respelt
-from surefit.schemas import normalize
+from surefit.schema import normalize
 from surefit.tables import Layout, Row, check_output, read_rows, write_table
 
 ID, INPUT, REASON, PROBLEMS = "id", "input", "review.reason", "review.problems"

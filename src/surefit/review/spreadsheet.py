@@ -5,8 +5,8 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
 from surefit.tables import Column
 
 _NUMBER = re.compile(r"[+-]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][+-]?\d{1,3})?")

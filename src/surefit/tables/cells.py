@@ -7,7 +7,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
-from surefit.jsontext import Json, show
+from surefit.base.jsontext import Json, show
 
 
 def to_json(value: Any) -> Json:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Literal, TypeAlias
 
-from surefit.jsontext import Json, dumps
+from surefit.base.jsontext import Json, dumps
 from surefit.tables.cells import encodable, json_decoder
 
 Kind: TypeAlias = Literal["string", "integer", "number", "decimal", "boolean", "date", "date-time", "json"]

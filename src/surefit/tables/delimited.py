@@ -8,8 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, warn_of_title
 
 MAX_CELL = 20_000_000

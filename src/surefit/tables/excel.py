@@ -8,8 +8,8 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps, show
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps, show
 from surefit.tables.cells import encodable, to_json
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, show
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, show
 from surefit.tables.text import log
 
 LOOKAHEAD = 100

@@ -6,8 +6,8 @@ from itertools import chain, islice
 from os import PathLike
 from typing import NamedTuple
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps, show
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps, show
 from surefit.tables.cells import is_chat
 from surefit.tables.header import LOOKAHEAD, Row, is_blank
 from surefit.tables.rows import Source, name_source, read_rows

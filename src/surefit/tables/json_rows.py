@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import IO, TypeAlias
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json
 from surefit.tables.cells import fraction, is_chat, json_decoder, to_json
 from surefit.tables.header import count_wanted
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from surefit.jsontext import Json, Schema
-from surefit.schemas import alternatives, implied_types, subschemas
+from surefit.base.jsontext import Json, Schema
+from surefit.schema import alternatives, implied_types, subschemas
 from surefit.tables.columns import ABSENT, Column, Kind
 from surefit.tables.header import fold
 

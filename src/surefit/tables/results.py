@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from surefit.errors import ContractError, needs_extra
-from surefit.jsontext import Json, dumps
-from surefit.problems import Problem
+from surefit.base.errors import ContractError, needs_extra
+from surefit.base.jsontext import Json, dumps
+from surefit.base.problems import Problem
 from surefit.tables.columns import ABSENT, Column
 from surefit.tables.layout import Layout
 from surefit.tables.text import File

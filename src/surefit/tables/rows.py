@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from surefit.errors import ContractError, needs_extra
-from surefit.jsontext import Json, show
+from surefit.base.errors import ContractError, needs_extra
+from surefit.base.jsontext import Json, show
 from surefit.tables.cells import is_chat, to_json
 from surefit.tables.delimited import find_shape, read_delimited
 from surefit.tables.excel import read_workbook

@@ -13,7 +13,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from surefit.errors import ContractError
+from surefit.base.errors import ContractError
 
 File: TypeAlias = str | PathLike[str]
 """A path, or "-" for standard input."""

@@ -6,8 +6,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from surefit.errors import needs_extra
-from surefit.jsontext import Json, dumps
+from surefit.base.errors import needs_extra
+from surefit.base.jsontext import Json, dumps
 from surefit.tables.cells import encodable
 from surefit.tables.columns import Column, Kind
 

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
 from surefit.tables import excel
 from surefit.tables.columns import Column
 from surefit.tables.delimited import write_delimited

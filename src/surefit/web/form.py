@@ -3,9 +3,9 @@
 A browser would round long numbers, so each scalar travels as its own JSON text: `{"price": "12.50"}`.
 """
 
-from surefit.jsontext import Json, Path, Schema, dumps, show_path
+from surefit.base.jsontext import Json, Path, Schema, dumps, show_path
 from surefit.review.queue import read_value
-from surefit.schemas import alternatives, implied_types
+from surefit.schema import alternatives, implied_types
 
 _MAX_FIELDS = 2000  # past this, and where a contract refers to itself, a part is edited as JSON
 _HINTS = {

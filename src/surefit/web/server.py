@@ -11,8 +11,8 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
-from surefit.errors import ContractError, SurefitError
-from surefit.jsontext import Json
+from surefit.base.errors import ContractError, SurefitError
+from surefit.base.jsontext import Json
 from surefit.report import report
 from surefit.review import Conflict, InvalidCorrection, Item, Queue
 from surefit.web import views

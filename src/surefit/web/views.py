@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import PurePath
 
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
+from surefit.base.problems import Problem
 from surefit.contract import Contract
-from surefit.errors import ContractError
-from surefit.jsontext import Json, dumps
-from surefit.outcome import Span
-from surefit.problems import Problem
+from surefit.exchange.outcome import Span
 from surefit.review import Item, Queue
 from surefit.web.form import form_of, to_form
 

@@ -1,0 +1,65 @@
+"""Errors, by whose fault they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surefit.base.problems import Problem
+    from surefit.exchange.outcome import Outcome
+
+
+class SurefitError(Exception):
+    """The base of every error that surefit raises."""
+
+
+class ContractError(SurefitError):
+    """The caller's mistake: a wrong contract, option or file."""
+
+
+class ParseError(SurefitError):
+    """A reply has no single valid reading."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = list(problems)
+        self.reason = problems[0].reason
+
+    def __str__(self) -> str:
+        return f"{self.reason}: " + "; ".join(map(str, self.problems[:10]))
+
+
+class ExtractionError(SurefitError):
+    """The model gave no acceptable value."""
+
+    def __init__(self, outcome: Outcome[Any]) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return f"no value ({self.outcome.reason}): " + "; ".join(map(str, self.outcome.problems[:10]))
+
+
+class ProviderError(SurefitError):
+    """The service's fault. An outage is `transient`; a bad key, no credit or an unknown model is not."""
+
+    def __init__(self, message: str, transient: bool = False) -> None:
+        super().__init__(message)
+        self.transient = transient
+
+
+class ToolError(SurefitError):
+    """Raised by an agent's tool to tell the model what went wrong. Any other exception propagates."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into its install line."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ContractError(
+            f"{error.name} is not installed. In surefit's folder, run: pip install '.[{extra}]'"
+        ) from error

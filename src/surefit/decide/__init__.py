@@ -1,0 +1,1 @@
+"""Every decision of a call, with no I/O and no clock."""

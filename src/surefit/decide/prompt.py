@@ -1,0 +1,80 @@
+"""Every word that surefit says to a model."""
+
+from collections.abc import Sequence
+
+from surefit.base.jsontext import Json, Schema, dumps
+from surefit.base.problems import Problem
+from surefit.dialects import words
+from surefit.exchange import Form, Message, Mode, Tool
+from surefit.exchange.outcome import ToolUse
+from surefit.schema import QUOTED, rewrite
+
+ANSWER = "final_answer"
+ANSWER_DESCRIPTION = "Give the final answer."
+ABSTAIN_KEY = "cannot_answer"
+ABSTENTION = {ABSTAIN_KEY: True}
+ABSTENTION_SCHEMA: Schema = {
+    "type": "object",
+    "properties": {ABSTAIN_KEY: {"type": "boolean", "const": True}},
+    "required": [ABSTAIN_KEY],
+    "additionalProperties": False,
+}
+TOOL_KEY = "use_tool"
+ANSWER_NOW = "Give the JSON answer for the conversation above."
+ANSWERED_TOO_EARLY = "Not accepted: read the other tools' results, then answer."
+
+_PROBLEMS_SHOWN = 10
+_COPIED = words.paragraph(words.annotations({QUOTED: True}))
+
+
+def opening(
+    form: Form,
+    instructions: str,
+    examples: Sequence[tuple[str, Json]],
+    abstention: Json,
+    tools: Sequence[Tool] = (),
+) -> tuple[Message, ...]:
+    """The messages that precede every input. `examples` and `abstention` are already in the form's own shape."""
+    parts = [instructions] if instructions else []
+    if abstention:  # said last, it is what small models copy
+        parts.append(f"Only if the input does not hold the answer, reply {dumps(abstention)} instead of guessing.")
+    if form.mode is Mode.AGENT:
+        parts.append(f"Use the tools as needed, then call {ANSWER}. Its JSON must fit this JSON Schema:")
+    else:
+        if tools:
+            step = f'{{"{TOOL_KEY}": NAME, "arguments": {{...}}}}'
+            listed = "\n".join(f"- {tool.name}: {tool.description}" for tool in tools)
+            parts.append(f"To use a tool, reply {step} and wait for its result. The tools:\n{listed}")
+        parts.append("Reply with exactly one JSON value, with no code fence and no explanation. Its JSON Schema:")
+    parts[-1] += "\n" + dumps(rewrite(form.schema, _spell_out_quoting))
+    messages = [Message("system", "\n\n".join(parts))]
+    for text, expected in examples:
+        messages += [Message("user", text), Message("assistant", dumps(expected))]
+    return tuple(messages)
+
+
+def _spell_out_quoting(node: Schema) -> Schema:
+    """No model knows our keyword, so it is told in words, unless a dialect has done that."""
+    shown = {keyword: value for keyword, value in node.items() if keyword != QUOTED}
+    if node.get(QUOTED) and _COPIED not in (description := str(node.get("description", ""))):
+        shown["description"] = f"{description} ({_COPIED})" if description else _COPIED
+    return shown
+
+
+def list_problems(problems: Sequence[Problem]) -> str:
+    lines = [f"- {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
+    if len(problems) > _PROBLEMS_SHOWN:
+        lines.append(f"- and {len(problems) - _PROBLEMS_SHOWN} more")
+    return "\n".join(lines)
+
+
+def feedback(problems: Sequence[Problem]) -> str:
+    return f"Your reply was not accepted:\n{list_problems(problems)}\nReply again with the whole corrected JSON only."
+
+
+def refused_call(problems: Sequence[Problem]) -> str:
+    return f"The tool did not run:\n{list_problems(problems)}"
+
+
+def tool_results(uses: Sequence[ToolUse]) -> str:
+    return "\n".join(f"Result of {use.call.name}({use.call.arguments}):\n{use.result}" for use in uses)

@@ -1,0 +1,142 @@
+"""A request to a model and its reply, in no vendor's words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from surefit.base.jsontext import Json, Schema
+
+
+class Mode(StrEnum):
+    """How the answer's shape is asked for. The first four are the ladder, strongest first."""
+
+    SCHEMA = "schema"
+    TOOL = "tool"
+    JSON = "json"
+    PROMPT = "prompt"
+    AGENT = "agent"
+    """Several tools are offered, the answer's among them, and none is forced."""
+
+
+def _unchanged(data: Json) -> Json:
+    return data
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Form:
+    """A schema as one model is asked for it in one mode, and the way there and back for values."""
+
+    mode: Mode
+    schema: Schema
+    """What goes on the wire and into the prompt."""
+    strict: bool = False
+    express: Callable[[Json], Json] = _unchanged
+    """Turns a value of the original schema into one of `schema`."""
+    restore: Callable[[Json], Json] = _unchanged
+    """The inverse of `express`. What it does not recognise, it leaves for validation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    form: Form
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text, with the model's own digits."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    native: Json = None
+    """An assistant turn as the provider gave it, to be sent back untouched."""
+    answers: ToolCall | None = None
+    """The call that a tool message answers."""
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: tuple[Message, ...]
+    """At most one system message, and that one first."""
+    answer: Tool
+    """The answer's name and form, in every mode."""
+    max_tokens: int
+    tools: tuple[Tool, ...] = ()
+    """An agent's own tools, offered beside `answer` in the agent mode."""
+    sources: tuple[str, ...] = ()
+    """The texts that quoted values must stand in."""
+    shared: int = 0
+    """How many of the leading messages every call of this extractor repeats."""
+
+    @property
+    def mode(self) -> Mode:
+        return self.answer.form.mode
+
+
+class Stop(StrEnum):
+    """How an exchange ended. Only a complete reply is ever parsed."""
+
+    COMPLETE = "complete"
+    LENGTH = "length"
+    """Cut by the token limit."""
+    BROKEN = "broken"
+    """Generation failed, or ended with no known stop reason."""
+    REFUSED = "refused"
+    INPUT_TOO_LONG = "input_too_long"
+    MODE_REJECTED = "mode_rejected"
+    RATE_LIMITED = "rate_limited"
+    UNAVAILABLE = "unavailable"
+    """A server error, a timeout or a dropped connection."""
+
+    @property
+    def is_outage(self) -> bool:
+        return self in (Stop.RATE_LIMITED, Stop.UNAVAILABLE)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    """Cached ones included."""
+    output_tokens: int = 0
+    """Reasoning included."""
+    cost: float | None = None
+    """In US dollars, where the price is known."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        cost = other.cost if self.cost is None else self.cost + (other.cost or 0)
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, cost)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str = ""
+    stop: Stop = Stop.COMPLETE
+    tool_calls: tuple[ToolCall, ...] = ()
+    usage: Usage = Usage()
+    native: Json = None
+    """Becomes `Message.native` on a retry; None where the text and the tool calls say it all."""
+    detail: str = ""
+    """The provider's words on a stop other than complete."""
+    wait: float | None = None
+    """The seconds that the server asked us to wait."""
+
+    @property
+    def raw(self) -> str:
+        """What the model wrote, whichever channel it used."""
+        return "\n".join(filter(None, [self.text, *(call.arguments for call in self.tool_calls)]))

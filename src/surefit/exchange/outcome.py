@@ -1,0 +1,127 @@
+"""What a call leaves behind: its attempts, its outcome, and the job that it belonged to."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+from surefit.base.errors import ExtractionError
+from surefit.base.jsontext import Json, Schema, dumps
+from surefit.base.problems import Problem, Reason, Repair
+from surefit.exchange import Mode, Reply, ToolCall, Usage
+
+T = TypeVar("T")
+
+
+class Status(StrEnum):
+    FIRST_PASS = "first_pass"
+    RESCUED = "rescued"
+    FALLBACK = "fallback"
+    REVIEWED = "reviewed"
+
+
+class Span(NamedTuple):
+    """Where a quoted value stands: `text[start:end]`."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    """An agent's tool call and what the model was told of it."""
+
+    call: ToolCall
+    result: str
+    ran: bool
+    """False where the call was refused, or answered from an earlier run of it."""
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One request, what came back, and our verdict on it."""
+
+    model: str
+    mode: Mode
+    max_tokens: int
+    reply: Reply
+    seconds: float = 0.0
+    rank: int = 0
+    """The model's place in the list of models."""
+    data: Json = None
+    """What could be read from the reply, valid or not."""
+    problems: tuple[Problem, ...] = ()
+    repairs: tuple[Repair, ...] = ()
+    uses: tuple[ToolUse, ...] = ()
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.problems[0].reason if self.problems else None
+
+
+class _Missing(Enum):
+    MISSING = "missing"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Outcome(Generic[T]):
+    """How a call ended: with the model's valid value, or in a fallback that says why."""
+
+    status: Status
+    _value: T | _Missing = _Missing.MISSING
+    data: Json = None
+    """The JSON that the value was built from, for `Contract.build` to build it again."""
+    reason: Reason | None = None
+    problems: tuple[Problem, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    spans: dict[str, Span] = field(default_factory=dict)
+    """For the path of each quoted value, its offsets in the input."""
+
+    @property
+    def has_value(self) -> bool:
+        return self._value is not _Missing.MISSING
+
+    @property
+    def value(self) -> T:
+        if isinstance(self._value, _Missing):
+            raise ExtractionError(self)
+        return self._value
+
+    @property
+    def repairs(self) -> tuple[Repair, ...]:
+        """The repairs made to the accepted reply."""
+        return self.attempts[-1].repairs if self.attempts and self.reason is None else ()
+
+    @property
+    def usage(self) -> Usage:
+        return sum((attempt.reply.usage for attempt in self.attempts), Usage())
+
+    def __repr__(self) -> str:
+        value = f", value={self._value!r}" if self.has_value else ""
+        reason = f", reason='{self.reason}'" if self.reason else ""
+        return f"Outcome(status='{self.status}'{value}{reason})"
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that shapes an extractor's answers, as plain JSON and without secrets."""
+
+    schema: Schema
+    prompt: dict[str, Json]
+    """`instructions`, `examples`, `may_abstain`, and an agent's `tools`."""
+    models: list[dict[str, Json]]
+    """Each one's `name` and `base_url`."""
+    settings: dict[str, Json]
+    """`retries`, `max_tokens`, `mode`, and an agent's `max_steps`."""
+    code: list[str]
+    """The names of the contract's Python type and checks. With any, its schema alone cannot vouch for a value."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for jobs that may share stored replies. Of the settings, only the mode changes what is asked."""
+        parts = [self.schema, self.prompt, self.models, self.settings["mode"]]
+        return "sha256:" + hashlib.sha256(dumps(parts).encode(errors="surrogatepass")).hexdigest()

@@ -1,0 +1,1 @@
+"""Finding a quoted value in the text that it must come from."""

@@ -1,0 +1,58 @@
+"""A tool loop on the extractor's own retry rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, Unpack, overload
+
+from surefit.base.errors import ContractError
+from surefit.contract import Contract
+from surefit.decide.tools import FunctionTool
+from surefit.guard.extractor import Extractor, Options
+from surefit.guard.models import ModelSpec
+
+T = TypeVar("T")
+
+
+class Agent(Extractor[T]):
+    """An extractor whose model may call `tools`, which are plain typed functions, before it answers.
+
+    A step is one turn of the model: tool calls, or the final answer. Rejected answers are counted by `retries`.
+    """
+
+    @overload
+    def __init__(
+        self,
+        contract: Contract[T] | type[T],
+        model: ModelSpec | Sequence[ModelSpec],
+        *,
+        tools: Iterable[Callable[..., object]],
+        max_steps: int = ...,
+        **options: Unpack[Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Agent[Any],
+        contract: object,
+        model: ModelSpec | Sequence[ModelSpec],
+        *,
+        tools: Iterable[Callable[..., object]],
+        max_steps: int = ...,
+        **options: Unpack[Options],
+    ) -> None: ...
+    def __init__(
+        self,
+        contract: Any,
+        model: ModelSpec | Sequence[ModelSpec],
+        *,
+        tools: Iterable[Callable[..., object]],
+        max_steps: int = 10,
+        **options: Unpack[Options],
+    ) -> None:
+        self.tools, self.max_steps = [FunctionTool(function) for function in tools], max_steps
+        if len({tool.name for tool in self.tools}) < len(self.tools):
+            raise ContractError("Two tools have the same name.")
+        if max_steps < 1:
+            raise ContractError("max_steps must be 1 or more.")
+        super().__init__(contract, model, **options)
+        self._options |= {"tools": [tool.function for tool in self.tools], "max_steps": max_steps}

@@ -1,0 +1,66 @@
+"""Logs and OpenTelemetry spans. Neither ever holds a user's or a model's text."""
+
+import logging
+import re
+import time
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+from surefit.decide.rules import is_answer
+from surefit.exchange.outcome import Attempt, Outcome
+
+log = logging.getLogger("surefit")
+
+_GENAI_PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
+
+
+def note_attempt(attempt: Attempt) -> None:
+    stop, usage = attempt.reply.stop, attempt.reply.usage
+    log.debug("%s, %s mode, %.2f s: %s", attempt.model, attempt.mode, attempt.seconds, attempt.reason or stop)
+    if (tracer := _tracer()) is None:
+        return
+    from opentelemetry.trace import SpanKind, StatusCode
+
+    provider, _, model = attempt.model.partition(":")
+    span = tracer.start_span(
+        f"chat {model}", kind=SpanKind.CLIENT, start_time=time.time_ns() - int(attempt.seconds * 1e9)
+    )
+    if span.is_recording():
+        span.set_attributes(
+            {
+                "gen_ai.operation.name": "chat",
+                "gen_ai.provider.name": _GENAI_PROVIDERS.get(provider, provider),
+                "gen_ai.request.model": model,
+                "gen_ai.request.max_tokens": attempt.max_tokens,
+                "gen_ai.output.type": "json",
+                "gen_ai.response.finish_reasons": [stop.value],
+                "gen_ai.usage.input_tokens": usage.input_tokens,
+                "gen_ai.usage.output_tokens": usage.output_tokens,
+                "surefit.mode": attempt.mode.value,
+                "surefit.reason": str(attempt.reason or ""),
+            }
+        )
+        if not is_answer(attempt):
+            span.set_attribute("error.type", stop.value)
+            span.set_status(StatusCode.ERROR)
+    span.end()
+
+
+def note_fallback(outcome: Outcome[Any], field_names: Collection[str]) -> None:
+    # A key that the contract does not name was written by the model, perhaps from the user's text.
+    def mask(key: re.Match[str]) -> str:
+        return key[0] if key[1] or key[0] in field_names else "*"
+
+    paths = dict.fromkeys(re.sub(r"(\[\d{1,4}\])|[^.][^.[]*", mask, problem.path) for problem in outcome.problems[:10])
+    where = ", ".join(filter(None, paths))
+    log.warning("fallback: %s%s", outcome.reason, where and f" at {where}")
+
+
+@cache
+def _tracer() -> Any:
+    try:
+        from opentelemetry import trace
+    except ModuleNotFoundError:
+        return None
+    return trace.get_tracer("surefit")

@@ -1,0 +1,5 @@
+"""Faults in a contract, found before any token is spent."""
+
+from surefit.lint.findings import Finding, Level, lint
+
+__all__ = ["Finding", "Level", "lint"]
