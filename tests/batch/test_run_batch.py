@@ -7,10 +7,11 @@ import pandas
 import pytest
 from pydantic import BaseModel
 
-from surefit.base.errors import ContractError, ExtractionError, ProviderError, SurefitError
+from surefit.base.errors import ContractError, ProviderError, SurefitError
 from surefit.batch import parse_batch, run_batch
 from surefit.contract import Contract
 from surefit.decide.fallbacks import Default, Review
+from surefit.exchange.outcome import ExtractionError
 from surefit.guard.agent import Agent
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Ledger

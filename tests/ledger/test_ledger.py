@@ -10,7 +10,8 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
-from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status, ToolUse
+from surefit.exchange.outcome import Attempt, Job, Outcome, Status, ToolUse
+from surefit.exchange.span import Span
 from surefit.ledger import Ledger, database
 
 JOB = Job({"type": "object"}, {"instructions": ""}, [{"name": "m", "base_url": None}], {"mode": None}, [])

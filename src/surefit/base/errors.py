@@ -1,14 +1,9 @@
 """Errors, by whose fault they are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from surefit.base.problems import Problem
-    from surefit.exchange.outcome import Outcome
+from surefit.base.problems import Problem
 
 
 class SurefitError(Exception):
@@ -29,17 +24,6 @@ class ParseError(SurefitError):
 
     def __str__(self) -> str:
         return f"{self.reason}: " + "; ".join(map(str, self.problems[:10]))
-
-
-class ExtractionError(SurefitError):
-    """The model gave no acceptable value."""
-
-    def __init__(self, outcome: Outcome[Any]) -> None:
-        super().__init__(outcome)
-        self.outcome = outcome
-
-    def __str__(self) -> str:
-        return f"no value ({self.outcome.reason}): " + "; ".join(map(str, self.outcome.problems[:10]))
 
 
 class ProviderError(SurefitError):

@@ -18,6 +18,9 @@ class Reason(StrEnum):
     REFUSED = "refused"
     INPUT_TOO_LONG = "input_too_long"
     MAX_STEPS = "max_steps"
+    DEADLINE = "deadline"
+    UNCERTAIN = "uncertain"
+    UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True, slots=True)

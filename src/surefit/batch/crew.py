@@ -12,7 +12,7 @@ from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Schema
 from surefit.batch.gate import Gate, Pace
 from surefit.batch.settling import settled
-from surefit.exchange import Form, Mode, Reply, Request, Stop
+from surefit.exchange import Form, Message, Mode, Reply, Request, Stop
 from surefit.exchange.outcome import Attempt, Status
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Call, Settled
@@ -54,6 +54,9 @@ class _Gated(Model):
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         return self._model.form(mode, schema)
+
+    def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
+        return self._model.trained_opening(schema)
 
     def has_rejected(self, form: Form) -> bool:
         return self._model.has_rejected(form)

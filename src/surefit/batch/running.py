@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from surefit import tables
-from surefit.base.errors import ContractError, ExtractionError
+from surefit.base.errors import ContractError
 from surefit.base.jsontext import show
 from surefit.batch.engine import Engine, in_process
 from surefit.batch.gate import Pace
@@ -18,6 +18,7 @@ from surefit.batch.result import Batch
 from surefit.batch.settling import without_request
 from surefit.contract import Contract
 from surefit.decide.fallbacks import Review
+from surefit.exchange.outcome import ExtractionError
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Call, Ledger
 from surefit.scoring import NO_VALUE, expected_in

@@ -3,9 +3,10 @@
 import io
 import sys
 
-from surefit.base.errors import ExtractionError, ParseError, ProviderError, SurefitError
+from surefit.base.errors import ParseError, ProviderError, SurefitError
 from surefit.cli import ask, lint, parse, replay, report, review, run, ui  # noqa: F401
 from surefit.cli.app import app, say
+from surefit.exchange.outcome import ExtractionError
 
 
 def main() -> None:

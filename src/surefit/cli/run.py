@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from surefit.base.errors import ContractError, ExtractionError
+from surefit.base.errors import ContractError
 from surefit.batch import Batch, run_batch
 from surefit.batch.engine import Engine, in_process
 from surefit.cli.app import (
@@ -27,6 +27,7 @@ from surefit.cli.app import (
 )
 from surefit.cli.progress import deliver, showing_progress
 from surefit.decide.fallbacks import Default
+from surefit.exchange.outcome import ExtractionError
 from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
 from surefit.tables import check_output

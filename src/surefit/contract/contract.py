@@ -15,7 +15,7 @@ from surefit.base.jsontext import Json, Path, Schema, show, show_path, to_data
 from surefit.base.problems import Problem, Reason
 from surefit.contract.outline import Outline, is_free_text
 from surefit.contract.validation import compile_schema, misses, passes
-from surefit.exchange.outcome import Span
+from surefit.exchange.span import Span
 from surefit.grounding.source import Source
 from surefit.schema import QUOTED, normalize, rewrite
 

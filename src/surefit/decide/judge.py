@@ -11,7 +11,7 @@ from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract import Contract
 from surefit.decide.prompt import ABSTAIN_KEY
 from surefit.exchange import Form, Reply, Stop
-from surefit.exchange.outcome import Span
+from surefit.exchange.span import Span
 from surefit.reader import Reading, read, same
 
 _BAD_STOPS = {

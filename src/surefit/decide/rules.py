@@ -95,7 +95,7 @@ def _next_request(question: Question, rank: int, attempts: Sequence[Attempt]) ->
     if rung is None or limit is None or wait is None:
         return None
     turns = _join_turns([*rung.opening, *question.messages, *_history(attempts, rank, rung.mode)])
-    shared = len(rung.opening) if turns[0] is rung.opening[0] else 0
+    shared = len(rung.opening) if rung.opening and turns[0] is rung.opening[0] else 0
     return Send(rank, Request(turns, rung.answer, limit, rung.tools, question.sources, shared), wait)
 
 

@@ -109,7 +109,8 @@ class Task(Generic[T]):
 
         examples = [(text, express(expected)) for text, expected in self.examples]
         abstention = express(None) if self.may_abstain else None
-        opening = prompt.opening(form, self.instructions, examples, abstention, tools)
+        if (opening := model.trained_opening(self.contract.schema)) is None:
+            opening = prompt.opening(form, self.instructions, examples, abstention, tools)
         answer = Tool(prompt.ANSWER, prompt.ANSWER_DESCRIPTION, form)
         return Rung(answer, opening, tuple(tools) if mode is Mode.AGENT else ())
 

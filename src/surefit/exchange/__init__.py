@@ -1,5 +1,5 @@
 """What passes between surefit and a model, and what a call leaves behind."""
 
-from surefit.exchange.messages import Form, Message, Mode, Reply, Request, Stop, Tool, ToolCall, Usage
+from surefit.exchange.messages import Form, Image, Message, Mode, Reply, Request, Stop, Token, Tool, ToolCall, Usage
 
-__all__ = ["Form", "Message", "Mode", "Reply", "Request", "Stop", "Tool", "ToolCall", "Usage"]
+__all__ = ["Form", "Image", "Message", "Mode", "Reply", "Request", "Stop", "Token", "Tool", "ToolCall", "Usage"]

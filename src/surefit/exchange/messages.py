@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from surefit.base.jsontext import Json, Schema
 
@@ -55,6 +55,14 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Image:
+    """An upright picture, as the bytes of a PNG, JPEG, WebP or GIF file."""
+
+    data: bytes = field(repr=False)
+    media_type: str
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     content: str
@@ -64,6 +72,8 @@ class Message:
     answers: ToolCall | None = None
     """The call that a tool message answers."""
     is_error: bool = False
+    images: tuple[Image, ...] = ()
+    """Of a user's turn. They go before its text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +89,10 @@ class Request:
     """The texts that quoted values must stand in."""
     shared: int = 0
     """How many of the leading messages every call of this extractor repeats."""
+    logprobs: bool = False
+    """Whether to ask for `Reply.tokens`. A model that has none answers without."""
+    temperature: float | None = None
+    """Only for a further reading, which must be free to differ from the first."""
 
     @property
     def mode(self) -> Mode:
@@ -112,7 +126,11 @@ class Usage:
     output_tokens: int = 0
     """Reasoning included."""
     cost: float | None = None
-    """In US dollars, where the price is known."""
+    """Where the price is known: in US dollars, unless the user gave prices of their own."""
+    cached_tokens: int = 0
+    """Input tokens that were read from the provider's cache."""
+    saved: float = 0.0
+    """How much less this cost than at full price, through caching or a batch API."""
 
     @property
     def total_tokens(self) -> int:
@@ -120,7 +138,24 @@ class Usage:
 
     def __add__(self, other: Usage) -> Usage:
         cost = other.cost if self.cost is None else self.cost + (other.cost or 0)
-        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, cost)
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            cost,
+            self.cached_tokens + other.cached_tokens,
+            self.saved + other.saved,
+        )
+
+
+class Token(NamedTuple):
+    """One token of a reply. It may hold part of a character."""
+
+    size: int
+    """In bytes of UTF-8."""
+    logprob: float
+    """Before any mask, where the model tells that."""
+    rival: float | None = None
+    """The log-probability of the likeliest other token."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +170,8 @@ class Reply:
     """The provider's words on a stop other than complete."""
     wait: float | None = None
     """The seconds that the server asked us to wait."""
+    tokens: tuple[Token, ...] = ()
+    """Where they were asked for and given. In order, they cover `raw` exactly."""
 
     @property
     def raw(self) -> str:

@@ -6,12 +6,13 @@ import hashlib
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from surefit.base.errors import ExtractionError
+from surefit.base.errors import SurefitError
 from surefit.base.jsontext import Json, Schema, dumps
 from surefit.base.problems import Problem, Reason, Repair
-from surefit.exchange import Mode, Reply, ToolCall, Usage
+from surefit.exchange.messages import Mode, Reply, ToolCall, Usage
+from surefit.exchange.span import Span
 
 T = TypeVar("T")
 
@@ -23,11 +24,11 @@ class Status(StrEnum):
     REVIEWED = "reviewed"
 
 
-class Span(NamedTuple):
-    """Where a quoted value stands: `text[start:end]`."""
+class Example(NamedTuple):
+    """An input with its right answer as JSON data. None stands for abstaining, where that is offered."""
 
-    start: int
-    end: int
+    text: str
+    expected: Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,12 @@ class Attempt:
     problems: tuple[Problem, ...] = ()
     repairs: tuple[Repair, ...] = ()
     uses: tuple[ToolUse, ...] = ()
+    number: int = 0
+    """Its place among all the attempts that were ever made for its row, from 0."""
+    part: str = ""
+    """Which of its row's questions it answers, where there are several: a part of a long input, a further reading."""
+    examples: tuple[Example, ...] = ()
+    """Those that were picked for this input. Only a question's first attempt holds them."""
 
     @property
     def reason(self) -> Reason | None:
@@ -80,6 +87,10 @@ class Outcome(Generic[T]):
     attempts: tuple[Attempt, ...] = ()
     spans: dict[str, Span] = field(default_factory=dict)
     """For the path of each quoted value, its offsets in the input."""
+    id: Json = None
+    """The caller's own, or the one that the ledger gave."""
+    confidence: dict[str, float] = field(default_factory=dict)
+    """For the path of each field, a number from 0 to 1, where confidence was asked for."""
 
     @property
     def has_value(self) -> bool:
@@ -106,6 +117,17 @@ class Outcome(Generic[T]):
         return f"Outcome(status='{self.status}'{value}{reason})"
 
 
+class ExtractionError(SurefitError):
+    """The model gave no acceptable value."""
+
+    def __init__(self, outcome: Outcome[Any]) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return f"no value ({self.outcome.reason}): " + "; ".join(map(str, self.outcome.problems[:10]))
+
+
 @dataclass(frozen=True)
 class Job:
     """All that shapes an extractor's answers, as plain JSON and without secrets."""
@@ -119,9 +141,13 @@ class Job:
     """`retries`, `max_tokens`, `mode`, and an agent's `max_steps`."""
     code: list[str]
     """The names of the contract's Python type and checks. With any, its schema alone cannot vouch for a value."""
+    name: str = ""
+    """The task's. Corrections belong to it, whatever the prompt and the model."""
+    traits: str = ""
+    """A digest of what else shapes the replies and has no name: models' parameters, and the code of functions."""
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for jobs that may share stored replies. Of the settings, only the mode changes what is asked."""
+        """Jobs share stored replies if this and `traits` are equal. No setting but the mode changes what is asked."""
         parts = [self.schema, self.prompt, self.models, self.settings["mode"]]
         return "sha256:" + hashlib.sha256(dumps(parts).encode(errors="surrogatepass")).hexdigest()

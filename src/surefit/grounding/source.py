@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 
 from surefit.base.jsontext import Schema
-from surefit.exchange.outcome import Span
+from surefit.exchange.span import Span
 from surefit.schema import QUOTED
 
 _NARROW = {

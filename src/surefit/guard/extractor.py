@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iter
 from contextlib import aclosing, closing, contextmanager
 from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
-from surefit.base.errors import ContractError, ExtractionError
+from surefit.base.errors import ContractError
 from surefit.contract import Contract
 from surefit.decide.call import Call
 from surefit.decide.fallbacks import Fallback, check_fallback, fall_back
@@ -21,7 +21,7 @@ from surefit.decide.task import Example, Task
 from surefit.decide.tools import FunctionTool
 from surefit.exchange import Mode, Reply, Stop
 from surefit.exchange.events import Partial, Restart
-from surefit.exchange.outcome import Attempt, Job, Outcome, Status, ToolUse
+from surefit.exchange.outcome import Attempt, ExtractionError, Job, Outcome, Status, ToolUse
 from surefit.guard import telemetry
 from surefit.guard.models import ModelSpec, resolve_models
 from surefit.ledger import Ledger

@@ -13,7 +13,8 @@ from typing import Any
 from surefit.base.jsontext import Json, dumps
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
-from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status, ToolUse
+from surefit.exchange.outcome import Attempt, Job, Outcome, Status, ToolUse
+from surefit.exchange.span import Span
 from surefit.ledger.records import Entry, Run
 
 _INDEX = re.compile(r"\[\d+\]")

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason
-from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status
+from surefit.exchange.outcome import Attempt, Job, Outcome, Status
+from surefit.exchange.span import Span
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
 from surefit.base.problems import Problem
 from surefit.contract import Contract
-from surefit.exchange.outcome import Span
+from surefit.exchange.span import Span
 from surefit.review import Item, Queue
 from surefit.web.form import form_of, to_form
 
