@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import logging
 import os
 import pickle
@@ -15,8 +16,9 @@ from dataclasses import replace
 import pytest
 
 from surefit import ContractError, Extractor, ProviderError
-from surefit.exchange import Stop
-from surefit.providers import PROFILES, Endpoint, prices, transport
+from surefit.dialects import OPENAI
+from surefit.exchange import Mode, Stop
+from surefit.providers import PROFILES, Endpoint, ServedAbilities, prices, transport
 from surefit.providers.wire import Tokens
 from tests.providers.cases import GOOD, TEXT, VALUE, Weather, request
 from tests.providers.fake import Raw, error, openai_error
@@ -78,6 +80,24 @@ def test_openai_speaks_responses_at_home_and_chat_elsewhere_unless_told():
 
     assert wire() == wire(base_url="https://eu.api.openai.com/v1") == "responses"
     assert wire(wire="chat") == wire(base_url="https://gateway.example/v1") == "chat"
+
+
+@pytest.mark.parametrize("prefix", PROFILES)
+def test_abilities_need_no_key_or_address_and_are_the_endpoints(connect, prefix):
+    abilities, endpoint, schema = ServedAbilities(f"{prefix}:m"), connect(f"{prefix}:m"), Weather.model_json_schema()
+    assert (abilities.modes, abilities.traits, endpoint.traits) == (endpoint.modes, None, None)
+    assert [abilities.form(mode, schema).schema for mode in Mode] == [endpoint.form(m, schema).schema for m in Mode]
+
+
+def test_traits_hold_what_changes_replies_and_nothing_else():
+    def traits(**options):
+        return json.dumps(Endpoint("openai:m", **{"api_key": "k"} | options).traits)
+
+    changes = [{"parameters": {"top_p": 0.5}}, {"parameters": {"top_p": 1}}, {"modes": ["json"]}, {"wire": "chat"}]
+    changes += [{"dialect": replace(OPENAI, max_depth=5)}, {"profile": PROFILES["compatible"], "base_url": "http://a"}]
+    assert len({traits(), *(traits(**change) for change in changes)}) == len(changes) + 1
+    assert traits(api_key="other", timeout=1, headers={"X-Key": "secret"}, concurrency=2, thinking_tokens=9) == "null"
+    assert traits(parameters={"a": 1, "b": 2}) == traits(parameters={"b": 2, "a": 1})
 
 
 def test_a_new_vendor_is_one_profile(fake):

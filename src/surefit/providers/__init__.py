@@ -1,6 +1,7 @@
 """Models behind an HTTP API: five wire formats, profiles as data, one transport."""
 
+from surefit.providers.abilities import ServedAbilities
 from surefit.providers.endpoint import Endpoint
 from surefit.providers.profiles import PROFILES, Profile
 
-__all__ = ["PROFILES", "Endpoint", "Profile"]
+__all__ = ["PROFILES", "Endpoint", "Profile", "ServedAbilities"]

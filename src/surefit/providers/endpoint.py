@@ -10,16 +10,15 @@ from queue import SimpleQueue
 from typing import Any
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Schema
-from surefit.dialects import PLAIN, adapt
-from surefit.exchange import Form, Mode, Reply, Request
+from surefit.exchange import Form, Reply, Request
 from surefit.model import Model
 from surefit.providers import transport
+from surefit.providers.abilities import ServedAbilities
 from surefit.providers.client import Client
-from surefit.providers.profiles import Profile, profile_for
+from surefit.providers.profiles import Profile
 
 
-class Endpoint(Model):
+class Endpoint(ServedAbilities, Model):
     """`Endpoint("deepseek:deepseek-flash")`: a provider's prefix and its name for the model.
 
     `timeout` bounds one whole exchange, in seconds. Any further keyword replaces that field of the prefix's `Profile`,
@@ -38,16 +37,13 @@ class Endpoint(Model):
     ) -> None:
         if not timeout > 0:
             raise ContractError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        self.name = spec
-        self.profile = profile_for(spec, base_url, profile, overrides)
+        super().__init__(spec, base_url=base_url, profile=profile, **overrides)
         self._client = Client(spec, self.profile, base_url, api_key, timeout)
         self._rebuild = partial(
             type(self), spec, base_url=base_url, api_key=api_key, timeout=timeout, profile=self.profile
         )
         self.base_url = self._client.address.public
-        self.modes = self.profile.modes
         self.max_output_tokens = self._client.memory.tuning.cap
-        self.thinking_tokens = self.profile.thinking_tokens
         self.concurrency = self.profile.concurrency
 
     def __repr__(self) -> str:
@@ -56,15 +52,6 @@ class Endpoint(Model):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled by its arguments, so a key from the environment is read again where it is unpickled."""
         return self._rebuild, ()
-
-    def form(self, mode: Mode, schema: Schema) -> Form | None:
-        profile = self.profile
-        if mode in (Mode.JSON, Mode.PROMPT):
-            return adapt(schema, PLAIN, mode, object_root=mode is Mode.JSON)
-        if mode is Mode.SCHEMA:
-            return adapt(schema, profile.dialect, mode, object_root=profile.object_root)
-        form = adapt(schema, profile.dialect, mode, object_root=True) if mode in profile.dialect_tools else None
-        return form or adapt(schema, profile.tool_dialect, mode, object_root=True)
 
     def has_rejected(self, form: Form) -> bool:
         return self._client.memory.has_rejected(form)

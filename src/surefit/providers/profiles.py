@@ -78,6 +78,13 @@ class Profile:
         object.__setattr__(self, "modes", tuple(map(Mode, self.modes)))
 
 
+REPLY_NEUTRAL = frozenset(
+    {"base_url", "bare_path", "key_variables", "needs_key", "key_header", "headers", "concurrency", "quota_is_a_rate"}
+    | {"limit_field", "max_output_tokens", "thinking_tokens", "needs_reasoning", "price_list"}
+)
+"""The fields that can change while a complete reply stays what it was."""
+
+
 def _hosted(base_url: str | None, *key_variables: str, **more: Any) -> Profile:
     return Profile(base_url=base_url, key_variables=key_variables, needs_key=True, **more)
 

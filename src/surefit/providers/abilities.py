@@ -1,0 +1,58 @@
+"""What a served model can be asked, known from its name alone."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from surefit.base.jsontext import Json, Schema
+from surefit.dialects import PLAIN, Dialect, adapt
+from surefit.exchange import Form, Mode
+from surefit.model import Abilities
+from surefit.providers.profiles import PROFILES, REPLY_NEUTRAL, Profile, profile_for
+
+
+class ServedAbilities(Abilities):
+    """Takes the arguments of `Endpoint` that bear on what is asked. It needs no key and no address."""
+
+    def __init__(
+        self, spec: str, *, base_url: str | None = None, profile: Profile | None = None, **overrides: Any
+    ) -> None:
+        self.name = spec
+        self.profile = profile_for(spec, base_url, profile, overrides)
+        usual = profile_for(spec, base_url, None, {}) if spec.partition(":")[0] in PROFILES else Profile()
+        self.traits = _departures(self.profile, usual) or None
+        self.modes = self.profile.modes
+        self.max_output_tokens = self.profile.max_output_tokens
+        self.thinking_tokens = self.profile.thinking_tokens
+
+    def form(self, mode: Mode, schema: Schema) -> Form | None:
+        profile = self.profile
+        if mode in (Mode.JSON, Mode.PROMPT):
+            return adapt(schema, PLAIN, mode, object_root=mode is Mode.JSON)
+        if mode is Mode.SCHEMA:
+            return adapt(schema, profile.dialect, mode, object_root=profile.object_root)
+        form = adapt(schema, profile.dialect, mode, object_root=True) if mode in profile.dialect_tools else None
+        return form or adapt(schema, profile.tool_dialect, mode, object_root=True)
+
+
+def _departures(profile: Profile, usual: Profile) -> dict[str, Json]:
+    """Only the user's own choices count, so that a release with better defaults discards no paid reply."""
+    return {
+        name: _in_order(value)
+        for name, value in vars(profile).items()
+        if name not in REPLY_NEUTRAL and value != getattr(usual, name)
+    }
+
+
+def _in_order(value: object) -> Json:
+    """JSON that is the same in every process, however the value was written."""
+    match value:
+        case Dialect():
+            return _in_order(asdict(value))
+        case Mapping():
+            return {str(key): _in_order(value[key]) for key in sorted(value, key=str)}
+        case frozenset() | set():
+            return sorted(value)
+        case list() | tuple():
+            return [_in_order(item) for item in value]
+    return value
