@@ -1,1 +1,7 @@
 """Finding a quoted value in the text that it must come from."""
+
+from surefit.grounding.source import Quoted
+from surefit.grounding.sources import Sources
+from surefit.grounding.typed import date_readings, number_readings
+
+__all__ = ["Quoted", "Sources", "date_readings", "number_readings"]
