@@ -2,8 +2,13 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import TypeAlias
 
+from surefit.base import blocking
 from surefit.base.jsontext import Json, Schema
 from surefit.exchange import Form, Message, Mode, Reply, Request
 
@@ -52,7 +57,8 @@ class Model(Abilities, ABC):
     def send(self, request: Request) -> Reply: ...
 
     async def asend(self, request: Request) -> Reply:
-        return await asyncio.to_thread(self.send, request)
+        reply: Reply = await blocking.in_thread(partial(self.send, request))
+        return reply
 
     def stream(self, request: Request) -> Generator[str | Reply]:
         """The answer's text in pieces, then the whole reply. Closing the generator abandons the request."""
@@ -63,3 +69,41 @@ class Model(Abilities, ABC):
         reply = await self.asend(request)
         yield reply.raw
         yield reply
+
+
+Tell: TypeAlias = Callable[[str | Reply | BaseException], None]
+"""Takes the answer's text in pieces, and then the reply or what went wrong. Any thread may call it."""
+
+
+class Relaying(Model):
+    """A model that streams from another thread."""
+
+    @abstractmethod
+    def answering(self, request: Request, tell: Tell) -> AbstractContextManager[object]:
+        """Start on the answer. Leaving the block abandons it."""
+
+    def stream(self, request: Request) -> Generator[str | Reply]:
+        events: SimpleQueue[str | Reply | BaseException] = SimpleQueue()
+        with self.answering(request, events.put):
+            while isinstance(event := events.get(), str):
+                yield event
+        yield _ending(event)
+
+    async def astream(self, request: Request) -> AsyncGenerator[str | Reply]:
+        events: asyncio.Queue[str | Reply | BaseException] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+
+        def tell(event: str | Reply | BaseException) -> None:
+            with suppress(RuntimeError):  # the caller's loop has closed
+                loop.call_soon_threadsafe(events.put_nowait, event)
+
+        with self.answering(request, tell):
+            while isinstance(event := await events.get(), str):
+                yield event
+        yield _ending(event)
+
+
+def _ending(event: Reply | BaseException) -> Reply:
+    if isinstance(event, BaseException):
+        raise event
+    return event

@@ -2,24 +2,35 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import cache
 from typing import Any
+
+from surefit.base.loop import BackgroundLoop
+
+background = BackgroundLoop("surefit-calls")
+"""Sync calls and batches share it, so an async function can keep its client from one use to the next."""
+
+_MOST_THREADS = 4096  # they start only as needed; asyncio's own pool would queue slow look-ups a few at a time
 
 
 def call(function: Callable[[], Any]) -> Any:
     result = function()
-    if not inspect.isawaitable(result):
-        return result
-    with ThreadPoolExecutor(1) as pool:  # this thread may be running a loop already, as in Jupyter
-        return pool.submit(copy_context().run, asyncio.run, _awaited(result)).result()
+    return background.run(result) if inspect.isawaitable(result) else result
 
 
 async def acall(function: Callable[[], Any]) -> Any:
-    result = function() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function)
+    result = function() if inspect.iscoroutinefunction(function) else await in_thread(function)
     return await result if inspect.isawaitable(result) else result
 
 
-async def _awaited(result: Awaitable[Any]) -> Any:
-    return await result
+def in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
+    return asyncio.wrap_future(_threads(os.getpid()).submit(copy_context().run, function))
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, "surefit")

@@ -118,6 +118,16 @@ class Stop(StrEnum):
     def is_outage(self) -> bool:
         return self in (Stop.RATE_LIMITED, Stop.UNAVAILABLE)
 
+    @property
+    def is_answer(self) -> bool:
+        """Whether the model spoke, as against the service."""
+        return self in (Stop.COMPLETE, Stop.LENGTH, Stop.BROKEN)
+
+    @property
+    def is_about_input(self) -> bool:
+        """Whether the same request would end so another day: the model's answer, a refusal, or too long an input."""
+        return not self.is_outage and self is not Stop.MODE_REJECTED
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:

@@ -143,8 +143,8 @@ class Job:
     """The names of the contract's Python type and checks. With any, its schema alone cannot vouch for a value."""
     name: str = ""
     """The task's. Corrections belong to it, whatever the prompt and the model."""
-    traits: str = ""
-    """A digest of what else shapes the replies and has no name: models' parameters, and the code of functions."""
+    traits: list[str] = field(default_factory=list)
+    """Digests of what else shapes the replies, such as parameters and code: the tools', and then each model's."""
 
     @cached_property
     def fingerprint(self) -> str:
