@@ -29,11 +29,11 @@ def chromium():
 def serving(ledger, contract=None):
     """The page's address."""
     with Queue(ledger, contract) as queue:
-        server = listen(queue)
+        server, address = listen(queue)
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
-            yield f"http://127.0.0.1:{server.port}/"
+            yield address
         finally:
             server.shutdown()
             thread.join()

@@ -32,7 +32,10 @@ def visit(browser, ledger):
             page = stack.enter_context(browser.new_page())
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
-            page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+            page.on(
+                "request",
+                lambda request: request.url.startswith(address.partition("?")[0]) or faults.append(request.url),
+            )
             page.goto(address)
             expect(page.locator("#total")).not_to_be_empty()
             return page

@@ -5,6 +5,7 @@ from surefit.review import Queue
 from surefit.web import create_app, listen
 from tests.review.shop import BAD, run
 
+ROW = "/api/rows/1?token=secret"
 OWN = {"Origin": "http://localhost"}
 DISMISSAL = {"action": "dismiss", "version": 0, "note": "spam"}
 
@@ -18,34 +19,42 @@ def queue(ledger):
 
 @pytest.fixture
 def client(queue):
-    return create_app(queue).test_client()
+    return create_app(queue, "secret").test_client()
 
 
 @pytest.mark.parametrize("host", ["other.test", "localhost.other.test", "127.0.0.1.other.test:80"])
 @pytest.mark.parametrize("path", ["/", "/report", "/api/rows", "/static/page.js"])
 def test_other_hosts_are_refused(client, host, path):
-    assert client.get(path, headers={"Host": host}).status_code == 403
+    assert client.get(f"{path}?token=secret", headers={"Host": host}).status_code == 403
 
 
 @pytest.mark.parametrize("origin", [None, "null", "http://other.test", "http://localhost:81", "https://localhost"])
 def test_other_origins_cannot_decide(client, queue, origin):
-    assert client.post("/api/rows/1", json=DISMISSAL, headers={"Origin": origin} if origin else {}).status_code == 403
+    assert client.post(ROW, json=DISMISSAL, headers={"Origin": origin} if origin else {}).status_code == 403
     assert queue.find(1).is_waiting
-    assert client.post("/api/rows/1", json=DISMISSAL, headers=OWN).status_code == 200
+    assert client.post(ROW, json=DISMISSAL, headers=OWN).status_code == 200
     assert not queue.find(1).is_waiting
 
 
+@pytest.mark.parametrize("query", ["", "?token=", "?token=secre", "?token=密"])
+def test_nothing_is_read_or_decided_without_the_token(client, queue, query):
+    for path in ("/", "/report", "/api/overview", "/api/rows", "/api/rows/1"):
+        assert client.get(path + query).status_code == 403
+    assert client.post(f"/api/rows/1{query}", json=DISMISSAL, headers=OWN).status_code == 403
+    assert queue.find(1).is_waiting
+
+
 def test_other_origins_cannot_read(client):
-    assert client.get("/api/rows", headers={"Origin": "http://other.test"}).status_code == 403
+    assert client.get("/api/rows?token=secret", headers={"Origin": "http://other.test"}).status_code == 403
 
 
 def test_the_policy_allows_no_inline_script_and_no_other_source(client):
-    with client.get("/") as response:
+    with client.get("/?token=secret") as response:
         policy = response.headers["Content-Security-Policy"]
     sources = {source for directive in policy.split(";") for source in directive.split()[1:]}
     assert policy.startswith("default-src 'none'")
     assert sources == {"'none'", "'self'", "'script'"}
-    assert "sandbox" in client.get("/report").headers["Content-Security-Policy"]
+    assert "sandbox" in client.get("/report?token=secret").headers["Content-Security-Policy"]
 
 
 @pytest.mark.parametrize(
@@ -60,13 +69,14 @@ def test_the_policy_allows_no_inline_script_and_no_other_source(client):
     ],
 )
 def test_a_bad_request_gets_a_message(client, queue, path, body, status):
-    response = client.post(path, json=body, headers=OWN)
+    response = client.post(f"{path}?token=secret", json=body, headers=OWN)
     assert (response.status_code, bool(response.json["message"])) == (status, True)
     assert queue.find(1).is_waiting
 
 
 def test_it_listens_on_loopback_and_names_a_port_in_use(queue):
-    with listen(queue) as server:
+    server, _ = listen(queue)
+    with server:
         assert server.socket.getsockname() == ("127.0.0.1", server.port)
         with pytest.raises(ContractError, match="--port"):
             listen(queue, server.port)

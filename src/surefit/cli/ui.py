@@ -1,6 +1,11 @@
 """`surefit ui`."""
 
 import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from html import escape
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -28,9 +33,17 @@ def ui(
                 queue.contract(first.run)
             except ContractError as error:
                 say(str(error))
-        server = listen(queue, port)
-        address = f"http://{server.host}:{server.port}/"
+        server, address = listen(queue, port)
         say(f"Review at {address} (Ctrl-C stops)")
-        if open_browser:
-            webbrowser.open(address)
-        server.serve_forever()
+        with _opened(address) if open_browser else nullcontext():
+            server.serve_forever()
+
+
+@contextmanager
+def _opened(address: str) -> Iterator[None]:
+    """The browser is led there by a private file, since every user of the machine can read its command line."""
+    with TemporaryDirectory(prefix="surefit-") as folder:
+        lead = Path(folder, "open.html")
+        lead.write_text(f'<meta http-equiv="refresh" content="0; url={escape(address)}">', encoding="utf-8")
+        webbrowser.open(lead.as_uri())
+        yield

@@ -1,6 +1,7 @@
-"""The page's routes, and who may use them."""
+"""The page's routes."""
 
 import re
+import secrets
 import socket
 from itertools import islice
 from typing import Literal
@@ -15,24 +16,12 @@ from surefit.base.errors import ContractError, SurefitError
 from surefit.base.jsontext import Json
 from surefit.report import report
 from surefit.review import Conflict, InvalidCorrection, Item, Queue
-from surefit.web import views
+from surefit.web import access, views
 from surefit.web.form import from_form
 
 PAGE_ROWS = 50
 _LOOPBACK = "127.0.0.1"
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, so that a tunnel works
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-)
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; sandbox; frame-ancestors 'self'"
-_HEADERS = {
-    "Content-Security-Policy": _POLICY,
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
 
 
 class _Decision(pydantic.BaseModel):
@@ -48,21 +37,23 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
-def listen(queue: Queue, port: int = 0) -> BaseWSGIServer:
-    """A server on loopback, ready for `serve_forever`."""
+def listen(queue: Queue, port: int = 0) -> tuple[BaseWSGIServer, str]:
+    """A server on loopback, ready for `serve_forever`, and its address with a new token."""
+    token = secrets.token_hex(24)
     try:
         with socket.create_server((_LOOPBACK, port)) as bound:  # werkzeug would exit the process on a port in use
-            app = create_app(queue)
-            return make_server(_LOOPBACK, port, app, True, request_handler=_QuietHandler, fd=bound.fileno())
+            app = create_app(queue, token)
+            server = make_server(_LOOPBACK, port, app, True, request_handler=_QuietHandler, fd=bound.fileno())
     except OSError as error:
         raise ContractError(f"Cannot listen on port {port}: {error.strerror}. Name another with --port.") from None
+    return server, f"http://{_LOOPBACK}:{server.port}/?token={token}"
 
 
-def create_app(queue: Queue) -> Flask:
+def create_app(queue: Queue, token: str) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 16_000_000
-    app.before_request(_refuse_strangers)
-    app.after_request(_add_headers)
+    app.before_request(lambda: access.refuse_strangers(token))
+    app.after_request(access.add_headers)
     for kind in (SurefitError, HTTPException, pydantic.ValidationError):
         app.register_error_handler(kind, _refusal)
 
@@ -111,21 +102,6 @@ def _number(name: str) -> int | None:
     if not re.fullmatch("[0-9]{0,12}", text := request.args.get(name, "")):
         abort(400, f"{name} must be a number.")
     return int(text) if text else None
-
-
-def _refuse_strangers() -> None:
-    """Another site can make a browser call this server, or point its own name at it, but not fake these headers."""
-    host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
-    if not _OWN_HOST.fullmatch(host):
-        abort(403, "This page answers only at 127.0.0.1 and localhost.")
-    if origin != f"http://{host}" and (origin is not None or request.method not in ("GET", "HEAD")):
-        abort(403, "This page takes requests only from itself.")
-
-
-def _add_headers(response: Response) -> Response:
-    for name, value in _HEADERS.items():
-        response.headers.setdefault(name, value)
-    return response
 
 
 def _refusal(error: Exception) -> ResponseReturnValue:

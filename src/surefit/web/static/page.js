@@ -21,9 +21,11 @@ const inTurn = (action) => (event) => {
 /** A decision is about the row on screen, so one made while that is changing is dropped. */
 const ifIdle = (action) => (event) => void (unfinished || inTurn(action)(event));
 
+const token = new URLSearchParams(location.search).get("token");
+
 async function api(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/${path}`, body && post).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  const response = await fetch(`api/${path}${path.includes("?") ? "&" : "?"}token=${token}`, body && post).catch(() => Promise.reject(new Error(UNREACHABLE)));
   const answer = await response.json();
   if (!response.ok) throw Object.assign(new Error(), answer);
   return answer;
@@ -162,7 +164,7 @@ function showView(isReport) {
   $("#run").hidden = !isReport || $("#run").length < 2;
   $("#show-queue").ariaPressed = !isReport;
   $("#show-report").ariaPressed = isReport;
-  if (isReport) $("#report").src = `report?run=${$("#run").value}`;
+  if (isReport) $("#report").src = `report?token=${token}&run=${$("#run").value}`;
 }
 
 function onKey(event) {
