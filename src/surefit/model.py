@@ -26,6 +26,7 @@ class Abilities:
     thinking_tokens: int = 0
     """Room to add to the token limit for reasoning that is spent from it."""
     takes_images: bool = False
+    currency: str = "USD"
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         """How to ask for `schema` in `mode`, or None where that cannot be done."""
@@ -34,6 +35,10 @@ class Abilities:
     def has_rejected(self, form: Form) -> bool:
         """Whether an earlier reply showed that `form` will be rejected."""
         return False
+
+    def price(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
+        """What a request of this size costs, where that is known."""
+        return None
 
     def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
         """What precedes each input, in place of our prompt and examples, if the model was trained for one contract.

@@ -180,6 +180,8 @@ class Reply:
     """The provider's words on a stop other than complete."""
     wait: float | None = None
     """The seconds that the server asked us to wait."""
+    invalid: bool = False
+    """Of a broken reply: it was not cut, but the server found that it does not fit the tool or the schema."""
     tokens: tuple[Token, ...] = ()
     """Where they were asked for and given. In order, they cover `raw` exactly."""
 
