@@ -22,14 +22,14 @@ def load_contract(source: str | os.PathLike[str]) -> Contract[Any]:
     """The contract in a JSON or YAML file, or at `file.py:Name`."""
     file, _, name = str(source).rpartition(":")
     if file.endswith(".py"):
-        return Contract.of(_import_name(Path(file), name))
+        return Contract.of(_import_name(Path(file), name)).named(name)
     path = Path(source)
     if path.suffix == ".py":
         raise ContractError(f"Name the type or contract in the file: {path}:Name")
     schema = _read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else _read_json(path)
     if not isinstance(schema, dict):
         raise ContractError(f"{path} does not hold a JSON Schema: expected an object at its root.")
-    return Contract(schema)
+    return Contract(schema).named(path.stem)
 
 
 def load_examples(path: str | os.PathLike[str]) -> list[dict[str, Json]]:

@@ -370,3 +370,38 @@ def test_agrees_with_the_public_verdicts(shared, name, share):
             verdicts += [(not contract.validate(test["data"])) == test["valid"] for test in case["tests"]]
     print(f"{name}: {sum(verdicts)} of {len(verdicts)}")
     assert sum(verdicts) >= share * len(verdicts) > 0
+
+
+@pytest.mark.parametrize(
+    ("spec", "data", "code", "expected"),
+    [
+        (Point, {}, "missing", None),
+        (Point, {"x": 1, "z": 1}, "unknown_key", None),
+        (int | None, "1", "type", ["integer", "null"]),
+        (Annotated[list[int], Field(min_length=1)], [], "min_items", 1),
+        (Annotated[int, Field(gt=0)], 0, "exclusive_minimum", 0),
+        (Annotated[Decimal, Field(le=5)], "6", "maximum", "5"),
+        (Annotated[str, Field(pattern="^a")], "b", "pattern", "^a"),
+        (Literal["a"], "b", "enum", ["a"]),
+        (datetime.date, "2026-02-30", "format", "date"),
+        (datetime.datetime, "2026-02-30T10:00", "format", "iso-date-time"),
+        (int, 1e23, "rounded", None),
+    ],
+)
+def test_a_problem_has_a_code_and_what_was_expected(spec, data, code, expected):
+    [problem] = Contract(spec).validate(data)
+    assert (problem.code, problem.expected) == (code, expected)
+
+
+def test_a_path_is_text_that_keeps_its_steps():
+    [problem] = pickle.loads(pickle.dumps(Contract({"a.b": [int]}).validate({"a.b": ["1"]})))
+    assert (problem.path, problem.path.steps, problem.path.field) == ("a.b[0]", ("a.b", 0), "a.b[]")
+
+
+@pytest.mark.parametrize("spec", [{"items": {"$ref": "#"}}, Any])
+def test_a_value_nested_without_end_is_too_large(spec):
+    deep, circle = [], []
+    circle += [circle, circle]
+    for _ in range(30_000):
+        deep = [deep]
+    assert [Contract(spec).validate(data)[0].reason for data in (deep, circle)] == ["too_large"] * 2

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from surefit.base.jsontext import Path
+from surefit.base.paths import as_path
 from surefit.base.problems import Problem
 
 
@@ -24,6 +26,14 @@ class ParseError(SurefitError):
 
     def __str__(self) -> str:
         return f"{self.reason}: " + "; ".join(map(str, self.problems[:10]))
+
+
+class CheckError(SurefitError, ValueError):
+    """Raised by a check to say which field is wrong. `path` is such as `"items[0].price"`, or its steps."""
+
+    def __init__(self, message: str, path: str | Path = "") -> None:
+        super().__init__(message)
+        self.path = as_path(path)
 
 
 class ProviderError(SurefitError):

@@ -1,6 +1,7 @@
 """JSON as surefit passes it around: readable in any script, and exact in its numbers."""
 
 import json
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -26,6 +27,50 @@ def dumps(data: Json) -> str:
             case list() | tuple():
                 return "[" + ", ".join(map(dumps, data)) + "]"
         raise
+
+
+def same_digits(digits: str) -> float | Decimal:
+    """A float where that is written with the same digits again, so 1.50 is a Decimal."""
+    number = float(digits)
+    return number if repr(number) == digits else Decimal(digits)
+
+
+def same_value(digits: str) -> float | Decimal:
+    """A float, unless that would be another number, so 1.50 is a float."""
+    number = float(digits)
+    return number if repr(number) == digits or Decimal(repr(number)) == Decimal(digits) else Decimal(digits)
+
+
+def decoder(fraction: Callable[[str], object] = same_digits, **options: Any) -> json.JSONDecoder:
+    """One that rounds no number, lets no value of a repeated key hide another, and refuses NaN.
+
+    `options` are those of `json.JSONDecoder`, and override these.
+    """
+    careful: dict[str, Any] = {"parse_constant": _refuse_constant, "object_pairs_hook": _unique_keys}
+    return json.JSONDecoder(parse_float=fraction, **careful | options)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _unique_keys(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        for key, value in pairs:
+            if value != found[key]:
+                raise ValueError(f"the key {show(key)} has two values")
+    return found
+
+
+def loads(text: str, fraction: Callable[[str], object] = same_digits) -> Json:
+    """Clean JSON text as data, by `decoder`. Whatever is wrong with it is a `ValueError`."""
+    try:
+        return decoder(fraction).decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ArithmeticError:
+        raise ValueError("a number is out of range") from None
 
 
 def to_data(value: object, **options: Any) -> Json:

@@ -1,7 +1,10 @@
 """What can be wrong with a reply, and what was mended in it."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from surefit.base.jsontext import Json, Path
+from surefit.base.paths import FieldPath, as_path
 
 
 class Reason(StrEnum):
@@ -23,16 +26,59 @@ class Reason(StrEnum):
     UNREADABLE = "unreadable"
 
 
-@dataclass(frozen=True, slots=True)
+class Code(StrEnum):
+    """Which rule was broken, where a reason has several. Most are named for JSON Schema's keywords."""
+
+    MISSING = auto()
+    UNKNOWN_KEY = auto()
+    TYPE = auto()
+    ENUM = auto()
+    FORMAT = auto()
+    PATTERN = auto()
+    MINIMUM = auto()
+    MAXIMUM = auto()
+    EXCLUSIVE_MINIMUM = auto()
+    EXCLUSIVE_MAXIMUM = auto()
+    MULTIPLE_OF = auto()
+    MIN_LENGTH = auto()
+    MAX_LENGTH = auto()
+    MIN_ITEMS = auto()
+    MAX_ITEMS = auto()
+    MIN_PROPERTIES = auto()
+    MAX_PROPERTIES = auto()
+    UNIQUE_ITEMS = auto()
+    ROUNDED = auto()
+    """The number would lose digits."""
+    EMPTY_INPUT = auto()
+
+
+@dataclass(frozen=True, slots=True, init=False)
 class Problem:
     """One fault, in words that a model or a person can act on."""
 
     reason: Reason
     message: str
-    path: str = ""
+    path: FieldPath
     """Such as `items[0].price`; empty for the reply as a whole."""
-    description: str = ""
+    description: str
     """What the contract says of the field."""
+    code: str = field(compare=False)
+    """A `Code`, or else the reason. Programs go by this, as a message may be reworded."""
+    expected: Json = field(compare=False)
+    """What the rule asks for: a limit, a format, a pattern, or a list of types or values."""
+
+    def __init__(
+        self,
+        reason: Reason,
+        message: str,
+        path: str | Path = "",
+        description: str = "",
+        code: str = "",
+        expected: Json = None,
+    ) -> None:
+        values = reason, message, as_path(path), description, str(code or reason), expected
+        for name, value in zip(self.__match_args__, values, strict=True):
+            object.__setattr__(self, name, value)
 
     def __str__(self) -> str:
         where = f"{self.path}: " if self.path else ""
@@ -41,7 +87,7 @@ class Problem:
 
 @dataclass(frozen=True, slots=True)
 class Repair:
-    """A change to punctuation that had only one reading."""
+    """A change to punctuation or packaging that had only one reading."""
 
     kind: str
     position: int

@@ -1,6 +1,7 @@
 """What a value must satisfy, and how a value falls short of it."""
 
+from surefit.contract.checks import BoundCheck, Context
 from surefit.contract.contract import Contract
-from surefit.grounding.source import Quoted
+from surefit.grounding import Quoted
 
-__all__ = ["Contract", "Quoted"]
+__all__ = ["BoundCheck", "Context", "Contract", "Quoted"]

@@ -3,51 +3,52 @@
 from __future__ import annotations
 
 import copy
-import inspect
-import json
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from decimal import Decimal
-from functools import cache
-from typing import Any, Generic, NewType, Self, TypeVar, cast, get_origin, overload
+from typing import Any, Generic, NewType, Self, TypeAlias, TypeVar, cast, get_origin, overload
 
 from surefit.base.errors import ContractError, ParseError
-from surefit.base.jsontext import Json, Path, Schema, show, show_path, to_data
+from surefit.base.jsontext import Json, Schema, dumps, loads, to_data
 from surefit.base.problems import Problem, Reason
-from surefit.contract.outline import Outline, is_free_text
+from surefit.contract.checks import BoundCheck, Check, Context, name_of
+from surefit.contract.outline import Outline, is_deeper, is_free_text
+from surefit.contract.quoting import Grounding, locate
 from surefit.contract.validation import compile_schema, misses, passes
 from surefit.exchange.span import Span
-from surefit.grounding.source import Source
+from surefit.grounding import Sources
 from surefit.schema import QUOTED, normalize, rewrite
 
 T = TypeVar("T")
+CheckOf: TypeAlias = Callable[[T], object] | Callable[[T, Any], object]
+
+_MAX_DEPTH = 200  # the validator recurses in native code, where too deep a value would end the process
 
 
 class Contract(Generic[T]):
     """What a value must satisfy.
 
-    `spec` is any type that pydantic takes, a JSON Schema, or a dict such as `{"price": float}`. A check takes the
-    value and raises `ValueError` with a message for the model.
+    `spec` is any type that pydantic takes, a JSON Schema, or a dict such as `{"price": float}`. A check, sync or
+    async, takes the value and perhaps the call's context, and raises `ValueError` with a message for the model.
     """
 
     @overload
-    def __init__(
-        self, spec: type[T], *, checks: Iterable[Callable[[T], object]] = (), may_abstain: bool = True
-    ) -> None: ...
+    def __init__(self, spec: type[T], *, checks: Iterable[CheckOf[T]] = (), may_abstain: bool = True) -> None: ...
     @overload
     def __init__(
-        self: Contract[Any], spec: object, *, checks: Iterable[Callable[[Any], object]] = (), may_abstain: bool = True
+        self: Contract[Any], spec: object, *, checks: Iterable[CheckOf[Any]] = (), may_abstain: bool = True
     ) -> None: ...
-    def __init__(self, spec: Any, *, checks: Iterable[Callable[[Any], object]] = (), may_abstain: bool = True) -> None:
+    def __init__(self, spec: Any, *, checks: Iterable[CheckOf[Any]] = (), may_abstain: bool = True) -> None:
         self.spec = spec
         self.checks = (checks,) if callable(checks) else tuple(checks)
         self.may_abstain = may_abstain
-        for check in self.checks:
-            if not callable(check) or inspect.iscoroutinefunction(check):
-                raise ContractError(f"A check must be a plain function of the value, not {check!r}.")
+        self._default_name = ""
         self._is_closed = self._quotes_all = False
         self._compile()
 
     def _compile(self) -> None:
+        self._checks = [Check(function) for function in self.checks]
         self._type = None
         if isinstance(self.spec, dict | bool) and not _holds_types(self.spec):
             schema = gate = cast(Schema, copy.deepcopy(self.spec))
@@ -80,10 +81,25 @@ class Contract(Generic[T]):
     def without_abstaining(self) -> Self:
         return self._with(may_abstain=False)
 
+    def named(self, name: str) -> Self:
+        """The same contract, with this name if it has none of its own."""
+        return self if self.name else self._with(_default_name=name)
+
+    @property
+    def name(self) -> str:
+        """The type's name, or the schema's title or file name. Empty if there is none, as for a dict of types."""
+        if isinstance(self.spec, dict | list | bool):
+            own = self.schema.get("title") if isinstance(self.schema, dict) and not self._type else ""
+        else:
+            from surefit.contract.python_types import type_name
+
+            own = type_name(self.spec)
+        return own or self._default_name
+
     @property
     def code(self) -> list[str]:
         """The names of what judges a value beyond the schema: a Python type, and the checks."""
-        return [_name(each) for each in [self.spec] * (self._type is not None) + [*self.checks]]
+        return [name_of(each) for each in [self.spec] * (self._type is not None) + [*self.checks]]
 
     @property
     def exact(self) -> bool:
@@ -97,54 +113,96 @@ class Contract(Generic[T]):
         """Whether `data` has the right shape. Runs none of the user's code."""
         return passes(self._validator, data) and not (self._is_closed and any(self._structure.undeclared(data)))
 
-    def validate(self, data: Json) -> list[Problem]:
+    def validate(self, data: Json, context: Context | None = None) -> list[Problem]:
         """Every problem of decoded JSON; none if it is valid."""
+        if is_deeper(data, _MAX_DEPTH):
+            return [Problem(Reason.TOO_LARGE, f"the value is nested more than {_MAX_DEPTH} levels deep")]
         try:
-            self.build(data)
+            self.build(data, context)
         except ParseError as error:
             return error.problems
         return []
 
-    def build(self, data: Json) -> T:
-        """The value for decoded JSON, or `ParseError`."""
-        if found := self._shape_misses(data):
-            raise ParseError([self._problem(Reason.SCHEMA, *miss) for miss in found])
-        own = copy.deepcopy(data) if self.checks else data  # a check may change what it is given
-        own = self._structure.with_floats(own, [self._structure.schema]) if self.exact else own
-        value, refused = self._type.build(own) if self._type else (own, [])
-        if problems := [self._problem(*miss) for miss in refused] or list(self._failed_checks(value)):
-            raise ParseError(problems)
-        return cast(T, value)
+    def build(self, data: Json, context: Context | None = None) -> T:
+        """The value for decoded JSON, with the checks run here and now, or `ParseError`."""
+        value = self.construct(data)
+        _run(self.checks_on(value, context or {}))
+        return value
+
+    def construct(self, data: Json) -> T:
+        """The value for decoded JSON, or `ParseError`. A type's own validators run, but no check does."""
+        problems = self._shape_misses(data)
+        if not problems:
+            own = copy.deepcopy(data) if self.checks else data  # a check may change what it is given
+            own = self._structure.with_floats(own, [self._structure.schema]) if self.exact else own
+            value, problems = self._type.build(own) if self._type else (own, [])
+            if not problems:
+                return cast(T, value)
+        raise ParseError([replace(each, description=self._structure.description(each.path.steps)) for each in problems])
+
+    def checks_on(self, value: T, context: Context | None) -> list[BoundCheck]:
+        """The checks, ready to run. With None, as for a value that belongs to no call, those that need a context are
+        left out."""
+        return [
+            BoundCheck(check.name, check.bind(value, context or {}), value, self._structure.description)
+            for check in self._checks
+            if context is not None or not check.takes_context
+        ]
+
+    def as_data(self, given: object, what: str = "The value") -> Json:
+        """What a user gave, as JSON data or as the contract's type, in the form of an answer. Not yet validated."""
+        try:
+            if is_deeper(given, _MAX_DEPTH):
+                raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")
+            try:
+                text = dumps(given)
+            except TypeError:
+                from surefit.contract.python_types import as_answer
+
+                text = dumps(as_answer(given))
+            data = self.decode(text)
+            dumps(data)  # 1e999 has become infinity
+        except ValueError as error:
+            raise ContractError(f"{what} cannot be taken as JSON data: {error}.") from None
+        return data
+
+    def accept(self, given: object, what: str, context: Context | None = None) -> tuple[Json, T]:
+        """A default, an example or the like, as data and as a fresh value. `what` names it in the `ContractError`."""
+        data = self.as_data(given, what)
+        try:
+            value = self.construct(data)
+            _run(self.checks_on(value, context))
+        except ParseError as error:
+            problems = "; ".join(map(str, error.problems))
+            raise ContractError(f"{what} does not satisfy the contract: {problems}") from None
+        return data, value
 
     def decode(self, text: str) -> Json:
         """Clean JSON text as data, with its numbers read as they would be from a reply."""
-        return json.loads(text, parse_float=Decimal if self.exact else float)
+        return loads(text, Decimal if self.exact else float)
 
     def dump(self, value: object) -> Json:
-        """A value as JSON data."""
+        """A value as JSON data for output: under the schema's names, with no field excluded or masked."""
         try:
-            return self._type.dump(value) if self._type else to_data(value)
+            return _finite(self._type.dump(value) if self._type else to_data(value))
         except ValueError as error:
             raise ContractError(f"{value!r} cannot be written as JSON: {error}") from error
 
-    def spans(self, data: Json, *sources: str) -> dict[str, Span]:
-        """Where the quoted values stand. Offsets run through the sources as if joined by newlines."""
-        return {show_path(path): span for path, _, span in self._locate(data, sources) if span}
+    def locate(self, data: Json, sources: Sources, *, may_abstain: bool = False) -> Grounding:
+        """Where the quoted values stand, and a problem for each that stands nowhere."""
+        return locate(self._structure, data, sources, may_abstain)
 
-    def ground(self, data: Json, *sources: str) -> dict[str, Span]:
-        """As `spans`, but a quoted value that stands nowhere raises `ParseError`."""
-        located = list(self._locate(data, sources))
-        message = "{} is not in the input; copy the value exactly as it is written there"
-        if missed := [(path, message.format(show(value))) for path, value, span in located if not span]:
-            raise ParseError([self._problem(Reason.UNGROUNDED, *miss) for miss in missed])
-        return {show_path(path): span for path, _, span in located if span}
+    def spans(self, data: Json, *texts: str) -> dict[str, Span]:
+        return self.locate(data, Sources(texts)).spans
 
-    def _locate(self, data: Json, texts: Iterable[str]) -> Iterator[tuple[Path, Json, Span | None]]:
-        if self._structure.has_quoted:
-            find = cache(Source("\n".join(texts)).find)
-            yield from ((path, value, find(value)) for path, value in self._structure.quoted(data))
+    def ground(self, data: Json, *texts: str) -> dict[str, Span]:
+        """Where the quoted values stand in `texts`, or `ParseError`."""
+        spans, problems = self.locate(data, Sources(texts))
+        if problems:
+            raise ParseError(problems)
+        return spans
 
-    def _shape_misses(self, data: Json) -> list[tuple[Path, str]]:
+    def _shape_misses(self, data: Json) -> list[Problem]:
         found = []
         if not passes(self._validator, data):
             found = self._structure.innermost_misses(data) or misses(self._validator, data)
@@ -152,27 +210,14 @@ class Contract(Generic[T]):
             found += self._structure.undeclared(data)
         return list(dict.fromkeys(found))
 
-    def _failed_checks(self, value: T) -> Iterator[Problem]:
-        for check in self.checks:
-            try:
-                result = check(value)
-                if inspect.isawaitable(result):
-                    raise ContractError(f"The check {_name(check)} must be a plain function, not an async one.")
-                if result is not None and result is not value and not result:  # written as a predicate
-                    raise ValueError
-            except ValueError as error:
-                yield Problem(Reason.CHECK, str(error) or f"the value fails the check {_name(check)}")
-
-    def _problem(self, reason: Reason, path: Path, message: str) -> Problem:
-        return Problem(reason, message, show_path(path), self._structure.description(path))
-
-    def _with(self, **changes: bool) -> Self:
+    def _with(self, **changes: object) -> Self:
         changed = object.__new__(type(self))
         changed.__setstate__(self.__getstate__() | changes)
         return changed
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("spec", "checks", "may_abstain", "_is_closed", "_quotes_all")}
+        names = "spec", "checks", "may_abstain", "_default_name", "_is_closed", "_quotes_all"
+        return {name: vars(self)[name] for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -188,8 +233,18 @@ def _holds_types(spec: object) -> bool:
     return isinstance(spec, type | NewType) or get_origin(spec) is not None
 
 
-def _name(code: object) -> str:
-    return getattr(code, "__name__", type(code).__name__)
+def _run(checks: list[BoundCheck]) -> None:
+    if problems := [problem for check in checks if (problem := check.problem())]:
+        raise ParseError(problems)
+
+
+def _finite(data: Json) -> Json:
+    """With null for NaN and infinity, which a default or a validator can make and JSON cannot say."""
+    if isinstance(data, dict):
+        return {key: _finite(child) for key, child in data.items()}
+    if isinstance(data, list):
+        return [_finite(child) for child in data]
+    return None if isinstance(data, float) and not math.isfinite(data) else data
 
 
 def _quote_free_text(node: Schema) -> Schema:

@@ -1,13 +1,16 @@
 """Questions about a value that only the schema's structure can answer: what is declared, described and quoted."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 
 from jsonschema_rs import Validator
 
 from surefit.base.jsontext import Json, Path, Schema, show
-from surefit.contract.validation import UNKNOWN_KEY, compile_schema, misses, passes
+from surefit.base.paths import FieldPath
+from surefit.base.problems import Code, Problem
+from surefit.contract.validation import UNKNOWN_KEY, compile_schema, miss, misses, passes
 from surefit.schema import DEFS, QUOTED, resolve, subschemas, types_of
 
 _SHALLOW = 6
@@ -36,19 +39,20 @@ class Outline:
             found = next((node["description"] for node in nodes if "description" in node), found)
         return found
 
-    def innermost_misses(self, data: Json) -> list[tuple[Path, str]]:
+    def innermost_misses(self, data: Json) -> list[Problem]:
         """For deep data under nested unions, the misses of one innermost failing part; otherwise none.
 
         To list them all, the validator tries every branch at every level, which takes exponential time.
         """
-        if not self._has_forks or not _is_deeper(data, _SHALLOW):
+        if not self._has_forks or not is_deeper(data, _SHALLOW):
             return []
         path: Path = ()
         nodes = [self.schema]
         while failing := self._failing_child(self._possible(nodes), data):
             step, nodes = failing
             path, data = (*path, step), data[step]
-        return [(path + inner, message) for inner, message in misses(self._validator(nodes[0]), data)] if path else []
+        found = misses(self._validator(nodes[0]), data) if path else []
+        return [replace(problem, path=FieldPath.of(path + problem.path.steps)) for problem in found]
 
     def _failing_child(self, nodes: list[Schema], value: Json) -> tuple[str | int, list[Schema]] | None:
         for step, child in _entries(value):
@@ -57,7 +61,7 @@ class Outline:
                 return step, declared
         return None
 
-    def undeclared(self, data: Json) -> Iterator[tuple[Path, str]]:
+    def undeclared(self, data: Json) -> Iterator[Problem]:
         """Keys that no subschema declares, in objects that list properties and say nothing of others."""
         pending: list[tuple[Path, Json, list[Schema], list[Schema]]] = [((), data, [self.schema], [self.schema])]
         while pending and self._has_silent_object:
@@ -68,15 +72,15 @@ class Outline:
                 declared, judged = _children(possible, step), _children(applying, step)
                 if is_closed and isinstance(step, str) and not judged:
                     if not declared and not _is_required(possible, step):
-                        yield (*path, step), UNKNOWN_KEY
+                        yield miss((*path, step), UNKNOWN_KEY, Code.UNKNOWN_KEY)
                     elif declared and not any(self._fits(node, child) for node in declared):
                         # Declared only by a branch that the value fails, it would slip through an open one.
-                        yield (*path, step), f"{show(child)} is not what the schema declares for this key"
+                        yield miss((*path, step), f"{show(child)} is not what the schema declares for this key")
                 if declared and isinstance(child, dict | list):
                     pending.append(((*path, step), child, judged, declared))
 
-    def quoted(self, data: Json) -> Iterator[tuple[Path, Json]]:
-        """The strings and numbers that must stand in the input."""
+    def quoted(self, data: Json) -> Iterator[tuple[Path, Json, list[Schema]]]:
+        """The strings and numbers that must stand in the input, each with the subschemas that apply to it."""
         pending: list[tuple[Path, Json, list[Schema], bool]] = [((), data, [self.schema], False)]
         while pending and self.has_quoted:
             path, value, nodes, is_quoted = pending.pop()
@@ -85,14 +89,25 @@ class Outline:
             nodes = self._applying(nodes, value)
             is_quoted = is_quoted or any(node.get(QUOTED) for node in nodes)
             if isinstance(value, dict) and any(self._is_marked(node.get("propertyNames")) for node in nodes):
-                yield from (((*path, key), key) for key in value)
+                yield from (((*path, key), key, []) for key in value)
             if isinstance(value, dict | list):
                 children = [
                     ((*path, step), child, _children(nodes, step), is_quoted) for step, child in _entries(value)
                 ]
                 pending += reversed(children)
             elif is_quoted:
-                yield path, value
+                yield path, value, nodes
+
+    def may_be_empty(self, path: Path) -> bool:
+        """Whether the value at `path` may be null or left out."""
+        if not path:
+            return self._fits(self.schema, None)
+        parents, last = self._possible([self.schema]), path[-1]
+        for step in path[:-1]:
+            parents = self._possible(_children(parents, step))
+        if isinstance(last, int):
+            return not any(node.get("minItems", 0) > last for node in parents)
+        return not _is_required(parents, last) or any(self._fits(node, None) for node in _children(parents, last))
 
     def with_floats(self, value: Json, nodes: list[Schema]) -> Json:
         """Data that was read exactly, with a Decimal left only where the schema needs every digit."""
@@ -179,16 +194,23 @@ def is_free_text(node: Schema) -> bool:
     return "string" in types_of(node) and node.keys().isdisjoint(_NARROWING)
 
 
+def is_deeper(data: Json, levels: int) -> bool:
+    """Whether more than `levels` lists and objects lie inside each other."""
+    level = [data] if isinstance(data, dict | list | tuple) else []
+    for _ in range(levels):
+        children = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
+        level = list({id(child): child for child in children if isinstance(child, dict | list | tuple)}.values())
+        if not level:
+            break
+    return bool(level)
+
+
 def _branches(node: Schema) -> list[Json]:
     return [*node.get("anyOf", ()), *node.get("oneOf", ())]
 
 
 def _may_nest(node: Json) -> bool:
     return isinstance(node, dict) and not node.keys().isdisjoint(("$ref", "properties", "items"))
-
-
-def _is_deeper(value: Json, levels: int) -> bool:
-    return levels < 0 or any(_is_deeper(child, levels - 1) for _, child in _entries(value))
 
 
 def _defaulted(node: Schema) -> list[str]:

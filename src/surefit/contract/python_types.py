@@ -1,28 +1,47 @@
 """A Python type as a contract. Imported only for one, since pydantic is slow to import."""
 
 import copy
+import dataclasses
 import functools
 import math
 import operator
 import sys
 import types
 import typing
+from collections.abc import Callable
 from typing import Any
 
 import typing_extensions
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError, core_schema
 
-from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Path, Schema, show
-from surefit.base.problems import Reason
-from surefit.contract.marks import keeping_quoted, parts_of
+from surefit.base.errors import CheckError, ContractError
+from surefit.base.jsontext import Json, Schema, show, to_data
+from surefit.base.problems import Code, Problem, Reason
+from surefit.contract.core_schemas import parts_of
+from surefit.contract.marks import keeping_quoted
 from surefit.contract.unions import with_gated_branches
-from surefit.contract.validation import NO_FLOAT
+from surefit.contract.validation import NO_FLOAT, miss
+from surefit.contract.writing import is_hidden, is_made_anew, revealed, writer
 from surefit.schema import rewrite, subschemas
 
 _OF_OTHER_BRANCHES = ("missing", "extra_forbidden")  # the gate has found the keys right for some branch
+_FORMATS = {
+    "date_from_datetime_parsing": "date",
+    "datetime_from_date_parsing": "iso-date-time",
+    "time_parsing": "iso-time",
+    "time_delta_parsing": "duration",
+    "url_parsing": "uri",
+}
+_LIMITS = {
+    "ge": Code.MINIMUM,
+    "le": Code.MAXIMUM,
+    "gt": Code.EXCLUSIVE_MINIMUM,
+    "lt": Code.EXCLUSIVE_MAXIMUM,
+    "multiple_of": Code.MULTIPLE_OF,
+    "pattern": Code.PATTERN,
+}
 
 
 class _Generator(GenerateJsonSchema):
@@ -82,7 +101,6 @@ class PythonType:
         kinds = {part["type"] for part in parts if isinstance(part.get("type"), str)}
         if any(isinstance(path := part.get("validation_alias"), list) and isinstance(path[0], str) for part in parts):
             raise ContractError(f"{spec!r} has an AliasPath, which no JSON Schema can show to a model.")
-        self._has_aliases = any("validation_alias" in part for part in parts)  # tables take their names from the schema
         self._has_raw_validator = any(map(_is_raw_validator, parts))
         self._validator = self._adapter.validator
         if "union" in kinds:  # pydantic could pick a branch that fits only by coercing or dropping keys
@@ -91,7 +109,7 @@ class PythonType:
         allows_extras = any("properties" in node and node["additionalProperties"] is not False for node in nodes)
         self._extra: typing.Literal["forbid"] | None = "forbid" if "union" in kinds and not allows_extras else None
 
-    def build(self, data: Json) -> tuple[Any, list[tuple[Reason, Path, str]]]:
+    def build(self, data: Json) -> tuple[Any, list[Problem]]:
         """The value of data that has passed the gate, or else what is wrong with it."""
         try:
             own = copy.deepcopy(data) if self._has_raw_validator else data  # it may change what it is given
@@ -101,13 +119,45 @@ class PythonType:
         meant = [detail for detail in details if detail["type"] not in _OF_OTHER_BRANCHES] or details
         return None, [_miss(detail, data) for detail in meant]
 
-    def dump(self, value: object) -> Json:
-        return self._adapter.dump_python(
-            value, mode="json", by_alias=self._has_aliases, round_trip=True, warnings=False
-        )
+    @functools.cached_property
+    def dump(self) -> Callable[[object], Json]:
+        return writer(self._adapter.core_schema)
+
+    def as_answer(self, instance: object) -> Json:
+        """The data that builds this instance again."""
+        data = self._write_answer(instance)
+        rebuilt, problems = self.build(data)
+        if not problems and self._write_lasting(rebuilt) != self._write_lasting(instance):
+            raise ValueError(
+                f"this {type(instance).__name__} changes when it is written as JSON and read again, as a validator "
+                "converts it or a hidden field is set. Give it as plain JSON data, the way a model would answer"
+            )
+        return data
+
+    @functools.cached_property
+    def _write_answer(self) -> Callable[[object], Json]:
+        return writer(self._adapter.core_schema, leaves_out=is_hidden)
+
+    @functools.cached_property
+    def _write_lasting(self) -> Callable[[object], Json]:
+        return writer(self._adapter.core_schema, leaves_out=is_made_anew)
 
     def _generate(self, generator: type[GenerateJsonSchema]) -> Schema:
         return rewrite(self._adapter.json_schema(schema_generator=generator), _close)
+
+
+_type_of_class = functools.lru_cache(maxsize=128)(PythonType)
+
+
+def as_answer(given: object) -> Json:
+    """Python values as the JSON data that a model would give for them."""
+    if isinstance(given, BaseModel) or dataclasses.is_dataclass(given):
+        return _type_of_class(type(given)).as_answer(given)
+    if isinstance(given, dict):
+        return to_data({key: as_answer(child) for key, child in given.items()})
+    if isinstance(given, list | tuple | set | frozenset):
+        return [as_answer(child) for child in given]
+    return to_data(revealed(given))
 
 
 def _gate_of(core: core_schema.CoreSchema) -> Schema:
@@ -128,15 +178,21 @@ def _is_raw_validator(part: dict[str, Any]) -> bool:
     return isinstance(function, dict) and "pydantic." not in str(getattr(function["function"], "__module__", ""))
 
 
-def _miss(detail: ErrorDetails, data: Json) -> tuple[Reason, Path, str]:
-    path = []
+def _miss(detail: ErrorDetails, data: Json) -> Problem:
+    path: list[str | int] = []
     for step in detail["loc"]:  # it also names union branches, which are no part of the data
         if step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int):
             path.append(step)
             data = data[step]
+    context = detail.get("ctx", {})
     if detail["type"] in ("value_error", "assertion_error"):
-        return Reason.CHECK, tuple(path), detail["msg"].partition(", ")[2]
-    return Reason.SCHEMA, tuple(path), f"{detail['msg']}, got {show(data)}"
+        inner = error.path.steps if isinstance(error := context.get("error"), CheckError) else ()
+        return Problem(Reason.CHECK, detail["msg"].partition(", ")[2], (*path, *inner))
+    message = f"{detail['msg']}, got {show(data)}"
+    if detail["type"] in _FORMATS:
+        return miss(tuple(path), message, Code.FORMAT, _FORMATS[detail["type"]])
+    limits = ((code, to_data(context[name], fallback=str)) for name, code in _LIMITS.items() if name in context)
+    return miss(tuple(path), message, *next(limits, ()))
 
 
 def as_type(spec: Any, name: str = "Answer") -> Any:
@@ -148,6 +204,18 @@ def as_type(spec: Any, name: str = "Answer") -> Any:
     if isinstance(spec, str | list):
         raise ContractError(f"{name}: expected a type, got {spec!r}. To read a file, use load_contract(path).")
     return _portable(spec)
+
+
+def type_name(hint: Any) -> str:
+    """Such as `Booking` or `list[Booking | None]`, whatever module it was imported from."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Annotated:
+        return type_name(arguments[0])
+    if origin in (typing.Union, types.UnionType):
+        return " | ".join(map(type_name, arguments))
+    if arguments:
+        return f"{type_name(origin)}[{', '.join(map(type_name, arguments))}]"
+    return "None" if hint is types.NoneType else getattr(hint, "__name__", None) or repr(hint)
 
 
 def typed_dict(name: str, fields: dict[str, Any]) -> Any:

@@ -7,38 +7,33 @@ import jsonschema_rs
 from jsonschema_rs import ValidationError, Validator
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Path, Schema, show, show_path
+from surefit.base.jsontext import Json, Path, Schema, show
+from surefit.base.problems import Code, Problem, Reason
+from surefit.base.wording import plural
+from surefit.schema import FORMAT_HINTS
 
 UNKNOWN_KEY = "this key is not in the schema"
 NO_FLOAT = "x-no-float"
 """A keyword for what no draft can say: the number must not have passed through a float."""
 
-_EXPECTED = {
-    "minimum": "at least {}",
-    "maximum": "at most {}",
-    "exclusiveMinimum": "more than {}",
-    "exclusiveMaximum": "less than {}",
-    "multipleOf": "a multiple of {}",
-    "minLength": "at least {} characters",
-    "maxLength": "at most {} characters",
-    "minItems": "at least {} items",
-    "maxItems": "at most {} items",
-    "minProperties": "at least {} keys",
-    "maxProperties": "at most {} keys",
-    "uniqueItems": "no repeated items",
-    "pattern": "text matching {}",
-    "enum": "one of {}",
-    "const": "{}",
+_RULES = {
+    "minimum": (Code.MINIMUM, "at least {}"),
+    "maximum": (Code.MAXIMUM, "at most {}"),
+    "exclusiveMinimum": (Code.EXCLUSIVE_MINIMUM, "more than {}"),
+    "exclusiveMaximum": (Code.EXCLUSIVE_MAXIMUM, "less than {}"),
+    "multipleOf": (Code.MULTIPLE_OF, "a multiple of {}"),
+    "uniqueItems": (Code.UNIQUE_ITEMS, "no repeated items"),
+    "pattern": (Code.PATTERN, "text matching {}"),
+    "enum": (Code.ENUM, "one of {}"),
 }
-_FORMAT_HINTS = {
-    "date": "a real date as YYYY-MM-DD",
-    "date-time": "YYYY-MM-DDThh:mm:ss with Z or an offset",
-    "iso-date-time": "YYYY-MM-DDThh:mm:ss",
-    "iso-time": "hh:mm:ss",
-    "decimal": "a plain number",
+_SIZES = {
+    "minLength": (Code.MIN_LENGTH, "at least", "character"),
+    "maxLength": (Code.MAX_LENGTH, "at most", "character"),
+    "minItems": (Code.MIN_ITEMS, "at least", "item"),
+    "maxItems": (Code.MAX_ITEMS, "at most", "item"),
+    "minProperties": (Code.MIN_PROPERTIES, "at least", "key"),
+    "maxProperties": (Code.MAX_PROPERTIES, "at most", "key"),
 }
-
-
 _TIME = r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?([Zz]|[+-]\d\d:?\d\d)?"
 
 
@@ -72,8 +67,8 @@ def compile_schema(schema: Schema | bool) -> Validator:
     except ValidationError as error:
         if "Retrieval is disabled" in error.message:
             raise ContractError(f"The schema has a remote $ref, which is never fetched: {error.message}") from None
-        path, message = next(_word(error))
-        raise ContractError(f"The schema is wrong at {show_path(path) or 'its root'}: {message}") from None
+        first = next(_word(error))
+        raise ContractError(f"The schema is wrong at {first.path or 'its root'}: {first.message}") from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ContractError(f"The schema is wrong: {error}") from None
 
@@ -85,39 +80,52 @@ def passes(validator: Validator, data: Json) -> bool:
         return False
 
 
-def misses(validator: Validator, data: Json) -> list[tuple[Path, str]]:
+def misses(validator: Validator, data: Json) -> list[Problem]:
     """Where and how `data` misses the schema."""
     try:
-        return [miss for error in validator.iter_errors(data) for miss in _word(error)]
+        return [problem for error in validator.iter_errors(data) for problem in _word(error)]
     except ValueError as error:
-        return [((), f"expected JSON data: {error}")]
+        return [miss((), f"expected JSON data: {error}")]
 
 
-def _word(error: ValidationError) -> Iterator[tuple[Path, str]]:
+def miss(path: Path, message: str, code: str = "", expected: Json = None) -> Problem:
+    return Problem(Reason.SCHEMA, message, path, code=code, expected=expected)
+
+
+def _word(error: ValidationError) -> Iterator[Problem]:
     path, keyword, detail = tuple(error.instance_path), error.kind.name, error.kind.value
+
+    def expected(words: str, code: Code, operand: Json) -> Problem:
+        return miss(path, f"expected {words}, got {show(error.instance)}", code, operand)
+
     if keyword == "required":
-        yield (*path, detail), "this required key is missing"
+        yield miss((*path, detail), "this required key is missing", Code.MISSING)
     elif keyword in ("additionalProperties", "unevaluatedProperties"):
-        yield from (((*path, key), UNKNOWN_KEY) for key in detail)
+        yield from (miss((*path, key), UNKNOWN_KEY, Code.UNKNOWN_KEY) for key in detail)
     elif (branches := _branches(error)) and all(branches):
-        if near := [branch for branch in branches if not any(_is_other_type(miss, error) for miss in branch)]:
-            for miss in min(near, key=_distance):
-                yield from _word(miss)
+        if near := [branch for branch in branches if not any(_is_other_type(inner, error) for inner in branch)]:
+            for inner in min(near, key=_distance):
+                yield from _word(inner)
         else:
-            types = [kind for branch in branches for kind in _wanted_types(branch)]
-            yield path, f"expected {' or '.join(dict.fromkeys(types))}, got {show(error.instance)}"
-    elif expected := _expected(keyword, detail):
-        yield path, f"expected {expected}, got {show(error.instance)}"
+            types = list(dict.fromkeys(kind for branch in branches for kind in _wanted_types(branch)))
+            yield expected(" or ".join(types), Code.TYPE, types)
+    elif keyword == "type":
+        yield expected(" or ".join(detail), Code.TYPE, list(detail))
+    elif keyword == "const":
+        yield expected(show(detail, 400), Code.ENUM, [detail])
+    elif keyword == "format":
+        phrase = FORMAT_HINTS[detail].phrase if detail in FORMAT_HINTS else f"of the format {detail}"
+        yield miss(path, f"{show(error.instance)} is not {phrase}", Code.FORMAT, detail)
+    elif keyword in _RULES:
+        code, words = _RULES[keyword]
+        yield expected(words.format(show(detail, 400)), code, detail)
+    elif keyword in _SIZES:
+        code, bound, noun = _SIZES[keyword]
+        yield expected(f"{bound} {plural(detail, noun)}", code, detail)
+    elif error.schema_path[-1:] == [NO_FLOAT]:
+        yield miss(path, error.message, Code.ROUNDED)
     else:
-        yield path, error.message if len(error.message) < 300 else f"{error.message[:80]}…{error.message[-200:]}"
-
-
-def _expected(keyword: str, detail: Json) -> str | None:
-    if keyword == "type":
-        return " or ".join(detail)
-    if keyword == "format":
-        return _FORMAT_HINTS.get(detail, f"the format {detail}")
-    return _EXPECTED[keyword].format(show(detail, 400)) if keyword in _EXPECTED else None
+        yield miss(path, error.message if len(error.message) < 300 else f"{error.message[:80]}…{error.message[-200:]}")
 
 
 def _branches(error: ValidationError) -> list[list[ValidationError]]:
@@ -125,14 +133,14 @@ def _branches(error: ValidationError) -> list[list[ValidationError]]:
     return getattr(error.kind, "context", [])
 
 
-def _is_other_type(miss: ValidationError, union: ValidationError) -> bool:
-    return miss.kind.name == "type" and miss.instance_path == union.instance_path
+def _is_other_type(error: ValidationError, union: ValidationError) -> bool:
+    return error.kind.name == "type" and error.instance_path == union.instance_path
 
 
 def _wanted_types(branch: list[ValidationError]) -> list[str]:
-    return [kind for miss in branch if miss.kind.name == "type" for kind in miss.kind.value]
+    return [kind for error in branch if error.kind.name == "type" for kind in error.kind.value]
 
 
 def _distance(branch: list[ValidationError]) -> tuple[bool, int]:
     """Feedback speaks of the branch that the model meant: one whose tag fits, with the fewest errors."""
-    return any(miss.kind.name == "const" for miss in branch), len(branch)
+    return any(error.kind.name == "const" for error in branch), len(branch)

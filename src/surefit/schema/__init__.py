@@ -1,5 +1,7 @@
 """JSON Schemas as data: walking, rewriting and normalizing them."""
 
+from surefit.schema.fields import Field, FieldKind, field_tree
+from surefit.schema.formats import FORMAT_HINTS
 from surefit.schema.walking import (
     DEFS,
     QUOTED,
@@ -16,9 +18,13 @@ from surefit.schema.walking import (
 
 __all__ = [
     "DEFS",
+    "FORMAT_HINTS",
     "QUOTED",
+    "Field",
+    "FieldKind",
     "alternatives",
     "embed",
+    "field_tree",
     "implied_types",
     "map_children",
     "normalize",

@@ -1,0 +1,37 @@
+"""Where a part lies within a value."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Self
+
+from surefit.base.jsontext import Path, show_path
+
+_STEP = re.compile(r"\[(\d+)\]|([^.[]+)")
+
+
+class FieldPath(str):
+    """A path as it is shown, `items[0].price`, which also knows its steps. Empty for the value as a whole."""
+
+    @classmethod
+    def of(cls, steps: Iterable[str | int]) -> Self:
+        steps = tuple(steps)
+        path = cls(show_path(steps))
+        path.steps = steps
+        return path
+
+    @cached_property
+    def steps(self) -> Path:
+        """The keys and indexes. A path that was given as text is split here, so there a dot always means nesting."""
+        return tuple(int(index) if index else key for index, key in _STEP.findall(self))
+
+    @property
+    def field(self) -> str:
+        """`items[].price` for `items[3].price`."""
+        return "".join("[]" if isinstance(step, int) else f".{step}" for step in self.steps).removeprefix(".")
+
+
+def as_path(path: str | Path) -> FieldPath:
+    if isinstance(path, FieldPath):
+        return path
+    return FieldPath(path) if isinstance(path, str) else FieldPath.of(path)

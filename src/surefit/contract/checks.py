@@ -1,0 +1,98 @@
+"""The user's checks: how each is called, and what its result means."""
+
+import inspect
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from numbers import Number
+from typing import Any, TypeAlias
+
+from surefit.base import blocking
+from surefit.base.errors import CheckError, ContractError
+from surefit.base.jsontext import Path
+from surefit.base.paths import FieldPath
+from surefit.base.problems import Problem, Reason
+
+Context: TypeAlias = Mapping[str, Any]
+
+
+class Check:
+    """A function of the value, and perhaps of the call's context."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        if not callable(function):
+            raise ContractError(f"A check must be a function of the value, not {function!r}.")
+        self.name = name_of(function)
+        # Only through its method can a driver tell that a callable object is async.
+        self._function = function.__call__ if inspect.iscoroutinefunction(type(function).__call__) else function  # type: ignore[operator]
+        self._context = _context_parameter(function)
+
+    @property
+    def takes_context(self) -> bool:
+        return self._context is not None
+
+    def bind(self, value: object, context: Context) -> Callable[[], object]:
+        if self._context is None:
+            return partial(self._function, value)
+        if self._context.kind is inspect.Parameter.POSITIONAL_ONLY:
+            return partial(self._function, value, context)
+        return partial(self._function, value, **{self._context.name: context})
+
+
+@dataclass(frozen=True, slots=True)
+class BoundCheck:
+    """One check of one value, for a driver to run."""
+
+    name: str
+    run: Callable[[], object]
+    """A coroutine function if the check is one."""
+    value: object
+    describe: Callable[[Path], str]
+
+    def returned(self, result: Any) -> Problem | None:
+        """The problem that a result stands for, if any. One that could be taken either way is the caller's bug."""
+        if type(result).__module__ == "numpy" and not result.shape:
+            result = result.item()
+        if result is None or result is True or (result is self.value and result is not False):
+            return None
+        if isinstance(result, Number) and not result:
+            return self.raised(ValueError())
+        if type(result) is type(self.value) and result == self.value:
+            return None
+        raise ContractError(
+            f"The check {self.name} returned {reprlib.repr(result)}. To pass, return None, True or the value. "
+            "To fail, raise ValueError with a message, or return False."
+        )
+
+    def raised(self, error: ValueError) -> Problem:
+        path = error.path if isinstance(error, CheckError) else FieldPath()
+        message = str(error) or f"the value fails the check {self.name}"
+        return Problem(Reason.CHECK, message, path, self.describe(path.steps))
+
+    def problem(self) -> Problem | None:
+        """Run it here and now."""
+        try:
+            result = blocking.call(self.run)
+        except ValueError as error:
+            return self.raised(error)
+        return self.returned(result)
+
+
+def name_of(code: object) -> str:
+    return getattr(code, "__name__", type(code).__name__)
+
+
+def _context_parameter(function: Callable[..., object]) -> inspect.Parameter | None:
+    """The second parameter, unless a default shows that it is the check's own, as in `lambda v, limit=5`."""
+    try:
+        _, *others = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # many built-ins have no signature
+        return None
+    for position, other in enumerate(others):
+        if other.kind in (other.VAR_POSITIONAL, other.VAR_KEYWORD):
+            continue
+        is_needed = other.default is other.empty
+        if (position == 0 and is_needed) or (other.name in ("context", "ctx") and (is_needed or other.default is None)):
+            return other
+    return None
