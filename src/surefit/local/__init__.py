@@ -1,5 +1,5 @@
 """`local:` models, which run in this process."""
 
-from surefit.local.model import LocalModel
+from surefit.local.model import LocalAbilities, LocalModel
 
-__all__ = ["LocalModel"]
+__all__ = ["LocalAbilities", "LocalModel"]

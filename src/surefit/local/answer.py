@@ -8,8 +8,8 @@ import torch
 from llguidance import LLMatcher
 from torch import Tensor
 
-from surefit.exchange import Reply, Stop
-from surefit.local.chat import Chat
+from surefit.exchange import Reply, Stop, Token
+from surefit.local.chat import ChatCodec
 from surefit.local.network import Context, Feed, Network
 
 Steps = Generator[Feed, Tensor, Reply]
@@ -32,21 +32,35 @@ class _Doubt:
     length: int
     lead: float
     """How many times likelier than null the string still is."""
+    logits: Tensor
 
 
 class Answer:
-    def __init__(self, network: Network, chat: Chat, limit: int, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        chat: ChatCodec,
+        limit: int,
+        tell: Callable[[str], None],
+        logprobs: bool = False,
+        temperature: float | None = None,
+    ) -> None:
         self.network, self.chat, self.limit, self.tell = network, chat, limit, tell
+        self.logprobs, self.temperature = logprobs, temperature
         self.tokens: list[int] = []
+        self._odds: dict[int, tuple[float, float]] = {}
+        """By position, the log-probabilities of a chosen token and of its rival."""
         self._text, self._told = "", 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._null = chat.vocabulary.tokenize_str(" null")[0]
 
     def write_freely(self, context: Context, unread: list[int]) -> Steps:
         while len(self.tokens) < self.limit:
-            unread = [int((yield context, unread).argmax())]
+            logits = yield context, unread
+            unread = [self._choose(logits.float().softmax(0))]
             if unread[0] in self.chat.stops:
                 return self._end(Stop.COMPLETE)
+            self._note_odds(logits, unread[0])
             self.tokens += unread
             self._flush()
             if self._is_looping():
@@ -67,21 +81,36 @@ class Answer:
             if doubt is None or not self._is_in_string(doubt.length):
                 doubt = None
                 self._flush()
-            scores = self._allowed((yield context, unread + forced), matcher)
+            logits = yield context, unread + forced
+            scores = self._allowed(logits, matcher)
             if matcher.is_error():  # it would now take the end of the text as if all were well
                 continue
-            token = int(scores.argmax())
+            token = self._choose(scores)
             if doubt:
                 doubt.lead *= float(scores.clamp(min=0).sum())
                 if doubt.lead < 1:
                     del self.tokens[doubt.length :]
-                    context, matcher, token, doubt = doubt.context, doubt.matcher, self._null, None
+                    self._odds = {at: odds for at, odds in self._odds.items() if at < doubt.length}
+                    context, matcher, logits = doubt.context, doubt.matcher, doubt.logits
+                    token, doubt = self._null, None
             elif scores[self._null] > 0 and self._opens_string(token):
                 lead = float(scores[token] / scores[self._null])
-                doubt = _Doubt(self.network.fork(context), matcher.deep_copy(), len(self.tokens), lead)
+                doubt = _Doubt(self.network.fork(context), matcher.deep_copy(), len(self.tokens), lead, logits)
+            self._note_odds(logits, token)
             matcher.consume_token(token)
             unread = [] if token in self.chat.stops else [token]
             self.tokens += unread
+
+    def _choose(self, chances: Tensor) -> int:
+        if not self.temperature:
+            return int(chances.argmax())
+        return int(torch.multinomial((chances.clamp(min=0) / chances.max()) ** (1 / self.temperature), 1))
+
+    def _note_odds(self, logits: Tensor, token: int) -> None:
+        if self.logprobs:
+            logprobs = logits.double().log_softmax(0)
+            (first, second), (likeliest, _) = (each.tolist() for each in logprobs.topk(2))
+            self._odds[len(self.tokens)] = float(logprobs[token]), second if token == likeliest else first
 
     def _allowed(self, logits: Tensor, matcher: LLMatcher) -> Tensor:
         """Each token's probability before the mask, or -1 where the mask forbids it.
@@ -126,4 +155,11 @@ class Answer:
 
     def _end(self, stop: Stop, detail: str = "") -> Reply:
         self._flush()
-        return Reply(self._text, stop, detail=detail)
+        return Reply(self._text, stop, detail=detail, tokens=self._scored() if self.logprobs else ())
+
+    def _scored(self) -> tuple[Token, ...]:
+        """A token that the mask forced was never weighed, and counts as certain."""
+        pieces = [self._bytes([token]) for token in self.tokens]
+        if b"".join(pieces) != self._text.encode():  # not whole characters
+            return ()
+        return tuple(Token(len(piece), *self._odds.get(at, (0.0, None))) for at, piece in enumerate(pieces))

@@ -41,7 +41,7 @@ class Spelling:
         return llguidance.LLTokenizer(llguidance.TokenizerWrapper(self), eos_token=self.stops)
 
 
-class Chat:
+class ChatCodec:
     def __init__(self, tokenizer: Any, model: Any) -> None:
         self.tokenizer = tokenizer
         named = model.generation_config.eos_token_id

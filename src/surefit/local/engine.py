@@ -11,10 +11,10 @@ from torch import Tensor
 from surefit.base.errors import ProviderError
 from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
 from surefit.local.answer import Answer, Steps
-from surefit.local.chat import Chat
+from surefit.local.chat import ChatCodec
 from surefit.local.grammar import matcher_for
 from surefit.local.network import Context, Feed, Network
-from surefit.local.worker import Call
+from surefit.local.ticket import Ticket
 
 STEP_TOKENS = 512
 """How many tokens one pass reads, which bounds its working memory."""
@@ -28,8 +28,8 @@ _FEW_TOKENS = 16
 class _Slot:
     """A call in the batch."""
 
-    def __init__(self, call: Call, steps: Steps) -> None:
-        self.call, self.steps = call, steps
+    def __init__(self, ticket: Ticket, steps: Steps) -> None:
+        self.ticket, self.steps = ticket, steps
         self.context = Context()
         self.unread: list[int] = []
         self.advance(None)
@@ -37,13 +37,13 @@ class _Slot:
 
     @property
     def is_live(self) -> bool:
-        return bool(self.unread) and not self.call.abandoned
+        return bool(self.unread) and not self.ticket.abandoned
 
     def advance(self, logits: Tensor | None) -> None:
         try:
             self.context, self.unread = next(self.steps) if logits is None else self.steps.send(logits)
         except StopIteration as end:
-            self.call.tell(end.value)
+            self.ticket.tell(end.value)
         except Exception as error:
             self.fail(error)
 
@@ -51,7 +51,7 @@ class _Slot:
         """End this call alone: the batch goes on."""
         failure = ProviderError(f"The local model failed: {error!r}")
         failure.__cause__, self.unread = error, []
-        self.call.tell(failure)
+        self.ticket.tell(failure)
 
 
 def _size(batch: list[_Slot]) -> int:
@@ -59,20 +59,20 @@ def _size(batch: list[_Slot]) -> int:
 
 
 class Engine:
-    def __init__(self, network: Network, chat: Chat) -> None:
+    def __init__(self, network: Network, chat: ChatCodec) -> None:
         self.network = network
         self.chat = chat
         self.window: int = getattr(network.model.config.get_text_config(), "max_position_embeddings", 32_768)
         self._prefix = lru_cache(8)(self._read_prefix)
 
     @torch.inference_mode()
-    def serve(self, waiting: deque[Call]) -> None:
+    def serve(self, waiting: deque[Ticket]) -> None:
         """Answer calls until none is left. More may be added meanwhile."""
         batch: list[_Slot] = []
         while batch or waiting:
             while waiting and len(batch) < BATCH_CALLS and _size(batch) < BATCH_TOKENS:
-                if not (call := waiting.popleft()).abandoned:
-                    batch.append(_Slot(call, self._answer(call)))
+                if not (ticket := waiting.popleft()).abandoned:
+                    batch.append(_Slot(ticket, self._answer(ticket)))
             if batch := [slot for slot in batch if slot.is_live]:
                 self._step(batch if _size(batch) < 2 * BATCH_TOKENS else batch[:1])
 
@@ -94,8 +94,8 @@ class Engine:
             if not slot.unread:
                 slot.advance(row)
 
-    def _answer(self, call: Call) -> Steps:
-        request = call.request
+    def _answer(self, ticket: Ticket) -> Steps:
+        request = ticket.request
         detail = f"the input and the answer do not fit in the model's {self.window:,} tokens"
         if sum(len(message.content) for message in request.messages) > self.window * self.chat.spelling.longest:
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)  # not worth tokenizing
@@ -104,7 +104,8 @@ class Engine:
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)
         shared = self._shared_tokens(request, prompt)
         context, unread = self.network.fork(self._prefix(shared)), prompt[len(shared) :]
-        answer = Answer(self.network, self.chat, min(request.max_tokens, room), call.tell)
+        limit = min(request.max_tokens, room)
+        answer = Answer(self.network, self.chat, limit, ticket.tell, request.logprobs, request.temperature)
         if request.mode is Mode.SCHEMA:
             matcher = matcher_for(request.answer.form.schema, request.sources, self.chat.vocabulary)
             reply = yield from answer.write_masked(context, unread, matcher)

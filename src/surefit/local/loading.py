@@ -1,34 +1,59 @@
-"""From a model's name to an engine, on the fastest device and in the fastest sound dtype."""
+"""From a model's name to its weights, on the fastest device and in the fastest sound dtype."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import set_tqdm_hook
 
 from surefit.base.errors import ContractError, ProviderError
-from surefit.local.chat import Chat
+from surefit.local.chat import ChatCodec
 from surefit.local.engine import Engine
 from surefit.local.network import network_for
 
 
-def load(name: str, device: str | None, dtype: str | None) -> Engine:
-    # The hub's download bars stay; the bar for reading weights would only break into the caller's own output.
-    hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        place = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+def load_engine(name: str, device: str | None, dtype: str | None) -> Engine:
+    with reading(name):
+        place = best_device(device)
+    model, chat = load(name, place, dtype or best_dtype(place))
+    return Engine(network_for(model), chat)
+
+
+def load(name: str, device: torch.device, dtype: str | torch.dtype) -> tuple[Any, ChatCodec]:
+    with reading(name), without_bars():
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype or best_dtype(place), trust_remote_code=False)
-        model.to(place)
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+        model.to(device)
+    if not tokenizer.chat_template:
+        raise ContractError(f"{name} has no chat template. Name a chat or instruct model.")
+    return model, ChatCodec(tokenizer, model)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # transformers, the hub and torch each have many of their own
         cause = str(error).strip().partition("\n")[0]
         remedy = "the folder" if Path(name).is_dir() else "the name and the connection, or name a folder that holds it"
         raise ProviderError(f"Cannot load {name}: check {remedy}. ({cause})") from error
+
+
+@contextmanager
+def without_bars() -> Iterator[None]:
+    """The hub's download bars stay; those for reading and writing weights would break into the caller's output."""
+    hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
     finally:
         set_tqdm_hook(hook)
-    if not tokenizer.chat_template:
-        raise ContractError(f"{name} has no chat template. Name a chat or instruct model.")
-    return Engine(network_for(model), Chat(tokenizer, model))
+
+
+def best_device(named: str | None) -> torch.device:
+    return torch.device(named or torch.accelerator.current_accelerator(check_available=True) or "cpu")
 
 
 def best_dtype(device: torch.device) -> torch.dtype:

@@ -1,51 +1,80 @@
 """The engine as a `Model`. Nothing here imports torch before the first request."""
 
-import asyncio
 import os
-from collections.abc import AsyncGenerator, Generator
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
-from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
-from surefit.base.errors import needs_extra
-from surefit.base.jsontext import Schema
-from surefit.dialects import LLGUIDANCE, PLAIN, adapt
-from surefit.exchange import Form, Mode, Reply, Request
-from surefit.local.worker import Event, worker_for
-from surefit.model import Model
+from surefit.base.errors import ContractError, ProviderError, needs_extra
+from surefit.base.jsontext import Json, Schema
+from surefit.exchange import Form, Message, Mode, Reply, Request
+from surefit.local.forms import full_form, short_form
+from surefit.local.trained import Syllabus
+from surefit.local.worker import Worker
+from surefit.model import Abilities, Relaying, Tell
 
-# A mask that leaves an optional key open forces it on a model that only wanted a comma, and then forces a value.
-# Asked for every key, with null for "left out", the model can decline each one.
-_DIALECT = replace(LLGUIDANCE, optional_keys=False)
+if TYPE_CHECKING:
+    from surefit.local.engine import Engine
+
+_workers: dict[tuple[object, ...], Worker] = {}
+
+
+def require_torch() -> None:
+    """Call before importing it."""
+    with needs_extra("local"):
+        for package in ("llguidance", "torch", "transformers"):
+            if not find_spec(package):
+                raise ModuleNotFoundError(name=package)
+    # torch's threads spin by default, which beside one busy process is many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def local_form(mode: Mode, schema: Schema) -> Form | None:
-    """How a local model is shown a schema. Needs no extra, and so cannot tell whether the grammar compiles."""
-    return adapt(schema, _DIALECT if mode is Mode.SCHEMA else PLAIN, mode)
+    return full_form(mode, schema)
 
 
-class LocalModel(Model):
+class LocalAbilities(Abilities):
+    """Needs no extra. With the `traits` of a stored job, it reads a trained model's replies without the folder."""
+
+    modes = (Mode.SCHEMA, Mode.PROMPT)
+
+    def __init__(self, name_or_folder: str | os.PathLike[str], traits: Json = None) -> None:
+        self.source = os.fspath(name_or_folder)
+        self.name = f"local:{self.source}"
+        self.syllabus = None if traits else Syllabus.read(self.source)
+        self.traits = {"trained": self.syllabus.weights} if self.syllabus else traits
+
+    def form(self, mode: Mode, schema: Schema) -> Form | None:
+        return short_form(mode, schema) if self.traits else full_form(mode, schema)
+
+    def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
+        if self.syllabus is None:
+            return None
+        if difference := self.syllabus.difference(schema):
+            raise ContractError(f"{self.name} was trained for another contract: {difference}. Train one for this.")
+        return (Message("system", self.syllabus.prompt),)
+
+    def has_learned(self, text: str) -> bool:
+        return self.syllabus is not None and self.syllabus.covers(text)
+
+
+class LocalModel(LocalAbilities, Relaying):
     """A causal chat model from the Hugging Face hub or a folder.
 
     `device` and `dtype` are torch's names, such as "cuda:1" and "float32". Left out, the fastest are chosen.
     """
 
-    modes = (Mode.SCHEMA, Mode.PROMPT)
     concurrency = 64
 
     def __init__(self, name_or_folder: str | os.PathLike[str], *, device: str | None = None, dtype: str | None = None):
-        with needs_extra("local"):
-            for package in ("llguidance", "torch", "transformers"):
-                if not find_spec(package):
-                    raise ModuleNotFoundError(name=package)
-        self.name = f"local:{os.fspath(name_or_folder)}"
-        self._arguments = (os.fspath(name_or_folder), device, dtype)
+        require_torch()
+        super().__init__(name_or_folder)
+        self.device, self.dtype = device, dtype
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         from surefit.local.grammar import compiles
 
-        form = local_form(mode, schema)
+        form = super().form(mode, schema)
         return form if form and (mode is Mode.PROMPT or compiles(form.schema)) else None
 
     def send(self, request: Request) -> Reply:
@@ -58,28 +87,18 @@ class LocalModel(Model):
         assert isinstance(reply, Reply)
         return reply
 
-    def stream(self, request: Request) -> Generator[str | Reply]:
-        events: SimpleQueue[Event] = SimpleQueue()
-        with worker_for(*self._arguments).answering(request, events.put):
-            while isinstance(event := events.get(), str):
-                yield event
-        yield _reply(event)
+    def answering(self, request: Request, tell: Tell) -> AbstractContextManager[object]:
+        return self.worker().answering(request, tell)
 
-    async def astream(self, request: Request) -> AsyncGenerator[str | Reply]:
-        events: asyncio.Queue[Event] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
+    def worker(self) -> Worker:
+        """This process's one worker for these weights. A forked child gets its own, as threads are not inherited."""
+        key = (os.getpid(), self.source, self.device, self.dtype, self.syllabus and self.syllabus.weights)
+        return _workers.get(key) or _workers.setdefault(key, Worker(self._load))
 
-        def tell(event: Event) -> None:
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(events.put_nowait, event)
+    def _load(self) -> "Engine":
+        require_torch()  # a copy in another process has not been through __init__
+        from surefit.local.loading import load_engine
 
-        with worker_for(*self._arguments).answering(request, tell):
-            while isinstance(event := await events.get(), str):
-                yield event
-        yield _reply(event)
-
-
-def _reply(event: Reply | Exception) -> Reply:
-    if isinstance(event, Exception):
-        raise event
-    return event
+        if Syllabus.read(self.source) != self.syllabus:
+            raise ProviderError(f"{self.source} has been trained anew since it was named. Make the extractor again.")
+        return load_engine(self.source, self.device, self.dtype)

@@ -1,0 +1,69 @@
+"""What a trained folder remembers beside its weights."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Schema, dumps
+from surefit.nearest import plain
+from surefit.schema import QUOTED, rewrite
+
+FILE = "surefit.json"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    base: str
+    schema: Schema
+    prompt: str
+    """The system message."""
+    inputs: list[str] = field(repr=False)
+    """The `digest` of each text that was trained on."""
+    weights: str = ""
+    """A digest, which tells one training of a folder from the next."""
+
+    @staticmethod
+    def read(folder: str) -> "Syllabus | None":
+        """None for a model that surefit did not train."""
+        if not (path := Path(folder, FILE)).is_file():
+            return None
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored.pop("format") != _FORMAT:
+                raise ContractError(f"{folder} was trained by a newer surefit. Upgrade, or train it again.")
+            return Syllabus(**stored)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ContractError(f"{path} is damaged ({error}). Train the model again.") from None
+
+    def write(self, folder: Path) -> None:
+        (folder / FILE).write_text(json.dumps({"format": _FORMAT} | asdict(self), indent=1) + "\n")
+
+    def covers(self, text: str) -> bool:
+        return digest(text) in self._digests
+
+    def difference(self, schema: Schema) -> str | None:
+        """How another contract differs. Quoting only checks an answer, so it may come or go."""
+        own, other = (rewrite(each, _comparable) for each in (self.schema, schema))
+        if own == other:
+            return None
+        own_fields, other_fields = (dict(each.get("properties", ())) for each in (own, other))
+        changed = [key for key in own_fields | other_fields if own_fields.get(key) != other_fields.get(key)]
+        return f"it differs in {', '.join(map(dumps, changed))}" if changed else f"its schema is in {FILE}"
+
+    @cached_property
+    def _digests(self) -> frozenset[str]:
+        return frozenset(self.inputs)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(plain(text).encode(errors="replace")).hexdigest()[:16]
+
+
+def _comparable(node: Schema) -> Schema:
+    """The order of the fields counts, since the mask holds the model to it."""
+    kept = {keyword: value for keyword, value in node.items() if keyword not in (QUOTED, "title", "$schema")}
+    return kept | {"properties": [*node["properties"].items()]} if "properties" in node else kept
