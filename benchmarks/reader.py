@@ -128,6 +128,14 @@ def stream(text):
         reader.feed(text[start : start + 4])
 
 
+def watch(text):
+    """Build every snapshot, as a page that shows the stream does."""
+    reader = PartialReader()
+    for start in range(0, len(text), 4):
+        if snapshot := reader.feed(text[start : start + 4]):
+            snapshot()
+
+
 def accuracy():
     """Both results are validated, so a wrong value counts only if the schema would let it through."""
     cases = [json.loads(line) for line in CASES.read_bytes().splitlines()]
@@ -176,6 +184,7 @@ def growth():
     rows = {style: (attempt, lambda size, write=write: write(order(size))) for style, write in STYLES.items()}
     rows |= {name: (attempt, write) for name, write in AWKWARD.items()}
     rows["stream, 4 characters a chunk"] = (stream, lambda size: plain(order(size)))
+    rows["stream, every snapshot built"] = (watch, lambda size: plain(order(size)))
     rows["stream, one long string"] = (stream, lambda size: plain(["x" * size]))
     for name, (run, write) in rows.items():
         small, medium, large = (partial(run, write(size)) for size in (20_000, 200_000, 2_000_000))

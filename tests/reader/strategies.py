@@ -42,7 +42,8 @@ def dress(value, rng):
             text += rng.choice(GAPS) + rng.choice(":：") + rng.choice(GAPS)
         last = index + 1 == len(items)
         may_omit = last or is_dict or all(isinstance(each, dict | list) for each in value[index : index + 2])
-        text += dress(item, rng) + rng.choice(GAPS) + rng.choice(",，\n" if may_omit else ",，") + rng.choice(GAPS)
+        commas = [",", "， " if isinstance(item, int) else "，"]  # 12，500 has two readings
+        text += dress(item, rng) + rng.choice(GAPS) + rng.choice(commas + ["\n"] * may_omit) + rng.choice(GAPS)
     return text + rng.choice("}｝" if is_dict else "]］")
 
 

@@ -1,11 +1,13 @@
 """What the reader's tests and its fuzzer share."""
 
 import json
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from unittest import mock
 
 from surefit.base.errors import ParseError
-from surefit.reader import PartialReader, compiled, read, same
+from surefit.reader import PartialReader, compiled, locate, read, same
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").read_bytes().splitlines()]
 PIECES = [
@@ -53,6 +55,8 @@ def check_any_text(text):
         return
     assert all(0 <= repair.position < len(text) for repair in reading.repairs)
     json.dumps(reading.data, allow_nan=False, ensure_ascii=False).encode()
+    for path, (start, end) in locate(text, reading).items():
+        assert same(data_of(text[start:end]), reduce(getitem, path, reading.data))
     # A reading reports no repairs only if the text is plain JSON, and then it is the standard library's.
     if not reading.repairs:
         assert same(json.loads(json.dumps(reading.data), parse_int=float), json.loads(text, parse_int=float))

@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 from itertools import pairwise
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surefit.reader import PartialReader
+from surefit.reader import PartialReader, partial
 from tests.reader.strategies import containers, dress, seeded
 from tests.reader.support import snapshots
 
@@ -73,6 +74,23 @@ def test_small_replies(text, seen):
 
 def test_depth_is_bounded():
     assert json.dumps(snapshots(["[0," * 5000])).count("[") == 201
+
+
+def test_the_snapshots_of_a_long_value_add_up_to_a_multiple_of_it(monkeypatch):
+    monkeypatch.setattr(partial.time, "monotonic", lambda: 0.0)
+
+    def total(count):
+        value = [{"id": index} for index in range(count)]
+        seen = snapshots(json.dumps(value))
+        assert seen[-1] == value
+        return sum(map(len, seen))
+
+    assert total(3000) < 12 * total(300)
+
+
+def test_a_long_value_that_arrives_slowly_shows_each_step(monkeypatch):
+    monkeypatch.setattr(partial.time, "monotonic", itertools.count(step=0.02).__next__)
+    assert len(snapshots(['["' + "x" * 5000, *"abc"])) == 4
 
 
 def test_each_snapshot_is_its_own_copy():

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from surefit.base.errors import ParseError
+from surefit import ParseError, parse
 from surefit.reader import Limits, read, same
 from tests.reader.support import check_any_text, data_of, is_object
 
@@ -67,7 +67,10 @@ READ = [
     ("{a: true\nb: 'x' // c\nc: {}\r\nd: -1}", {"a": True, "b": "x", "c": {}, "d": -1}),
     ('{"a": 1, "a": 1.0}', A),
     ('{"t": "\\\\frac \\\\\\\\beta \\f1 \\b中 \\u000crac"}', {"t": "\\frac \\\\beta \f1 \b中 \frac"}),
+    ('{"a": 3 // 3 items\n, "b": 18 // 2024 reading\n, "c": 1, // 2\n}', {"a": 3, "b": 18, "c": 1}),
+    ('{"n": [1，2，30，4000，500， 600，0.5，700]}', {"n": [1, 2, 30, 4000, 500, 600, 0.5, 700]}),
     # numbers
+    ('{"n": [1.10101199003077777e17, 6.022e23]}', {"n": [110101199003077777, 6.022e23]}),
     ('{"n": 9007199254740993.0}', {"n": 9007199254740993}),
     ('{"n": [0e999, -0.0e-999, 5e-324, 1e308]}', {"n": [0, 0, 5e-324, 1e308]}),
     ('{"n": -' + "9" * 4300 + "}", {"n": 1 - 10**4300}),
@@ -115,6 +118,8 @@ REFUSED = {
         *['{"a": %s}' % value for value in ["1e-999", "-1e400", "0." + "0" * 400 + "1", "9" * 400 + ".5", "0x1F"]],  # noqa: UP031
         *['{"a": %s}' % value for value in ["1,000", "1/2", "5%", "12 kg", "１２", "1.2.3", "f(1)", "TRUE", "1."]],  # noqa: UP031
         *['{"a": 3#楼,\n"b": 1}', '{"a": 10//3\n}', '{"a": #fff,\n"b": 1}', '{"a": 2024-01-02}', "[1,000]"],
+        *['{"a": 10 // 2\n}', '{"a": 10 // 2, "b": 1\n}', "[7.5 // (1 + 2) // half\n]", '{"a": 10 // 2 = 5\r\n}'],
+        *["[12，500]", "[1, -3，200.5]", '{"a": [1，234，567]}', "[110101199003077777.5]"],
         # holes and neighbours
         *["[, 1]", "[1,, 2]", '{"a": 1,, "b": 2}', '{"a"}', '{"a":, "b": 1}', '{"a": 1, ...}', "[1, [,]]"],
         *['["a"\n"b"]', "[1\n2]", "[[1]\n2]", "[1\n[2]]", '{"a": [1}', '{"a": 1]', '{"a": "x"\n"y"}'],
@@ -205,9 +210,96 @@ def test_a_string_that_the_contract_takes_is_not_decoded():
 
 
 def test_a_citation_that_the_contract_takes_is_a_candidate():
-    assert data_of("It is [7].") == [7]
+    assert data_of("The answer is [7].") == [7]
     assert refusal("By [1], it is [7].", lambda data: True).reason == "ambiguous"
     assert data_of("By [1], it is [7, 8].", lambda data: len(data) == 2) == [7, 8]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["Sorry, I cannot help [1].", "抱歉，无法回答[2]。", "No data [1, 2].", "No data [3], as I said [3]."],
+        *["I can't say what it is [1].", "No.\nSources: [1]", "无。来源：[1]", "No.\n[1] Smith, 2020", "[1]: http://x"],
+        *["See [[1]](url)", "Use x[0]", "A score lies in [0, 1]", '"Sorry [1]."'],
+        *[
+            "- [ ] todo",
+            "* [] a\n* [] b",
+            "1. [ ] 买菜",
+            "[ ] todo",
+            "- [x] a\n- [ ]",
+            "Tick [ ] here",
+            "Give me int[]",
+        ],
+    ],
+)
+def test_a_citation_or_a_box_is_no_list(text):
+    with pytest.raises(ParseError):
+        parse(text, list)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *[
+            "[7]",
+            "[7]<|im_end|>",
+            "Here:\n[7]\nDone.",
+            "ids: [7]",
+            "答案是[7]。",
+            "<answer>[7]</answer>",
+            "It is `[7]`.",
+        ],
+        *["```json [7]```", "<think>x</think>[7]", "The primes are [2, 3, 5].", "I found [9, 4].", "In [1998, 2004]."],
+        *["[1, 2] are the ids", "[]", "[ ]", "None, so [].", "没有，返回[]", "```json[]```", "[] (none found)"],
+    ],
+)
+def test_a_short_list_that_is_given_as_the_answer_is_read(text):
+    assert parse(text, list).value == json.loads(text[text.index("[") : text.index("]") + 1])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *[r"$\theta \times \nu$", r"3\times4", r"$\nu$", r"$a\ne b$", r"x \neq y", r"a \to b", r"\tau = 3", r"\rho"],
+        *[r"5\text{kg}", r"\\left(x\right)", r"$$h\nu$$", r"\\(x\to0\\)", r"角度为\theta。", r"$\tan x$", r"\nabla f"],
+        *[r"D:\new\table", r"D:\new", r"Saved in C:\temp.", r"文件在E:\reports里", r"c:\notes.txt", r".\tests\run.py"],
+        *[r"C:\\Users\\me\test.txt", r"%APPDATA%\npm", r"\\nas\team", r"Go to:\nC:\tools", r"Option C:\new\table"],
+    ],
+)
+def test_a_lost_backslash_is_refused(body):
+    for text in (f'{{"a": "{body}"}}', f"['{body}']", f'"{body}"'):
+        assert "before a letter" in str(refusal(text))
+    assert data_of(json.dumps([body])) == [body]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["one\ntwo\nand three\r\nend", "Note:\nuse it", "Q:\nare you?\nA:\nall good", "Option C:\nuse less"],
+        *["A:\napple\nB:\negg\nC:\nonion\nD:\nolive", "Australia\tau\nan\to", "Costs $5\ne.g. $6", "$3\nu owe $4"],
+        *[
+            "if x:\n\treturn y\nelse:\n\traise",
+            "for k in d:\nuse(k)",
+            "$$\ne^x\n$$",
+            "Let\nu = 1\ne = 2",
+            "名称\t数量\n伞\t2",
+        ],
+        *["$\\theta$\nand $\\nu$", "C:\\a.txt\nindex.js", "Wait...\nand then", "x:\t1\ny:\tnone", "echo $a\ne=$b"],
+    ],
+)
+def test_ordinary_line_breaks_and_tabs_are_kept(text):
+    assert data_of(json.dumps([text])) == data_of(f"[{json.dumps(text)},]") == [text]
+
+
+@pytest.mark.parametrize("number", ["2.0000000000000000001", "1.99999999999999999", "123456789012345.001"])
+@pytest.mark.parametrize("form", ["%s", '{"n": %s}', "{n: [%s]}"])
+def test_a_fraction_that_a_float_would_lose_is_no_integer(number, form):
+    def spec(kind):
+        return {"%s": kind, '{"n": %s}': {"n": kind}}.get(form, {"n": [kind]})
+
+    with pytest.raises(ParseError, match=f"schema.*{number}"):
+        parse(form % number, spec(int))
+    assert repr(float(number)) in repr(parse(form % number, spec(float)).value)
 
 
 def test_a_refused_list_of_numbers_is_no_citation_beside_another():
@@ -281,7 +373,9 @@ def test_only_what_was_mended_is_a_repair(text, kinds):
             '{\n  "数量": 12，500}',
             "digits after a comma, line 2, column 12: write numbers without thousands separators",
         ),
-        ('["\\frac"]', "write \\\\f for a backslash, as in LaTeX, or \\u000c for a form feed"),
+        ('["\\frac"]', "write \\\\f for a backslash, as in LaTeX or a path, or \\u000c for a form feed"),
+        ('["D:\\new"]', "column 5: write \\\\n for a backslash, as in LaTeX or a path, or \\u000a for a line break"),
+        ("[12，500]", "a full-width comma that may be part of a number"),
         ('{"a": [1}', "'}' closing an array, line 1, column 9: close it with ]"),
         ('{"a": 1,\n"a": 2}', 'the key "a" repeated with a different value, line 2, column 1'),
         ("[1, \x1b]", "'\\x1b' where a value should be"),

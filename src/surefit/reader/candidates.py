@@ -35,6 +35,8 @@ class Candidate(NamedTuple):
     start: int
     end: int
     repairs: Sequence[Repair] = ()
+    scanned: bool = True
+    """False if the compiled parser vouched for it."""
 
 
 @dataclass(slots=True)
@@ -46,6 +48,13 @@ class Findings:
     """Those that the contract refuses, and that might yet be a wrong answer rather than prose."""
     echoed: bool = False
     reasoning: list[tuple[int, int]] = field(default_factory=list)
+
+
+def is_echo(data: Json, schemas: Sequence[Schema]) -> bool:
+    for schema in schemas if isinstance(data, dict) else ():
+        if schema and isinstance(schema, dict) and data.keys() == schema.keys() and same(data, schema):
+            return True
+    return False
 
 
 @dataclass(slots=True)
@@ -77,7 +86,7 @@ class Search:
     def _step(self, position: int) -> int:
         """Deal with the next tag or bracket, and return where to go on."""
         text = self.text
-        if self.only_reasoning and (scalar := _LONE_SCALAR.match(text, position)):
+        if self.only_reasoning and text[position] != "{" and (scalar := _LONE_SCALAR.match(text, position)):
             self.found.answers.append(self._scalar(scalar))
             return len(text)
         mark = _LANDMARK.search(text, position)
@@ -120,7 +129,7 @@ class Search:
 
     def _citation_end(self, previous_end: int, start: int) -> int | None:
         """Pass over `[1]`, or `[1, 2]` and `[1-3]` within a sentence, unless the contract would take it."""
-        cited = _CITATION.match(self.text, start)
+        cited = None if self.text[start] == "{" else _CITATION.match(self.text, start)
         if cited is None:
             return None
         before = self.text[previous_end:start].rstrip(" \t")
@@ -146,7 +155,7 @@ class Search:
         if candidate is None:
             data, end, repairs = scan(self.text, start, self.exact, self.max_depth)
             candidate = Candidate(data, start, end, repairs)
-        if any(schema and same(candidate.data, schema) for schema in self.schemas):
+        if is_echo(candidate.data, self.schemas):
             self.found.echoed = True
         else:
             prose.refuse_fragment(self.text, previous_end, start, candidate.end)
@@ -160,4 +169,4 @@ class Search:
         self.try_compiled = False
         end = self.text.rfind("}" if self.text[start] == "{" else "]") + 1
         data = compiled.load(self.text[start:end], self.exact, self.max_depth)
-        return None if data is None else Candidate(data, start, end)
+        return None if data is None else Candidate(data, start, end, scanned=False)

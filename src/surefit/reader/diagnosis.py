@@ -17,6 +17,7 @@ from surefit.reader.tokens import (
     SEPARATOR,
     SPACE,
     STRING,
+    THOUSANDS,
 )
 
 _SEPARATOR = pattern(SEPARATOR)
@@ -26,6 +27,7 @@ _STOP = pattern(_END)
 _CUT_SCALAR = pattern(f"{CUT_SCALAR}?{_END}")
 _CUT_STRING = pattern(CUT_STRING)
 _STRING = pattern(STRING)
+_THOUSANDS = pattern(THOUSANDS)
 _WORD = pattern(rf"[^\s,，:：\"{BRACKETS}]{{1,30}}|(?s:.)")
 _NAMES = {
     ",": "comma",
@@ -96,6 +98,9 @@ def _bad_member(text: str, position: int) -> Fault:
 def _bad_value(text: str, position: int) -> Fault:
     if stop := _CUT_SCALAR.match(text, position):
         return _cut(stop)
+    if _THOUSANDS.match(text, position):
+        advice = 'write numbers without thousands separators, and ", " between items'
+        return Fault(Reason.SYNTAX, "a full-width comma that may be part of a number", position, advice)
     advice = next(advice for start, advice in _VALUE_ADVICE.items() if re.match(start, _word(text, position)))
     return _bad_string(text, position) or _unexpected(text, position, "where a value should be", advice)
 

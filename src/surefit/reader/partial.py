@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from io import StringIO
@@ -23,6 +24,11 @@ _SPACE = re.compile(tokens.SPACE)
 _ENDS_WORD = re.compile(rf"{tokens.SPACE}|[,，:：/#{tokens.BRACKETS}]")
 _MAX_DEPTH = Limits().max_depth
 
+# A snapshot costs as much as the value is long, so a long value must earn each one, by growing or by taking its time.
+_SHORT = 1024
+_GROWTH = 1 / 64
+_SECONDS_A_CHARACTER = 1e-6
+
 
 class _Lost(Exception):
     """The reply took a turn that a preview cannot follow."""
@@ -35,18 +41,28 @@ class PartialReader:
         self._json = StringIO()  # the value so far as plain JSON; it only grows, so old snapshots stay true
         self._closers = ""  # what would close it
         self._visible: tuple[int, str] | None = None  # those two, when the data last grew
+        self._offered, self._offered_at = 0, 0.0  # the length of the latest snapshot, and its time
+        self._has_ended = False
         self._steps = self._reply()
         next(self._steps)
 
     def feed(self, chunk: str) -> Callable[[], Json] | None:
-        """If the visible data grew, a function that builds it as it is now, whenever it is called."""
-        before = self._visible
+        """If the visible data grew enough, a function that builds it as it is now, whenever it is called."""
         for char in chunk:
             self._steps.send(char)
-        if self._visible is None or self._visible is before:
+        if self._visible is None or not self._is_due(self._visible[0]):
             return None
         (length, closers), written = self._visible, self._json
+        self._offered, self._offered_at = length, time.monotonic()
         return lambda: json.loads(written.getvalue()[:length] + closers, strict=False)
+
+    def _is_due(self, length: int) -> bool:
+        return length > self._offered and (
+            length <= _SHORT
+            or self._has_ended
+            or length - self._offered >= length * _GROWTH
+            or time.monotonic() - self._offered_at >= length * _SECONDS_A_CHARACTER
+        )
 
     def _show(self, piece: str) -> None:
         self._json.write(piece)
@@ -58,6 +74,7 @@ class PartialReader:
             self._json, self._closers = StringIO(), ""
             with suppress(_Lost, Fault):
                 yield from self._container(bracket)
+        self._has_ended = True
         while True:
             yield
 

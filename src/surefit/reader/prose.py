@@ -7,6 +7,7 @@ from surefit.reader.faults import Fault
 from surefit.reader.patterns import pattern
 from surefit.reader.tokens import (
     BARE_KEY,
+    BLANK,
     BRACKETS,
     BREAKS,
     CLOSE,
@@ -63,6 +64,36 @@ _REMAINDER = pattern(
     rf"|[^{BRACKETS}]*{END_QUOTE}{SPACE}*+{_STRAY_CLOSER}"  # the end of a string, then one
 )
 
+_SMALL_NUMBERS = pattern(r"[\[［]{1,2}[0-9]{1,4}[\]］]{1,2}|[\[［][0-9]{1,3}(?:[,，] ?[0-9]{1,3})++[\]］]")
+_BOX = pattern(r"[\[［][ \u3000]?[\]］]")
+_BULLET = pattern(r"[\s>]*+(?:[-*+•]|[0-9]++[.)、])\s*+")
+_WORDS_AFTER = pattern(r"[ \t*_:：]*+(?:\w|\(http|[\"“])")
+_INTRODUCTION = pattern(
+    r"(?i)(?:[:：=→>`]|```\w++|\b(?:answer|result|output|list|array|json)(?: is| would be)?|\b(?:are|returns?)"
+    r"|(?:答案|结果|列表|数组)[是为]?|返回|输出)[\s*$]*+\Z"
+)
+_COPULA = pattern(r"(?i)(?:\b(?:is|was|were|be)|[是为])[\s*$]*+\Z")
+_SOURCES = pattern(
+    r"(?i)(?:\b(?:sources?|references?|refs?|citations?|see|also)|来源|参考|文献|资料|出处|引用|见)\W*+\Z"
+)
+
+
+def is_aside(text: str, start: int, end: int) -> bool:
+    """Whether the array from `start` to `end` reads as a citation, an index or a to-do box, more than as an answer."""
+    before = text[max(start - _LOOK_BACK, 0) : start].rpartition("\n")[2]
+    opens_line, words_after = BLANK.fullmatch(before), _WORDS_AFTER.match(text, end)
+    if _BOX.fullmatch(text, start, end):
+        is_type = re.search(r"(?<![`\w])[a-zA-Z]\w*+\Z", before, re.ASCII)  # string[]
+        return bool(is_type or _BULLET.fullmatch(before) or (words_after and (opens_line or end - start > 2)))
+    if not _SMALL_NUMBERS.fullmatch(text, start, end):
+        return False
+    numbers = [int(number) for number in re.findall("[0-9]+", text[start:end])]
+    if len(numbers) > 1 and (opens_line or _COPULA.search(before) or numbers != sorted(set(numbers))):
+        return False
+    if opens_line:
+        return bool(words_after)  # a footnote
+    return bool(_SOURCES.search(before) or not _INTRODUCTION.search(before))
+
 
 def reasoning_end(text: str, opening: re.Match[str]) -> int:
     """Where the block that starts with the tag `opening` ends."""
@@ -98,6 +129,8 @@ def false_start_end(text: str, position: int) -> int | None:
 
 def refuse_fragment(text: str, previous_end: int, start: int, end: int) -> None:
     """Raise if the value from `start` to `end` is a piece of a larger one whose brackets went wrong."""
+    if end - start == len(text):
+        return
     before = text[previous_end:start].rstrip()[-_LOOK_BACK:]
     closer = _CLOSER.match(text, end)
     if before.endswith((":", "：")) and _KEY_BEFORE.search(before):

@@ -40,8 +40,7 @@ def repairs_around(text: str, skipped: Iterable[tuple[int, int]]) -> list[Repair
     """The first fence, prose and invisible character in the spans that were passed over."""
     first: dict[str, Repair] = {}
     for start, end in skipped:
-        if start < end:
-            for kind, find in _AROUND.items():
-                if kind not in first and (found := find(text, start, end)):
-                    first[kind] = Repair(kind, found.start("at"))
+        for kind, find in _AROUND.items():
+            if kind not in first and (found := find(text, start, end)):
+                first[kind] = Repair(kind, found.start("at"))
     return list(first.values())

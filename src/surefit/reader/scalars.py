@@ -6,6 +6,7 @@ import re
 from decimal import Decimal
 
 from surefit.base.problems import Reason
+from surefit.reader.escapes import lost_backslash
 from surefit.reader.faults import Fault
 
 MAX_DIGITS = 4300
@@ -18,6 +19,13 @@ _SOUND_TEXT = re.compile(f"(?:{_SOUND})*+")
 _SOUND_SINGLE_QUOTED = re.compile(rf"(?:{_SOUND}|\\')*+")
 _MIXED_QUOTES = re.compile(r'[^"]*+"\s*+[,，:：}\]][^"]*+"')
 _REQUOTED = {'"': '\\"', "\\'": "'"}
+_ESCAPED = {
+    "b": ("backspace", "0008"),
+    "t": ("tab", "0009"),
+    "n": ("line break", "000a"),
+    "f": ("form feed", "000c"),
+    "r": ("carriage return", "000d"),
+}
 _decode = json.JSONDecoder(strict=False).decode
 
 
@@ -27,11 +35,16 @@ def string(token: str, position: int) -> str:
     return unescape(body, token[0], position + 1) if _NEEDS_CARE.search(body) else body
 
 
+def key(token: str, position: int) -> str:
+    return string(token, position) if token[0] in "\"'“‘" else token
+
+
 def unescape(body: str, quote: str, position: int) -> str:
     sound = (_SOUND_SINGLE_QUOTED if quote == "'" else _SOUND_TEXT).match(body)
     assert sound
-    if sound.end() < len(body):
-        raise _damage(body[sound.end() : sound.end() + 6], position + sound.end()).resuming(position - 1)
+    damaged = sound.end() if sound.end() < len(body) else lost_backslash(body)
+    if damaged is not None:
+        raise _damage(body[damaged : damaged + 6], position + damaged).resuming(position - 1)
     if quote == "“" and _MIXED_QUOTES.match(body):
         raise Fault(Reason.SYNTAX, "a curly quote that a straight one may close", position - 1, 'use " at both ends')
     if quote != '"':
@@ -48,10 +61,10 @@ def _damage(rest: str, position: int) -> Fault:
         what, advice = "a raw control character", f"write it as \\u{ord(rest[0]):04x}"
     elif rest[1] == "u":
         what, advice = "\\u without four hex digits", "write \\\\u for a backslash and u"
-    elif rest[1] in "bf":
-        name, code = ("form feed", "000c") if rest[1] == "f" else ("backspace", "0008")
+    elif rest[1] in _ESCAPED:
+        name, code = _ESCAPED[rest[1]]
         what = f"{rest[:2]} before a letter"
-        advice = f"write \\{rest[:2]} for a backslash, as in LaTeX, or \\u{code} for a {name}"
+        advice = f"write \\{rest[:2]} for a backslash, as in LaTeX or a path, or \\u{code} for a {name}"
     else:
         what, advice = f"the unknown escape \\{repr(rest[1])[1:-1]}", "write each backslash as \\\\"
     return Fault(Reason.SYNTAX, what + " in a string", position, advice)
@@ -71,9 +84,18 @@ def number(token: str, position: int, exact: bool) -> int | float | Decimal:
         mantissa = token.lower().partition("e")[0]
         if math.isinf(value) or (value == 0 and mantissa.strip("-0.")):
             raise Fault(Reason.SYNTAX, "a number too large or too small to hold", position)
-        whole, _, fraction = token.partition(".")
         if value == 0:
             token = mantissa if len(token) - len(mantissa) > 9 else token  # Decimal bounds even zero's exponent
-        elif not exact and set(fraction) == {"0"} and int(whole) != value:
-            return int(whole)  # a float would change this integer's last digits
+        elif not exact:
+            return _large(token, value, position)
     return Decimal(token) if exact else value
+
+
+def _large(token: str, value: float, position: int) -> int | float:
+    """A number so large that a float may change digits before its point."""
+    written = Decimal(token)
+    if written == value or ("e" in token.lower() and written == Decimal(repr(value))):
+        return value
+    if written != int(written):
+        raise Fault(Reason.SYNTAX, "a number with too many digits to hold", position, "write a code as a string")
+    return int(written)

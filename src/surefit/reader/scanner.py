@@ -11,25 +11,39 @@ from surefit.reader.equality import same
 from surefit.reader.faults import Fault
 from surefit.reader.patterns import pattern
 from surefit.reader.repairs import repairs_within
-from surefit.reader.tokens import COLON, GAP, KEY, LINE_BREAK, LITERAL, LITERALS, NUMBER, OPEN, SEPARATOR, STRING
+from surefit.reader.tokens import (
+    COLON,
+    GAP,
+    KEY,
+    LINE_BREAK,
+    LITERAL,
+    LITERALS,
+    NUMBER,
+    OPEN,
+    SEPARATOR,
+    STRING,
+    THOUSANDS,
+)
 
 # In "the "#1" seller" and in 3#楼, what looks like a comment may be the rest of the value.
 _QUOTE_IN_COMMENT = "|".join(
     rf"(?<={quote})(?:(?:#|//)[^\n]*{quote}[ \t\r]*+[,，}}\]\n]| ++(?:#|//)[^\n{quote}]*+{quote},?[ \r]*+\n)"
     for quote in "\"'"
 )
+# In 10 // 2, it is a division.
+_DIVISION = r"[ \t]*+//(?:[0-9]|[ \t(+-]*+\.?[0-9][0-9. \t()+*/%=×-]*?(?:[,，\]}#\r\n]|//))"
 # Most strings and numbers need no decoding, and have groups of their own to save a call.
 _AS_IS = r'[^"\\\x00-\x1f\ud800-\udfff]*+'
 _VALUE = (
     rf'(?:(?P<string>"(?P<as_is>{_AS_IS})"|{STRING})(?!(?=[ #/])(?:{_QUOTE_IN_COMMENT}))'
-    rf"|(?:(?P<integer>[1-9][0-9]{{0,18}}+|0)|(?P<number>{NUMBER}))(?![\w.]|#\S|//[0-9])"
+    rf"|(?:(?P<integer>[1-9][0-9]{{0,18}}+|0)|(?P<number>{NUMBER}))(?![\w.]|#\S|{_DIVISION})"
     rf"|(?P<literal>{LITERAL})\b"
     rf"|(?P<open>{OPEN}))"
 )
 _KEY = f'(?P<key>"(?P<name>{_AS_IS})"|{KEY})'
 # One step is a member or a closing bracket, with the separator before it. Both patterns have the same groups.
 _IN_OBJECT = pattern(rf"{SEPARATOR}(?:{_KEY}{GAP}{COLON}{GAP}{_VALUE}|(?P<close>[}}｝]))")
-_IN_ARRAY = pattern(rf"{SEPARATOR}(?:(?P<key>)(?P<name>){_VALUE}|(?P<close>[\]］]))")
+_IN_ARRAY = pattern(rf"{SEPARATOR}(?:(?P<key>)(?P<name>)(?!{THOUSANDS}){_VALUE}|(?P<close>[\]］]))")
 
 
 def scan(text: str, start: int, exact: bool, max_depth: int) -> tuple[Json, int, list[Repair]]:
@@ -52,8 +66,8 @@ def scan(text: str, start: int, exact: bool, max_depth: int) -> tuple[Json, int,
             repairs.append(Repair("missing_comma", position))
         if name:
             key = name
-        elif key and key[0] in "\"'“‘":
-            key = scalars.string(key, step.start("key"))
+        elif key:
+            key = scalars.key(key, step.start("key"))
         member, previous, position = step, step, step.end()
 
         if as_is is not None:

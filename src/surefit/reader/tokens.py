@@ -38,6 +38,8 @@ BARE_KEY = rf"[{_LETTERS}][{_LETTERS}.·（）-]*+(?:[\u200c\u200d][{_LETTERS}]+
 KEY = f"(?:{STRING}|{BARE_KEY})"
 
 NUMBER = r"-?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
+THOUSANDS = "-?[1-9][0-9]{0,2}+，[0-9]{3}(?![0-9])"
+"""In an array, 12，500 is one number or two."""
 LITERALS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 LITERAL = f"(?:{'|'.join(LITERALS)})"
 NOT_JSON = "(?:undefined|NaN|nan|[-+]?Infinity|-?inf)"
