@@ -19,7 +19,7 @@ from surefit import ContractError, Extractor, ProviderError
 from surefit.dialects import OPENAI
 from surefit.exchange import Mode, Stop
 from surefit.providers import PROFILES, Endpoint, ServedAbilities, prices, transport
-from surefit.providers.wire import Tokens
+from surefit.providers.wire import Counts
 from tests.providers.cases import GOOD, TEXT, VALUE, Weather, request
 from tests.providers.fake import Raw, error, openai_error
 from tests.providers.formats import Chat, Say
@@ -287,7 +287,7 @@ def test_cost_agrees_with_the_price_library_for_every_listed_model(fake, connect
     models = [(each.id, model.id) for each in data.providers if each.id in vendors for model in each.models]
     assert {vendor for vendor, _ in models} == vendors
     for vendor, model in models:
-        for tokens in Tokens(16_000, 900, 5000, 300), Tokens(300_000, 900):
+        for tokens in Counts(16_000, 900, 5000, 300), Counts(300_000, 900):
             if (cost := prices.cost(vendor, model, tokens)) is not None:
                 assert cost == pytest.approx(prices._look_up(vendor, model, tokens))
     fake.script(GOOD)

@@ -1,6 +1,7 @@
 """Stepping down the ladder and mending parameters, and what is remembered of each."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -60,16 +61,12 @@ def test_one_bad_input_downgrades_nobody_and_stops_no_batch(fake, connect):
         assert modes(extractor(TEXT)) == ["schema"]
 
 
-def test_a_rejection_is_forgotten_in_time_and_the_memory_is_bounded(fake, connect, monkeypatch):
+def test_a_rejection_is_forgotten_in_time(fake, connect):
     refuse(fake, lambda body: "response_format" in body, "response_format is not supported")
-    monkeypatch.setattr(memory, "_LIFETIME", 0)
     extractor = Extractor(Weather, connect("compatible:m"))
-    assert modes(extractor(TEXT)) == modes(extractor(TEXT)) == ["schema", "tool"]
-    monkeypatch.undo()
-    recent = memory._Recent()
-    for key in range(memory._CAPACITY + 1):
-        recent.put(key, True)
-    assert (recent.get(0), recent.get(1)) == (None, True)
+    assert (modes(extractor(TEXT)), modes(extractor(TEXT))) == (["schema", "tool"], ["tool"])
+    memory._rejections.expire(time.monotonic() + 3601)
+    assert modes(extractor(TEXT)) == ["schema", "tool"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json, Schema, dumps, show
-from surefit.schema import QUOTED
+from surefit.schema import FORMAT_HINTS, QUOTED
 
 _NUMBERS = ("number", "integer")
 _RULES = {
@@ -31,15 +31,6 @@ _RULES = {
     "if": ((), "Condition: {}."),
     "then": ((), "Where the condition holds: {}."),
     "else": ((), "Where the condition fails: {}."),
-}
-_FORMATS = {
-    "date": "A date, YYYY-MM-DD.",
-    "time": "A time with its offset, HH:MM:SS+HH:MM.",
-    "date-time": "A date and time with its offset, YYYY-MM-DDTHH:MM:SS+HH:MM.",
-    "iso-time": "A time, HH:MM:SS; an offset only if known.",
-    "iso-date-time": "A date and time, YYYY-MM-DDTHH:MM:SS; an offset only if known.",
-    "duration": "An ISO 8601 duration, such as PT1H30M.",
-    "decimal": "A decimal number.",
 }
 _LONGEST_RULE = 2_000
 
@@ -83,7 +74,8 @@ def rules(node: Schema) -> Iterator[Note]:
             text = sentence.format(show(value, _LONGEST_RULE), s="" if value == 1 else "s")
             yield Note(keyword, text, kinds, value if isinstance(value, int | float) else None)
     if isinstance(name := node.get("format"), str):
-        yield Note("format", _FORMATS.get(name, f"Format: {name}."), () if name == "decimal" else ("string",))
+        sentence = FORMAT_HINTS[name].sentence if name in FORMAT_HINTS else f"Format: {name}."
+        yield Note("format", sentence, () if name == "decimal" else ("string",))
     if "pattern" in node:
         yield Note("pattern", f"Matches /{node['pattern']}/.", ("string",))
     if places := node.get("prefixItems"):

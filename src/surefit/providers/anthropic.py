@@ -11,9 +11,9 @@ from surefit.providers.verbatim import UNREADABLE, loads
 from surefit.providers.wire import (
     Assembler,
     Body,
+    Counts,
     Piece,
     Settings,
-    Tokens,
     Turn,
     Wire,
     alternating,
@@ -76,7 +76,7 @@ class Anthropic(Wire):
     assembler = _Assembler
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2026-10-21"}
 
-    def path(self, base: str, settings: Settings) -> str:
+    def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
 
     def encode(self, request: Request, settings: Settings) -> Body:
@@ -95,7 +95,7 @@ class Anthropic(Wire):
             body["stream"] = True
         return with_parameters(body, settings.parameters)
 
-    def decode(self, body: Body, settings: Settings) -> Turn:
+    def decode(self, body: Body, limit: int) -> Turn:
         blocks, reason = body.get("content") or [], body.get("stop_reason")
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
@@ -107,10 +107,10 @@ class Anthropic(Wire):
         stop = _STOPS.get(reason or "", Stop.BROKEN)
         return Turn(text, calls, stop, detail, native if thought and (text.strip() or calls) else None)
 
-    def tokens(self, body: Body) -> Tokens:
+    def counts(self, body: Body) -> Counts:
         usage = body.get("usage")
         read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
-        return Tokens(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
+        return Counts(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
 
 
 def _declaration(tool: Tool) -> Body:

@@ -10,9 +10,9 @@ from surefit.providers.verbatim import loads
 from surefit.providers.wire import (
     Assembler,
     Body,
+    Counts,
     Piece,
     Settings,
-    Tokens,
     Turn,
     Wire,
     argument_text,
@@ -99,10 +99,10 @@ class _Assembler(Assembler):
         return {"choices": [self._choice | {"message": message}], "usage": self._usage}
 
 
-class Chat(Wire):
+class ChatCompletions(Wire):
     assembler = _Assembler
 
-    def path(self, base: str, settings: Settings) -> str:
+    def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/chat/completions") + "/chat/completions"
 
     def encode(self, request: Request, settings: Settings) -> Body:
@@ -129,7 +129,7 @@ class Chat(Wire):
     def error(self, body: Body) -> Json:
         return body if body.get("object") == "error" else body.get("error") or _choice(body).get("error")
 
-    def decode(self, body: Body, settings: Settings) -> Turn:
+    def decode(self, body: Body, limit: int) -> Turn:
         choice = _choice(body)
         message, reason = choice.get("message") or {}, choice.get("finish_reason")
         calls = _calls(message)
@@ -138,7 +138,7 @@ class Chat(Wire):
             detail += f" ({upstream})"
         if message.get("refusal"):
             stop, detail = Stop.REFUSED, str(message["refusal"])
-        elif calls and stop is Stop.COMPLETE and self.tokens(body).output == settings.limit:
+        elif calls and stop is Stop.COMPLETE and self.counts(body).output == limit:
             stop = Stop.LENGTH  # vLLM reports a parsed call as complete even where the limit cut it
         native = {key: message[key] for key in _REASONING if message.get(key)}
         if any(signatures := [call.get("extra_content") for call in calls]):
@@ -146,10 +146,10 @@ class Chat(Wire):
         found = [(call.get("id"), call["function"]["name"], _arguments(call["function"])) for call in calls]
         return Turn(_text(message), found, stop, detail, native)
 
-    def tokens(self, body: Body) -> Tokens:
+    def counts(self, body: Body) -> Counts:
         usage = body.get("usage") or {}
         cost = usage.get("cost")
-        return Tokens(
+        return Counts(
             count(usage, "prompt_tokens"),
             count(usage, "completion_tokens"),
             count(usage, "prompt_tokens_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),

@@ -7,16 +7,17 @@ from dataclasses import replace
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import dumps
-from surefit.exchange import Mode, Reply, Request, Stop, ToolCall, Usage
-from surefit.providers import prices, transport
+from surefit.exchange import Mode, Reply, Request, Stop
+from surefit.providers import transport
 from surefit.providers.address import Address
-from surefit.providers.failures import Cause, Failure
+from surefit.providers.failures import Cause, ErrorResponse
 from surefit.providers.memory import Memory
 from surefit.providers.profiles import WIRES, Profile
 from surefit.providers.receiver import AnswerFilter, Receiver
+from surefit.providers.translator import Translator, as_bytes
 from surefit.providers.tuning import Tuning, context_for
 from surefit.providers.verbatim import UNREADABLE
-from surefit.providers.wire import Body, Settings, argument_text
+from surefit.providers.wire import Body
 
 logger = logging.getLogger("surefit.providers")
 
@@ -39,10 +40,12 @@ class Client:
     def __init__(self, spec: str, profile: Profile, base_url: str | None, api_key: str | None, timeout: float) -> None:
         self._spec, self._model = spec, spec.partition(":")[2].strip()
         self._profile, self._wire, self._timeout = profile, WIRES[profile.wire], timeout
+        self._translator = Translator(self._model, profile)
         self.address = Address(spec, profile, base_url, api_key)
         self._headers = {**self._wire.headers, **self.address.headers}
-        endpoint = self.address.url(self.address.path), spec, profile.wire, repr(profile.parameters)
-        self.memory = Memory(endpoint, Tuning(profile.limit_field, profile.max_output_tokens))
+        untuned = Tuning(profile.limit_field, profile.max_output_tokens)
+        endpoint = self.address.url(self.address.path), spec, profile.wire, profile.parameters, untuned
+        self.memory = Memory(repr(endpoint), untuned)
 
     async def exchange(self, request: Request, emit: Callable[[str], None] | None) -> Reply:
         """The reply to `request`. With `emit` it is streamed, and `emit` gets the answer's text as it comes."""
@@ -70,7 +73,7 @@ class Client:
             tried.append(tuning)
             try:
                 reply = await self._ask(request, tuning, show)
-            except Failure as caught:
+            except ErrorResponse as caught:
                 failure, cause = caught, caught.cause(self._profile.quota_is_a_rate)
                 tuning = None if show and show.has_passed_any else self._mend(request, tuning, failure, cause, show)
             else:
@@ -79,7 +82,7 @@ class Client:
         return self._settle(request, failure, cause)
 
     def _mend(
-        self, request: Request, tuning: Tuning, failure: Failure, cause: Cause, show: AnswerFilter | None
+        self, request: Request, tuning: Tuning, failure: ErrorResponse, cause: Cause, show: AnswerFilter | None
     ) -> Tuning | None:
         if cause is Cause.OVERFLOW and self._profile.max_context:
             return self._with_context(request, tuning, bytes_per_token=1)
@@ -98,7 +101,7 @@ class Client:
         tokens = len("".join(texts).encode(errors="replace")) // bytes_per_token + tuning.limit(request.max_tokens)
         return replace(tuning, context=max(tuning.context, context_for(tokens, self._profile.max_context)))
 
-    def _settle(self, request: Request, failure: Failure, cause: Cause) -> Reply:
+    def _settle(self, request: Request, failure: ErrorResponse, cause: Cause) -> Reply:
         """What a failure that no parameter could mend means to the retry rules."""
         if cause in _STOPS:
             return Reply(stop=_STOPS[cause], detail=str(failure), wait=failure.wait)
@@ -109,27 +112,18 @@ class Client:
         return Reply(stop=Stop.MODE_REJECTED, detail=str(failure))
 
     async def _ask(self, request: Request, tuning: Tuning, show: AnswerFilter | None) -> Reply:
-        profile, wire = self._profile, self._wire
-        show = None if "stream" in tuning.dropped else show
-        parameters = {**profile.mode_parameters.get(request.mode, {}), **profile.parameters}
-        limit = tuning.limit(request.max_tokens)
-        parameters = {name: value for name, value in parameters.items() if name not in tuning.dropped}
-        settings = Settings(
-            self._model, limit, tuning.limit_field, parameters, bool(show), tuning.context, profile.needs_reasoning
-        )
-        payload = wire.encode(_without_system(request) if "system" in tuning.dropped else request, settings)
-        if "stream_options" in tuning.dropped:
-            payload.pop("stream_options", None)
-        url, data = self.address.url(wire.path(self.address.path, settings)), _bytes(payload)
+        wire, show = self._wire, None if "stream" in tuning.dropped else show
+        payload, asked = self._translator.encode(request, tuning, stream=bool(show))
+        url, data = self.address.url(wire.path(self.address.path, self._model, bool(show))), as_bytes(payload)
         try:
             body = await self._post(url, data, show)
             for _ in range(_MOST_POSTS):
-                if not (more := wire.continuation(body)) or wire.tokens(body).output >= limit:
+                if not (more := wire.continuation(body)) or wire.counts(body).output >= asked.limit:
                     break
-                body = wire.joined(body, await self._post(url, _bytes(payload | more), show))
-            return self._reply(request, settings, body)
+                body = wire.joined(body, await self._post(url, as_bytes(payload | more), show))
+            return self._translator.decode(body, asked)
         except _MALFORMED as error:
-            raise _Malformed(f"the response is not in the {profile.wire} format ({type(error).__name__})") from None
+            raise _Malformed(f"the response is not in the {asked.wire} format ({type(error).__name__})") from None
 
     async def _post(self, url: str, data: bytes, show: AnswerFilter | None) -> Body:
         receiver = Receiver(self._wire, show)
@@ -138,35 +132,9 @@ class Client:
         await transport.post(url, headers, data, self.address.proxy, receiver)
         return receiver.body()
 
-    def _reply(self, request: Request, settings: Settings, body: Body) -> Reply:
-        turn, tokens = self._wire.decode(body, settings), self._wire.tokens(body)
-        calls = []
-        for index, (call_id, name, arguments) in enumerate(turn.calls):
-            # No arguments at all is how some servers write a call to a tool that takes none.
-            text = argument_text(arguments) or ("" if name == request.answer.name else "{}")
-            calls.append(ToolCall(str(call_id or f"call_{len(request.messages)}_{index}"), str(name), text))
-        usage = Usage(tokens.input, tokens.output, prices.cost(self._profile.price_list, self._model, tokens))
-        if turn.stop is not Stop.COMPLETE:
-            return Reply(turn.text, turn.stop, tuple(calls), usage, detail=turn.detail)
-        # Kept as text, so that its digits and repeated keys survive the ledger.
-        return Reply(turn.text, turn.stop, tuple(calls), usage, dumps(turn.native) if turn.native else None)
-
-
-def _bytes(payload: Body) -> bytes:
-    return dumps(payload).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
-
 
 def _answer(request: Request, reply: Reply) -> str:
     """The answer's text, where it did not come in pieces."""
     if not reply.tool_calls:
         return reply.text
     return next((call.arguments for call in reply.tool_calls if call.name == request.answer.name), "")
-
-
-def _without_system(request: Request) -> Request:
-    system, *rest = request.messages
-    if system.role != "system":
-        return request
-    if rest and rest[0].role == "user":
-        system = replace(system, content=f"{system.content}\n\n{rest.pop(0).content}")
-    return replace(request, messages=(replace(system, role="user"), *rest))

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from queue import SimpleQueue
 from typing import Any
 
 from surefit.base.errors import ContractError
 from surefit.exchange import Form, Reply, Request
-from surefit.model import Model
+from surefit.model import Relaying, Tell
 from surefit.providers import transport
 from surefit.providers.abilities import ServedAbilities
 from surefit.providers.client import Client
 from surefit.providers.profiles import Profile
 
 
-class Endpoint(ServedAbilities, Model):
+class Endpoint(ServedAbilities, Relaying):
     """`Endpoint("deepseek:deepseek-flash")`: a provider's prefix and its name for the model.
 
     `timeout` bounds one whole exchange, in seconds. Any further keyword replaces that field of the prefix's `Profile`,
@@ -43,7 +41,6 @@ class Endpoint(ServedAbilities, Model):
             type(self), spec, base_url=base_url, api_key=api_key, timeout=timeout, profile=self.profile
         )
         self.base_url = self._client.address.public
-        self.max_output_tokens = self._client.memory.tuning.cap
         self.concurrency = self.profile.concurrency
 
     def __repr__(self) -> str:
@@ -57,40 +54,17 @@ class Endpoint(ServedAbilities, Model):
         return self._client.memory.has_rejected(form)
 
     def send(self, request: Request) -> Reply:
-        exchange = transport.start(partial(self._exchange, request))
-        try:
-            return exchange.result()
-        finally:
-            exchange.cancel()  # on Ctrl-C
+        return transport.wait(self._exchange(request))
 
     async def asend(self, request: Request) -> Reply:
         return await transport.run(partial(self._exchange, request))
 
-    def stream(self, request: Request) -> Generator[str | Reply]:
-        pieces: SimpleQueue[str | None] = SimpleQueue()
-        exchange = transport.start(partial(self._exchange, request, pieces.put))
-        exchange.add_done_callback(lambda _: pieces.put(None))
+    @contextmanager
+    def answering(self, request: Request, tell: Tell) -> Iterator[None]:
+        exchange = transport.start(self._exchange(request, tell))
+        exchange.add_done_callback(lambda ended: ended.cancelled() or tell(ended.exception() or ended.result()))
         try:
-            while (piece := pieces.get()) is not None:
-                yield piece
-            yield exchange.result()
-        finally:
-            exchange.cancel()
-
-    async def astream(self, request: Request) -> AsyncGenerator[str | Reply]:
-        pieces: asyncio.Queue[str | None] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-
-        def put(piece: str | None) -> None:
-            with suppress(RuntimeError):  # the caller's loop has closed
-                loop.call_soon_threadsafe(pieces.put_nowait, piece)
-
-        exchange = transport.start(partial(self._exchange, request, put))
-        exchange.add_done_callback(lambda _: put(None))
-        try:
-            while (piece := await pieces.get()) is not None:
-                yield piece
-            yield exchange.result()
+            yield
         finally:
             exchange.cancel()
 

@@ -76,7 +76,7 @@ _STATUS_OF_TYPE = {
 }
 
 
-class Failure(Exception):
+class ErrorResponse(Exception):
     """An error response, or an error inside a 200."""
 
     def __init__(self, status: int, body: Json, headers: Mapping[str, str]) -> None:

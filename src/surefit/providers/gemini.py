@@ -11,9 +11,9 @@ from surefit.providers.verbatim import loads
 from surefit.providers.wire import (
     Assembler,
     Body,
+    Counts,
     Piece,
     Settings,
-    Tokens,
     Turn,
     Wire,
     alternating,
@@ -63,10 +63,10 @@ class _Assembler(Assembler):
 class Gemini(Wire):
     assembler = _Assembler
 
-    def path(self, base: str, settings: Settings) -> str:
+    def path(self, base: str, model: str, stream: bool) -> str:
         version = "" if re.search(r"/v1\w*(/|$)", base) else "/v1beta"
-        model = quote(settings.model.removeprefix("models/"), safe="")
-        method = "streamGenerateContent?alt=sse" if settings.stream else "generateContent"
+        model = quote(model.removeprefix("models/"), safe="")
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
         return f"{base}{version}/models/{model}:{method}"
 
     def encode(self, request: Request, settings: Settings) -> Body:
@@ -90,7 +90,7 @@ class Gemini(Wire):
                 config["responseMimeType"] = "application/json"
         return body
 
-    def decode(self, body: Body, settings: Settings) -> Turn:
+    def decode(self, body: Body, limit: int) -> Turn:
         if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
             return Turn("", [], Stop.REFUSED, f"blockReason: {blocked}")
         parts, reason = _parts(body), _candidate(body).get("finishReason")
@@ -103,9 +103,9 @@ class Gemini(Wire):
         stop = _STOPS.get(reason or "", Stop.BROKEN)
         return Turn(text, calls, stop, f"finishReason: {reason}", native if needed else None)
 
-    def tokens(self, body: Body) -> Tokens:
+    def counts(self, body: Body) -> Counts:
         prompt, answer, thoughts, cached = (count(body, "usageMetadata", name) for name in _COUNTS)
-        return Tokens(prompt, answer + thoughts, cached)
+        return Counts(prompt, answer + thoughts, cached)
 
     def continuation(self, body: Body) -> Body | None:
         candidate = _candidate(body)

@@ -1,74 +1,50 @@
 """What this process has learnt about each endpoint and model, so that no call repeats another's failed probe."""
 
-import time
-from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Generic, TypeVar
+
+from cachetools import TTLCache
 
 from surefit.base.jsontext import dumps
 from surefit.exchange import Form, Request
 from surefit.providers.failures import Cause
 from surefit.providers.tuning import Tuning
 
-V = TypeVar("V")
-
 _CAPACITY = 4096
 _LIFETIME = 3600.0  # servers are upgraded and routers change their routes
 
-
-class _Recent(Generic[V]):
-    """A bounded map whose entries expire. Written on the transport's thread only, so it needs no lock."""
-
-    def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, tuple[float, V]] = OrderedDict()
-
-    def __bool__(self) -> bool:
-        return bool(self._entries)
-
-    def get(self, key: Hashable) -> V | None:
-        expiry, value = self._entries.get(key, (0.0, None))
-        return value if expiry > time.monotonic() else None
-
-    def put(self, key: Hashable, value: V) -> None:
-        self._entries[key] = time.monotonic() + _LIFETIME, value
-        self._entries.move_to_end(key)
-        if len(self._entries) > _CAPACITY:
-            self._entries.popitem(last=False)
-
-
-_tunings: _Recent[Tuning] = _Recent()
-_rejections: _Recent[bool] = _Recent()
-_suspects: _Recent[frozenset[Hashable]] = _Recent()
+# Only the transport's thread reads or writes entries, so there is no lock. Others ask `in`, which changes nothing.
+_tunings: TTLCache[str, Tuning] = TTLCache(_CAPACITY, _LIFETIME)
+_rejections: TTLCache[Hashable, bool] = TTLCache(_CAPACITY, _LIFETIME)
+_suspects: TTLCache[Hashable, frozenset[Hashable]] = TTLCache(_CAPACITY, _LIFETIME)
 
 
 class Memory:
     """One endpoint's view of it."""
 
-    def __init__(self, endpoint: Hashable, untuned: Tuning) -> None:
-        self._endpoint = endpoint, untuned
-        self._untuned = untuned
+    def __init__(self, endpoint: str, untuned: Tuning) -> None:
+        self._endpoint, self._untuned = endpoint, untuned
 
     @property
     def tuning(self) -> Tuning:
-        return _tunings.get(self._endpoint) or self._untuned
+        return _tunings.get(self._endpoint, self._untuned)
 
     @property
     def has_answered(self) -> bool:
-        return _tunings.get(self._endpoint) is not None
+        return self._endpoint in _tunings
 
     def has_rejected(self, form: Form) -> bool:
-        return bool(_rejections and (_rejections.get((self._endpoint, form.mode)) or _rejections.get(self._key(form))))
+        return (self._endpoint, form.mode) in _rejections or self._key(form) in _rejections
 
     def rejected(self, request: Request, cause: Cause) -> None:
         key = self._key(request.answer.form)
         if cause is Cause.UNEXPLAINED:
             # The input may be to blame. The form is, once the same input is answered in another.
             case = self._case(request)
-            _suspects.put(case, (_suspects.get(case) or frozenset()) | {key})
+            _suspects[case] = _suspects.get(case, frozenset()) | {key}
         else:
-            _rejections.put((self._endpoint, request.mode) if cause is Cause.MODE else key, True)
+            _rejections[(self._endpoint, request.mode) if cause is Cause.MODE else key] = True
 
     def answered(self, request: Request, tuning: Tuning) -> None:
         """Keep what got `request` through. A change that did not lead to an answer was a wrong guess."""
@@ -77,11 +53,9 @@ class Memory:
             known = known or tuning  # else another call has learnt something meanwhile
             dropped, context = known.dropped | tuning.dropped, max(known.context, tuning.context)
             merged = replace(tuning, cap=min(known.cap, tuning.cap), dropped=dropped, context=context, room=None)
-            _tunings.put(self._endpoint, merged)
-        if _suspects and (suspects := _suspects.get(case := self._case(request))):
-            _suspects.put(case, frozenset())
-            for key in suspects - {self._key(request.answer.form)}:
-                _rejections.put(key, True)
+            _tunings[self._endpoint] = merged
+        if (case := self._case(request)) in _suspects:
+            _rejections.update(dict.fromkeys(_suspects.pop(case) - {self._key(request.answer.form)}, True))
 
     def _key(self, form: Form) -> Hashable:
         return self._endpoint, form.mode, _digest(form)

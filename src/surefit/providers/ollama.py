@@ -7,9 +7,9 @@ from surefit.providers.verbatim import loads
 from surefit.providers.wire import (
     Assembler,
     Body,
+    Counts,
     Piece,
     Settings,
-    Tokens,
     Turn,
     Wire,
     argument_object,
@@ -48,7 +48,7 @@ class Ollama(Wire):
     assembler = _Assembler
     streams_lines = True
 
-    def path(self, base: str, settings: Settings) -> str:
+    def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/chat").removesuffix("/api").removesuffix("/v1") + "/api/chat"
 
     def encode(self, request: Request, settings: Settings) -> Body:
@@ -72,7 +72,7 @@ class Ollama(Wire):
                 body["format"] = "json"
         return body
 
-    def decode(self, body: Body, settings: Settings) -> Turn:
+    def decode(self, body: Body, limit: int) -> Turn:
         message, reason = body.get("message") or {}, body.get("done_reason")
         calls = [
             (call.get("id"), call["function"]["name"], call["function"]["arguments"])
@@ -82,8 +82,8 @@ class Ollama(Wire):
         native = {"thinking": message["thinking"]} if message.get("thinking") else None
         return Turn(join([message.get("content") or ""]), calls, stop, f"done_reason: {reason}", native)
 
-    def tokens(self, body: Body) -> Tokens:
-        return Tokens(count(body, "prompt_eval_count"), count(body, "eval_count"))
+    def counts(self, body: Body) -> Counts:
+        return Counts(count(body, "prompt_eval_count"), count(body, "eval_count"))
 
 
 def _message(message: Message) -> Body:

@@ -4,12 +4,12 @@ import time
 from functools import lru_cache
 from importlib.util import find_spec
 
-from surefit.providers.wire import Tokens
+from surefit.providers.wire import Counts
 
 _BELOW_ANY_TIER = 16_000
 
 
-def cost(vendor: str | None, model: str, tokens: Tokens) -> float | None:
+def cost(vendor: str | None, model: str, tokens: Counts) -> float | None:
     uncached = tokens.input - tokens.cache_read - tokens.cache_write
     if tokens.cost is not None or not vendor or not tokens.input or uncached < 0:
         return tokens.cost
@@ -29,15 +29,15 @@ def _rates(vendor: str, model: str, minute: int) -> tuple[float, ...]:
     """
     if not find_spec("genai_prices"):
         return ()
-    singles = Tokens(1, 0), Tokens(0, 1), Tokens(1, 0, cache_read=1), Tokens(1, 0, cache_write=1)
+    singles = Counts(1, 0), Counts(0, 1), Counts(1, 0, cache_read=1), Counts(1, 0, cache_write=1)
     try:
-        request = _look_up(vendor, model, Tokens(0, 0))
+        request = _look_up(vendor, model, Counts(0, 0))
         return request, *(_look_up(vendor, model, single) - request for single in singles)
     except (LookupError, ValueError):  # not listed, or not priced by the token
         return ()
 
 
-def _look_up(vendor: str, model: str, tokens: Tokens) -> float:
+def _look_up(vendor: str, model: str, tokens: Counts) -> float:
     import genai_prices
 
     usage = genai_prices.Usage(

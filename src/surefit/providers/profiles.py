@@ -11,14 +11,14 @@ from surefit.base.jsontext import Json
 from surefit.dialects import Dialect
 from surefit.exchange import Mode
 from surefit.providers.anthropic import Anthropic
-from surefit.providers.chat import Chat
+from surefit.providers.chat import ChatCompletions
 from surefit.providers.gemini import Gemini
 from surefit.providers.ollama import Ollama
 from surefit.providers.responses import Responses
 from surefit.providers.wire import Wire
 
 WIRES: dict[str, Wire] = {
-    "chat": Chat(),
+    "chat": ChatCompletions(),
     "responses": Responses(),
     "anthropic": Anthropic(),
     "gemini": Gemini(),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from surefit.base.jsontext import Json
 from surefit.exchange import Mode, Request
 from surefit.providers.events import Events
-from surefit.providers.failures import Failure
+from surefit.providers.failures import ErrorResponse
 from surefit.providers.transport import ConnectionLost
 from surefit.providers.verbatim import UNREADABLE, loads
 from surefit.providers.wire import Body, Piece, Wire
@@ -52,7 +52,7 @@ class Receiver:
             self._chunks.append(chunk)
 
     def body(self) -> Body:
-        """The whole body. Raises `Failure` for an error, wherever in the response it stands."""
+        """The whole body. Raises `ErrorResponse` for an error, wherever in the response it stands."""
         if self._events:
             self._add(self._events.finish())
             return self._checked(self._assembler.body())
@@ -66,7 +66,7 @@ class Receiver:
         if 300 <= self._status < 400:
             body = "a redirect, which is never followed. Set base_url to the final address."
         if self._status >= 300:
-            raise Failure(self._status, body, self._headers)
+            raise ErrorResponse(self._status, body, self._headers)
         return self._checked(body)
 
     def _add(self, events: Iterable[str]) -> None:
@@ -79,5 +79,5 @@ class Receiver:
         if not isinstance(body, dict):
             raise TypeError("the body is no object")
         if error := self._wire.error(body):
-            raise Failure(self._status, error, self._headers)
+            raise ErrorResponse(self._status, error, self._headers)
         return body

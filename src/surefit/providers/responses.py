@@ -9,9 +9,9 @@ from surefit.providers.verbatim import loads
 from surefit.providers.wire import (
     Assembler,
     Body,
+    Counts,
     Piece,
     Settings,
-    Tokens,
     Turn,
     Wire,
     count,
@@ -50,7 +50,7 @@ class _Assembler(Assembler):
 class Responses(Wire):
     assembler = _Assembler
 
-    def path(self, base: str, settings: Settings) -> str:
+    def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/responses") + "/responses"
 
     def encode(self, request: Request, settings: Settings) -> Body:
@@ -78,7 +78,7 @@ class Responses(Wire):
     def error(self, body: Body) -> Json:
         return body.get("error") or (body if body.get("type") == "error" else None)
 
-    def decode(self, body: Body, settings: Settings) -> Turn:
+    def decode(self, body: Body, limit: int) -> Turn:
         items = body.get("output") or []
         parts = [part for item in items if item["type"] == "message" and _is_answer(item) for part in item["content"]]
         calls = [
@@ -98,9 +98,9 @@ class Responses(Wire):
             native = [{key: value for key, value in item.items() if key != "id"} for item in native]
         return Turn(text, calls, stop, detail, native if text or calls else None)
 
-    def tokens(self, body: Body) -> Tokens:
+    def counts(self, body: Body) -> Counts:
         usage = body.get("usage")
-        return Tokens(
+        return Counts(
             count(usage, "input_tokens"),
             count(usage, "output_tokens"),
             count(usage, "input_tokens_details", "cached_tokens"),

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import math
 import os
-import threading
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,6 +17,7 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from surefit.base.errors import ProviderError
+from surefit.base.loop import BackgroundLoop
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -36,67 +37,51 @@ class TooLarge(Exception):
     """The response went past `MAX_BYTES`."""
 
 
-class Receiver(Protocol):
+class Sink(Protocol):
     def begin(self, status: int, headers: Mapping[str, str]) -> None: ...
 
     def feed(self, chunk: bytes) -> None: ...
 
 
-class _Pool:
-    def __init__(self) -> None:
-        import aiohttp
-
-        async def open_session() -> ClientSession:
-            return aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                cookie_jar=aiohttp.DummyCookieJar(),  # endpoints with different keys share the pool
-                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-            )
-
-        self.loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._run, name="surefit-http", daemon=True)
-        self._thread.start()
-        self.session = asyncio.run_coroutine_threadsafe(open_session(), self.loop).result()
-
-    def _run(self) -> None:
-        # This frame keeps the pool alive in a forked child, where finalizing it would disturb the parent's sockets.
-        self.loop.run_forever()
-
-    def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._wind_down(), self.loop).result()
-        self.loop.call_soon_threadsafe(self.loop.stop)
-        self._thread.join()
-        self.loop.close()
-
-    async def _wind_down(self) -> None:
-        exchanges = asyncio.all_tasks() - {asyncio.current_task()}
-        for exchange in exchanges:
-            exchange.cancel()
-        await asyncio.gather(*exchanges, return_exceptions=True)
-        await self.session.close()
+_background = BackgroundLoop("surefit-http")
+_pool: tuple[ClientSession, asyncio.Task[None]] | None = None
 
 
-_pool: _Pool | None = None
-_lock = threading.Lock()
+def _session() -> ClientSession:
+    import aiohttp
 
-
-def _current() -> _Pool:
     global _pool
     if _pool is None:
-        with _lock:
-            _pool = _pool or _Pool()
-    return _pool
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),  # endpoints with different keys share the pool
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+        )
+        _pool = session, asyncio.create_task(_hold(session))
+    return _pool[0]
+
+
+async def _hold(session: ClientSession) -> None:
+    """Ties the session to the loop. So it lives on in a forked child, where closing it would disturb the parent."""
+    async with session:
+        await asyncio.sleep(math.inf)
 
 
 def _forget() -> None:
-    global _pool, _lock
-    _pool, _lock = None, threading.Lock()
+    global _pool
+    _pool = None
 
 
 @atexit.register
 def _close() -> None:
+    async def wind_down() -> None:
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
     if _pool:
-        _pool.close()
+        wait(wind_down())
         _forget()
 
 
@@ -104,15 +89,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget)
 
 
-def start(exchange: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
+def start(exchange: Coroutine[Any, Any, T]) -> Future[T]:
     """Run `exchange` on the pool's loop. Cancelling the future closes its connection."""
-    loop = _current().loop
-    return asyncio.run_coroutine_threadsafe(exchange(), loop)
+    return _background.start(exchange)
+
+
+def wait(exchange: Coroutine[Any, Any, T]) -> T:
+    return _background.run(exchange)
 
 
 async def run(exchange: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Await `exchange` on the pool's loop, for much less CPU than awaiting `start` takes under load."""
-    pool, caller, context = _current().loop, asyncio.get_running_loop(), copy_context()
+    pool, caller, context = _background.loop, asyncio.get_running_loop(), copy_context()
     ended: asyncio.Future[asyncio.Task[T]] = caller.create_future()
     task: asyncio.Task[T] | None = None
 
@@ -151,19 +139,19 @@ def _hand_over(source: Loop, target: Loop) -> None:
         target.call_soon_threadsafe(lambda: [callback() for callback in callbacks])
 
 
-async def post(url: str, headers: Mapping[str, str], data: bytes, proxy: str | None, receiver: Receiver) -> None:
-    """Give `receiver` the response as it arrives. Only for a coroutine that `start` or `run` runs."""
+async def post(url: str, headers: Mapping[str, str], data: bytes, proxy: str | None, sink: Sink) -> None:
+    """Give `sink` the response as it arrives. Only on the pool's loop."""
     import aiohttp
 
     size = 0
     try:
-        request = _current().session.post(url, headers=headers, data=data, proxy=proxy, allow_redirects=False)
+        request = _session().post(url, headers=headers, data=data, proxy=proxy, allow_redirects=False)
         async with request as response:
-            receiver.begin(response.status, response.headers)
+            sink.begin(response.status, response.headers)
             while chunk := await response.content.readany():
                 if (size := size + len(chunk)) > MAX_BYTES:
                     raise TooLarge(f"the response is larger than {MAX_BYTES >> 20} MiB")
-                receiver.feed(chunk)
+                sink.feed(chunk)
         return
     except aiohttp.ClientConnectorCertificateError as error:
         failure: Exception = ProviderError(f"its certificate was refused: {error.certificate_error}")

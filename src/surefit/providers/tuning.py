@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from surefit.providers.failures import Cause, Failure
+from surefit.providers.failures import Cause, ErrorResponse
 
 _SMALLEST_LIMIT = 64
 _OTHER_SPELLING = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
@@ -34,7 +34,7 @@ class Tuning:
     def limit(self, wanted: int) -> int:
         return min(wanted, self.cap, self.room or wanted)
 
-    def mended(self, failure: Failure, cause: Cause, limit: int, optional: Iterable[str]) -> Tuning | None:
+    def mended(self, failure: ErrorResponse, cause: Cause, limit: int, optional: Iterable[str]) -> Tuning | None:
         """What to try after `failure`, given the limit and the optional parameters sent. None if nothing would help."""
         if cause is Cause.OVERFLOW:
             room = _room(failure.message, limit)

@@ -4,11 +4,10 @@ Some providers send a tool call's arguments as an object inside their own JSON. 
 would be rounded and a repeated key would lose one of its values before the reader could object.
 """
 
-import json
 from decimal import Decimal
 from typing import Any
 
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, decoder
 
 UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
@@ -35,8 +34,4 @@ def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     return members if len(members) == len(pairs) else _RepeatedKeys(pairs)
 
 
-def _refuse(constant: str) -> Json:
-    raise ValueError(f"{constant} is not JSON")
-
-
-loads = json.JSONDecoder(parse_float=_Digits, parse_constant=_refuse, object_pairs_hook=_object).decode
+loads = decoder(_Digits, object_pairs_hook=_object).decode

@@ -26,7 +26,7 @@ class Settings:
     needs_reasoning: bool
 
 
-class Tokens(NamedTuple):
+class Counts(NamedTuple):
     input: int
     output: int
     cache_read: int = 0
@@ -71,17 +71,17 @@ class Wire(ABC):
     """A stream is one object a line, not server-sent events."""
 
     @abstractmethod
-    def path(self, base: str, settings: Settings) -> str:
+    def path(self, base: str, model: str, stream: bool) -> str:
         """The path to post to, given that of the base URL."""
 
     @abstractmethod
     def encode(self, request: Request, settings: Settings) -> Body: ...
 
     @abstractmethod
-    def decode(self, body: Body, settings: Settings) -> Turn: ...
+    def decode(self, body: Body, limit: int) -> Turn: ...
 
     @abstractmethod
-    def tokens(self, body: Body) -> Tokens: ...
+    def counts(self, body: Body) -> Counts: ...
 
     def error(self, body: Body) -> Json:
         """The error inside a body that came with status 200."""
