@@ -269,10 +269,10 @@ def test_a_union_takes_what_the_users_validator_made(made):
 
 
 @pytest.mark.parametrize("spec", [int, int | None, int | str])
-@pytest.mark.parametrize("number", ["9.123456789e18", "-9.007199254740993e15", "9007199254740992.5", "1e23"])
+@pytest.mark.parametrize("number", [9.123456789e18, -9.007199254740993e15, 1e23])
 def test_an_integer_never_takes_its_last_digits_from_a_float(spec, number):
     with pytest.raises(ParseError, match="n: expected an integer in plain digits"):
-        parse(f'{{"n": {number}}}', {"n": spec})
+        Contract({"n": spec}).build({"n": number})
 
 
 def test_an_integer_may_be_long_or_have_an_exponent_that_loses_nothing():

@@ -74,10 +74,16 @@ def loads(text: str, fraction: Callable[[str], object] = same_digits) -> Json:
 
 
 def to_data(value: object, **options: Any) -> Json:
-    """Any Python value as JSON data, the way pydantic writes it."""
+    """Any Python value as JSON data, the way pydantic writes it. NumPy's numbers and arrays count too."""
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, **options)
+    return to_jsonable_python(value, fallback=_from_numpy, **options)
+
+
+def _from_numpy(value: Any) -> Json:
+    if not hasattr(value, "tolist"):
+        raise ValueError(f"{type(value).__name__} has no JSON form")
+    return value.tolist()
 
 
 def show(data: Json, width: int = 80) -> str:

@@ -91,4 +91,6 @@ class Repair:
 
     kind: str
     position: int
-    """The offset in the reply, in characters."""
+    """The offset in the reply, in characters; 0 for a repair that has a path instead."""
+    path: str = ""
+    """The field, for a repair that the contract directed."""

@@ -11,8 +11,10 @@ from typing import Any, Generic, NewType, Self, TypeAlias, TypeVar, cast, get_or
 
 from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, Schema, dumps, loads, to_data
-from surefit.base.problems import Problem, Reason
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract.checks import BoundCheck, Check, Context, name_of
+from surefit.contract.mending import Mender
+from surefit.contract.mistakes import Mistake, find_mistakes
 from surefit.contract.outline import Outline, is_deeper, is_free_text
 from surefit.contract.quoting import Grounding, locate
 from surefit.contract.validation import compile_schema, misses, passes
@@ -91,7 +93,7 @@ class Contract(Generic[T]):
         if isinstance(self.spec, dict | list | bool):
             own = self.schema.get("title") if isinstance(self.schema, dict) and not self._type else ""
         else:
-            from surefit.contract.python_types import type_name
+            from surefit.contract.hints import type_name
 
             own = type_name(self.spec)
         return own or self._default_name
@@ -108,6 +110,33 @@ class Contract(Generic[T]):
 
     def has_empty_answer(self) -> bool:
         return self._structure.has_empty_answer()
+
+    def mistakes(self) -> list[Mistake]:
+        """The slips that leave a value unchecked, such as a misspelt keyword."""
+        found = find_mistakes(self.outline)
+        return [each for each in found if each.rule == "unconstrained"] if self._type else found
+
+    def refuse_mistakes(self) -> None:
+        """Raise `ContractError` if there are any. Whatever may spend a token calls this first."""
+        if found := self.mistakes():
+            lines = (
+                f"The schema is wrong at {each.path or 'its root'}: {each.message} {each.remedy}" for each in found
+            )
+            raise ContractError("\n".join(lines))
+
+    def mend(self, data: Json) -> tuple[Json, tuple[Repair, ...]]:
+        """A model's data with the repairs that the contract leaves one way to make. Data that fits is left alone."""
+        if passes(self._validator, data):
+            return data, ()
+        mender = Mender(self._structure, self.exact)
+        mended = mender.mended(data, [self._structure.schema])
+        return (mended, tuple(mender.repairs)) if mender.repairs else (data, ())
+
+    def fits_mended(self, data: Json) -> bool:
+        if self.fits(data):
+            return True
+        mended, repairs = self.mend(data)
+        return bool(repairs) and self.fits(mended)
 
     def fits(self, data: Json) -> bool:
         """Whether `data` has the right shape. Runs none of the user's code."""

@@ -32,9 +32,9 @@ class Outline:
 
     def description(self, path: Path) -> str:
         """What the schema says of the innermost described field on `path`."""
-        nodes, found = self._possible([self.schema]), ""
+        nodes, found = self.possible([self.schema]), ""
         for step in path:
-            if not (nodes := self._possible(_children(nodes, step))):
+            if not (nodes := self.possible(children_of(nodes, step))):
                 return ""
             found = next((node["description"] for node in nodes if "description" in node), found)
         return found
@@ -48,7 +48,7 @@ class Outline:
             return []
         path: Path = ()
         nodes = [self.schema]
-        while failing := self._failing_child(self._possible(nodes), data):
+        while failing := self._failing_child(self.possible(nodes), data):
             step, nodes = failing
             path, data = (*path, step), data[step]
         found = misses(self._validator(nodes[0]), data) if path else []
@@ -56,8 +56,8 @@ class Outline:
 
     def _failing_child(self, nodes: list[Schema], value: Json) -> tuple[str | int, list[Schema]] | None:
         for step, child in _entries(value):
-            declared = _children(nodes, step) if isinstance(child, dict | list) else []
-            if declared and not any(self._fits(node, child) for node in declared):
+            declared = children_of(nodes, step) if isinstance(child, dict | list) else []
+            if declared and not self.fits_any(declared, child):
                 return step, declared
         return None
 
@@ -66,14 +66,14 @@ class Outline:
         pending: list[tuple[Path, Json, list[Schema], list[Schema]]] = [((), data, [self.schema], [self.schema])]
         while pending and self._has_silent_object:
             path, value, applying, possible = pending.pop()
-            applying, possible = self._applying(applying, value), self._possible(possible)
+            applying, possible = self._applying(applying, value), self.possible(possible)
             is_closed = any(map(_is_silent, applying)) and not any(map(_admits_others, possible))
             for step, child in _entries(value):
-                declared, judged = _children(possible, step), _children(applying, step)
+                declared, judged = children_of(possible, step), children_of(applying, step)
                 if is_closed and isinstance(step, str) and not judged:
-                    if not declared and not _is_required(possible, step):
+                    if not declared and not is_required(possible, step):
                         yield miss((*path, step), UNKNOWN_KEY, Code.UNKNOWN_KEY)
-                    elif declared and not any(self._fits(node, child) for node in declared):
+                    elif declared and not self.fits_any(declared, child):
                         # Declared only by a branch that the value fails, it would slip through an open one.
                         yield miss((*path, step), f"{show(child)} is not what the schema declares for this key")
                 if declared and isinstance(child, dict | list):
@@ -92,7 +92,7 @@ class Outline:
                 yield from (((*path, key), key, []) for key in value)
             if isinstance(value, dict | list):
                 children = [
-                    ((*path, step), child, _children(nodes, step), is_quoted) for step, child in _entries(value)
+                    ((*path, step), child, children_of(nodes, step), is_quoted) for step, child in _entries(value)
                 ]
                 pending += reversed(children)
             elif is_quoted:
@@ -102,20 +102,20 @@ class Outline:
         """Whether the value at `path` may be null or left out."""
         if not path:
             return self._fits(self.schema, None)
-        parents, last = self._possible([self.schema]), path[-1]
+        parents, last = self.possible([self.schema]), path[-1]
         for step in path[:-1]:
-            parents = self._possible(_children(parents, step))
+            parents = self.possible(children_of(parents, step))
         if isinstance(last, int):
             return not any(node.get("minItems", 0) > last for node in parents)
-        return not _is_required(parents, last) or any(self._fits(node, None) for node in _children(parents, last))
+        return not is_required(parents, last) or self.fits_any(children_of(parents, last), None)
 
     def with_floats(self, value: Json, nodes: list[Schema]) -> Json:
         """Data that was read exactly, with a Decimal left only where the schema needs every digit."""
-        nodes = self._possible(nodes)
+        nodes = self.possible(nodes)
         if isinstance(value, dict):
-            return {key: self.with_floats(child, _children(nodes, key)) for key, child in value.items()}
+            return {key: self.with_floats(child, children_of(nodes, key)) for key, child in value.items()}
         if isinstance(value, list):
-            return [self.with_floats(child, _children(nodes, index)) for index, child in enumerate(value)]
+            return [self.with_floats(child, children_of(nodes, index)) for index, child in enumerate(value)]
         is_exact = any(node.get("format") == "decimal" or node.get("type") == "integer" for node in nodes)
         return float(value) if isinstance(value, Decimal) and not is_exact else value
 
@@ -125,7 +125,7 @@ class Outline:
 
     def _empty_answers(self, node: Json, depth: int) -> Iterator[Json]:
         yield from (None, [])
-        for each in self._possible([node]) if depth else ():
+        for each in self.possible([node]) if depth else ():
             if "properties" in each or "required" in each or "object" in types_of(each):
                 answer = {}
                 for key in (*each.get("required", ()), *_defaulted(each)):
@@ -137,7 +137,7 @@ class Outline:
                 else:
                     yield answer
 
-    def _possible(self, nodes: list[Schema]) -> list[Schema]:
+    def possible(self, nodes: list[Schema]) -> list[Schema]:
         """`nodes`, and every subschema that could speak of the same value."""
 
         def branches(node: Schema) -> list[Json]:
@@ -173,11 +173,14 @@ class Outline:
         return list(found.values())
 
     def _unknown_keys(self, node: Json, value: Json) -> int:
-        nodes = self._possible([node]) if isinstance(value, dict) else []
-        return sum(not _children(nodes, key) for key in value) if nodes else 0
+        nodes = self.possible([node]) if isinstance(value, dict) else []
+        return sum(not children_of(nodes, key) for key in value) if nodes else 0
 
     def _is_marked(self, node: Json) -> bool:
         return isinstance(node, dict) and bool(resolve(node, self.schema).get(QUOTED))
+
+    def fits_any(self, nodes: list[Schema], value: Json) -> bool:
+        return any(self._fits(node, value) for node in nodes)
 
     def _fits(self, node: Schema | bool, value: Json) -> bool:
         if isinstance(node, bool) or not node:
@@ -227,7 +230,7 @@ def _admits_others(node: Schema) -> bool:
     return any(node.get(keyword, False) is not False for keyword in (*_OTHER_KEYS, "propertyNames"))
 
 
-def _is_required(nodes: list[Schema], key: str) -> bool:
+def is_required(nodes: list[Schema], key: str) -> bool:
     return any(key in node.get("required", ()) for node in nodes)
 
 
@@ -235,7 +238,7 @@ def _entries(value: Json) -> Iterator[tuple[str | int, Json]]:
     return iter(value.items()) if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
 
 
-def _children(nodes: list[Schema], step: str | int) -> list[Schema]:
+def children_of(nodes: list[Schema], step: str | int) -> list[Schema]:
     """The subschemas for one key or index."""
     found: list[Json] = []
     for node in nodes:

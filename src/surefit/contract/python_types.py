@@ -4,14 +4,10 @@ import copy
 import dataclasses
 import functools
 import math
-import operator
-import sys
-import types
 import typing
 from collections.abc import Callable
 from typing import Any
 
-import typing_extensions
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError, core_schema
@@ -20,13 +16,17 @@ from surefit.base.errors import CheckError, ContractError
 from surefit.base.jsontext import Json, Schema, show, to_data
 from surefit.base.problems import Code, Problem, Reason
 from surefit.contract.core_schemas import parts_of
+from surefit.contract.enums import LEGEND, legend, taking_written_choices
+from surefit.contract.hints import as_type
 from surefit.contract.marks import keeping_quoted
 from surefit.contract.unions import with_gated_branches
-from surefit.contract.validation import NO_FLOAT, miss
+from surefit.contract.validation import UNROUNDED, miss
 from surefit.contract.writing import is_hidden, is_made_anew, revealed, writer
-from surefit.schema import rewrite, subschemas
+from surefit.schema import listed_values, rewrite, subschemas
 
 _OF_OTHER_BRANCHES = ("missing", "extra_forbidden")  # the gate has found the keys right for some branch
+_EXACT_IN_FLOATS = {"exclusiveMinimum": -(2**53), "exclusiveMaximum": 2**53}
+_KEY_SPELLINGS = {"int": {"pattern": r"^(0|-?[1-9]\d*)$"}, "bool": {"enum": ["true", "false"]}}
 _FORMATS = {
     "date_from_datetime_parsing": "date",
     "datetime_from_date_parsing": "iso-date-time",
@@ -51,6 +51,12 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def enum_schema(self, schema: core_schema.EnumSchema) -> Schema:
+        return super().enum_schema(schema) | {LEGEND: legend(schema["members"])}
+
+    def literal_schema(self, schema: core_schema.LiteralSchema) -> Schema:
+        return super().literal_schema(schema) | {LEGEND: legend(schema["expected"])}
+
     def datetime_schema(self, schema: core_schema.DatetimeSchema) -> Schema:
         is_aware = schema.get("tz_constraint") == "aware"
         return {"type": "string", "format": "date-time" if is_aware else "iso-date-time"}
@@ -71,14 +77,19 @@ class _GateGenerator(_Generator):
         return text | {"pattern": ""} if "pattern" in text else text  # matches all, yet shows that it is no free text
 
     def int_schema(self, schema: core_schema.IntSchema) -> Schema:
-        # Past these bounds a float has other last digits than the model wrote: 9.123456789e18 is …999488.
-        bounds = {"exclusiveMinimum": -(2**53), "exclusiveMaximum": 2**53}
-        return super().int_schema(schema) | {"if": bounds, "else": {NO_FLOAT: True}}
+        return super().int_schema(schema) | {"if": _EXACT_IN_FLOATS, "else": {UNROUNDED: "int"}}
+
+    def float_schema(self, schema: core_schema.FloatSchema) -> Schema:
+        return super().float_schema(schema) | {"if": _EXACT_IN_FLOATS, "else": {UNROUNDED: "float"}}
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
+        return _Generator().decimal_schema(schema)  # pydantic makes it from a float's, whose limit it does not share
 
     def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
         mapping = super().dict_schema(schema)
-        if schema.get("keys_schema", {"type": "any"})["type"] == "int":  # or "1" and "01" would become one key
-            mapping["propertyNames"] = {"pattern": r"^(0|-?[1-9]\d*)$"}
+        kind = schema.get("keys_schema", {"type": "any"})["type"]
+        if kind in _KEY_SPELLINGS:  # or "1" and "01" would become one key
+            mapping["propertyNames"] = _KEY_SPELLINGS[kind]
         return mapping
 
     def url_schema(self, schema: core_schema.UrlSchema) -> Schema:
@@ -92,20 +103,23 @@ class PythonType:
     def __init__(self, spec: object) -> None:
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(as_type(spec))
-            self.schema = self._generate(_Generator)
-            self.gate = self._generate(_GateGenerator)
+            self._adapter.rebuild()  # raises for a name that is still undefined
+            core = taking_written_choices(self._adapter.core_schema)
+            self.schema = _generate(_Generator, core)
+            self.gate = _generate(_GateGenerator, core)
             """What data must pass before pydantic, which would coerce, sees it."""
         except (PydanticUserError, SchemaError, NameError, TypeError) as error:
             raise ContractError(f"{spec!r} cannot be a contract: {error}") from error
-        parts = list(parts_of(self._adapter.core_schema))
+        parts = list(parts_of(core))
         kinds = {part["type"] for part in parts if isinstance(part.get("type"), str)}
         if any(isinstance(path := part.get("validation_alias"), list) and isinstance(path[0], str) for part in parts):
             raise ContractError(f"{spec!r} has an AliasPath, which no JSON Schema can show to a model.")
         self._has_raw_validator = any(map(_is_raw_validator, parts))
         self._validator = self._adapter.validator
-        if "union" in kinds:  # pydantic could pick a branch that fits only by coercing or dropping keys
-            self._validator = with_gated_branches(self._adapter.core_schema, _gate_of)
-        nodes = subschemas(self.gate)
+        nodes = list(subschemas(self.gate))
+        has_optional_tag = "tagged-union" in kinds and any("default" in node and listed_values(node) for node in nodes)
+        if "union" in kinds or has_optional_tag or core is not self._adapter.core_schema:
+            self._validator = with_gated_branches(core, functools.partial(_generate, _GateGenerator))
         allows_extras = any("properties" in node and node["additionalProperties"] is not False for node in nodes)
         self._extra: typing.Literal["forbid"] | None = "forbid" if "union" in kinds and not allows_extras else None
 
@@ -142,11 +156,8 @@ class PythonType:
     def _write_lasting(self) -> Callable[[object], Json]:
         return writer(self._adapter.core_schema, leaves_out=is_made_anew)
 
-    def _generate(self, generator: type[GenerateJsonSchema]) -> Schema:
-        return rewrite(self._adapter.json_schema(schema_generator=generator), _close)
 
-
-_type_of_class = functools.lru_cache(maxsize=128)(PythonType)
+_type_of_class: Callable[[Any], PythonType] = functools.lru_cache(maxsize=128)(PythonType)
 
 
 def as_answer(given: object) -> Json:
@@ -160,11 +171,13 @@ def as_answer(given: object) -> Json:
     return to_data(revealed(given))
 
 
-def _gate_of(core: core_schema.CoreSchema) -> Schema:
-    return rewrite(_GateGenerator().generate(core), _close)
+def _generate(generator: type[GenerateJsonSchema], core: Any) -> Schema:
+    return rewrite(generator().generate(core), _finish)
 
 
-def _close(node: Schema) -> Schema:
+def _finish(node: Schema) -> Schema:
+    if names := node.pop(LEGEND, ""):
+        node["description"] = f"{node.get('description', '')}\n{names}".strip()
     if isinstance(node.get("default"), float) and not math.isfinite(node["default"]):
         del node["default"]  # JSON cannot say it
     return node | {"additionalProperties": False} | node if "properties" in node else node
@@ -191,53 +204,5 @@ def _miss(detail: ErrorDetails, data: Json) -> Problem:
     message = f"{detail['msg']}, got {show(data)}"
     if detail["type"] in _FORMATS:
         return miss(tuple(path), message, Code.FORMAT, _FORMATS[detail["type"]])
-    limits = ((code, to_data(context[name], fallback=str)) for name, code in _LIMITS.items() if name in context)
+    limits = ((code, to_data(context[name])) for name, code in _LIMITS.items() if name in context)
     return miss(tuple(path), message, *next(limits, ()))
-
-
-def as_type(spec: Any, name: str = "Answer") -> Any:
-    """A spec as a type that pydantic takes."""
-    if isinstance(spec, dict):
-        return typed_dict(name, {key: as_type(value, str(key)) for key, value in spec.items()})
-    if isinstance(spec, list) and len(spec) == 1:
-        return types.GenericAlias(list, as_type(spec[0], name))
-    if isinstance(spec, str | list):
-        raise ContractError(f"{name}: expected a type, got {spec!r}. To read a file, use load_contract(path).")
-    return _portable(spec)
-
-
-def type_name(hint: Any) -> str:
-    """Such as `Booking` or `list[Booking | None]`, whatever module it was imported from."""
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin is typing.Annotated:
-        return type_name(arguments[0])
-    if origin in (typing.Union, types.UnionType):
-        return " | ".join(map(type_name, arguments))
-    if arguments:
-        return f"{type_name(origin)}[{', '.join(map(type_name, arguments))}]"
-    return "None" if hint is types.NoneType else getattr(hint, "__name__", None) or repr(hint)
-
-
-def typed_dict(name: str, fields: dict[str, Any]) -> Any:
-    return typing.cast(Any, typing_extensions.TypedDict)(name, fields)
-
-
-def _portable(hint: Any) -> Any:
-    """On Python 3.11 pydantic takes only typing_extensions' TypedDict, so remake the standard one as that."""
-    if typing.is_typeddict(hint) and sys.version_info < (3, 12):
-        fields = {key: _portable(field) for key, field in typing.get_type_hints(hint, include_extras=True).items()}
-        for key, field in fields.items():
-            if typing.get_origin(field) not in (typing.Required, typing.NotRequired):
-                wrap: Any = typing.Required if key in hint.__required_keys__ else typing.NotRequired
-                fields[key] = wrap[field]
-        remade = typed_dict(hint.__name__, fields)
-        remade.__doc__ = hint.__doc__
-        return remade
-    arguments = typing.get_args(hint)
-    changed = tuple(map(_portable, arguments))
-    if all(map(operator.is_, changed, arguments)):
-        return hint
-    origin = typing.get_origin(hint)
-    if origin is types.UnionType:
-        return functools.reduce(operator.or_, changed)
-    return origin[changed if len(changed) > 1 else changed[0]]

@@ -26,17 +26,26 @@ def with_gated_branches(core: Any, gate_of: Callable[[Any], Schema]) -> SchemaVa
             return type(part)(map(gated, part))
         if type(part) is not dict:
             return part
-        if part.get("type") != "union" or "choices" not in part:
+        if not (branches := _branches(part)):
             return {key: gated(child) for key, child in part.items()}
-        branches = [choice[0] if isinstance(choice, tuple) else choice for choice in part["choices"]]
         branches.sort(key=lambda branch: branch["type"] != "int")  # or `float | int` would round a long integer
         gates = [gate(branch) for branch in branches]
         choices = [_behind(fits, gated(branch)) for fits, branch in zip(gates, branches, strict=True)]
         # What fits no branch was made by a validator of the user's, and is left to pydantic.
         rest = _behind(lambda data: not any(fits(data) for fits in gates), part)
-        return part | {"choices": [*choices, rest], "mode": "left_to_right"}
+        kept = {key: part[key] for key in part if key == "ref" or key.startswith("custom_error_")}
+        return core_schema.union_schema([*choices, rest], mode="left_to_right", **kept)
 
     return SchemaValidator(gated(core), _use_prebuilt=False)  # or each model would bring its own, with no gates
+
+
+def _branches(part: dict[str, Any]) -> list[Any]:
+    """Those of a union. One with a tag counts too, as pydantic demands the tag even where it has a default."""
+    if part.get("type") == "tagged-union" and not callable(part["discriminator"]):
+        return list({id(branch): branch for branch in part["choices"].values()}.values())
+    if part.get("type") == "union":
+        return [choice[0] if isinstance(choice, tuple) else choice for choice in part.get("choices", ())]
+    return []
 
 
 def _behind(fits: Callable[[object], bool], branch: Any) -> core_schema.CoreSchema:

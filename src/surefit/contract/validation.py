@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 
 import jsonschema_rs
 from jsonschema_rs import ValidationError, Validator
@@ -13,8 +14,8 @@ from surefit.base.wording import plural
 from surefit.schema import FORMAT_HINTS
 
 UNKNOWN_KEY = "this key is not in the schema"
-NO_FLOAT = "x-no-float"
-"""A keyword for what no draft can say: the number must not have passed through a float."""
+UNROUNDED = "x-unrounded"
+"""A keyword for what no draft can say: the number keeps its digits as an "int", or as a "float"."""
 
 _RULES = {
     "minimum": (Code.MINIMUM, "at least {}"),
@@ -50,19 +51,32 @@ _FORMATS = {
 }
 
 
-class _NoFloat:
+for _name in ("uuid", "duration"):  # drafts before 2019 lack them, and would let any text pass
+    _FORMATS[_name] = jsonschema_rs.Draft202012Validator({"format": _name}, validate_formats=True).is_valid
+
+FORMATS = frozenset({*jsonschema_rs.known_formats(jsonschema_rs.Draft202012), *_FORMATS})
+"""Those that are checked."""
+
+
+class _Unrounded:
+    """Judges only numbers past 2⁵³, where floats no longer hold every integer."""
+
     def __init__(self, parent_schema: Schema, value: Json, schema_path: list[str | int]) -> None:
-        pass
+        self._is_int = value == "int"
 
     def validate(self, instance: Json) -> None:
-        if isinstance(instance, float):
+        if self._is_int and isinstance(instance, float):  # 9.123456789e18 is …999488
             raise ValueError(f"expected an integer in plain digits, got {show(instance)}")
+        if not self._is_int and isinstance(instance, int | Decimal):
+            rounded = float(Decimal(instance))
+            if instance not in (Decimal(rounded), Decimal(repr(rounded))):
+                raise ValueError(f"{show(instance)} has more digits than this field, a float, can keep")
 
 
 def compile_schema(schema: Schema | bool) -> Validator:
     try:
         return jsonschema_rs.validator_for(
-            schema, validate_formats=True, formats=_FORMATS, keywords={NO_FLOAT: _NoFloat}, offline=True
+            schema, validate_formats=True, formats=_FORMATS, keywords={UNROUNDED: _Unrounded}, offline=True
         )
     except ValidationError as error:
         if "Retrieval is disabled" in error.message:
@@ -122,7 +136,7 @@ def _word(error: ValidationError) -> Iterator[Problem]:
     elif keyword in _SIZES:
         code, bound, noun = _SIZES[keyword]
         yield expected(f"{bound} {plural(detail, noun)}", code, detail)
-    elif error.schema_path[-1:] == [NO_FLOAT]:
+    elif error.schema_path[-1:] == [UNROUNDED]:
         yield miss(path, error.message, Code.ROUNDED)
     else:
         yield miss(path, error.message if len(error.message) < 300 else f"{error.message[:80]}…{error.message[-200:]}")

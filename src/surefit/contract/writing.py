@@ -39,7 +39,7 @@ def is_hidden(field: Part) -> bool:
     while isinstance(part := part.get("schema"), dict):  # type: ignore[assignment]
         if any(isinstance(each, SkipJsonSchema) for each in annotations_of(part)):  # type: ignore[misc]
             return True
-    return field.get("init") is False
+    return False
 
 
 def is_made_anew(field: Part) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from surefit.base.jsontext import Json, Path, Schema
-from surefit.schema.walking import alternatives, implied_types, normalize
+from surefit.schema.walking import alternatives, implied_types, listed_values, normalize
 
 FieldKind: TypeAlias = Literal[
     "string", "date", "date-time", "decimal", "boolean", "integer", "number", "object", "list", "union", "any"
@@ -162,6 +162,4 @@ def _inside(node: Schema) -> tuple[Json, Json]:
 
 
 def _listed(node: Schema) -> list[Json]:
-    if "const" in node:
-        return [node["const"]]
-    return list(node.get("enum") or ([True, False] if implied_types(node) - {"null"} == {"boolean"} else []))
+    return listed_values(node) or ([True, False] if implied_types(node) - {"null"} == {"boolean"} else [])

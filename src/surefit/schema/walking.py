@@ -1,8 +1,9 @@
 """Walking and rewriting JSON Schemas, and the one spelling that every layer but validation works on."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urldefrag, urljoin
 
 from surefit.base.jsontext import Json, Schema
@@ -18,6 +19,12 @@ _HOLDS_SCHEMAS = frozenset(
 _HOLDS_NAMED_SCHEMAS = frozenset(
     {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
 )
+_STEPS = {
+    "properties": ".{}",
+    "prefixItems": "[{}]",
+    **dict.fromkeys(("items", "contains", "unevaluatedItems"), "[]"),
+    **dict.fromkeys(("additionalProperties", "patternProperties", "unevaluatedProperties"), ".*"),
+}
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BOOKKEEPING = frozenset(
     {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment"}
@@ -57,6 +64,41 @@ def subschemas(schema: Schema) -> Iterator[Schema]:
         map_children(node, pending.append)
 
 
+class Place(NamedTuple):
+    node: Schema
+    pointer: str
+    """Where it stands in the schema, as a JSON Pointer."""
+    path: str
+    """The part of a value that it speaks of, such as `items[].price`."""
+
+
+def places(outline: Schema) -> Iterator[Place]:
+    """The subschemas that a normalized schema uses, the outermost first, and a definition where first reached."""
+    pending, reached = deque([Place(outline, "", "")]), set()
+    while pending:
+        yield (place := pending.popleft())
+        pending += _places_in(place)
+        if (reference := place.node.get("$ref")) and reference not in reached:
+            reached.add(reference)
+            pending.append(Place(outline["$defs"][reference.removeprefix(DEFS)], reference[1:], place.path))
+
+
+def _places_in(place: Place) -> Iterator[Place]:
+    for keyword, held in place.node.items():
+        if keyword not in _HOLDS_SCHEMAS | _HOLDS_NAMED_SCHEMAS or keyword == "$defs":
+            continue
+        children: Iterable[tuple[str | int | None, Json]] = [(None, held)]
+        if isinstance(held, list):
+            children = enumerate(held)
+        elif keyword in _HOLDS_NAMED_SCHEMAS and isinstance(held, dict):
+            children = held.items()
+        for name, child in children:
+            if isinstance(child, dict):
+                token = "" if name is None else "/" + str(name).replace("~", "~0").replace("/", "~1")
+                path = place.path + _STEPS.get(keyword, "").format(name)
+                yield Place(child, f"{place.pointer}/{keyword}{token}", path.removeprefix("."))
+
+
 def resolve(node: Schema, root: Schema) -> Schema:
     """A node of a normalized schema with its reference followed. Its own keywords win."""
     seen = set()
@@ -72,11 +114,15 @@ def types_of(node: Schema) -> list[str]:
     return [named] if isinstance(named, str) else list(named)
 
 
+def listed_values(node: Schema) -> list[Json]:
+    return [node["const"]] if "const" in node else list(node.get("enum", ()))
+
+
 def implied_types(node: Schema) -> set[str]:
     """The types that a node names, or that its values or properties imply. Empty where it allows any."""
     if types := types_of(node):
         return set(types)
-    if values := [node["const"]] if "const" in node else node.get("enum"):
+    if values := listed_values(node):
         return {_TYPE_NAMES.get(type(value), "number") for value in values}
     return {"object"} if "properties" in node else set()
 
