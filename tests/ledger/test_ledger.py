@@ -12,7 +12,7 @@ from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status, ToolUse
 from surefit.exchange.span import Span
-from surefit.ledger import Ledger, database
+from surefit.ledger import Ledger
 
 JOB = Job({"type": "object"}, {"instructions": ""}, [{"name": "m", "base_url": None}], {"mode": None}, [])
 PROBLEM = Problem(Reason.SCHEMA, "不是数字", "items[2].price", "In yuan")
@@ -102,11 +102,8 @@ def test_other_files_are_refused_and_left_alone(path):
     assert path.read_bytes() == before
 
 
-def test_an_older_file_is_migrated_and_a_newer_one_refused(path, monkeypatch):
-    Ledger(path).record_call(JOB, "a", FALLBACK)
-    with monkeypatch.context() as patch:
-        patch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, ("ALTER TABLE runs ADD COLUMN later",)))
-        assert [tuple(row) for row in Ledger(path).query("SELECT total, later FROM runs")] == [(1, None)]
+def test_a_newer_file_is_refused(path):
+    Ledger(path).query("PRAGMA user_version = 99")
     with pytest.raises(ContractError, match="newer surefit"):
         Ledger(path)
 
@@ -127,15 +124,6 @@ def test_runs_share_calls_but_keep_their_own_order_and_columns():
     changed[1].text = "another text"
     second = ledger.start_run(JOB, changed)
     assert [entry.id for entry in ledger.entries(first.id)] == list(range(600))
-    assert [(e.call, e.cells) for e in ledger.entries(second.id)] == [(600, changed[0].cells), (601, {"id": 0})]
+    same, other = ledger.entries(second.id)
+    assert (same.call, same.cells, other.call > 600, other.cells) == (600, changed[0].cells, True, {"id": 0})
     assert (ledger.run().id, second.columns, ledger.counts(second.id)) == (second.id, ["id", "note"], {"pending": 2})
-
-
-def test_the_queue_follows_the_standing_decision():
-    ledger = Ledger()
-    ledger.record_call(JOB, "a", FALLBACK)
-    seen = [[row["version"] for row in ledger.query("SELECT * FROM queue")]]
-    for version, action in enumerate(["dismissed", "reopened", "resolved"], 1):
-        ledger.query("INSERT INTO reviews VALUES (NULL, 1, ?, ?, '1', '', 'ann', '')", (version, action))
-        seen.append([row["version"] for row in ledger.query("SELECT * FROM queue")])
-    assert seen == [[0], [], [2], []]

@@ -74,8 +74,8 @@ def test_rows_that_cannot_be_decided(ledger):
     with Queue(ledger) as queue:
         with pytest.raises(ContractError, match="no row 9"):
             queue.resolve(9, GOOD)
-        with pytest.raises(ContractError, match="did not fall back"):
-            queue.resolve(1, GOOD)
+        with pytest.raises(ContractError, match="not in the queue"):
+            queue.dismiss(1, "spam")
         with pytest.raises(ContractError, match="reason"):
             queue.dismiss(2, " ")
 
@@ -128,17 +128,16 @@ def test_a_correction_that_a_new_check_refuses_waits_again(ledger):
         assert ids(queue) == []
 
 
-@pytest.mark.parametrize(("text", "instructions"), [("A1, edited", ""), ("A1", "Another job.")])
-def test_an_ambiguous_id_is_refused_and_a_correction_stays_with_its_row(ledger, text, instructions):
+def test_an_ambiguous_id_is_refused_and_a_correction_stays_with_its_text(ledger):
     run(ledger, {1: ("A1", BAD)})
-    run(ledger, {1: (text, BAD)}, instructions=instructions)
+    run(ledger, {1: ("A1, edited", BAD)})
     with Queue(ledger) as queue:
         with pytest.raises(ContractError, match=r"(?s)ambiguous.*--call 1.*--call 2"):
             queue.resolve(1, GOOD)
         queue.resolve(queue.find(1, call=1), GOOD)
         with pytest.raises(ContractError, match="ambiguous"):  # or repeating the command would hit the other row
             queue.resolve(1, GOOD)
-    assert outcomes(run(ledger, {1: (text, BAD)}, instructions=instructions))[1][0] == "fallback"
+    assert outcomes(run(ledger, {1: ("A1, edited", BAD)}))[1][0] == "fallback"
     assert outcomes(run(ledger, {1: ("A1", BAD)}))[1][0] == "reviewed"
 
 

@@ -1,7 +1,20 @@
 """One SQLite file that keeps every input, attempt, outcome and review. The only package that holds SQL."""
 
 from surefit.ledger.database import LedgerError
-from surefit.ledger.records import Call, Correction, Entry, Run, Settled
-from surefit.ledger.store import Ledger
+from surefit.ledger.records import Call, Correction, Ending, Entry, Pending, Run, Scored, Settled, as_stored
+from surefit.ledger.store import Ledger, lock_name
 
-__all__ = ["Call", "Correction", "Entry", "Ledger", "LedgerError", "Run", "Settled"]
+__all__ = [
+    "Call",
+    "Correction",
+    "Ending",
+    "Entry",
+    "Ledger",
+    "LedgerError",
+    "Pending",
+    "Run",
+    "Scored",
+    "Settled",
+    "as_stored",
+    "lock_name",
+]

@@ -11,9 +11,15 @@ from surefit.ledger.store import Ledger
 # One row for each input: a settled one if there is any, of the preferred job if there is any, and then the latest.
 # A reviewed outcome is no model's, and the fallback before it is among the rows.
 _TROUBLED = """WITH own AS (SELECT id, job, digest FROM calls WHERE job IN (SELECT value FROM json_each(:jobs))),
+    reviewed AS (
+        SELECT digest, max(review) AS review, max(EXISTS (
+            SELECT 1 FROM reviews WHERE item = items.id AND action = 'resolved'
+        )) AS was_corrected FROM items WHERE review NOTNULL
+        AND task IN (SELECT task FROM runs WHERE job IN (SELECT value FROM json_each(:jobs))) GROUP BY digest
+    ),
     troubled AS (
         SELECT digest FROM own JOIN attempts ON call = own.id WHERE problems IS NOT NULL OR repairs IS NOT NULL
-        UNION SELECT digest FROM own JOIN reviews ON call = own.id
+        UNION SELECT digest FROM reviewed
         UNION SELECT digest FROM own JOIN rows ON call = own.id JOIN outcomes ON row = rows.id
             WHERE status != 'first_pass' AND attempts > 0
     ),
@@ -24,10 +30,7 @@ _TROUBLED = """WITH own AS (SELECT id, job, digest FROM calls WHERE job IN (SELE
         FROM own JOIN rows ON call = own.id LEFT JOIN outcomes ON row = rows.id
         WHERE digest IN troubled AND status IS NOT 'reviewed'
     )
-    SELECT row, review FROM ranked LEFT JOIN (
-        SELECT digest, max(decisions.id) AS review FROM own JOIN decisions ON call = own.id
-        WHERE EXISTS (SELECT 1 FROM reviews WHERE reviews.call = own.id AND action = 'resolved') GROUP BY digest
-    ) USING (digest) WHERE place = 1"""
+    SELECT row, iif(was_corrected, review, NULL) FROM ranked LEFT JOIN reviewed USING (digest) WHERE place = 1"""
 
 
 class Trouble(NamedTuple):

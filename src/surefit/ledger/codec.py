@@ -1,23 +1,31 @@
 """Between surefit's types and the ledger's columns. Only JSON is stored, so reading it runs no code."""
 
 import hashlib
-import json
-import re
+import math
 import sqlite3
+import struct
+import zlib
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any
 
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json, decoder, dumps
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
-from surefit.exchange.outcome import Attempt, Job, Outcome, Status, ToolUse
+from surefit.exchange.messages import Token
+from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
 from surefit.exchange.span import Span
-from surefit.ledger.records import Entry, Run
+from surefit.ledger.records import Ending, Entry, Run, Scored
 
-_INDEX = re.compile(r"\[\d+\]")
+ANSWERED = f"stop IN {tuple(stop.value for stop in Stop if stop.is_answer)}"
+"""SQL for an attempt in which the model spoke, as against the service."""
+ACCEPTED = "status IN ('first_pass', 'rescued')"
+"""SQL for an outcome whose value is the model's."""
+
+_PROBLEM_PARTS = [each.name for each in fields(Problem)]
+_TOKEN = struct.Struct("<Idd")
+_REPLY_PARTS = [each.name for each in fields(Reply) if each.name not in ("stop", "usage", "tokens", "tool_calls")]
 
 
 def now() -> str:
@@ -33,12 +41,7 @@ def encode(data: Json) -> str:
     return storable(dumps(data))
 
 
-def _number(digits: str) -> float | Decimal:
-    number = float(digits)
-    return number if repr(number) == digits else Decimal(digits)
-
-
-_decode = json.JSONDecoder(parse_float=_number).decode
+_decode = decoder(object_pairs_hook=None).decode
 
 
 def decode(text: str | None) -> Json:
@@ -50,26 +53,57 @@ def digest(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
+def file_hash(input: Json) -> str | None:
+    """The hash of an input that is a file."""
+    sha256 = input.get("sha256") if isinstance(input, dict) and "file" in input else None
+    return sha256 if sha256 and isinstance(sha256, str) else None
+
+
+def encode_input(input: Json) -> tuple[bytes, str]:
+    """An input's digest and its JSON. A file is the same input under any name."""
+    text, sha256 = encode(input), file_hash(input)
+    return digest(f"file {sha256}" if sha256 else text), text
+
+
+def encode_instructions(instructions: str) -> tuple[bytes, str | None]:
+    return encode_input(instructions) if instructions else (b"", None)
+
+
 def id_text(id: Json) -> str:
     """An id as a user types it, so that 7 and "7" are the same row."""
     return storable(id) if isinstance(id, str) else encode(id)
 
 
-def field_of(path: str) -> str:
-    """`items[].price` for `items[3].price`."""
-    return _INDEX.sub("[]", path)
-
-
 def encode_problems(problems: Sequence[Problem]) -> str | None:
-    return encode([{**asdict(problem), "field": field_of(problem.path)} for problem in problems]) if problems else None
+    return encode(list(map(_encode_problem, problems))) if problems else None
+
+
+def _encode_problem(problem: Problem) -> dict[str, Json]:
+    parts = {name: getattr(problem, name) for name in _PROBLEM_PARTS}
+    return parts | {"steps": problem.path.steps, "field": problem.path.field}
 
 
 def decode_problems(text: str | None) -> tuple[Problem, ...]:
-    return tuple(Problem(Reason(p["reason"]), p["message"], p["path"], p["description"]) for p in decode(text) or ())
+    return tuple(map(_decode_problem, decode(text))) if text else ()
+
+
+def _decode_problem(parts: dict[str, Json]) -> Problem:
+    known = {name: parts[name] for name in _PROBLEM_PARTS}
+    return Problem(**known | {"reason": Reason(parts["reason"]), "path": tuple(parts["steps"])})
 
 
 def _encode_each(items: Sequence[Any]) -> str | None:
     return encode([asdict(item) for item in items]) if items else None
+
+
+def _encode_tokens(tokens: Sequence[Token]) -> bytes | None:
+    packed = (_TOKEN.pack(size, logprob, math.nan if rival is None else rival) for size, logprob, rival in tokens)
+    return zlib.compress(b"".join(packed), 1) if tokens else None
+
+
+def _decode_tokens(packed: bytes | None) -> tuple[Token, ...]:
+    tokens = _TOKEN.iter_unpack(zlib.decompress(packed)) if packed else ()
+    return tuple(Token(size, logprob, None if math.isnan(rival) else rival) for size, logprob, rival in tokens)
 
 
 def encode_verdict(attempt: Attempt) -> tuple[str | None, ...]:
@@ -78,66 +112,80 @@ def encode_verdict(attempt: Attempt) -> tuple[str | None, ...]:
     return _encode_each(attempt.repairs), encode_problems(attempt.problems), data
 
 
-def encode_attempt(call: int, number: int, attempt: Attempt) -> tuple[Any, ...]:
+def encode_attempt(run: int, call: int, attempt: Attempt, examples: list[int]) -> tuple[Any, ...]:
     """The columns of `attempts`, in order."""
     reply, usage = attempt.reply, attempt.reply.usage
-    parts = {
-        "text": reply.text,
-        "tool_calls": [asdict(tool_call) for tool_call in reply.tool_calls],
-        "native": reply.native,
-        "detail": reply.detail,
-        "wait": reply.wait,
-    }
+    parts = {name: part for name in _REPLY_PARTS if (part := getattr(reply, name))}
+    if reply.tool_calls:
+        parts["tool_calls"] = [asdict(tool_call) for tool_call in reply.tool_calls]
     return (
-        *(call, number, now(), attempt.model, attempt.rank, attempt.mode.value, attempt.max_tokens, reply.stop.value),
-        *(usage.input_tokens, usage.output_tokens, usage.cost, attempt.seconds),
+        *(call, attempt.number, run, now(), attempt.part),
+        *(attempt.model, attempt.rank, attempt.mode.value, attempt.max_tokens, reply.stop.value),
+        *(usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost, usage.saved, attempt.seconds),
         *encode_verdict(attempt),
         _encode_each(attempt.uses),
-        encode({name: part for name, part in parts.items() if part}),
+        encode(examples) if examples else None,
+        encode(parts),
+        _encode_tokens(reply.tokens),
     )
 
 
-def decode_attempt(row: sqlite3.Row) -> Attempt:
+def decode_attempt(row: sqlite3.Row, examples: tuple[Example, ...]) -> Attempt:
     parts = decode(row["reply"])
     parts["tool_calls"] = tuple(ToolCall(**tool_call) for tool_call in parts.get("tool_calls", ()))
-    usage = Usage(row["input_tokens"], row["output_tokens"], row["cost"])
+    usage = Usage(row["input_tokens"], row["output_tokens"], row["cost"], row["cached_tokens"], row["saved"])
     return Attempt(
         model=row["model"],
         mode=Mode(row["mode"]),
         max_tokens=row["max_tokens"],
-        reply=Reply(stop=Stop(row["stop"]), usage=usage, **parts),
+        reply=Reply(stop=Stop(row["stop"]), usage=usage, tokens=_decode_tokens(row["tokens"]), **parts),
         seconds=row["seconds"],
         rank=row["rank"],
         data=decode(row["data"]),
         problems=decode_problems(row["problems"]),
         repairs=tuple(Repair(**repair) for repair in decode(row["repairs"]) or ()),
         uses=tuple(ToolUse(**{**use, "call": ToolCall(**use["call"])}) for use in decode(row["uses"]) or ()),
+        number=row["number"],
+        part=row["part"],
+        examples=examples,
     )
 
 
-def encode_outcome(row: int, outcome: Outcome[Any], value: Json, review: int | None = None) -> tuple[Any, ...]:
-    """The columns of `outcomes`, in order. `value` is the outcome's value as it goes to the output."""
-    text = encode(value) if outcome.has_value else None
-    data = encode(outcome.data) if outcome.has_value and outcome.data is not value else text
+def encode_outcome(row: int, outcome: Outcome[Json], review: int | None) -> tuple[Any, ...]:
+    """The columns of `outcomes`, in order."""
+    value = encode(outcome.value) if outcome.has_value else None
+    data = encode(outcome.data) if outcome.has_value and outcome.data is not outcome.value else value
+    numbers = [attempt.number for attempt in outcome.attempts]
+    spans = {path: _encode_span(span) for path, span in outcome.spans.items()}
     return (
-        *(row, outcome.status.value, outcome.reason and outcome.reason.value, len(outcome.attempts), review),
+        *(row, outcome.status.value, outcome.reason and outcome.reason.value, len(numbers)),
+        None if numbers == list(range(len(numbers))) else f" {' '.join(map(str, numbers))} ",
+        review,
+        min(outcome.confidence.values(), default=None),
         encode_problems(outcome.problems),
-        text,
-        None if data == text else data,
-        encode(outcome.spans) if outcome.spans else None,
+        value,
+        None if data == value else data,
+        encode(spans) if spans else None,
+        encode(outcome.confidence) if outcome.confidence else None,
     )
+
+
+def _encode_span(span: Span) -> list[int | None]:
+    return [*span, span.source, span.page] if span.source or span.page else [*span]
 
 
 def decode_entry(row: sqlite3.Row) -> Entry:
-    """From a row of the view `entries` or `queue`."""
+    """From a row of the view `entries`."""
     value = decode(row["value"])
     return Entry(
         row=row["row"],
         run=row["run"],
         call=row["call"],
+        item=row["item"],
         id=decode(row["given_id"]),
         input=decode(row["input"]),
         cells=decode(row["cells"]),
+        instructions=decode(row["instructions"]) or "",
         status=row["status"] and Status(row["status"]),
         reason=row["reason"] and Reason(row["reason"]),
         problems=decode_problems(row["problems"]),
@@ -145,21 +193,26 @@ def decode_entry(row: sqlite3.Row) -> Entry:
         value=value,
         data=value if row["data"] is None else decode(row["data"]),
         spans={path: Span(*span) for path, span in (decode(row["spans"]) or {}).items()},
-        attempt_count=row["attempts"],
+        confidence=decode(row["confidence"]) or {},
+        review=row["review"],
+        numbers=tuple(map(int, row["numbers"].split())) if row["numbers"] else range(row["attempts"] or 0),
     )
 
 
 def decode_run(row: sqlite3.Row) -> Run:
-    """From a row of `runs` joined with its job."""
-    schema, prompt, models, settings = (decode(row[name]) for name in ("schema", "prompt", "models", "settings"))
+    """From a row of `runs` joined with its job and its task."""
+    parts = {name: decode(row[name]) for name in ("schema", "prompt", "models", "settings", "code", "traits")}
     return Run(
         id=row["id"],
         job_id=row["job"],
-        job=Job(schema, prompt, models, settings, decode(row["code"])),
+        job=Job(**parts, name=row["name"] if row["is_named"] else ""),
         kind=row["kind"],
         source=row["source"],
         columns=decode(row["columns"]),
         total=row["total"],
         started=row["started"],
         updated=row["updated"],
+        task=row["name"],
+        ending=row["ending"] and Ending(**decode(row["ending"])),
+        score=row["score"] and Scored(**decode(row["score"])),
     )

@@ -1,12 +1,29 @@
-"""What the ledger hands back."""
+"""What the ledger takes and hands back."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, Schema
 from surefit.base.problems import Problem, Reason
+from surefit.contract import Contract
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.exchange.span import Span
+
+
+class Ending(NamedTuple):
+    stopped: str = ""
+    """Why rows were left pending, if any were."""
+    is_transient: bool = True
+    """Whether the same command may go on from there, with nothing changed."""
+
+
+class Scored(NamedTuple):
+    """Of the rows that had an expected value, how many were compared and how many were wrong."""
+
+    checked: int
+    wrong: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,36 +33,68 @@ class Run:
     id: int
     job_id: int
     job: Job
-    kind: Literal["batch", "calls"]
+    kind: Literal["batch", "calls", "trial"]
+    """A trial, as its job's settings ask, shares stored replies but merges no correction and queues nothing."""
     source: str
     columns: list[str]
     total: int
     started: str
     updated: str
+    task: str = ""
+    """The task's name, or one made from its schema if it has none."""
+    ending: Ending | None = None
+    score: Scored | None = None
 
 
 class Correction(NamedTuple):
+    """A reviewer's value for an input under a task."""
+
     review: int
     value: Json
+    schema: Schema
+    """The one that it was made under."""
+    is_from_other_prompt: bool
+    """Whether the reviewer saw the answer to another schema, prompt, list of models or mode."""
 
 
-class Call(NamedTuple):
-    """A pending row, and what earlier runs and reviewers left for it."""
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """A row that has no outcome yet, and what earlier runs and reviewers left for it."""
 
     row: int
-    id: int
+    call: int
+    id: Json
+    """The user's own."""
     input: Json
+    cells: dict[str, Json] = field(default_factory=dict)
+    instructions: str = ""
+    """Its own, where they are made from its cells."""
     attempts: tuple[Attempt, ...] = ()
-    """Those to go on from. The service's failures at the end are left out, so that each run tries afresh."""
-    was_unanswered: bool = False
+    """All that were ever made for it, by number."""
     correction: Correction | None = None
 
 
 class Settled(NamedTuple):
-    """A row's outcome, whose value is JSON as it goes to the output."""
-
-    call: Call
+    pending: Pending
     outcome: Outcome[Any]
+    """As `as_stored` gives it."""
+
+    @property
+    def call(self) -> Any:
+        return self.pending
+
+
+def as_stored(outcome: Outcome[Any], contract: Contract[Any]) -> Outcome[Json]:
+    """The outcome with its value as JSON, the way that it goes to the output."""
+    return replace(outcome, _value=contract.dump(outcome.value)) if outcome.has_value else outcome
+
+
+class Carried(NamedTuple):
+    """The rows that took over an earlier run's outcome."""
+
+    statuses: Counter[Status]
+    repaired: int
+    """Of the first pass."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +104,14 @@ class Entry:
     row: int
     run: int
     call: int
+    item: int
+    """The ledger's number for its task and input together."""
     id: Json
     """The user's own."""
     input: Json
-    """A text, or a list of chat messages."""
+    """A text, a list of chat messages, or a file's name and hash."""
     cells: dict[str, Json]
+    instructions: str
     status: Status | None
     reason: Reason | None
     problems: tuple[Problem, ...]
@@ -67,4 +119,21 @@ class Entry:
     value: Json
     data: Json
     spans: dict[str, Span]
-    attempt_count: int | None
+    confidence: dict[str, float]
+    review: int | None
+    """The correction that was merged, or that no longer passed."""
+    numbers: Sequence[int]
+    """Those of the call's attempts on which the outcome rests."""
+
+    @property
+    def attempt_count(self) -> int | None:
+        return len(self.numbers) if self.status else None
+
+
+class Call(NamedTuple):
+    row: int
+    id: int
+    input: Json
+    attempts: tuple[Attempt, ...] = ()
+    was_unanswered: bool = False
+    correction: Correction | None = None

@@ -1,32 +1,62 @@
-"""The review queue, and the decisions made on it."""
+"""Where each of a task's inputs stands, and the decisions made on it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
-from surefit.base.jsontext import Json
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Schema, show
 from surefit.ledger import codec
 from surefit.ledger.records import Entry
 from surefit.ledger.store import Ledger
 
 Action: TypeAlias = Literal["resolved", "dismissed", "reopened"]
+State: TypeAlias = Literal["waiting", "resolved", "dismissed", "accepted"]
+STATES: tuple[State, ...] = get_args(State)
+
+_FIRST_PAGE, _PAGE_GROWTH = 64, 16  # a search may read the whole ledger for each page, so there are few
 
 _FIELD = "json_extract(json_each.value, '$.field')"
-_FILTERED = f"""FROM queue WHERE (?1 IS NULL OR reason = ?1) AND (?3 IS NULL OR job = ?3)
-    AND (?2 IS NULL OR EXISTS (SELECT 1 FROM json_each(problems) WHERE {_FIELD} = ?2))"""
-_LATEST = "SELECT max(row) FROM entries WHERE call = calls.id AND status IS NOT NULL"
+_IN_RUNS = "(SELECT run FROM rows WHERE id = standings.row) IN (SELECT id FROM runs WHERE {})"
+_CONDITIONS = {
+    "state": "state = :state",
+    "reason": "reason = :reason",
+    "field": f"EXISTS (SELECT 1 FROM json_each(problems) WHERE {_FIELD} = :field)",
+    "task": "task IN (SELECT id FROM tasks WHERE name = :task)",
+    "job": _IN_RUNS.format("job = :job"),
+    "file": _IN_RUNS.format("source IN (SELECT value FROM json_each(:file))"),
+    "search": r"""(item IN (SELECT item FROM calls JOIN rows ON call = calls.id WHERE row_id = :id) OR EXISTS (
+        SELECT 1 FROM entries WHERE entries.row = standings.row AND (
+            row_id LIKE :search ESCAPE '\' OR input LIKE :in_json ESCAPE '\'
+            OR input GLOB '{*' AND json_extract(input, '$.sha256') IN (
+                SELECT sha256 FROM readings WHERE text LIKE :in_json ESCAPE '\'
+            )
+        )
+    ))""",
+}
+_DOUBT = "coalesce(least_confidence, 2)"  # rows with no confidence come last
 
 
-class Filter(NamedTuple):
-    reason: str | None = None
-    field: str | None = None
+class Filters(TypedDict, total=False):
+    """Which rows are meant. None is no filter."""
+
+    state: str | None
+    reason: str | None
+    field: str | None
     """Such as `items[].price`."""
-    job: int | None = None
+    task: str | None
+    job: int | None
+    file: str | None
+    """The input file's path, or its name."""
+    search: str | None
+    """Part of the id or of the text."""
 
 
 class Counts(NamedTuple):
-    """How many waiting rows have each reason, and a problem in each field."""
+    """How many rows have each reason, and a problem in each field."""
 
     reasons: Counter[str]
     fields: Counter[str]
@@ -34,56 +64,154 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    id: int
     action: Action
     value: Json
     note: str
     reviewer: str
     at: str
+    schema: Schema
+    """The one that it was made under."""
     is_outdated: bool
-    """A run found that this correction no longer passes the checks."""
+    """A run found that this correction no longer passes."""
 
 
-def waiting(ledger: Ledger, filter: Filter, after: int) -> Iterator[Entry]:
-    """The queue in input order, from the ledger's row after `after`."""
-    for page in ledger.pages(f"SELECT * {_FILTERED} AND row > ?4", *filter, after):
-        yield from map(codec.decode_entry, page)
+class Standing(NamedTuple):
+    state: State
+    reason: str | None
+    row: int
+    """The input's latest."""
 
 
-def counts(ledger: Ledger, filter: Filter) -> Counts:
-    sql = f"""SELECT reason, (SELECT json_group_array({_FIELD}) FROM json_each(problems)), count(*)
-        {_FILTERED} GROUP BY 1, 2"""
+def matching(ledger: Ledger, filters: Filters, after: int = 0, by_confidence: bool = False) -> Iterator[Entry]:
+    """The latest row of each input, from the one that follows the row `after`: in input order, or least sure first."""
+    where, parameters = selection(ledger, filters)
+    order, cursor = "row", ":after"
+    if by_confidence:
+        order, cursor = f"{_DOUBT}, row", f"coalesce((SELECT {_DOUBT} FROM outcomes WHERE row = :after), -1), :after"
+    sql = f"SELECT row FROM standings WHERE {where} AND ({order}) > ({cursor}) ORDER BY {order} LIMIT :limit"
+    limit = _FIRST_PAGE
+    while True:
+        page = ledger.query(sql, parameters | {"after": after, "limit": limit})
+        yield from filter(None, (entry_at(ledger, row) for (row,) in page))
+        if len(page) < limit:
+            return
+        after, limit = page[-1]["row"], limit * _PAGE_GROWTH
+
+
+def counts(ledger: Ledger, filters: Filters) -> Counts:
+    where, parameters = selection(ledger, filters)
+    sql = f"""SELECT reason, iif(problems NOTNULL, (SELECT json_group_array({_FIELD}) FROM json_each(problems)), '[]'),
+        count(*) FROM standings WHERE {where} AND reason NOTNULL GROUP BY 1, 2"""
     found = Counts(Counter(), Counter())
-    for reason, fields, count in ledger.query(sql, filter):
+    for reason, fields, count in ledger.query(sql, parameters):
         found.reasons[reason] += count
         found.fields.update({field: count for field in codec.decode(fields) if field})
     return found
 
 
-def entries_named(ledger: Ledger, id: Json) -> list[Entry]:
-    """The latest outcome of each call that has the user's `id`."""
-    sql = f"SELECT * FROM entries WHERE row IN (SELECT ({_LATEST}) FROM calls WHERE row_id = ?) ORDER BY call"
-    return [codec.decode_entry(row) for row in ledger.query(sql, (codec.id_text(id),))]
+def states(ledger: Ledger, filters: Filters) -> Counter[str]:
+    where, parameters = selection(ledger, filters)
+    found = ledger.query(f"SELECT state, count(*) FROM standings WHERE {where} GROUP BY 1", parameters)
+    return Counter(dict.fromkeys(STATES, 0) | dict(map(tuple, found)))
+
+
+def tasks(ledger: Ledger) -> list[str]:
+    return [name for (name,) in ledger.query("SELECT name FROM tasks GROUP BY name ORDER BY min(id)")]
+
+
+def files(ledger: Ledger) -> list[str]:
+    sql = "SELECT source FROM runs WHERE source != '' GROUP BY source ORDER BY min(id)"
+    return [source for (source,) in ledger.query(sql)]
+
+
+def selection(ledger: Ledger, filters: Filters) -> tuple[str, dict[str, Json]]:
+    """A condition on the view `standings`, and its parameters."""
+    if unknown := filters.keys() - _CONDITIONS.keys():
+        raise TypeError(f"There is no filter {min(unknown)}, only {', '.join(_CONDITIONS)}.")
+    given: dict[str, Json] = {name: value for name, value in filters.items() if value not in (None, "")}
+    where = " AND ".join(_CONDITIONS[name] for name in given) or "1"
+    if given.get("state", STATES[0]) not in STATES:
+        raise ContractError(f"state must be one of {', '.join(STATES)}, not {show(given['state'])}.")
+    if "task" in given and given["task"] not in (known := tasks(ledger)):
+        raise ContractError(f"The ledger has no task {show(given['task'])}, only {show(known, 300)}.")
+    if "file" in given:
+        given["file"] = codec.encode(sources_named(ledger, given["file"]))
+    if "search" in given:
+        words = given["search"].strip()
+        given |= {"id": words, "search": _containing(words), "in_json": _containing(codec.encode(words)[1:-1])}
+    return where, {name: codec.storable(value) if isinstance(value, str) else value for name, value in given.items()}
+
+
+def sources_named(ledger: Ledger, file: str) -> list[str]:
+    """The input files that a path or a name may mean."""
+    known, path = files(ledger), str(Path(file).resolve())
+    found = [each for each in known if each in (file, path)] or [each for each in known if Path(each).name == file]
+    if not found:
+        raise ContractError(f"The ledger has no rows from {show(file)}, only from {show(known, 300)}.")
+    return found
+
+
+def _containing(text: str) -> str:
+    return "%" + re.sub(r"[\\%_]", r"\\\g<0>", text) + "%"
+
+
+def entries_named(ledger: Ledger, id: Json, call: int | None = None) -> list[Entry]:
+    """The latest row with the user's `id`, for each task and input that had one. A settled row comes before others."""
+    sql = """SELECT * FROM entries WHERE row IN (
+        SELECT coalesce(max(iif(status NOTNULL, row, NULL)), max(row)) FROM entries
+        WHERE row_id = ?1 AND call = coalesce(?2, call) AND run IN (SELECT id FROM runs WHERE kind != 'trial')
+        GROUP BY item
+    ) ORDER BY row"""
+    return [codec.decode_entry(row) for row in ledger.query(sql, (codec.id_text(id), call))]
 
 
 def entry_at(ledger: Ledger, row: int) -> Entry | None:
-    found = ledger.query("SELECT * FROM entries WHERE row = ? AND status IS NOT NULL", (row,))
+    found = ledger.query("SELECT * FROM entries WHERE row = ? AND status NOTNULL", (row,))
     return codec.decode_entry(found[0]) if found else None
 
 
-def decisions(ledger: Ledger, call: int) -> tuple[Decision, ...]:
-    """Oldest first, so that their number is the call's version."""
-    sql = f"""SELECT action, value, note, reviewer, at, EXISTS (
-            SELECT 1 FROM outcomes WHERE row = ({_LATEST}) AND status = 'fallback' AND review = reviews.id
-        ) FROM reviews JOIN calls ON calls.id = call WHERE call = ? ORDER BY version"""
+def standing(ledger: Ledger, item: int) -> Standing | None:
+    found = ledger.query("SELECT state, reason, row FROM standings WHERE item = ?", (item,))
+    return Standing(*found[0]) if found else None
+
+
+def decisions(ledger: Ledger, item: int) -> tuple[Decision, ...]:
+    """Oldest first, so that their number is the item's version."""
+    sql = """SELECT reviews.id, action, value, note, reviewer, at, schema, action = 'resolved' AND EXISTS (
+            SELECT 1 FROM outcomes WHERE row = items.row AND status = 'fallback' AND review = reviews.id
+        ) FROM reviews JOIN items ON items.id = item JOIN jobs ON jobs.id = job WHERE item = ? ORDER BY version"""
     return tuple(
-        Decision(action, codec.decode(value), note, reviewer, at, bool(is_outdated))
-        for action, value, note, reviewer, at, is_outdated in ledger.query(sql, (call,))
+        Decision(id, action, codec.decode(value), note, reviewer, at, codec.decode(schema), bool(is_outdated))
+        for id, action, value, note, reviewer, at, schema, is_outdated in ledger.query(sql, (item,))
     )
 
 
-def decide(ledger: Ledger, call: int, seen: int, action: Action, value: Json, note: str, reviewer: str) -> bool:
-    """Record the decision that follows version `seen`. False if another did so first."""
-    stored = codec.encode(value) if action == "resolved" else None
-    columns = (call, seen + 1, action, stored, codec.storable(note), codec.storable(reviewer), codec.now())
+def answer(ledger: Ledger, call: int) -> Entry | None:
+    """The latest row in which a call's own value was accepted."""
+    found = ledger.query(
+        f"SELECT * FROM entries WHERE call = ? AND {codec.ACCEPTED} ORDER BY row DESC LIMIT 1", (call,)
+    )
+    return codec.decode_entry(found[0]) if found else None
+
+
+class Verdict(NamedTuple):
+    """A decision on its way in."""
+
+    action: Action
+    value: Json = None
+    note: str = ""
+    confirms: bool | None = None
+    """Whether the value is the model's accepted one, if there is one."""
+
+
+def decide(ledger: Ledger, row: int, seen: int, verdict: Verdict, reviewer: str) -> bool:
+    """Record the decision that follows version `seen` of a row's item. False if another did so first."""
+    sql = """INSERT OR IGNORE INTO reviews SELECT NULL, item, ?, job, call, items.row, ?, ?, ?, ?, ?, ?
+        FROM entries JOIN items ON items.id = item WHERE entries.row = ?"""
+    value = codec.encode(verdict.value) if verdict.action == "resolved" else None
+    words = map(codec.storable, (verdict.note, reviewer))
     with ledger.transaction() as db:
-        return bool(db.execute("INSERT OR IGNORE INTO reviews VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", columns).rowcount)
+        return bool(
+            db.execute(sql, (seen + 1, verdict.action, value, verdict.confirms, *words, codec.now(), row)).rowcount
+        )

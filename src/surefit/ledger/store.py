@@ -1,79 +1,174 @@
 """Entering runs, attempts and outcomes, and reading them back."""
 
+import io
 import sqlite3
+import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
-from surefit.exchange import Stop
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status
-from surefit.ledger import codec, staging
+from surefit.ledger import attempts as stored_attempts
+from surefit.ledger import codec, staging, tasks
 from surefit.ledger.database import Database
-from surefit.ledger.records import Call, Correction, Entry, Run, Settled
+from surefit.ledger.records import Call, Carried, Correction, Ending, Entry, Pending, Run, Scored, Settled
 
 _PAGE = 256  # rows read at a time, so that memory does not grow with the run
-_UNANSWERED = (Stop.RATE_LIMITED, Stop.UNAVAILABLE, Stop.MODE_REJECTED)
-_RUNS = "SELECT runs.*, schema, prompt, models FROM runs JOIN jobs ON jobs.id = job"
-_ADD_ATTEMPT = f"INSERT OR REPLACE INTO attempts VALUES ({', '.join('?' * 17)})"
-_SET_VERDICT = "UPDATE attempts SET repairs = ?, problems = ?, data = ? WHERE call = ? AND number = ?"
-_ADD_OUTCOME = f"INSERT OR REPLACE INTO outcomes VALUES ({', '.join('?' * 9)})"
+
+_RUNS = """SELECT runs.*, schema, prompt, models, traits, name, is_named
+    FROM runs JOIN jobs ON jobs.id = job JOIN tasks ON tasks.id = task"""
+_CORRECTIONS = """SELECT items.id, reviews.id, value, schema, fingerprint FROM items
+    JOIN reviews ON reviews.id = review AND action = 'resolved' JOIN jobs ON jobs.id = job"""
+_ADD_OUTCOME = f"INSERT OR IGNORE INTO outcomes VALUES ({', '.join('?' * 12)})"
+_ADD_VERDICT = """INSERT OR IGNORE INTO verdicts SELECT ?1, number, ?4, ?5, ?6 FROM attempts
+    WHERE call = ?2 AND number = ?3 AND (repairs, problems, data) IS NOT (?4, ?5, ?6)"""
+
+_CARRIABLE = f"""CREATE TEMP TABLE carried AS SELECT * FROM (
+        SELECT id AS new, (
+            SELECT max(old.id) FROM rows AS old JOIN outcomes ON row = old.id JOIN runs ON runs.id = old.run
+            WHERE old.call = rows.call AND judge = :judge AND {codec.ACCEPTED} AND review ISNULL
+        ) AS old FROM rows WHERE run = :run AND NOT EXISTS (SELECT 1 FROM outcomes WHERE row = rows.id)
+        AND item NOT IN (SELECT item FROM decisions WHERE action = 'resolved')
+    ) WHERE old NOTNULL"""
+_CARRY = (
+    """INSERT INTO outcomes SELECT new, status, reason, attempts, numbers, review, least_confidence, problems, value,
+        data, spans, confidence FROM carried CROSS JOIN outcomes ON row = old""",
+    "INSERT INTO verdicts SELECT new, number, repairs, problems, data FROM carried CROSS JOIN verdicts ON row = old",
+)
+_CARRIED = """SELECT status, count(*), sum(status = 'first_pass' AND EXISTS (
+        SELECT 1 FROM run_attempts WHERE row = new AND repairs NOTNULL AND uses ISNULL
+    )) FROM carried CROSS JOIN outcomes ON row = old GROUP BY status"""
 
 
 class Ledger(Database):
     """`Ledger(path)` opens the file, or creates it unless `create=False`. `Ledger()` lives in memory."""
 
-    def record_call(self, job: Job, input: Json, end: Outcome[Any] | Sequence[Attempt]) -> None:
-        """Keep one call made outside a batch: its outcome, or its attempts if it has none. Its id is `call-N`."""
-        attempts = end.attempts if isinstance(end, Outcome) else end
-        text = codec.encode(input)
+    def record(
+        self,
+        job: Job,
+        input: Json,
+        attempts: Sequence[Attempt],
+        outcome: Outcome[Json] | None = None,
+        *,
+        id: Json = None,
+        cells: Mapping[str, Json] | None = None,
+        instructions: str = "",
+        correction: Correction | None = None,
+    ) -> Json:
+        """Keep one call made outside a batch; with no outcome it is pending. Gives its id, by default `call-N`."""
+        (digest, text), context = codec.encode_input(input), codec.encode(dict(cells or {}))
+        own, words = codec.encode_instructions(instructions)
         with self.transaction() as db:
-            job_id = _enter_job(db, job)
-            run = _todays_run(db, job_id, job)
-            (call,) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM calls").fetchone()
-            id = f"call-{call}"
-            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, '{}')", (call, job_id, id, codec.digest(text), text))
-            row = _insert(db, "INSERT INTO rows (run, call, given_id) VALUES (?, ?, ?)", run, call, codec.encode(id))
-            db.executemany(_ADD_ATTEMPT, (codec.encode_attempt(call, *each) for each in enumerate(attempts)))
-            if isinstance(end, Outcome):
-                db.execute(_ADD_OUTCOME, codec.encode_outcome(row, end, end.data))
+            task, job_id = tasks.enter_task(db, job), tasks.enter_job(db, job)
+            run = _todays_run(db, task, job_id, job)
+            (call,) = db.execute(
+                "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'calls'"
+            ).fetchone()
+            id = f"call-{call}" if id is None else id
+            if words:
+                db.execute("INSERT OR IGNORE INTO instructions VALUES (?, ?)", (own, words))
+            db.execute("INSERT OR IGNORE INTO items (task, digest) VALUES (?, ?)", (task, digest))
+            columns = (call, job_id, codec.id_text(id), digest, own, call, text, context)
+            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", columns)
+            sql = "INSERT INTO rows SELECT NULL, ?, ?, id, ?, NULL, NULL FROM items WHERE task = ? AND digest = ?"
+            row = db.execute(sql, (run, call, codec.encode(id), task, digest)).lastrowid or 0
+            stored_attempts.add(db, run, ((call, attempt) for attempt in attempts))
+            if outcome:
+                pending = Pending(row, call, id, input, attempts=tuple(attempts), correction=correction)
+                _settle(db, [Settled(pending, outcome)])
             db.execute("UPDATE runs SET total = total + 1, updated = ? WHERE id = ?", (codec.now(), run))
+        return id
 
-    def start_run(self, job: Job, inputs: Iterable[staging.Input], source: str = "", id_column: str = "id") -> Run:
-        """Enter all of a batch's rows as pending, or none if the input turns out to be wrong."""
+    def correction(self, job: Job, input: Json) -> Correction | None:
+        """The one that stands for an input under the job's task."""
+        digest, _ = codec.encode_input(input)
         with self.connection() as db:
-            columns, total = staging.stage(db, inputs)
-            with self.transaction():
-                job_id = _enter_job(db, job)
-                run = _enter_run(db, job_id, job, "batch", source, columns, total)
-                staging.enter(db, job_id, run, are_numbered=id_column not in columns)
+            found = _corrections(db, job, "task = ? AND digest = ?", tasks.find_task(db, job), digest)
+        return next(iter(found.values()), None)
+
+    def start_run(
+        self,
+        job: Job,
+        inputs: Iterable[staging.InputRow],
+        source: str = "",
+        id_column: str = "id",
+        *,
+        instructions: Callable[[dict[str, Json]], str] | None = None,
+        judge: str = "",
+    ) -> Run:
+        """Enter all of a batch's rows as pending, or none if the input turns out to be wrong.
+
+        `instructions` makes a row's own from its cells. `judge` is all that decides a verdict: see `carry_over`.
+        """
+        kind = "trial" if job.settings.get("trial") else "batch"
+        with tempfile.TemporaryFile() if self.path else io.BytesIO() as scratch:
+            spooled = staging.spool(inputs, instructions, scratch)
+            with self.connection() as db:
+                staging.stage(db, spooled)
+                with self.transaction():
+                    task, job_id = tasks.enter_task(db, job), tasks.enter_job(db, job)
+                    run = _enter_run(db, task, job_id, job, kind, source, spooled.columns, spooled.total, judge)
+                    staging.enter(db, task, job_id, run, tasks.shorter_jobs(db, job), id_column not in spooled.columns)
         return self.run(run)
 
-    def add_attempts(self, attempts: Iterable[tuple[int, int, Attempt]]) -> None:
-        """Each with its call and its number. Once this returns, they survive a killed process."""
-        encoded = [codec.encode_attempt(*each) for each in attempts]
+    def carry_over(self, run: int) -> Carried:
+        """Settle, without reading them, the uncorrected rows that a run with the same `judge` accepted."""
         with self.transaction() as db:
-            db.executemany(_ADD_ATTEMPT, encoded)
+            (judge,) = db.execute("SELECT nullif(judge, '') FROM runs WHERE id = ?", (run,)).fetchone()
+            if not db.execute("SELECT 1 FROM runs WHERE judge = ? AND id != ?", (judge, run)).fetchone():
+                return Carried(Counter(), 0)
+            db.execute(_CARRIABLE, {"run": run, "judge": judge})
+            for statement in _CARRY:
+                db.execute(statement)
+            counts = db.execute(_CARRIED).fetchall()
+            db.execute("DROP TABLE carried")
+        return Carried(Counter({Status(status): count for status, count, _ in counts}), sum(row[2] for row in counts))
 
-    def add_outcomes(self, run: int, settled: Iterable[Settled]) -> None:
-        """Settle rows, and bring the verdicts on their earlier attempts up to date."""
-        outcomes, verdicts = [], []
-        for call, outcome in settled:
-            value = outcome.value if outcome.has_value else None
-            outcomes.append(codec.encode_outcome(call.row, outcome, value, call.correction and call.correction.review))
-            for number, (old, new) in enumerate(zip(call.attempts, outcome.attempts, strict=False)):
-                if (old.problems, old.repairs) != (new.problems, new.repairs):
-                    verdicts.append((*codec.encode_verdict(new), call.id, number))
+    def pending_rows(self, run: int) -> Iterator[Pending]:
+        """A run's rows that have no outcome yet, in input order."""
+        started = self.run(run)
+        sql = (
+            "SELECT row, call, item, given_id, input, cells, instructions FROM entries WHERE run = ? AND status ISNULL"
+        )
+        among = "IN (SELECT value FROM json_each(?))"
+        for page in self.pages(sql, run):
+            calls, items = (codec.encode([row[column] for row in page]) for column in ("call", "item"))
+            attempts = defaultdict(list)
+            with self.connection() as db:
+                corrections = (
+                    {} if started.kind == "trial" else _corrections(db, started.job, f"items.id {among}", items)
+                )
+                of_calls = f"SELECT * FROM attempts WHERE call {among} ORDER BY call, number"
+                for call, attempt in stored_attempts.read(db, of_calls, calls):
+                    attempts[call].append(attempt)
+            for row, call, item, *texts in page:
+                id, input, cells, instructions = map(codec.decode, texts)
+                yield Pending(
+                    row, call, id, input, cells, instructions or "", tuple(attempts[call]), corrections.get(item)
+                )
+
+    def append_attempts(self, run: int, attempts: Iterable[tuple[int, Attempt]]) -> None:
+        """Each with its call, as paid for by `run`. Once this returns, they survive a killed process."""
         with self.transaction() as db:
-            db.executemany(_ADD_OUTCOME, outcomes)
-            db.executemany(_SET_VERDICT, verdicts)
+            stored_attempts.add(db, run, attempts)
+
+    def settle(self, run: int, rows: Iterable[Settled]) -> None:
+        """Give rows their outcomes, whose attempts must be stored already."""
+        with self.transaction() as db:
+            _settle(db, rows)
             db.execute("UPDATE runs SET updated = ? WHERE id = ?", (codec.now(), run))
+
+    def end_run(self, run: int, ending: Ending, score: Scored | None = None) -> None:
+        parts = (codec.encode(ending._asdict()), score and codec.encode(score._asdict()))
+        self.query("UPDATE runs SET ending = ?, score = ?, updated = ? WHERE id = ?", (*parts, codec.now(), run))
 
     def run(self, id: int | None = None) -> Run:
         """The run of that number, or the latest."""
         if id is None:
-            found = self.query(f"{_RUNS} ORDER BY updated DESC, runs.id DESC LIMIT 1")
+            found = self.query(f"{_RUNS} ORDER BY kind = 'trial', updated DESC, runs.id DESC LIMIT 1")
         else:
             found = self.query(f"{_RUNS} WHERE runs.id = ?", (id,))
         if not found:
@@ -83,6 +178,11 @@ class Ledger(Database):
     def runs(self) -> list[Run]:
         """Oldest first."""
         return [codec.decode_run(row) for row in self.query(f"{_RUNS} ORDER BY runs.id")]
+
+    def is_running(self, run: Run) -> bool:
+        """Whether some process is still at work on a batch. Runs of one job take turns, under `lock_name`."""
+        later = self.query("SELECT 1 FROM runs WHERE job = ? AND kind != 'calls' AND id > ?", (run.job_id, run.id))
+        return run.kind != "calls" and not (run.ending or later) and self.is_locked(lock_name(run.job))
 
     def counts(self, run: int) -> Counter[str]:
         """How many of a run's rows have each status, or are `pending`."""
@@ -97,23 +197,12 @@ class Ledger(Database):
         ):
             yield from map(codec.decode_entry, page)
 
-    def attempts(self, call: int, count: int | None = None) -> tuple[Attempt, ...]:
-        """A call's attempts in order: all, or the first `count`, on which an entry's outcome rests."""
-        return tuple(self._attempts_of([call])[call][:count])
-
-    def pending(self, run: int) -> Iterator[Call]:
-        """A run's rows that have no outcome yet, in input order."""
-        sql = """SELECT row, entries.call, input, decisions.id AS review, decisions.value FROM entries
-            LEFT JOIN decisions ON decisions.call = entries.call AND action = 'resolved'
-            WHERE run = ? AND status IS NULL"""
-        for page in self.pages(sql, run):
-            attempts = self._attempts_of([row["call"] for row in page])
-            for row, call, input, review, value in page:
-                correction = None if review is None else Correction(review, codec.decode(value))
-                earlier, stored = attempts[call], len(attempts[call])
-                while earlier and earlier[-1].reply.stop in _UNANSWERED:
-                    earlier.pop()
-                yield Call(row, call, codec.decode(input), tuple(earlier), len(earlier) < stored, correction)
+    def attempts_of(self, entry: Entry) -> tuple[Attempt, ...]:
+        """Those on which an entry's outcome rests, as its run judged them. For a pending entry, all so far."""
+        with self.connection() as db:
+            found = stored_attempts.read(db, "SELECT * FROM run_attempts WHERE row = ? ORDER BY number", entry.row)
+            by_number = {attempt.number: attempt for _, attempt in found}
+        return tuple(by_number[number] for number in (entry.numbers if entry.status else by_number))
 
     def pages(self, sql: str, *parameters: Any) -> Iterator[list[sqlite3.Row]]:
         """A query that ends in a WHERE clause, in order of its column `row`. Between pages nothing is held."""
@@ -122,39 +211,99 @@ class Ledger(Database):
             yield page
             after = page[-1]["row"]
 
-    def _attempts_of(self, calls: Sequence[int]) -> defaultdict[int, list[Attempt]]:
-        attempts = defaultdict(list)
-        sql = f"SELECT * FROM attempts WHERE call IN ({', '.join('?' * len(calls))}) ORDER BY call, number"
-        for row in self.query(sql, calls):
-            attempts[row["call"]].append(codec.decode_attempt(row))
-        return attempts
+    # SHIM
+    def record_call(self, job: Job, input: Json, end: Outcome[Any] | Sequence[Attempt]) -> None:
+        made = _numbered(end.attempts if isinstance(end, Outcome) else end)
+        if isinstance(end, Outcome):
+            end = replace(end, attempts=made, _value=end.data) if end.has_value else replace(end, attempts=made)
+        self.record(job, input, made, end if isinstance(end, Outcome) else None)
+
+    def add_attempts(self, attempts: Iterable[tuple[int, int, Attempt]]) -> None:
+        with self.transaction() as db:
+            for call, number, attempt in attempts:
+                (run,) = db.execute("SELECT max(run) FROM rows WHERE call = ?", (call,)).fetchone()
+                db.execute("DELETE FROM attempts WHERE call = ? AND number >= ?", (call, number))
+                stored_attempts.add(db, run, [(call, replace(attempt, number=number))])
+
+    def add_outcomes(self, run: int, settled: Iterable[Any]) -> None:
+        rows = [
+            Settled(
+                Pending(call.row, call.id, None, None, attempts=call.attempts, correction=call.correction),
+                replace(outcome, attempts=_numbered(outcome.attempts)),
+            )
+            for call, outcome in settled
+        ]
+        self.settle(run, rows)
+
+    def attempts(self, call: int, count: int | None = None) -> tuple[Attempt, ...]:
+        with self.connection() as db:
+            sql = "SELECT * FROM run_attempts WHERE row = (SELECT max(id) FROM rows WHERE call = ?) ORDER BY number"
+            found = stored_attempts.read(db, sql, call)
+            return tuple(attempt for _, attempt in found)[:count]
+
+    def pending(self, run: int) -> Iterator[Call]:
+        for row in self.pending_rows(run):
+            earlier = list(row.attempts)
+            while earlier and not earlier[-1].reply.stop.is_about_input:
+                earlier.pop()
+            yield Call(row.row, row.call, row.input, tuple(earlier), len(earlier) < len(row.attempts), row.correction)
 
 
-def _insert(db: sqlite3.Connection, sql: str, *parameters: Any) -> int:
-    return db.execute(sql, parameters).lastrowid or 0
+def _numbered(attempts: Sequence[Attempt]) -> tuple[Attempt, ...]:
+    return tuple(replace(attempt, number=number) for number, attempt in enumerate(attempts))
 
 
-def _enter_job(db: sqlite3.Connection, job: Job) -> int:
-    if known := db.execute("SELECT id FROM jobs WHERE fingerprint = ?", (job.fingerprint,)).fetchone():
-        return int(known["id"])
-    parts = map(codec.encode, (job.schema, job.prompt, job.models))
-    return _insert(db, "INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?)", job.fingerprint, *parts)
+# END SHIM
+def lock_name(job: Job) -> str:
+    return job.fingerprint[-12:]
+
+
+def _corrections(db: sqlite3.Connection, job: Job, where: str, *parameters: Any) -> dict[int, Correction]:
+    """By item."""
+    return {
+        item: Correction(review, codec.decode(value), codec.decode(schema), fingerprint != job.fingerprint)
+        for item, review, value, schema, fingerprint in db.execute(f"{_CORRECTIONS} WHERE {where}", parameters)
+    }
+
+
+def _settle(db: sqlite3.Connection, rows: Iterable[Settled]) -> None:
+    outcomes, verdicts = [], []
+    for pending, outcome in rows:
+        outcomes.append(codec.encode_outcome(pending.row, outcome, pending.correction and pending.correction.review))
+        known = {attempt.number: _verdict(attempt) for attempt in pending.attempts}
+        for attempt in outcome.attempts:
+            if known.get(attempt.number) != _verdict(attempt):
+                verdicts.append((pending.row, pending.call, attempt.number, *codec.encode_verdict(attempt)))
+    db.executemany(_ADD_OUTCOME, outcomes)
+    db.executemany(_ADD_VERDICT, verdicts)
+
+
+def _verdict(attempt: Attempt) -> tuple[object, ...]:
+    return attempt.repairs, attempt.problems, attempt.data
 
 
 def _enter_run(
-    db: sqlite3.Connection, job_id: int, job: Job, kind: str, source: str, columns: list[str], total: int
+    db: sqlite3.Connection,
+    task: int,
+    job_id: int,
+    job: Job,
+    kind: str,
+    source: str = "",
+    columns: Sequence[str] = (),
+    total: int = 0,
+    judge: str = "",
 ) -> int:
-    return _insert(
-        db,
-        "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(job_id, kind, codec.encode(job.settings), codec.encode(job.code), codec.storable(source)),
-        *(codec.encode(columns), total, codec.now(), codec.now()),
+    parts = (codec.encode(job.settings), codec.encode(job.code), codec.storable(source), codec.encode(columns))
+    values = (job_id, task, kind, *parts, total, codec.now(), codec.now(), judge)
+    return (
+        db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)", values).lastrowid or 0
     )
 
 
-def _todays_run(db: sqlite3.Connection, job_id: int, job: Job) -> int:
+def _todays_run(db: sqlite3.Connection, task: int, job_id: int, job: Job) -> int:
     found = db.execute(
-        "SELECT id FROM runs WHERE job = ? AND kind = 'calls' AND settings = ? AND code = ? AND started > ?",
-        (job_id, codec.encode(job.settings), codec.encode(job.code), codec.now()[:10]),
+        """SELECT id FROM runs WHERE job = ? AND task = ? AND kind = 'calls' AND settings = ? AND code = ?
+            AND started > ? ORDER BY id DESC""",
+        (job_id, task, codec.encode(job.settings), codec.encode(job.code), codec.now()[:10]),
     ).fetchone()
-    return int(found["id"]) if found else _enter_run(db, job_id, job, "calls", "", [], 0)
+    return int(found["id"]) if found else _enter_run(db, task, job_id, job, "calls")

@@ -1,16 +1,16 @@
-"""One row that fell back, with all that a reviewer needs to decide on it."""
+"""One input of a task, with all that a reviewer needs to decide on it."""
 
 from dataclasses import dataclass
 
-from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Path, dumps, show_path
-from surefit.base.problems import Problem, Reason
-from surefit.contract.validation import UNKNOWN_KEY
-from surefit.decide.inputs import to_messages
+from surefit.base.jsontext import Json, Path, show_path
+from surefit.base.problems import Code, Problem
 from surefit.exchange import Message
-from surefit.exchange.outcome import Attempt
+from surefit.exchange.outcome import Attempt, Status
+from surefit.exchange.span import Span
 from surefit.ledger import Run
-from surefit.ledger.reviews import Decision
+from surefit.ledger.reviews import Decision, State
+from surefit.ledger.tasks import fields_of
+from surefit.ledger.texts import turns_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,38 +20,51 @@ class Item:
     id: Json
     """The user's own."""
     input: Json
-    reason: Reason | None
+    text: str
+    """The input: a file's text as it was read, or each turn of a chat under its role."""
+    cells: dict[str, Json]
+    """The row's columns, or a single call's context."""
+    state: State
+    reason: str | None
+    """Why it came to a person: its fallback's `Reason`, `audit` or `reopened`."""
+    status: Status | None
+    data: Json
+    """What the row's value was built from, if it has one."""
     problems: tuple[Problem, ...]
+    spans: dict[str, Span]
+    confidence: dict[str, float]
     attempts: tuple[Attempt, ...]
     decisions: tuple[Decision, ...]
     """Oldest first."""
     run: Run
+    key: int
+    """The ledger's number for its task and input together, which stays the same from run to run."""
     row: int
     """The ledger's number for it within all runs."""
     call: int
     """The ledger's number for its job, id and input together, which tells rows of one id apart."""
+    review: int | None
+    """The correction that its run merged, or found to fail."""
 
     def __repr__(self) -> str:
-        return f"Item(id={self.id!r}, reason='{self.reason}', call={self.call})"
+        return f"Item(id={self.id!r}, state='{self.state}', reason='{self.reason}', call={self.call})"
 
     @property
     def is_waiting(self) -> bool:
-        return not self.decisions or self.decisions[-1].action == "reopened" or self.decisions[-1].is_outdated
+        return self.state == "waiting"
+
+    @property
+    def task(self) -> str:
+        return self.run.task
+
+    @property
+    def file(self) -> str:
+        return self.run.source
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """The input as a chat, of one turn if it is a text."""
-        try:
-            return to_messages(self.input)[: len(self.input) or 1]  # less the turn that we add to some
-        except ContractError:  # a reply given to `surefit parse` may only look like a chat
-            return (Message("user", dumps(self.input)),)
-
-    @property
-    def text(self) -> str:
-        """The input, with each turn of a chat under its role."""
-        if isinstance(self.input, str):
-            return self.input
-        return "\n".join(f"{message.role}: {message.content}" for message in self.messages)
+        """The input as a chat, of one turn if it is a text or a file."""
+        return turns_of(self.input) if isinstance(self.input, list) else (Message("user", self.text),)
 
     @property
     def best(self) -> Attempt | None:
@@ -65,25 +78,40 @@ class Item:
 
     @property
     def draft(self) -> Json:
-        """What a reviewer starts from: the latest correction, else the best attempt less its unknown keys."""
-        if self.correction:
-            return self.correction.value
-        if (best := self.best) is None:
-            return None
-        return _without(best.data, {problem.path for problem in best.problems if problem.message == UNKNOWN_KEY}, ())
+        """What a reviewer starts from: the latest correction, else the row's value, else the best attempt."""
+        correction, answer = self.correction, self._answer
+        if correction is None or (self.status is Status.REVIEWED and self.review == correction.id):
+            return answer
+        value = _without_unknown(correction.value, self.problems) if self.review == correction.id else correction.value
+        if isinstance(value, dict) and isinstance(answer, dict):
+            gained = fields_of(self.run.job.schema).keys() - fields_of(correction.schema).keys()
+            return value | {name: answer[name] for name in answer if name in gained}
+        return value
 
     @property
     def draft_problems(self) -> tuple[Problem, ...]:
         """What is known to be wrong with the draft."""
-        if self.correction or (best := self.best) is None:
+        if self.status is not Status.FALLBACK:
             return ()
-        return tuple(problem for problem in best.problems if problem.message != UNKNOWN_KEY)
+        if correction := self.correction:
+            problems = self.problems if self.review == correction.id else ()
+        else:
+            problems = (best.problems or self.problems) if (best := self.best) else ()
+        return tuple(problem for problem in problems if problem.code != Code.UNKNOWN_KEY)
+
+    @property
+    def _answer(self) -> Json:
+        if self.status is not Status.FALLBACK:
+            return self.data
+        return _without_unknown(best.data, best.problems) if (best := self.best) else None
 
 
-def _without(data: Json, unknown: set[str], path: Path) -> Json:
-    if unknown and isinstance(data, dict):
-        kept = (key for key in data if show_path((*path, key)) not in unknown)
-        return {key: _without(data[key], unknown, (*path, key)) for key in kept}
-    if unknown and isinstance(data, list):
-        return [_without(each, unknown, (*path, index)) for index, each in enumerate(data)]
-    return data
+def _without_unknown(data: Json, problems: tuple[Problem, ...]) -> Json:
+    unknown = {str(problem.path) for problem in problems if problem.code == Code.UNKNOWN_KEY}
+
+    def kept(part: Json, path: Path) -> Json:
+        if isinstance(part, dict):
+            return {key: kept(part[key], (*path, key)) for key in part if show_path((*path, key)) not in unknown}
+        return [kept(each, (*path, index)) for index, each in enumerate(part)] if isinstance(part, list) else part
+
+    return kept(data, ()) if unknown else data

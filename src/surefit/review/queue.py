@@ -1,21 +1,21 @@
-"""The queue of fallbacks: reading it, and deciding on its rows."""
+"""The review queue: reading it, and deciding on its rows."""
 
 import getpass
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from os import PathLike
-from typing import Any, Self
+from pathlib import PurePath
+from typing import Any, Self, Unpack
 
-import jiter
-
-from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, show
+from surefit.base.errors import ContractError, ParseError
+from surefit.base.jsontext import Json, dumps, loads, show
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
-from surefit.exchange.outcome import Status
-from surefit.ledger import Entry, Ledger, Run, reviews
-from surefit.ledger.reviews import Action, Counts, Filter
+from surefit.ledger import Entry, Ledger, Run, audits, reviews
+from surefit.ledger.reviews import Counts, Filters, Verdict
+from surefit.ledger.texts import text_of
 from surefit.reader import same
 from surefit.review.item import Item
 
@@ -41,22 +41,26 @@ class Conflict(ContractError):
 
     def __str__(self) -> str:
         last = self.item.decisions[-1]
-        remedy = "Look at it again" if self.item.is_waiting else "To change that, reopen it first"
+        remedy = "To change that, reopen it first" if _is_decided(self.item) else "Look at it again"
         return f"Row {show(self.item.id)} was {last.action} by {last.reviewer} at {last.at[:19]} UTC. {remedy}."
 
 
 class Queue:
-    """The fallbacks in a ledger that wait for a person.
+    """A ledger's rows, each input of a task once: those that wait for a person, and all the others.
 
-    `contract` is needed to correct the rows of a job whose contract is a Python type or has checks. Wherever a row is
-    asked for, give its `Item`, or its id if no other row under review has that.
+    A contract is needed to correct the rows of a task whose contract is a Python type or has checks; give one for each
+    such task. Wherever a row is asked for, give its `Item`, or its id if that is not ambiguous.
     """
 
     def __init__(
-        self, ledger: str | PathLike[str] = "surefit.db", contract: object = None, *, reviewer: str | None = None
+        self,
+        ledger: str | PathLike[str] = "surefit.db",
+        contract: object = None,
+        *others: object,
+        reviewer: str | None = None,
     ) -> None:
         self.reviewer = reviewer or _login()
-        self._given = None if contract is None else Contract.of(contract).closed()
+        self._given = [Contract.of(each).closed() for each in (contract, *others) if each is not None]
         self.ledger = Ledger(ledger, create=False)
         self._run = cache(self.ledger.run)
         self._contracts: dict[int, Contract[Any]] = {}
@@ -67,35 +71,61 @@ class Queue:
     def __exit__(self, *exception: object) -> None:
         self.ledger.close()
 
-    def items(
-        self, *, reason: str | None = None, field: str | None = None, job: int | None = None, after: int = 0
-    ) -> Iterator[Item]:
-        """The waiting rows in input order, read as they are asked for. `after` is an item's `row`."""
-        return map(self._item, reviews.waiting(self.ledger, Filter(reason, field, job), after))
+    def items(self, *, after: int = 0, by_confidence: bool = False, **filters: Unpack[Filters]) -> Iterator[Item]:
+        """The rows of a state, by default those that wait, read as they are asked for. `after` is an item's `row`."""
+        return map(self._item, reviews.matching(self.ledger, {"state": "waiting", **filters}, after, by_confidence))
 
-    def counts(self, *, reason: str | None = None, field: str | None = None, job: int | None = None) -> Counts:
-        return reviews.counts(self.ledger, Filter(reason, field, job))
+    def counts(self, **filters: Unpack[Filters]) -> Counts:
+        return reviews.counts(self.ledger, {"state": "waiting", **filters})
 
-    def find(self, id: Json, *, call: int | None = None) -> Item:
-        """The row of that id, waiting or decided. `call` picks one of several."""
-        entries = [entry for entry in reviews.entries_named(self.ledger, id) if call in (None, entry.call)]
+    def states(self, **filters: Unpack[Filters]) -> Counter[str]:
+        """How many rows are in each state."""
+        return reviews.states(self.ledger, {**filters, "state": None})
+
+    def tasks(self) -> list[str]:
+        return reviews.tasks(self.ledger)
+
+    def files(self) -> list[str]:
+        return reviews.files(self.ledger)
+
+    def sample(self, count: int, *, task: str | None = None, job: int | None = None, file: str | None = None) -> int:
+        """Put random accepted rows in the queue, to be audited. Gives their number, which is less if they ran out."""
+        if count < 1:
+            raise ContractError(f"count must be 1 or more, not {count}.")
+        return audits.sample(self.ledger, count, {"task": task, "job": job, "file": file})
+
+    def find(self, id: Json, *, call: int | None = None, task: str | None = None, file: str | None = None) -> Item:
+        """The row of that id, in any state. `call`, `task` and `file` pick one of several."""
+        entries = reviews.entries_named(self.ledger, id, call)
+        if task:
+            entries = [each for each in entries if self._run(each.run).task == task]
+        if file:
+            sources = reviews.sources_named(self.ledger, file)
+            entries = [each for each in entries if self._run(each.run).source in sources]
         if not entries:
-            raise ContractError(f"The ledger has no row {show(id)}" + (f" of call {call}." if call else "."))
-        items = self._reviewable(entries)
-        if not items:
-            raise ContractError(f"Row {show(id)} did not fall back, so there is nothing to review.")
-        if len(items) > 1:
-            choices = "".join(f"\n  --call {each.call}: job {each.run.job_id}, {show(each.text, 60)}" for each in items)
+            raise ContractError(f"The ledger has no row {show(id)}" + (" there." if call or task or file else "."))
+        if not (items := [self._item(each) for each in entries if each.status]):
+            raise ContractError(f"Row {show(id)} is still pending, so there is nothing to review yet.")
+        items = [each for each in items if self._is_current(each)] or items
+        items = [each for each in items if any(_is_of(given, each.run) for given in self._given)] or items
+        *earlier, latest = items
+        if not all(_yields_to(each, latest) for each in earlier):
+            choices = "".join(f"\n  {_choice(each, items)}" for each in items)
             raise ContractError(f"The id {show(id)} is ambiguous in this ledger. Say which row is meant:{choices}")
-        return items[0]
+        return latest
 
     def at(self, row: int, version: int | None = None) -> Item | None:
         """The item of that `row`: as it is now, or as it was when it had `version` decisions."""
-        entry = reviews.entry_at(self.ledger, row)
-        for item in self._reviewable([entry] if entry else []):
+        if entry := reviews.entry_at(self.ledger, row):
+            item = self._item(entry)
             if (version or 0) <= len(item.decisions):
                 return replace(item, decisions=item.decisions[:version])
         return None
+
+    def current(self, key: int, version: int | None = None) -> Item | None:
+        """As `at`, for the latest row of the item with that `key`."""
+        standing = reviews.standing(self.ledger, key)
+        return self.at(standing.row, version) if standing else None
 
     def contract(self, run: Run) -> Contract[Any]:
         """What judges the corrections of a run's rows."""
@@ -107,54 +137,78 @@ class Queue:
         """Give a row its right value, as JSON data or as the contract's type. False if that was already recorded."""
         item = self._named(row)
         contract = self.contract(item.run)
-        data = _as_data(value, contract)
-        if problems := contract.validate(data):
+        data = contract.as_data(value, "The correction")
+        if problems := contract.validate(data, item.cells):
             raise InvalidCorrection(problems)
-        return self._decide(item, "resolved", data, note, reviewer)
+        answer = reviews.answer(self.ledger, item.call)
+        confirms = _is_same_value(contract, data, answer.data) if answer else None
+        return self._decide(item, Verdict("resolved", data, note.strip(), confirms), reviewer)
 
     def dismiss(self, row: Item | Json, reason: str, *, reviewer: str | None = None) -> bool:
-        """Take a row off the queue with no value. It stays a fallback in the output."""
+        """Take a row off the queue with no value of yours. The output keeps its fallback, or its model's value."""
         if not reason.strip():
             raise ContractError("A row is dismissed only with a reason.")
-        return self._decide(self._named(row), "dismissed", None, reason, reviewer)
+        item = self._named(row)
+        if item.state == "accepted":
+            raise ContractError(f"Row {show(item.id)} was accepted and is not in the queue. To change it, resolve it.")
+        return self._decide(item, Verdict("dismissed", note=reason.strip()), reviewer)
 
     def reopen(self, row: Item | Json, *, reviewer: str | None = None) -> bool:
-        """Withdraw the decision on a row. The ledger keeps both."""
+        """Withdraw the decision on a row, which then waits again. The ledger keeps both. False if there is none."""
         item = self._named(row)
-        return not item.is_waiting and self._decide(item, "reopened", None, "", reviewer)
+        return _is_decided(item) and self._decide(item, Verdict("reopened"), reviewer)
 
-    def _decide(self, item: Item, action: Action, value: Json, note: str, reviewer: str | None) -> bool:
-        seen, note = len(item.decisions), note.strip()
-        may_decide = item.is_waiting or action == "reopened"
-        if may_decide and reviews.decide(self.ledger, item.call, seen, action, value, note, reviewer or self.reviewer):
+    def _decide(self, item: Item, verdict: Verdict, reviewer: str | None) -> bool:
+        may_decide = verdict.action == "reopened" or not _is_decided(item)
+        if may_decide and reviews.decide(
+            self.ledger, item.row, len(item.decisions), verdict, reviewer or self.reviewer
+        ):
             return True
-        current = replace(item, decisions=reviews.decisions(self.ledger, item.call))
+        if not (current := self.current(item.key)) or not current.decisions:
+            raise ContractError(f"Row {show(item.id)} is no longer in the ledger.")
         last = current.decisions[-1]
-        if last.action == action and same(last.value, value) and note in ("", last.note):
+        if last.action == verdict.action and same(last.value, verdict.value) and verdict.note in ("", last.note):
             return False
         raise Conflict(current)
 
     def _named(self, row: Item | Json) -> Item:
         return row if isinstance(row, Item) else self.find(row)
 
-    def _reviewable(self, entries: list[Entry]) -> list[Item]:
-        pairs = zip(entries, map(self._item, entries), strict=True)
-        return [item for entry, item in pairs if entry.status is Status.FALLBACK or item.decisions]
+    def _is_current(self, item: Item) -> bool:
+        """False where the input has since come under another id, as a numbered row does when it moves."""
+        latest = self.current(item.key)
+        return latest is not None and latest.run.id == item.run.id
 
     def _item(self, entry: Entry) -> Item:
-        attempts = self.ledger.attempts(entry.call, entry.attempt_count)
-        decisions = reviews.decisions(self.ledger, entry.call)
-        run = self._run(entry.run)
+        standing = reviews.standing(self.ledger, entry.item)
+        if standing is None:
+            raise ContractError(f"Row {show(entry.id)} is no longer in the ledger.")
         return Item(
-            entry.id, entry.input, entry.reason, entry.problems, attempts, decisions, run, entry.row, entry.call
+            id=entry.id,
+            input=entry.input,
+            text=text_of(self.ledger, entry.input),
+            cells=entry.cells,
+            state=standing.state,
+            reason=entry.reason or (standing.reason if standing.row == entry.row else None),
+            status=entry.status,
+            data=entry.data,
+            problems=entry.problems,
+            spans=entry.spans,
+            confidence=entry.confidence,
+            attempts=self.ledger.attempts_of(entry),
+            decisions=reviews.decisions(self.ledger, entry.item),
+            run=self._run(entry.run),
+            key=entry.item,
+            row=entry.row,
+            call=entry.call,
+            review=entry.review,
         )
 
 
 def read_value(text: str, path: str = "") -> Json:
     """JSON that a person typed, with every digit kept."""
     try:
-        utf8 = text.encode(errors="backslashreplace")
-        return jiter.from_json(utf8, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal")
+        return loads(text)
     except ValueError as error:
         raise InvalidCorrection([Problem(Reason.SYNTAX, f"this is not valid JSON: {error}", path)]) from None
 
@@ -166,28 +220,47 @@ def _login() -> str:
         return "unknown"
 
 
-def _contract_for(run: Run, given: Contract[Any] | None) -> Contract[Any]:
-    if given is None and not run.job.code:
+def _is_decided(item: Item) -> bool:
+    return item.state in ("resolved", "dismissed")
+
+
+def _yields_to(earlier: Item, latest: Item) -> bool:
+    """Whether an id plainly means the latest of its rows: nobody has the earlier in hand or in mind."""
+    is_superseded = (earlier.task, earlier.file) == (latest.task, latest.file)
+    return earlier.state == "accepted" and (is_superseded or latest.state != "accepted")
+
+
+def _choice(item: Item, rivals: list[Item]) -> str:
+    shares_call = sum(each.call == item.call for each in rivals) > 1
+    option = f"--call {item.call}" + f" --task {dumps(item.task)}" * shares_call
+    place = ", ".join(filter(None, [item.state, f"task {item.task}", PurePath(item.file).name]))
+    return f"{option}: {place}, {show(item.text, 60)}"
+
+
+def _is_of(contract: Contract[Any], run: Run) -> bool:
+    return any(same(each.schema, run.job.schema) for each in (contract, contract.quoting()))
+
+
+def _contract_for(run: Run, given: list[Contract[Any]]) -> Contract[Any]:
+    """Of several with the run's schema, the one with the run's own checks."""
+    own = sorted((each for each in given if _is_of(each, run)), key=lambda each: each.code != run.job.code)
+    if own and len(own[0].code) >= len(run.job.code):
+        return own[0]
+    if not run.job.code:
         return Contract(run.job.schema).closed()
-    if given and not any(same(each.schema, run.job.schema) for each in (given, given.quoting())):
-        raise ContractError(f"That is not the contract of job {run.job_id}: their schemas differ.")
-    if given is None or len(given.code) < len(run.job.code):
-        raise ContractError(
-            f"The contract of job {run.job_id} has Python code ({', '.join(run.job.code)}), which a ledger cannot "
-            "hold. Name it again, checks included: --schema file.py:Name, or Queue(ledger, contract)."
-        )
-    return given
+    if given and not own:
+        raise ContractError(f"That is not the contract of job {run.job_id} (task {run.task}): their schemas differ.")
+    raise ContractError(
+        f"The contract of job {run.job_id} has Python code ({', '.join(run.job.code)}), which a ledger cannot "
+        "hold. Name it again, checks included: --schema file.py:Name, or Queue(ledger, contract)."
+    )
 
 
-def _as_data(value: object, contract: Contract[Any]) -> Json:
-    """JSON whose numbers are read as they would be from a reply, and as the next run will read them."""
+def _is_same_value(contract: Contract[Any], data: Json, answer: Json) -> bool:
+    """A Python type makes one value of several spellings: a default left out or written, a Decimal as text or not."""
+    if same(data, answer) or contract.spec == contract.schema:
+        return same(data, answer)
     try:
-        try:
-            text = dumps(value)
-        except TypeError:
-            text = dumps(contract.dump(value))
-        data = contract.decode(text)
-        dumps(data)  # 1e999 has become infinity
-    except ValueError as error:
-        raise ContractError(f"The correction is not JSON data: {error}.") from None
-    return data
+        return bool(contract.construct(data) == contract.construct(contract.as_data(answer)))
+    except ParseError:
+        return False

@@ -1,0 +1,56 @@
+"""A task's rows as labelled examples, to learn from and to calibrate on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from surefit.base.jsontext import Json
+from surefit.contract import Contract
+from surefit.exchange.outcome import Example, Job
+from surefit.ledger import codec, tasks
+from surefit.ledger.store import Ledger
+from surefit.ledger.texts import text_of
+
+_CORRECTED = """SELECT entries.row, given_id, input, reviews.value FROM standings
+    JOIN items ON items.id = standings.item JOIN reviews ON reviews.id = items.review
+    JOIN entries ON entries.row = standings.row WHERE standings.task = ? AND state = 'resolved'"""
+_AUDITED = f"{_CORRECTED} AND sampled IN (SELECT id FROM runs WHERE json_extract(settings, '$.calibration') ISNULL)"
+_ANSWERED = f"""SELECT entries.row, given_id, input, coalesce(data, value) FROM standings JOIN entries USING (row)
+    WHERE standings.task = ? AND state = 'accepted' AND ? = (
+        SELECT model FROM run_attempts WHERE row = entries.row AND {codec.ANSWERED} ORDER BY number DESC
+    )"""
+
+
+class Label(NamedTuple):
+    id: Json
+    text: str
+    expected: Json
+
+
+def corrected(ledger: Ledger, job: Job) -> list[Label]:
+    """The standing corrections of the job's task that fit its schema, confirmations included."""
+    return list(_labels(ledger, job, _CORRECTED))
+
+
+def reviewed(ledger: Ledger, job: Job) -> list[Example]:
+    return [Example(text, expected) for _, text, expected in corrected(ledger, job)]
+
+
+def audited(ledger: Ledger, job: Job) -> list[Example]:
+    """Only those that were drawn at random, and not from the confident rows that a calibration let through."""
+    return [Example(text, expected) for _, text, expected in _labels(ledger, job, _AUDITED)]
+
+
+def answered_by(ledger: Ledger, job: Job, model: str) -> list[Example]:
+    """The task's rows whose accepted value is that model's, and which no person has or had in hand."""
+    return [Example(text, expected) for _, text, expected in _labels(ledger, job, _ANSWERED, model)]
+
+
+def _labels(ledger: Ledger, job: Job, sql: str, *parameters: object) -> Iterator[Label]:
+    """A value from before the schema changed may be no answer to it, and an image that was never read has no text."""
+    contract = Contract(job.schema).closed()
+    with ledger.connection() as db:
+        task = tasks.find_task(db, job)
+    for _, *parts in ledger.query(f"{sql} ORDER BY 1", (task, *parameters)):
+        id, input, expected = map(codec.decode, parts)
+        if contract.fits(expected) and (text := text_of(ledger, input)):
+            yield Label(id, text, expected)

@@ -1,0 +1,224 @@
+"""The ledger's tables and views. To change them, raise `VERSION` and add a migration."""
+
+APPLICATION_ID = 0x53524654  # "SRFT"
+VERSION = 2
+
+# With AUTOINCREMENT, the number of what was forgotten is never given to something else.
+TABLES = (
+    """CREATE TABLE tasks (           -- what corrections belong to, whatever the prompt and the model
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL,
+        is_named INTEGER NOT NULL,    -- 0 until a job gives it a name; until then the name is made from its schema
+        fields TEXT                   -- JSON: what an unnamed task is known by, where its schema has no title
+    )""",
+    "CREATE UNIQUE INDEX tasks_by_name ON tasks (name) WHERE is_named",
+    """CREATE TABLE jobs (            -- what replies are reused within
+        id INTEGER PRIMARY KEY,
+        fingerprint TEXT NOT NULL,
+        traits TEXT NOT NULL,         -- JSON: digests of tools and models; [] until a job of this fingerprint says
+        schema TEXT NOT NULL,         -- JSON, like prompt and models
+        prompt TEXT NOT NULL,
+        models TEXT NOT NULL,
+        UNIQUE (fingerprint, traits)
+    )""",
+    """CREATE TABLE runs (            -- one start of a batch, or one UTC day of a job's single calls
+        id INTEGER PRIMARY KEY,
+        job INTEGER NOT NULL REFERENCES jobs,
+        task INTEGER NOT NULL REFERENCES tasks,
+        kind TEXT NOT NULL,           -- batch, calls, or trial: a batch that leaves the queue and corrections alone
+        settings TEXT NOT NULL,       -- JSON
+        code TEXT NOT NULL,           -- JSON: the names of the contract's Python type and checks
+        source TEXT NOT NULL,         -- the input's name, for display only
+        columns TEXT NOT NULL,        -- JSON: the names of the input's columns
+        total INTEGER NOT NULL,
+        started TEXT NOT NULL,        -- ISO 8601 in UTC, like every time here
+        updated TEXT NOT NULL,
+        judge TEXT NOT NULL DEFAULT '',  -- where two runs of a job share one, they give a reply the same verdict
+        ending TEXT,                  -- JSON: {stopped, is_transient}; null while it runs, and after a kill
+        score TEXT                    -- JSON: {checked, wrong}, where its rows had expected values
+    )""",
+    """CREATE TABLE items (           -- one input under one task: what is queued, audited and corrected
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        task INTEGER NOT NULL REFERENCES tasks,
+        digest BLOB NOT NULL,         -- as in calls
+        row INTEGER REFERENCES rows,  -- its latest row that has an outcome
+        review INTEGER REFERENCES reviews,  -- the decision that stands
+        sampled INTEGER REFERENCES runs,  -- the run from which it was drawn at random, for an audit
+        UNIQUE (task, digest)
+    )""",
+    "CREATE INDEX items_by_row ON items (row) WHERE row IS NOT NULL",
+    """CREATE TABLE instructions (    -- a call's own, where they are made from its context
+        digest BLOB PRIMARY KEY,
+        text TEXT NOT NULL            -- JSON
+    )""",
+    """CREATE TABLE calls (           -- what is paid for once, however many runs it is part of
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        job INTEGER NOT NULL REFERENCES jobs,
+        row_id TEXT NOT NULL,         -- the user's id as text
+        digest BLOB NOT NULL,         -- SHA-256 of input; of a file, its own
+        instructions BLOB NOT NULL,   -- their digest; empty for none
+        single INTEGER NOT NULL,      -- 0 in a batch; a single call's own id, as none is ever reused
+        input TEXT NOT NULL,          -- JSON: a string, a list of chat messages, or {file, sha256}
+        cells TEXT NOT NULL,          -- JSON: the input's columns when first seen, or a single call's context
+        UNIQUE (row_id, job, digest, instructions, single)
+    )""",
+    """CREATE TABLE rows (            -- a run's rows; id rises in input order
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        run INTEGER NOT NULL REFERENCES runs,
+        call INTEGER NOT NULL REFERENCES calls,
+        item INTEGER NOT NULL REFERENCES items,
+        given_id TEXT NOT NULL,       -- JSON: the user's id with its type
+        input TEXT,                   -- JSON; null but for a file that has another name than in the call
+        cells TEXT                    -- JSON; null where they equal the call's
+    )""",
+    "CREATE INDEX rows_by_run ON rows (run)",
+    "CREATE INDEX rows_by_call ON rows (call)",
+    """CREATE TABLE examples (        -- those that were picked for some input, each once
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        digest BLOB NOT NULL UNIQUE,  -- of text and expected together
+        text TEXT NOT NULL,           -- JSON, like expected
+        expected TEXT NOT NULL
+    )""",
+    """CREATE TABLE attempts (        -- only ever added to
+        call INTEGER NOT NULL REFERENCES calls,
+        number INTEGER NOT NULL,      -- from 0
+        run INTEGER REFERENCES runs,  -- the one that paid; null for a copy of another call's attempt
+        at TEXT NOT NULL,
+        part TEXT NOT NULL,           -- which of its row's questions it answers, where there are several
+        model TEXT NOT NULL,
+        rank INTEGER NOT NULL,
+        mode TEXT NOT NULL,
+        max_tokens INTEGER NOT NULL,
+        stop TEXT NOT NULL,
+        input_tokens INTEGER NOT NULL,
+        output_tokens INTEGER NOT NULL,
+        cached_tokens INTEGER NOT NULL,
+        cost REAL,                    -- US dollars, unless the user gave prices
+        saved REAL NOT NULL,          -- through caching or a batch API
+        seconds REAL NOT NULL,
+        repairs TEXT,                 -- JSON: [{kind, position}]; null for none
+        problems TEXT,                -- JSON: [{reason, code, path, field, message, ...}], as first judged
+        data TEXT,                    -- JSON: what could be read, valid or not
+        uses TEXT,                    -- JSON: an agent's [{call, result, ran, failed}]
+        examples TEXT,                -- JSON: ids in examples
+        reply TEXT NOT NULL,          -- JSON: {text, tool_calls, native, detail, wait, invalid}, less what is empty
+        tokens BLOB,                  -- zlib; each token is its size, logprob and rival's as struct's <Idd
+        PRIMARY KEY (call, number)
+    )""",
+    """CREATE TABLE verdicts (        -- a row's verdict on an attempt, where it differs from the first
+        row INTEGER NOT NULL REFERENCES rows,
+        number INTEGER NOT NULL,
+        repairs TEXT,
+        problems TEXT,
+        data TEXT,
+        PRIMARY KEY (row, number)
+    )""",
+    """CREATE TABLE reviews (         -- only ever added to; an item's highest version stands
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        item INTEGER NOT NULL REFERENCES items,
+        version INTEGER NOT NULL,     -- from 1: a reviewer writes one more than they saw, so a stale write fails
+        job INTEGER NOT NULL REFERENCES jobs,  -- that of the row which the reviewer saw, like call
+        call INTEGER REFERENCES calls,
+        latest INTEGER REFERENCES rows,  -- the item's latest row at the time
+        action TEXT NOT NULL,         -- resolved, dismissed or reopened
+        value TEXT,                   -- JSON, where resolved
+        confirms INTEGER,             -- whether value is the call's accepted value; null where it has none
+        note TEXT NOT NULL,           -- the reason for a dismissal
+        reviewer TEXT NOT NULL,
+        at TEXT NOT NULL,
+        UNIQUE (item, version)
+    )""",
+    """CREATE TABLE outcomes (        -- a row with none is pending
+        row INTEGER PRIMARY KEY REFERENCES rows,
+        status TEXT NOT NULL,
+        reason TEXT,
+        attempts INTEGER NOT NULL,    -- how many of the call's attempts it rests on
+        numbers TEXT,                 -- which, each between spaces; null for the first ones in order
+        review INTEGER REFERENCES reviews,  -- the correction that was merged, or that no longer passed
+        least_confidence REAL,
+        problems TEXT,                -- JSON, as in attempts
+        value TEXT,                   -- JSON, as it goes to the output; null where there is none
+        data TEXT,                    -- JSON that the value was built from; null where it equals value
+        spans TEXT,                   -- JSON: {path: [start, end]}, or [start, end, source, page]
+        confidence TEXT               -- JSON: {path: number}
+    )""",
+    "CREATE INDEX fallbacks ON outcomes (row) WHERE status = 'fallback'",
+    """CREATE TABLE files (
+        sha256 TEXT PRIMARY KEY,
+        path TEXT,                    -- JSON: where it lay last
+        content BLOB                  -- where it has no path
+    )""",
+    """CREATE TABLE readings (        -- a file's text, so that none is read twice in the same way
+        id INTEGER PRIMARY KEY,
+        sha256 TEXT NOT NULL,
+        way TEXT NOT NULL,
+        text TEXT NOT NULL,           -- JSON, like pages and detail
+        pages TEXT NOT NULL,          -- the offset at which each starts
+        detail TEXT NOT NULL,
+        UNIQUE (sha256, way)
+    )""",
+    """CREATE TABLE submissions (     -- a batch for a provider, written before it is sent and kept until collected
+        key TEXT PRIMARY KEY,         -- our own, by which the batch is found at the provider after a crash
+        job INTEGER NOT NULL REFERENCES jobs,
+        at TEXT NOT NULL,
+        state TEXT NOT NULL           -- JSON: how far it got, with the provider's batch and file ids
+    )""",
+    """CREATE TABLE submitted (       -- its lines
+        submission TEXT NOT NULL REFERENCES submissions,
+        line TEXT NOT NULL,
+        call INTEGER NOT NULL REFERENCES calls,
+        request TEXT NOT NULL,        -- JSON: which attempt it is to become, such as its part and number
+        PRIMARY KEY (submission, line)
+    )""",
+    """CREATE TRIGGER latest_row AFTER INSERT ON outcomes
+    WHEN (SELECT kind FROM rows JOIN runs ON runs.id = run WHERE rows.id = new.row) != 'trial' BEGIN
+        -- Of one batch's rows with the same input, the first that fell back stands for all, or else the first.
+        UPDATE items SET row = new.row WHERE id = (SELECT item FROM rows WHERE id = new.row) AND NOT EXISTS (
+            SELECT 1 FROM rows JOIN outcomes ON outcomes.row = rows.id JOIN runs ON runs.id = run
+            WHERE rows.id = items.row AND run = (SELECT run FROM rows WHERE id = new.row) AND kind = 'batch'
+            AND (status = 'fallback', -rows.id) > (new.status = 'fallback', -new.row)
+        );
+    END""",
+    """CREATE TRIGGER latest_review AFTER INSERT ON reviews BEGIN
+        UPDATE items SET review = new.id WHERE id = new.item;
+    END""",
+)
+
+VIEWS = (
+    """CREATE VIEW entries AS         -- every row of every run, with its outcome if it has one
+        SELECT rows.id AS row, run, job, call, row_id, given_id, coalesce(rows.input, calls.input) AS input,
+               coalesce(rows.cells, calls.cells) AS cells, status, reason, attempts, review, problems, value, data,
+               spans, numbers, confidence, least_confidence, item, (SELECT task FROM runs WHERE id = run) AS task,
+               (SELECT text FROM instructions WHERE digest = calls.instructions) AS instructions
+        FROM rows JOIN calls ON calls.id = call LEFT JOIN outcomes ON outcomes.row = rows.id""",
+    """CREATE VIEW run_attempts AS    -- the attempts that each row rests on or paid for, with its run's verdicts
+        SELECT rows.run, rows.id AS row, status, attempts.run IS rows.run AS is_paid, rows.call, attempts.number, at,
+               part, model, rank, mode, max_tokens, stop, input_tokens, output_tokens, cached_tokens, cost, saved,
+               seconds, iif(verdicts.row, verdicts.repairs, attempts.repairs) AS repairs,
+               iif(verdicts.row, verdicts.problems, attempts.problems) AS problems,
+               iif(verdicts.row, verdicts.data, attempts.data) AS data, uses, examples, reply, tokens
+        FROM rows LEFT JOIN outcomes ON outcomes.row = rows.id
+        JOIN attempts ON attempts.call = rows.call AND CASE
+            WHEN attempts.run = rows.run THEN 1
+            WHEN status IS NULL THEN coalesce(attempts.run, 0) < rows.run
+            WHEN numbers IS NULL THEN attempts.number < outcomes.attempts
+            ELSE instr(numbers, ' ' || attempts.number || ' ') END
+        LEFT JOIN verdicts ON verdicts.row = rows.id AND verdicts.number = attempts.number""",
+    """CREATE VIEW decisions AS       -- the review that stands for each item
+        SELECT reviews.* FROM reviews JOIN items ON items.id = item AND review = reviews.id""",
+    """CREATE VIEW standings AS       -- each item that has an outcome: where it stands, and why it came to a person
+        SELECT items.id AS item, task, digest, items.row, coalesce(version, 0) AS version, problems, least_confidence,
+            CASE WHEN action = 'resolved'
+                    THEN iif(status = 'fallback' AND outcomes.review = reviews.id, 'waiting', 'resolved')
+                WHEN action = 'dismissed' THEN 'dismissed'
+                WHEN status IN ('fallback', 'reviewed') OR sampled NOTNULL OR latest = items.row THEN 'waiting'
+                ELSE 'accepted' END AS state,
+            CASE WHEN status = 'fallback' THEN reason
+                WHEN sampled NOTNULL THEN 'audit'
+                WHEN action = 'reopened' AND (status = 'reviewed' OR latest = items.row) THEN 'reopened' END AS reason
+        FROM items JOIN outcomes ON outcomes.row = items.row LEFT JOIN reviews ON reviews.id = items.review""",
+    """CREATE VIEW queue AS           -- the latest row of each item that waits for a person
+        SELECT row, run, job, call, row_id, given_id, input, cells, status, standings.reason, attempts, review,
+               entries.problems, value, data, spans, version, confidence, entries.item, entries.task
+        FROM standings JOIN entries USING (row) WHERE state = 'waiting'""",
+)

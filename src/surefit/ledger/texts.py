@@ -1,0 +1,25 @@
+"""A stored input as a person reads it."""
+
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
+from surefit.decide.inputs import to_messages
+from surefit.exchange import Message
+from surefit.ledger import codec, files
+from surefit.ledger.database import Database
+
+
+def text_of(ledger: Database, input: Json) -> str:
+    """A file's text as it was read last, if it was. A chat has each turn under its role."""
+    if isinstance(input, str):
+        return input
+    if sha256 := codec.file_hash(input):
+        reading = files.reading(ledger, sha256)
+        return reading.text if reading else ""
+    return "\n".join(f"{message.role}: {message.content}" for message in turns_of(input))
+
+
+def turns_of(chat: Json) -> tuple[Message, ...]:
+    try:
+        return to_messages(chat)[: len(chat)]  # less the turn that we add to some
+    except ContractError:  # a reply given to `surefit parse` may only look like a chat
+        return (Message("user", dumps(chat)),)
