@@ -5,6 +5,9 @@ from surefit.loading import load_contract
 from surefit.testing import Scripted
 
 
+LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+
+
 def write(folder, name, text, encoding="utf-8"):
     (folder / name).write_text(text, encoding)
     return folder / name
@@ -26,6 +29,28 @@ def test_yaml_keeps_text_as_text(tmp_path):
     }
 
 
+def test_yaml_keys_are_text_and_its_words_may_be_capitals(tmp_path):
+    text = """
+additionalProperties: FALSE
+required: [2024, true]
+properties:
+  2024: &year {type: NULL}
+  true: {<<: *year, type: number}
+  1.50: *year
+"""
+    assert load_contract(write(tmp_path, "s.yaml", text)).schema == {
+        "additionalProperties": False,
+        "required": ["2024", "true"],
+        "properties": {"2024": {"type": "null"}, "true": {"type": "number"}, "1.50": {"type": "null"}},
+    }
+
+
+def test_a_contract_is_named_by_its_title_or_its_file(tmp_path):
+    assert load_contract(write(tmp_path, "order.yaml", "type: object")).name == "order"
+    assert load_contract(write(tmp_path, "order.yaml", "title: 订单")).name == "订单"
+    assert load_contract(f"{write(tmp_path, 'specs.py', 'Price = dict(total=float)')}:Price").name == "Price"
+
+
 def test_a_python_file_names_a_type_or_a_contract(tmp_path):
     source = """from __future__ import annotations
 from dataclasses import dataclass
@@ -42,10 +67,20 @@ positive = Contract(Point, checks=[lambda point: point.x > 0])
 
 @pytest.mark.parametrize(
     ("name", "text", "suffix", "says"),
-    [
+    ids=lambda part: part[:20],
+    argvalues=[
         ("s.json", '{"type":\n}', "", "line 2"),
         ("s.json", "[]", "", "object at its root"),
         ("s.yaml", "a: [", "", "not valid YAML"),
+        ("s.json", '{"maximum": 1, "maximum": 2}', "", '"maximum" has two values'),
+        ("s.json", '{"maximum": NaN}', "", "NaN is not JSON"),
+        ("s.yaml", "properties:\n  a: {}\n  a: {}", "", "line 3: the key a is repeated"),
+        ("s.yaml", "properties:\n  1: {}\n  '1': {}", "", "line 3: the key 1 is repeated"),
+        ("s.yaml", "&self\nproperties:\n  child: *self", "", r"line 1: .* holds itself.*\$ref"),
+        ("s.yaml", "[a]: 1", "", "line 1: a key must be text"),
+        ("s.yaml", "const: !!binary aGk=", "", "line 1: JSON has no"),
+        ("s.yaml", "a: " + "[" * 5000, "", "too deeply"),
+        ("s.yaml", LAUGHS, "", "aliases"),
         ("s.py", "", "", "s.py:Name"),
         ("s.py", "", ":Weather", "defines no Weather"),
         ("s.py", "1/0", ":Weather", "ZeroDivisionError"),

@@ -1,17 +1,14 @@
 """Reading contracts and examples from the files that a user names."""
 
 import importlib.util
-import json
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Schema
+from surefit.base.jsontext import Json, loads
 from surefit.contract import Contract
-from surefit.schema import rewrite
 from surefit.tables import read_rows, read_text
 
 MODULE_PREFIX = "_surefit_contract_"
@@ -26,7 +23,7 @@ def load_contract(source: str | os.PathLike[str]) -> Contract[Any]:
     path = Path(source)
     if path.suffix == ".py":
         raise ContractError(f"Name the type or contract in the file: {path}:Name")
-    schema = _read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else _read_json(path)
+    schema = _read_schema(path)
     if not isinstance(schema, dict):
         raise ContractError(f"{path} does not hold a JSON Schema: expected an object at its root.")
     return Contract(schema).named(path.stem)
@@ -37,42 +34,16 @@ def load_examples(path: str | os.PathLike[str]) -> list[dict[str, Json]]:
     return [row.cells for row in read_rows(Path(path), wanted=("text", "expected"))]
 
 
-def _read_json(path: Path) -> Json:
+def _read_schema(path: Path) -> Json:
+    text, is_yaml = read_text(path), path.suffix.lower() in (".yaml", ".yml")
     try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise ContractError(f"{path} is not valid JSON: {error}") from None
+        if is_yaml:
+            from surefit.schema.from_yaml import schema_from_yaml
 
-
-def _read_yaml(path: Path) -> Json:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        """Knows only JSON's scalars, so that `no`, `007`, `12:30` and `2026-01-01` stay text."""
-
-        yaml_implicit_resolvers = {}  # noqa: RUF012
-
-    scalars = {
-        "null": "null|~|",
-        "bool": "[Tt]rue|[Ff]alse",
-        "int": r"-?(0|[1-9]\d*)",
-        "float": r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?",
-        "merge": "<<",
-    }
-    for tag, pattern in scalars.items():
-        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None)
-    try:
-        schema = yaml.load(read_text(path), Loader)
-    except yaml.YAMLError as error:
-        raise ContractError(f"{path} is not valid YAML: {error}") from None
-    return rewrite(schema, _name_null_type) if isinstance(schema, dict) else schema
-
-
-def _name_null_type(node: Schema) -> Schema:
-    """`type: [string, null]` means the type named "null"."""
-    if isinstance(node.get("type"), list):
-        return node | {"type": [kind or "null" for kind in node["type"]]}
-    return node | {"type": "null"} if node.get("type", ...) is None else node
+            return schema_from_yaml(text)
+        return loads(text, float)
+    except ValueError as error:
+        raise ContractError(f"{path} is not valid {'YAML' if is_yaml else 'JSON'}: {error}") from None
 
 
 def _import_name(path: Path, name: str) -> object:

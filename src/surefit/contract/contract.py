@@ -108,6 +108,10 @@ class Contract(Generic[T]):
         """Whether numbers must be read as their own digits."""
         return self._structure.has_decimal and self._type is not None
 
+    @property
+    def has_quoted(self) -> bool:
+        return self._structure.has_quoted
+
     def has_empty_answer(self) -> bool:
         return self._structure.has_empty_answer()
 
