@@ -4,7 +4,6 @@ from surefit import ContractError, Extractor
 from surefit.loading import load_contract
 from surefit.testing import Scripted
 
-
 LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 

@@ -79,7 +79,6 @@ def test_a_good_contract_is_clean(contract):
         (record(name=TEXT) | {"additionalProperties": True}, "", "open"),
         ({"type": "object", "properties": {"name": TEXT, "city": TEXT}, "required": ["name"]}, "", "open"),
         (record(extra={"description": "More"}), "extra", "untyped"),
-        (record(name=TEXT | {"maxlength": 5}), "name", "misspelt"),
         (Contract(record(name=TEXT), may_abstain=False), "", "no-absent"),
         (record(["score"], name=TEXT, score=EMPTY_RANGE), "score", "unmeetable"),
         (record(score=EMPTY_RANGE | {"type": ["number", "null"]}), "score", "unmeetable"),
@@ -104,13 +103,26 @@ def test_each_warning_has_a_path_and_a_remedy(contract, path, rule):
         ({"type": "array", "items": EMPTY_RANGE, "minItems": 1}, "score[]"),
         (record(name=TEXT) | {"required": ["nmae"]}, "score.nmae"),
         (record(name=TEXT) | {"minProperties": 2}, "score"),
-        ({"$ref": "#"}, "score.score"),
+        ({"$ref": "#"}, "score"),
+        ({"type": "string", "pattern": "^a$", "minLength": 2}, "score"),
+        (False, "score"),
     ],
 )
 def test_an_unmeetable_contract_is_an_error_at_its_cause(field, path):
     assert [finding for finding in found(record(score=field)) if finding[0] == "error"] == [
         ("error", path, "unmeetable")
     ]
+
+
+def test_a_cause_in_a_definition_is_reported_where_it_is_used():
+    contract = record(marks={"type": "array", "items": {"$ref": "#/$defs/A"}, "minItems": 1})
+    assert found(contract | {"$defs": {"A": record(**{"a/b": EMPTY_RANGE})}}) == [
+        ("error", "marks[].a/b", "unmeetable")
+    ]
+
+
+def test_what_an_extractor_refuses_is_an_error():
+    assert found(record(name=TEXT | {"maxlength": 5}), "openai:gpt-5") == [("error", "name", "misspelt")]
 
 
 def test_a_named_model_gets_its_mode_and_what_only_validation_enforces():
@@ -144,7 +156,7 @@ def test_no_key_is_needed_and_nothing_is_sent(server, monkeypatch):
         ({"type": "float"}, 2, ""),
     ],
 )
-def test_only_an_unmeetable_contract_exits_1(tmp_path, schema, code, says):
+def test_only_an_error_exits_1(tmp_path, schema, code, says):
     (tmp_path / "s.json").write_text(json.dumps(schema))
     done = run_surefit("lint", "s.json", cwd=tmp_path)
     assert done.returncode == code and says in done.stdout and "Traceback" not in done.stderr

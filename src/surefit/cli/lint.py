@@ -19,7 +19,7 @@ def lint(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a contract before any token is spent. Exits 1 if no value can meet it."""
+    """Check a contract before any token is spent. Exits 1 if it cannot be used."""
     from surefit.lint import Level, lint
 
     findings = lint(load_contract(schema), model)

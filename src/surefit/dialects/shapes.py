@@ -200,14 +200,14 @@ class Shapes:
         spelled = self._meet_all(shapes, [shape for branch in branches for shape in self.noted(branch)])
         if not any(shape.properties for shape in shapes):
             may_overlap = keyword == "anyOf" and id(node) not in self._made_by
-            return [self._mingle(shape, spelled) for shape in spelled] if may_overlap else spelled
+            return [self._with_peers_keys(shape, spelled) for shape in spelled] if may_overlap else spelled
         if all(self.differ_by_tag(*pair) for pair in combinations(spelled, 2)):
             return spelled
         folded = Shape(notes=(words.union(keyword, branches),), lent=tuple(self._lend(branches)))
         offered = (other for shape in spelled for other in (*shape.patterned, shape.additional) if other is not None)
         return self._meet_all(shapes, [replace(folded, patterned=(self.combine("anyOf", offered),))])
 
-    def _mingle(self, shape: Shape, branches: list[Shape]) -> Shape:
+    def _with_peers_keys(self, shape: Shape, branches: list[Shape]) -> Shape:
         """A value may match several branches that do not forbid each other's keys, and hold the keys of all."""
         if not shape.is_silent:
             return shape

@@ -5,6 +5,7 @@ from surefit.schema.formats import FORMAT_HINTS
 from surefit.schema.walking import (
     DEFS,
     QUOTED,
+    Place,
     alternatives,
     embed,
     implied_types,
@@ -24,6 +25,7 @@ __all__ = [
     "QUOTED",
     "Field",
     "FieldKind",
+    "Place",
     "alternatives",
     "embed",
     "field_tree",

@@ -71,6 +71,10 @@ class Place(NamedTuple):
     path: str
     """The part of a value that it speaks of, such as `items[].price`."""
 
+    def below(self, *tokens: str | int) -> str:
+        """The pointer of something that it holds."""
+        return self.pointer + "".join("/" + str(token).replace("~", "~0").replace("/", "~1") for token in tokens)
+
 
 def places(outline: Schema) -> Iterator[Place]:
     """The subschemas that a normalized schema uses, the outermost first, and a definition where first reached."""
@@ -94,9 +98,9 @@ def _places_in(place: Place) -> Iterator[Place]:
             children = held.items()
         for name, child in children:
             if isinstance(child, dict):
-                token = "" if name is None else "/" + str(name).replace("~", "~0").replace("/", "~1")
+                pointer = place.below(keyword) if name is None else place.below(keyword, name)
                 path = place.path + _STEPS.get(keyword, "").format(name)
-                yield Place(child, f"{place.pointer}/{keyword}{token}", path.removeprefix("."))
+                yield Place(child, pointer, path.removeprefix("."))
 
 
 def resolve(node: Schema, root: Schema) -> Schema:
