@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, AliasChoices, BaseModel, Field, Secret, SecretStr
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, PlainSerializer, Secret, SecretStr
 from pydantic.json_schema import SkipJsonSchema
 
 from surefit import Contract, ContractError
@@ -31,6 +31,21 @@ class Lead(BaseModel):
     score: float = math.nan
 
 
+class HotLead(Lead):
+    pass
+
+
+class Visit(BaseModel):
+    model_config = ConfigDict(validate_by_alias=False, validate_by_name=True)
+    day: Annotated[datetime.date, PlainSerializer(lambda day: f"{day:%d/%m/%Y}")] = Field(alias="Day")
+    guests: int = None
+    bill: Decimal = Decimal("NaN")
+
+
+class Fee(BaseModel):
+    cents: Annotated[int, AfterValidator(lambda yuan: yuan * 100), PlainSerializer(lambda cents: cents // 100)]
+
+
 @dataclasses.dataclass
 class Price:
     cents: Annotated[int, AfterValidator(lambda yuan: yuan * 100)]
@@ -46,6 +61,7 @@ def test_output_has_no_number_that_json_lacks():
     contract = Contract({"rates": [Annotated[float, AfterValidator(lambda _: math.inf)]]})
     assert contract.dump(contract.build({"rates": [1]})) == {"rates": [None]}
     assert Contract(Lead).dump(Lead(name="a")).keys() == {"name", "source", "key"}
+    assert Contract(Visit).dump(Visit(day="2026-03-04")) == {"day": "04/03/2026", "guests": None}
 
 
 @pytest.mark.parametrize(
@@ -55,6 +71,9 @@ def test_output_has_no_number_that_json_lacks():
         ({"who": [Account]}, {"who": [Account(**ACCOUNT)]}, {"who": [ACCOUNT]}),
         ({"key": SecretStr}, {"key": SecretStr("k")}, {"key": "k"}),
         (Lead, Lead(name="a"), {"name": "a"}),
+        (Lead, HotLead(name="a"), {"name": "a"}),
+        (Visit, Visit(day="2026-03-04"), {"day": "2026-03-04"}),
+        (Fee, Fee(cents=2), {"cents": 2}),
         (Price, {"cents": 2}, {"cents": 2}),
         ({"day": datetime.date}, {"day": datetime.date(2026, 3, 4)}, {"day": "2026-03-04"}),
         ({"total": Decimal}, {"total": Decimal("1.50")}, {"total": Decimal("1.50")}),

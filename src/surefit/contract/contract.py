@@ -190,9 +190,7 @@ class Contract(Generic[T]):
             try:
                 text = dumps(given)
             except TypeError:
-                from surefit.contract.python_types import as_answer
-
-                text = dumps(as_answer(given))
+                text = dumps(self._as_answer(given))
             data = self.decode(text)
             dumps(data)  # 1e999 has become infinity
         except ValueError as error:
@@ -234,6 +232,12 @@ class Contract(Generic[T]):
         if problems:
             raise ParseError(problems)
         return spans
+
+    def _as_answer(self, given: object) -> Json:
+        from surefit.contract.python_types import as_answer
+
+        is_own_type = self.spec in type(given).__mro__
+        return self._type.as_answer(given) if self._type and is_own_type else as_answer(given)
 
     def _shape_misses(self, data: Json) -> list[Problem]:
         found = []

@@ -8,6 +8,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
+from jsonschema_rs import Validator
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError, core_schema
@@ -20,8 +21,8 @@ from surefit.contract.enums import LEGEND, legend, taking_written_choices
 from surefit.contract.hints import as_type
 from surefit.contract.marks import keeping_quoted
 from surefit.contract.unions import with_gated_branches
-from surefit.contract.validation import UNROUNDED, miss
-from surefit.contract.writing import is_hidden, is_made_anew, revealed, writer
+from surefit.contract.validation import UNROUNDED, compile_schema, miss, passes
+from surefit.contract.writing import Writer, is_hidden, is_made_anew, revealed, writer
 from surefit.schema import listed_values, rewrite, subschemas
 
 _OF_OTHER_BRANCHES = ("missing", "extra_forbidden")  # the gate has found the keys right for some branch
@@ -134,27 +135,31 @@ class PythonType:
         return None, [_miss(detail, data) for detail in meant]
 
     @functools.cached_property
-    def dump(self) -> Callable[[object], Json]:
+    def dump(self) -> Writer:
         return writer(self._adapter.core_schema)
 
     def as_answer(self, instance: object) -> Json:
-        """The data that builds this instance again."""
-        data = self._write_answer(instance)
-        rebuilt, problems = self.build(data)
-        if not problems and self._write_lasting(rebuilt) != self._write_lasting(instance):
+        """The data that builds this instance again. If no data is valid, the first that was tried."""
+        lasting, gate, writers = self._for_answers
+        tried = [write(instance) for write in writers]
+        built = [(data, *self.build(data)) for data in tried if passes(gate, data)]
+        valid = [(data, value) for data, value, problems in built if not problems]
+        for data, value in valid:
+            if value == instance or lasting(value) == lasting(instance):
+                return data
+        if valid:
             raise ValueError(
                 f"this {type(instance).__name__} changes when it is written as JSON and read again, as a validator "
                 "converts it or a hidden field is set. Give it as plain JSON data, the way a model would answer"
             )
-        return data
+        return tried[0]
 
     @functools.cached_property
-    def _write_answer(self) -> Callable[[object], Json]:
-        return writer(self._adapter.core_schema, leaves_out=is_hidden)
-
-    @functools.cached_property
-    def _write_lasting(self) -> Callable[[object], Json]:
-        return writer(self._adapter.core_schema, leaves_out=is_made_anew)
+    def _for_answers(self) -> tuple[Writer, Validator, list[Writer]]:
+        """A serializer of the user's may undo a validator, or only be for show, so both ways of writing are tried."""
+        core = self._adapter.core_schema
+        writers = [writer(core, is_hidden), writer(core, is_hidden, plain=True)]
+        return writer(core, is_made_anew), compile_schema(self.gate), writers
 
 
 _type_of_class: Callable[[Any], PythonType] = functools.lru_cache(maxsize=128)(PythonType)

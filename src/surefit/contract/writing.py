@@ -1,9 +1,9 @@
 """Writes a Python value as JSON data under the schema's names, with nothing excluded or masked."""
 
-import math
 from collections.abc import Callable
+from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import Secret, SecretBytes, SecretStr
 from pydantic.json_schema import SkipJsonSchema
@@ -15,18 +15,30 @@ from surefit.contract.core_schemas import Part, annotations_of, rewritten
 _FIELDS = ("model-field", "dataclass-field", "typed-dict-field")
 
 
-def writer(core: Any, leaves_out: Callable[[Part], bool] = lambda field: False) -> Callable[[object], Json]:
-    """A function that writes values of a core schema, less the fields that `leaves_out` picks."""
+Writer: TypeAlias = Callable[[object], Json]
+
+
+def writer(core: Any, leaves_out: Callable[[Part], bool] = lambda field: False, *, plain: bool = False) -> Writer:
+    """A function that writes values of a core schema, less the fields that `leaves_out` picks.
+
+    A `plain` one also does without the user's serializers, and without fields that hold their default.
+    """
 
     def change(part: Part) -> Part:
         if part["type"] in _FIELDS:
             return _as_written(part) | {"serialization_exclude": leaves_out(part)}
-        if getattr(part.get("serialization", {}).get("function"), "__name__", "").startswith("_serialize_secret"):
-            return part | {"serialization": core_schema.plain_serializer_function_ser_schema(revealed)}
+        if part.get("config", {}).get("validate_by_alias") is False:
+            _drop_aliases(part)
+        function = part.get("serialization", {}).get("function")
+        if getattr(function, "__name__", "").startswith("_serialize_secret"):
+            part["serialization"] = core_schema.plain_serializer_function_ser_schema(revealed)
+        elif plain and function and not str(getattr(function, "__module__", "")).startswith("pydantic."):
+            del part["serialization"]
         return part
 
     serializer = SchemaSerializer(rewritten(core, change), _use_prebuilt=False)  # or each model would bring its own
-    return partial(serializer.to_python, mode="json", by_alias=True, round_trip=True, warnings=False)
+    options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False, "exclude_defaults": plain}
+    return partial(serializer.to_python, mode="json", **options)
 
 
 def revealed(value: object) -> object:
@@ -59,5 +71,13 @@ def _as_written(field: Part) -> Part:
     return written
 
 
+def _drop_aliases(model: Part) -> None:
+    while not model["type"].endswith(("-fields", "-args", "-dict")) and "schema" in model:
+        model = model["schema"]
+    fields = model.get("fields", ())
+    for field in fields.values() if isinstance(fields, dict) else fields:
+        field.pop("serialization_alias", None)
+
+
 def _is_unwritable(value: object) -> bool:
-    return isinstance(value, float) and not math.isfinite(value)
+    return isinstance(value, float | Decimal) and not Decimal(value).is_finite()
