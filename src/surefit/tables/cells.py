@@ -1,13 +1,12 @@
 """Values from files and frames as plain JSON, and back."""
 
-import json
 import math
 from collections.abc import Mapping
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
-from surefit.base.jsontext import Json, show
+from surefit.base.jsontext import Json
 
 
 def to_json(value: Any) -> Json:
@@ -39,26 +38,6 @@ def to_json(value: Any) -> Json:
 def encodable(text: str) -> str:
     """Half of a surrogate pair has no UTF-8, so it is spelt out as \\ud83d."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
-def fraction(digits: str) -> float | Decimal:
-    """A float, unless that would lose digits."""
-    number = float(digits)
-    return number if repr(number) == digits or Decimal(repr(number)) == Decimal(digits) else Decimal(digits)
-
-
-def _unique_keys(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        for key, value in pairs:
-            if value != found[key]:
-                raise ValueError(f"the key {show(key)} has two values")
-    return found
-
-
-def json_decoder(**options: Any) -> json.JSONDecoder:
-    """One that lets no value hide another."""
-    return json.JSONDecoder(object_pairs_hook=_unique_keys, **options)
 
 
 def is_chat(item: Json) -> bool:

@@ -7,8 +7,9 @@ from decimal import Decimal
 from enum import Enum
 from typing import Literal, TypeAlias
 
-from surefit.base.jsontext import Json, dumps
-from surefit.tables.cells import encodable, json_decoder
+from surefit.base.jsontext import Json, decoder, dumps
+from surefit.schema import Field
+from surefit.tables.cells import encodable
 
 Kind: TypeAlias = Literal["string", "integer", "number", "decimal", "boolean", "date", "date-time", "json"]
 
@@ -24,13 +25,9 @@ TEXT_KINDS = ("string", "date", "date-time")
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?")
 
 
-def _refuse(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
-
-
 # Not strict, so that a line break typed into a cell may stand in a string.
-_FLOATS = json_decoder(strict=False, parse_constant=_refuse)
-_DECIMALS = json_decoder(strict=False, parse_constant=_refuse, parse_float=Decimal)
+_FLOATS = decoder(float, strict=False)
+_DECIMALS = decoder(Decimal, strict=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +39,8 @@ class Column:
     """What an empty cell stands for: None, ABSENT or ""."""
     exact: bool = False
     """Whether fractions are read as Decimal."""
+    field: Field | None = None
+    """Its place in the contract."""
 
     def write(self, value: Json) -> Json:
         """The cell for a value. Text that `read` would take for something else goes in JSON's quotes."""

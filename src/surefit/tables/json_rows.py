@@ -8,14 +8,14 @@ from itertools import islice
 from typing import IO, TypeAlias
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json
-from surefit.tables.cells import fraction, is_chat, json_decoder, to_json
+from surefit.base.jsontext import Json, decoder, same_value
+from surefit.tables.cells import is_chat, to_json
 from surefit.tables.header import count_wanted
 
 Items: TypeAlias = Iterable[tuple[int, Json]]
 """Each item with its line."""
 
-_JSON = json_decoder(parse_float=fraction, parse_constant=lambda name: to_json(float(name)))
+_JSON = decoder(same_value, parse_constant=lambda name: to_json(float(name)))
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
