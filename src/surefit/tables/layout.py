@@ -1,19 +1,15 @@
 """A contract's values as the columns of a table, and back."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, cast, get_args
 
-from surefit.base.jsontext import Json, Schema
-from surefit.schema import alternatives, implied_types, subschemas
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Path, Schema, show
+from surefit.schema import Field, field_tree, subschemas
 from surefit.tables.columns import ABSENT, Column, Kind
 from surefit.tables.header import fold
 
 _MAX_COLUMNS = 500
-_FORMATS: dict[str, Kind] = {"date": "date", "date-time": "date-time", "iso-date-time": "date-time"}
-
-
-Around: TypeAlias = tuple[tuple[Schema, bool], ...]
-"""The objects around a field: the properties of each, and whether it may be null or absent."""
 
 
 class _Group(NamedTuple):
@@ -25,10 +21,15 @@ class _Group(NamedTuple):
 
 
 class Layout:
-    """The columns for a normalized schema's values, named so that they can stand beside the input's."""
+    """The columns for a schema's values, named so that they can stand beside the input's.
 
-    def __init__(self, schema: Schema, input_columns: Sequence[str] = ()) -> None:
-        self._schema = schema
+    `explode` names a list whose items get a row each. In its place are then the columns of one item.
+    """
+
+    def __init__(self, schema: Schema, input_columns: Sequence[str] = (), explode: str | None = None) -> None:
+        root = field_tree(schema)
+        self.exploded = None if explode is None else _list_named(explode, root)
+        """The path of that list."""
         self._exact = any(node.get("format") == "decimal" for node in subschemas(schema))
         self._taken = {"status", "id", *map(fold, input_columns)}
         self._names = set(input_columns)
@@ -38,9 +39,22 @@ class Layout:
         """For each of the input's columns, its name in the table."""
         self.columns: list[Column] = []
         """The value's columns."""
-        self._root = self._plan(schema, (), required=True, around=())
+        self._root = self._plan(root, (), may_vanish=False)
         self.other = Column(self._unused("value.*"), "json", blank=ABSENT, exact=self._exact)
         """One more, for the keys that the contract does not list. Few values need it."""
+        self.confidence = Column(self._unused("confidence"), "number")
+
+    def explode(self, value: Json) -> Iterator[tuple[int | None, Json]]:
+        """The value for each of its rows, with the index of the one item that stands in place of the list.
+
+        A value with no items still has a row.
+        """
+        items = None if self.exploded is None else part_at(value, self.exploded)
+        if self.exploded is None or not isinstance(items, list):
+            yield None, value
+        else:
+            for index, item in enumerate(items) if items else [(None, None)]:
+                yield index, with_part(value, self.exploded, item)
 
     def flatten(self, value: Json) -> dict[str, Json]:
         """A value's cells, by column name. The value need not be valid."""
@@ -58,37 +72,32 @@ class Layout:
         value = _join(self._root, cells, self.other.read(cells.get(self.other.name)))
         return None if value is ABSENT else value
 
-    def _plan(self, node: Json, path: tuple[str, ...], required: bool, around: Around) -> Column | _Group:
-        options = alternatives(node, self._schema)
-        nullable = any("null" in implied_types(option) for option in options)
-        options = [option for option in options if implied_types(option) != {"null"}]
-        blank: Json = None if nullable else ABSENT
-        optional = nullable or not required
-        if len(options) == 1 and self._is_group(options[0], optional, around):
-            listed, needed = options[0]["properties"], options[0].get("required", ())
-            around = (*around, (listed, optional))
-            fields = {key: self._plan(child, (*path, key), key in needed, around) for key, child in listed.items()}
+    def _plan(self, field: Field, path: Path, may_vanish: bool) -> Column | _Group:
+        """`may_vanish`: an object around the field may be null or absent."""
+        is_exploded = self.exploded is not None and path == self.exploded[: len(path)]
+        if field.item and path == self.exploded:
+            field, may_vanish = field.item, True
+        blank: Json = None if field.nullable else ABSENT
+        optional = field.nullable or not field.required
+        if field.fields and (is_exploded or self._is_group(field, optional)):
+            may_vanish |= optional
+            fields = {key: self._plan(child, (*path, key), may_vanish) for key, child in field.fields.items()}
             return _Group(fields, blank if optional else {})
-        kind = _kind(options)
-        if kind == "string" and not optional and not any(may_vanish for _, may_vanish in around):
+        if field.kind == "string" and not optional and not may_vanish:
             blank = ""
-        name = ".".join(path) if path else "value"
+        name = ".".join(map(str, path)) if path else "value"
         if fold(name) in self._taken or not name or name != name.strip():
             name = f"value.{name}".strip()
-        self.columns.append(Column(self._unused(name), kind, blank, self._exact))
+        self.columns.append(column_for(field, self._unused(name), blank, self._exact))
         return self.columns[-1]
 
-    def _is_group(self, node: Schema, optional: bool, around: Around) -> bool:
+    def _is_group(self, field: Field, optional: bool) -> bool:
         """An optional object needs a field that is never empty, or it could not be told from a missing one."""
-        if implied_types(node) - {"null"} != {"object"} or not node.get("properties"):
+        if len(self.columns) >= _MAX_COLUMNS or field.is_recursive:
             return False
-        if len(self.columns) >= _MAX_COLUMNS or any(listed == node["properties"] for listed, _ in around):
-            return False
-        needed = (alternatives(node["properties"].get(key, True), self._schema) for key in node.get("required", ()))
         return not optional or any(
-            options
-            and all(implied_types(option) and not implied_types(option) & {"null", "object"} for option in options)
-            for options in needed
+            child.required and child.types and not (child.nullable or child.types & {"any", "object"})
+            for child in field.fields.values()
         )
 
     def _unused(self, name: str) -> str:
@@ -98,21 +107,41 @@ class Layout:
         return name
 
 
-def _kind(options: list[Schema]) -> Kind:
-    types = {name for option in options for name in implied_types(option) or {"any"}} - {"null"}
-    formats = {option.get("format", "") for option in options}
-    if formats == {"decimal"} and types <= {"number", "string"}:
-        return "decimal"
-    match sorted(types):
-        case ["string"]:
-            return _FORMATS.get(formats.pop(), "string") if len(formats) == 1 else "string"
-        case ["boolean"]:
-            return "boolean"
-        case ["integer"]:
-            return "integer"
-        case ["number"] | ["integer", "number"]:
-            return "number"
-    return "json"
+def column_for(field: Field, name: str, blank: Json = None, exact: bool = False) -> Column:
+    return Column(name, cast(Kind, field.kind) if field.kind in get_args(Kind) else "json", blank, exact, field)
+
+
+def part_at(value: Json, path: Path) -> Json:
+    """None where there is none."""
+    try:
+        return part_at(value[path[0]], path[1:]) if path else value
+    except (LookupError, TypeError):
+        return None
+
+
+def with_part(value: Json, path: Path, part: Json) -> Json:
+    if not path:
+        return part
+    changed = value.copy()
+    changed[path[0]] = with_part(value[path[0]], path[1:], part)
+    return changed
+
+
+def _list_named(name: str, root: Field) -> Path:
+    lists = {".".join(map(str, path)) or "value": path for path in _lists(root, ())}
+    if name not in lists:
+        choices = f"Its lists are {show(list(lists), 300)}" if lists else "It has none"
+        raise ContractError(f"cannot explode {show(name)}: that is no list in the contract. {choices}")
+    return lists[name]
+
+
+def _lists(field: Field, path: Path) -> Iterator[Path]:
+    """The lists that lie in no other list."""
+    if field.item:
+        yield path
+    elif not field.is_recursive:
+        for key, child in field.fields.items():
+            yield from _lists(child, (*path, key))
 
 
 def _split(plan: Column | _Group, value: Json, found: list[tuple[Column, Json]]) -> Json:
