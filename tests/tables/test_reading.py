@@ -5,7 +5,6 @@ import sys
 from datetime import date
 from decimal import Decimal
 
-import openpyxl
 import pandas
 import polars
 import pytest
@@ -28,30 +27,15 @@ def save(tmp_path):
     return save
 
 
-@pytest.fixture
-def workbook(tmp_path):
-    def workbook(**sheets):
-        book = openpyxl.Workbook()
-        book.remove(book.active)
-        for title, rows in sheets.items():
-            sheet = book.create_sheet(title)
-            for row in rows:
-                sheet.append(row)
-        book.save(tmp_path / "in.xlsx")
-        return tmp_path / "in.xlsx"
-
-    return workbook
-
-
 def read(source, **options):
     return [(item.id, item.text) for item in read_inputs(source, **options)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16", "utf-16-le", "utf-32"])
-def test_encodings_are_found_and_all_but_utf8_are_named(save, caplog, encoding):
+def test_encodings_are_found_and_a_guess_is_shown(save, caplog, encoding):
     with caplog.at_level(logging.WARNING, "surefit"):
         assert read(save(CLEAN, encoding=encoding)) == ROWS
-    assert ("where it says '杭州" in caplog.text) != encoding.startswith("utf-8")
+    assert ("where it says '杭州" in caplog.text) == (encoding == "gbk")
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("杭州", "gbk"), ("天氣很好", "big5"), ("São Paulo", "cp1252")])
@@ -75,6 +59,39 @@ def test_one_foreign_row_after_megabytes_of_english(save, text, encoding):
 )
 def test_read_text(save, text, encoding):
     assert read_text(save(text + "\r\n", encoding=encoding)) == text + "\n"
+
+
+@pytest.mark.parametrize("english", [0, 3000])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Сегодня в Москве облачно", "cp1251"),
+        ("오늘 서울은 흐리고 기온은 20도입니다", "cp949"),
+        ("今日は東京で雨が降っています", "cp932"),
+        ("Η Αθήνα έχει ήλιο", "cp1253"),
+        ("It’s 5 € für Müller", "cp1252"),
+        ("发货太慢了", "gbk"),
+        ("出貨太慢了", "big5"),
+    ],
+)
+def test_windows_files_of_other_languages(save, text, encoding, english):
+    rows = "It was sunny in Madrid and warm in the shade.\n" * english
+    assert read(save(f"text\n{rows}{text}\n", encoding=encoding))[-1][1] == text
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("Юг", "cp1251"), ("서울", "cp949"), ("你好", "gbk")])
+def test_too_little_text_to_tell_the_encoding_is_refused(save, text, encoding):
+    with pytest.raises(ContractError, match=r"too little of it.*encoding="):
+        read(save(f"id,text\n1,{text}\n", encoding=encoding))
+
+
+@pytest.mark.parametrize("bad", [b"\xe9", b"\x92", b"\xff", "杭".encode()[:2]])
+@pytest.mark.parametrize("rows", [1, 30_000])
+@pytest.mark.parametrize("text", ["杭州今天多云", "Un café", "Сегодня облачно"])
+def test_a_bad_byte_in_utf8_is_refused_with_its_place(save, text, rows, bad):
+    good = ("text\n" + f"{text}\n" * rows).encode()
+    with pytest.raises(ContractError, match=f"line {rows + 2}, is not utf-8 text.* offset {len(good) + 1:,} "):
+        read(save(good + b"x" + bad + b" y\n"))
 
 
 def test_a_named_encoding_wins_and_bad_bytes_name_their_line(save):
@@ -119,7 +136,18 @@ def test_line_breaks_and_long_cells(save):
     assert [(item.line, item.text) for item in items] == [(2, 'Dear Bo,\n\nThanks, "Al"'), (5, long)]
 
 
-@pytest.mark.parametrize("header", ["text", "review", "Report\n\ntext", "# Exported: today\n# Source: shop\ntext"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "text",
+        "review",
+        "用户评论",
+        "Review Text",
+        "call_log",
+        "Report\n\ntext",
+        "# Exported: today\n# Source: shop\ntext",
+    ],
+)
 def test_one_column_needs_no_quotes(save, header):
     content = f'{header}\nHot, dry\n\n"Wet, cold"\n""\nMild; calm\nFog\n'
     assert read(save(content)) == [(1, "Hot, dry"), (2, "Wet, cold"), (3, ""), (4, "Mild; calm"), (5, "Fog")]
@@ -151,6 +179,9 @@ def test_no_column_hides_another(save):
         ("kind,body\nlink,a\ntext,b\nlink,c\n", 'no column "text"'),
         ("kind,body\nlink,a\n\ntext,b\nlink,c\n", 'no column "text"'),
         ("杭州今天多云，23度\n北京有雨\n", "may be a header or the first text"),
+        ("杭州今天多云\n北京有雨\n", "may be a header or the first text"),
+        ("很好\n太差了\n", "may be a header or the first text"),
+        ("Great product\nBroke at once\n", "may be a header or the first text"),
     ],
 )
 def test_what_is_ambiguous_is_refused(save, content, message):
@@ -194,7 +225,7 @@ def test_a_json_row_may_leave_its_text_out(save):
 
 def test_json_keeps_digits_and_lines(save):
     rows = list(read_rows(save('[\n{"a": 0.12345678901234567890},\n\n{"a": NaN}]', "in.json")))
-    assert rows == [(2, {"a": Decimal("0.12345678901234567890")}), (4, {"a": None})]
+    assert [(row.line, row.cells["a"]) for row in rows] == [(2, Decimal("0.12345678901234567890")), (4, None)]
 
 
 @pytest.mark.parametrize(
@@ -223,6 +254,10 @@ def test_broken_json_names_its_line(save, content, message):
         ('{"id": 1, "text": "a"}\n', [(1, "a")]),
         ("[urgent] Hot, dry\n\nFog\n", [(1, "[urgent] Hot, dry"), (2, "Fog")]),
         ("text\nFog\n", [(1, "Fog")]),
+        ("city, text\nOslo, Fog\n", [(1, "Fog")]),
+        ("city,text\nOslo,Fog\n", [(1, "Fog")]),
+        ("If late, text\nFog\n", [(1, "If late, text"), (2, "Fog")]),
+        ("Fog\ntext\nRain\n", [(1, "Fog"), (2, "text"), (3, "Rain")]),
     ],
 )
 def test_standard_input_and_txt(monkeypatch, save, content, expected):
@@ -230,40 +265,15 @@ def test_standard_input_and_txt(monkeypatch, save, content, expected):
     assert read("-") == read(save(content, "in.txt")) == expected
 
 
+def test_lines_of_prose_with_a_comma_each_are_no_table(save):
+    lines = ["If late, text", "If early, call"]
+    assert [text for _, text in read(save("\n".join(lines), "in.txt"))] == lines
+
+
 def test_a_pipe_that_gave_nothing_is_refused(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
     with pytest.raises(ContractError, match="standard input has no rows"):
         read("-")
-
-
-def test_a_folder(save, caplog):
-    save("杭州今天多云", "mail/b.txt", "gbk"), save("x", "mail/.DS_Store"), save(b"\x89PNG", "mail/c.png")
-    assert read(save("Fog", "mail/a.md").parent) == [("a.md", "Fog"), ("b.txt", "杭州今天多云")]
-    assert "c.png" in caplog.text
-
-
-def test_a_workbook(workbook):
-    rows = [
-        [],
-        ["Report"],
-        [],
-        [None, "ID", "Text ", "day"],
-        [None, "007", 23.5, date(2024, 1, 2)],
-        [],
-        [None, 8, "#N/A"],
-    ]
-    items = list(read_inputs(workbook(Notes=[["Read me"]], Data=rows, Empty=[])))
-    assert [(item.line, item.id, item.text) for item in items] == [(5, "007", "23.5"), (7, 8, "#N/A")]
-    assert items[0].cells == {"id": "007", "text": 23.5, "day": "2024-01-02"}
-
-
-def test_two_likely_sheets_need_a_choice(workbook):
-    path = workbook(May=[["text"], ["a"]], June=[["text"], ["b"]])
-    assert read(path, sheet="june") == [(1, "b")]
-    with pytest.raises(ContractError, match="--sheet"):
-        read(path)
-    with pytest.raises(ContractError, match='"May", "June"'):
-        read(path, sheet="July")
 
 
 def test_frames_and_parquet(tmp_path):

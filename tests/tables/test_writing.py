@@ -11,9 +11,9 @@ import pytest
 from surefit.base.errors import ContractError
 from surefit.base.problems import Problem, Reason
 from surefit.tables import (
-    Failure,
+    FailureRow,
     Layout,
-    Result,
+    ResultRow,
     check_output,
     excel,
     failures_path,
@@ -39,7 +39,7 @@ LAYOUT = Layout(
 )
 VALUE = {"text": "杭州", "count": None, "price": "19.90", "day": "2024-01-02", "at": "2024-01-02T08:00:00+08:00"}
 VALUE["tags"] = ["雨"]
-RESULT = Result("007", "rescued", VALUE, {"id": "007", "text": "在杭州", "status": "open"})
+RESULT = ResultRow("007", "rescued", VALUE, {"id": "007", "text": "在杭州", "status": "open"})
 TITLES = ["id", "text", "input.status", "value.text", "count", "price", "day", "at", "tags", "status"]
 
 
@@ -77,7 +77,7 @@ def test_parquet_and_frames_take_their_types_from_the_contract(tmp_path):
 
 def test_a_value_that_does_not_fit_its_type_is_kept(tmp_path):
     layout = Layout(record(n="integer", x="number"))
-    results = [Result(1, "first_pass", {"n": 2**70, "x": 2**53 + 1, "more": 1}, {})]
+    results = [ResultRow(1, "first_pass", {"n": 2**70, "x": 2**53 + 1, "more": 1}, {})]
     write_results(tmp_path / "out.parquet", layout, results)
     expected = {"id": 1, "n": str(2**70), "x": str(2**53 + 1), "status": "first_pass", "value.*": '{"more": 1}'}
     assert cells(tmp_path / "out.parquet") == [expected]
@@ -85,7 +85,7 @@ def test_a_value_that_does_not_fit_its_type_is_kept(tmp_path):
 
 
 def test_a_large_float_in_an_integer_column_gains_no_digits(tmp_path):
-    results = [Result(1, "first_pass", {"n": 9.123456789e18}, {})]
+    results = [ResultRow(1, "first_pass", {"n": 9.123456789e18}, {})]
     write_results(tmp_path / "out.parquet", Layout(record(n="integer")), results)
     assert cells(tmp_path / "out.parquet")[0]["n"] == "9.123456789e+18"
 
@@ -110,7 +110,7 @@ def test_the_cells_choose_the_type_of_an_input_column(tmp_path, values, expected
 
 def test_failures(tmp_path):
     problem = Problem(Reason.SCHEMA, "too big", "n")
-    failure = Failure(7, Reason.SCHEMA, [problem], ["a", "b"], {"id": "7", "text": "t", "reason": "mine"})
+    failure = FailureRow(7, Reason.SCHEMA, [problem], ["a", "b"], {"id": "7", "text": "t", "reason": "mine"})
     assert failures_path("a.b/out.v2.csv").as_posix() == "a.b/out.v2.failures.csv"
     write_failures(tmp_path / "f.csv", [failure])
     assert raw_csv(tmp_path / "f.csv") == [

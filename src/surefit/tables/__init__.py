@@ -1,30 +1,51 @@
 """Users' files in, tables out."""
 
 from surefit.tables.columns import Column
+from surefit.tables.files import TEXT_FILES
 from surefit.tables.header import Row
-from surefit.tables.inputs import Input, read_inputs
+from surefit.tables.inputs import InputRow, read_inputs
 from surefit.tables.layout import Layout
-from surefit.tables.results import Failure, Result, check_output, failures_path, to_frame, write_failures, write_results
+from surefit.tables.results import (
+    FailureRow,
+    ResultRow,
+    check_output,
+    count_results,
+    failures_path,
+    to_frame,
+    write_failures,
+    write_output,
+    write_results,
+)
 from surefit.tables.rows import Source, read_rows
 from surefit.tables.text import read_text
 from surefit.tables.writers import Written, write_table
 
+Input = InputRow
+Result = ResultRow
+Failure = FailureRow
+
 __all__ = [
+    "TEXT_FILES",
     "Column",
     "Failure",
+    "FailureRow",
     "Input",
+    "InputRow",
     "Layout",
     "Result",
+    "ResultRow",
     "Row",
     "Source",
     "Written",
     "check_output",
+    "count_results",
     "failures_path",
     "read_inputs",
     "read_rows",
     "read_text",
     "to_frame",
     "write_failures",
+    "write_output",
     "write_results",
     "write_table",
 ]

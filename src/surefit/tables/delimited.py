@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
+from surefit.base.wording import plural
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, warn_of_title
 
 MAX_CELL = 20_000_000
@@ -34,8 +35,8 @@ _FORMULA = re.compile(
 )
 
 
-class Shape(NamedTuple):
-    """How the start of a file reads with one separator. The greatest shape is the best reading."""
+class Reading(NamedTuple):
+    """How the start of a file reads with one separator. The greatest reading is the best reading."""
 
     wanted: int
     """How many of the wanted names the header has."""
@@ -46,11 +47,11 @@ class Shape(NamedTuple):
     header: int
 
 
-def find_shape(lines: Sequence[str], wanted: Sequence[str]) -> Shape | None:
+def find_reading(lines: Sequence[str], wanted: Sequence[str]) -> Reading | None:
     """None if there is nothing but blanks and separators."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
-    shapes = []
+    readings = []
     for separator in declared[1] if declared else _ONE_COLUMN + _SEPARATORS:
         rows: list[list[str]] = []
         with suppress(csv.Error):  # reported with its line when the file is read
@@ -62,21 +63,21 @@ def find_shape(lines: Sequence[str], wanted: Sequence[str]) -> Shape | None:
         width, body = len(rows[index]), [row for row in rows[index:] if row]
         if width > 1 or declared or separator == _ONE_COLUMN:
             agreement = sum(len(row) == width for row in body) / len(body) if width > 1 else 0
-            shapes.append(Shape(count_wanted(rows[index], wanted), agreement, width, separator, index))
-    return max(shapes, key=lambda shape: shape[:3])
+            readings.append(Reading(count_wanted(rows[index], wanted), agreement, width, separator, index))
+    return max(readings, key=lambda reading: reading[:3])
 
 
 def read_delimited(text: IO[str], name: str, wanted: Sequence[str], escaped: bool) -> Iterator[Row]:
     start = list(islice(text, LOOKAHEAD))
-    if (shape := find_shape(start, wanted)) is None:
+    if (reading := find_reading(start, wanted)) is None:
         if any(line.strip().strip(_SEPARATORS) for line in chain(start, text)):
             raise ContractError(f"{name} has no header in its first {LOOKAHEAD} lines")
         return
-    separator = shape.separator
+    separator = reading.separator
     top = csv.reader(start, delimiter=separator)  # not strict: a title may hold any quotes
-    above = list(islice(top, shape.header))
+    above = list(islice(top, reading.header))
     skipped = top.line_num
-    padded = shape.width > 1 and all(title.startswith(" ") for title in next(top)[1:])
+    padded = reading.width > 1 and all(title.startswith(" ") for title in next(top)[1:])
     records = _records(chain(start[skipped:], text), name, skipped, separator, padded)
 
     line, end, titles = next(records)
@@ -133,7 +134,7 @@ def _padded_width(lines: Sequence[str], separator: str, width: int) -> set[int]:
 
 def _ragged(name: str, line: int, count: int, width: int, separator: str) -> ContractError:
     return ContractError(
-        f"{name}, line {line}: this row has {count} cell{'s' * (count != 1)}, but the header names {width}. "
+        f"{name}, line {line}: this row has {plural(count, 'cell')}, but the header names {width}. "
         f"A cell that holds {repr(separator) if count > width else 'a line break'} must be in quotes"
     )
 

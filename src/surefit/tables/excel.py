@@ -1,113 +1,32 @@
-"""Workbooks. What passes Excel's limits goes on in a column or a sheet named `NAME (continued 2)`."""
+"""Writing workbooks. What passes Excel's limits goes on in a column or a sheet named `NAME (continued 2)`."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, show
-from surefit.tables.cells import encodable, to_json
-from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
+from surefit.base.jsontext import Json, dumps
+from surefit.tables.cells import encodable
+from surefit.tables.columns import Kind
 
 MAX_ROWS = 1_048_576
 MAX_COLUMNS = 16_384
 MAX_TEXT = 32_767
 """In UTF-16 units, so an emoji counts twice."""
-_DIGITS = 15
+MAX_DIGITS = 15
 _CONTINUED = re.compile(r"(.*) \(continued \d+\)", re.DOTALL)
+_DATE_FORMATS: dict[Kind | None, str] = {"date": "yyyy-mm-dd", "date-time": "yyyy-mm-dd hh:mm:ss"}
+_FIRST_YEAR = 1901  # Excel starts in 1900, and takes that for a leap year
 
 
-def read_workbook(stream: IO[bytes], name: str, sheet: str | None, wanted: Sequence[str]) -> Iterator[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_filelike(stream) as book:
-            if chosen := _named_sheet(book, name, sheet) if sheet else _likely_sheet(book, name, wanted):
-                for title in book.sheet_names:
-                    if title == chosen or _continues(title) == chosen:
-                        yield from _read_sheet(_grid(book, title), f"{name}, sheet {show(title)}", wanted)
-    except CalamineError as error:
-        raise ContractError(f"{name} cannot be read as a workbook: {error}") from error
-
-
-def _named_sheet(book: Any, name: str, sheet: str) -> str:
-    for title in book.sheet_names:
-        if fold(title) == fold(sheet):
-            return sheet if sheet in book.sheet_names else str(title)
-    raise ContractError(f"{name} has no sheet {show(sheet)}. Its sheets are {show(book.sheet_names, 300)}")
-
-
-def _likely_sheet(book: Any, name: str, wanted: Sequence[str]) -> str | None:
-    """The only visible sheet that has anything in it, or else the only one that has the first wanted column."""
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
-    titles = [
-        sheet.name
-        for sheet in book.sheets_metadata
-        if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-        and _continues(sheet.name) not in book.sheet_names
-    ]
-    if len(titles) > 1:
-        found = {}
-        for title in titles:
-            top = list(islice(_grid(book, title), LOOKAHEAD))
-            if (index := find_header(top, wanted)) is not None:
-                found[title] = count_wanted(top[index], wanted[:1])
-        titles = [title for title in found if found[title] == max(found.values())]
-    if len(titles) > 1:
-        raise ContractError(
-            f"{name} has several sheets that could be meant: {show(titles, 300)}. Name one with --sheet"
-        )
-    return titles[0] if titles else None
-
-
-def _continues(title: str) -> str | None:
+def continues(title: str) -> str | None:
+    """The column or sheet that this one continues."""
     return match[1] if (match := _CONTINUED.fullmatch(title)) else None
-
-
-def _grid(book: Any, title: str) -> Iterator[list[Json]]:
-    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-    for row in sheet.iter_rows(preserve_errors=True) if sheet.height else ():
-        yield [cell if isinstance(cell, str) else _read_cell(cell) for cell in row]
-
-
-def _read_cell(cell: Any) -> Json:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 10**_DIGITS:
-        return int(cell)  # past that, Excel has dropped digits, and a float says so
-    return to_json(getattr(cell, "value", cell))  # an error cell's value is its text, such as #N/A
-
-
-def _read_sheet(grid: Iterator[list[Json]], name: str, wanted: Sequence[str]) -> Iterator[Row]:
-    blank = 0
-    for first in grid:
-        if not all(map(is_blank, first)):
-            break
-        blank += 1
-    else:
-        return
-    top = [first, *islice(grid, LOOKAHEAD)]
-    index = find_header(top, wanted) or 0
-    line, titles = blank + index + 1, top[index]
-    warn_of_title(top[:index], f"{name}, row {line}")
-    parts = [
-        (place, titles.index(of)) for place, title in enumerate(titles) if (of := _continues(str(title))) in titles
-    ]
-    header = Header(_joined(titles[:], [(place, place) for place, _ in parts]), wanted, f"{name}, row {line}")
-    for number, cells in enumerate(chain(top[index + 1 :], grid), line + 1):
-        if named := header.name(_joined(cells, parts)):
-            yield Row(number, named)
-
-
-def _joined(cells: list[Json], parts: Sequence[tuple[int, int]]) -> list[Json]:
-    """Move each continuation to the end of the cell that it continues."""
-    for place, start in parts:
-        if cells[place] != "":
-            cells[start], cells[place] = f"{cells[start]}{cells[place]}", ""
-    return cells
 
 
 class _Exact(float):
@@ -124,14 +43,21 @@ def pieces(cell: Json) -> list[str]:
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
-def write_workbook(path: Path, spans: Mapping[str, int], rows: Iterable[Sequence[Json]]) -> None:
-    """`spans` has each column's title, and how many cells its longest text needs."""
+def write_workbook(
+    path: Path, kinds: Mapping[str, Kind | None], spans: Mapping[str, int], rows: Iterable[Sequence[Json]]
+) -> None:
+    """`spans` has how many cells each column's longest text needs."""
     import xlsxwriter
 
     titles = [title for name, span in spans.items() for title in islice(_titles(name), span)]
     if len(titles) > MAX_COLUMNS:
         raise ContractError(f"a sheet holds {MAX_COLUMNS:,} columns, not {len(titles):,}. Write CSV or JSON Lines")
     starts = [titles.index(name) for name in spans]
+    dates = {
+        start: _DATE_FORMATS[kinds[name]]
+        for start, name in zip(starts, spans, strict=True)
+        if kinds[name] in _DATE_FORMATS
+    }
     book = xlsxwriter.Workbook(path, {"constant_memory": True, "use_zip64": True, "tmpdir": path.parent})
     style = cache(lambda code: book.add_format({"num_format": code}))
     sheet_titles = _titles("surefit")
@@ -152,8 +78,10 @@ def write_workbook(path: Path, spans: Mapping[str, int], rows: Iterable[Sequence
         for column, cell in zip(starts, row, strict=True):
             if isinstance(cell, bool):
                 sheet.write_boolean(line, column, cell, style("General"))
-            elif code := _number_format(cell):
+            elif code := exact_format(cell):
                 sheet.write_number(line, column, cell if isinstance(cell, int) else _Exact(cell), style(code))
+            elif column in dates and (moment := _moment(cell)):
+                sheet.write_datetime(line, column, moment, style(dates[column]))
             elif cell is not None:
                 for place, piece in enumerate(pieces(cell), column):
                     sheet.write_string(line, place, piece)
@@ -167,14 +95,23 @@ def _titles(name: str) -> Iterator[str]:
     return chain([name], (f"{name} (continued {number})" for number in count(2)))
 
 
-def _number_format(cell: Json) -> str | None:
+def _moment(cell: Json) -> date | None:
+    """None for what must be text to stay whole: Excel knows no offset, and shows no part of a second."""
+    try:
+        moment = datetime.fromisoformat(cell)
+    except (TypeError, ValueError):
+        return None
+    return None if moment.tzinfo or moment.microsecond or moment.year < _FIRST_YEAR else moment
+
+
+def exact_format(cell: Json) -> str | None:
     """How Excel shows a number with all its digits. None for what must be text to keep them."""
     if isinstance(cell, float):
         return "General"
-    if isinstance(cell, int) and abs(cell) < 10**_DIGITS:
+    if isinstance(cell, int) and abs(cell) < 10**MAX_DIGITS:
         return "0"
     if isinstance(cell, Decimal):
         _, digits, exponent = cell.as_tuple()
-        if len(digits) <= _DIGITS and -_DIGITS <= int(exponent) <= 0:
+        if len(digits) <= MAX_DIGITS and -MAX_DIGITS <= int(exponent) <= 0:
             return ("0." + "0" * -int(exponent)).rstrip(".")
     return None

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, show
+from surefit.base.jsontext import Json, dumps, show
+from surefit.tables.number_format import show_general, show_number
 from surefit.tables.text import log
 
 LOOKAHEAD = 100
@@ -20,6 +21,17 @@ class Row(NamedTuple):
     line: int
     """Where the row starts: a file's line, a sheet's row, or else the row's number."""
     cells: dict[str, Json]
+    formats: dict[str, str] | None = None
+    """In a workbook, the number format of each cell that has one."""
+
+    def shown(self, name: str) -> str:
+        """A cell as text. A workbook's number is spelt as the sheet shows it."""
+        cell = self.cells.get(name)
+        if cell is None or isinstance(cell, str):
+            return cell or ""
+        if self.formats is None or isinstance(cell, bool):
+            return dumps(cell)
+        return show_number(cell, self.formats[name]) if name in self.formats else show_general(cell)
 
 
 def fold(name: str) -> str:

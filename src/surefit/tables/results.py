@@ -2,32 +2,49 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar
 
 from surefit.base.errors import ContractError, needs_extra
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json, dumps, show_path
 from surefit.base.problems import Problem
+from surefit.exchange.span import Span
 from surefit.tables.columns import ABSENT, Column
+from surefit.tables.frames import build_frame
 from surefit.tables.layout import Layout
+from surefit.tables.rows import read_rows
 from surefit.tables.text import File
-from surefit.tables.typed import build_frame
-from surefit.tables.writers import JSON_FORMATS, Written, format_of, write_table
+from surefit.tables.writers import (
+    DATABASES,
+    JSON_FORMATS,
+    Table,
+    Written,
+    format_of,
+    naming_errors,
+    write_table,
+    write_tables,
+)
+
+T = TypeVar("T")
 
 _FAILURE_COLUMNS = ("id", "reason", "problems", "replies")
+_TABLE_NAMES = ("results", "failures")
 
 
-class Result(NamedTuple):
+class ResultRow(NamedTuple):
     id: Json
     status: str
     value: Json
     cells: Mapping[str, Json]
     """The input's row."""
+    spans: Mapping[str, Span] = MappingProxyType({})
+    confidence: Mapping[str, float] = MappingProxyType({})
 
 
-class Failure(NamedTuple):
+class FailureRow(NamedTuple):
     id: Json
     reason: str
     problems: Sequence[Problem]
@@ -36,20 +53,75 @@ class Failure(NamedTuple):
     """The input's row."""
 
 
-def write_results(path: File, layout: Layout, results: Iterable[Result]) -> Written:
-    """In JSON, `id`, `status` and `value`. In a table, the input's columns, the value's, and the status."""
+def write_output(
+    path: File, layout: Layout, results: Iterable[ResultRow], failures: Iterable[FailureRow]
+) -> tuple[Written, Written]:
+    """Write the results to `path` and the failures to `failures_path(path)`, in the extension's format."""
     suffix = format_of(path)
+    tables = _results_table(suffix, layout, results), _failures_table(suffix, failures)
+    if suffix in DATABASES:
+        values, failed = write_tables(path, dict(zip(_TABLE_NAMES, tables, strict=True)))
+        return values, failed
+    return write_table(path, *tables[0]), write_table(failures_path(path), *tables[1])
+
+
+def write_results(path: File, layout: Layout, results: Iterable[ResultRow]) -> Written:
+    return write_table(path, *_results_table(format_of(path), layout, results))
+
+
+def write_failures(path: File, failures: Iterable[FailureRow]) -> Written:
+    return write_table(path, *_failures_table(format_of(path), failures))
+
+
+def to_frame(layout: Layout, results: Iterable[ResultRow]) -> Any:
+    """The table of results as a pandas frame, with lists and maps as Python's own."""
+    rows = [_row(layout, row, _plain_cells(layout, row.value)) for row in _exploded(layout, results)]
+    extra = [column for column in (layout.other, layout.confidence) if any(column.name in row for row in rows)]
+    return build_frame(_columns(layout) + extra, rows)
+
+
+def _results_table(suffix: str, layout: Layout, results: Iterable[ResultRow]) -> Table:
+    rows = _exploded(layout, results)
     if suffix in JSON_FORMATS:
-        return write_table(path, (), ({"id": row.id, "status": row.status, "value": row.value} for row in results))
-    flatten = _parquet_cells if suffix == ".parquet" else Layout.flatten
-    return write_table(path, _columns(layout), (_row(layout, row, flatten(layout, row.value)) for row in results))
+        return Table((), map(_record, rows))
+    flatten = _typed_cells if suffix in (".parquet", *DATABASES) else Layout.flatten
+    return Table(_columns(layout), (_row(layout, row, flatten(layout, row.value)) for row in rows))
 
 
-def to_frame(layout: Layout, results: Iterable[Result]) -> Any:
-    """The table of `write_results` as a pandas frame, with lists and maps as Python's own."""
-    rows = [_row(layout, row, _plain_cells(layout, row.value)) for row in results]
-    has_other = any(layout.other.name in row for row in rows)
-    return build_frame(_columns(layout) + [layout.other] * has_other, rows)
+def _exploded(layout: Layout, results: Iterable[ResultRow]) -> Iterable[ResultRow]:
+    return results if layout.exploded is None else (row for result in results for row in _items(layout, result))
+
+
+def _items(layout: Layout, result: ResultRow) -> Iterator[ResultRow]:
+    spans, confidence = _by_item(layout, result.spans), _by_item(layout, result.confidence)
+    for index, value in layout.explode(result.value):
+        yield result._replace(
+            value=value,
+            spans=spans[None] | spans.get(index, {}),
+            confidence=confidence[None] | confidence.get(index, {}),
+        )
+
+
+def _by_item(layout: Layout, by_path: Mapping[str, T]) -> dict[int | None, dict[str, T]]:
+    """What belongs to each item of the exploded list, under its path in that item's row. The parent's is under None."""
+    found: dict[int | None, dict[str, T]] = {None: {}}
+    prefix = show_path(layout.exploded or ()) + "["
+    for path, each in by_path.items():
+        index, _, rest = path.removeprefix(prefix).partition("]")
+        if path.startswith(prefix) and index.isdecimal():
+            found.setdefault(int(index), {})[(prefix[:-1] + rest).removeprefix(".")] = each
+        else:
+            found[None][path] = each
+    return found
+
+
+def _record(result: ResultRow) -> dict[str, Json]:
+    record = {"id": result.id, "status": result.status, "value": result.value}
+    if result.spans:
+        record["spans"] = {path: span.to_json() for path, span in result.spans.items()}
+    if result.confidence:
+        record["confidence"] = dict(result.confidence)
+    return record
 
 
 def _columns(layout: Layout) -> list[Column]:
@@ -58,36 +130,37 @@ def _columns(layout: Layout) -> list[Column]:
     return [*map(Column, inputs), *layout.columns, Column("status", "string")]
 
 
-def _row(layout: Layout, result: Result, fields: dict[str, Json]) -> dict[str, Json]:
+def _row(layout: Layout, result: ResultRow, fields: dict[str, Json]) -> dict[str, Json]:
     inputs = {title: result.cells.get(name) for name, title in layout.input_columns.items()}
-    return {"id": result.id, **inputs, **fields, "status": str(result.status)}
+    row = {"id": result.id, **inputs, **fields, "status": str(result.status)}
+    if result.confidence:
+        row[layout.confidence.name] = float(min(result.confidence.values()))
+    return row
 
 
 def _plain_cells(layout: Layout, value: Json) -> dict[str, Json]:
     return {column.name: None if part is ABSENT else part for column, part in layout.parts(value)}
 
 
-def _parquet_cells(layout: Layout, value: Json) -> dict[str, Json]:
-    """Parquet tells null from empty text, so only a column of JSON needs quotes."""
+def _typed_cells(layout: Layout, value: Json) -> dict[str, Json]:
+    """Parquet and SQLite tell null from empty text, so only a column of JSON needs quotes."""
     return {
         column.name: None if part is None or part is ABSENT else dumps(part) if column.kind == "json" else part
         for column, part in layout.parts(value)
     }
 
 
-def write_failures(path: File, failures: Iterable[Failure]) -> Written:
-    """Each row's `id`, `reason`, `problems` and raw `replies`, and then the input's cells."""
-    as_row = _failure_record if format_of(path) in JSON_FORMATS else _failure_cells
-    return write_table(path, _FAILURE_COLUMNS, map(as_row, failures))
+def _failures_table(suffix: str, failures: Iterable[FailureRow]) -> Table:
+    return Table(_FAILURE_COLUMNS, map(_failure_record if suffix in JSON_FORMATS else _failure_cells, failures))
 
 
-def _failure_record(failure: Failure) -> dict[str, Json]:
+def _failure_record(failure: FailureRow) -> dict[str, Json]:
     problems = [{"reason": each.reason, "path": each.path, "message": each.message} for each in failure.problems]
     record = {"id": failure.id, "reason": failure.reason, "problems": problems, "replies": list(failure.replies)}
     return record | {"input": dict(failure.cells)}
 
 
-def _failure_cells(failure: Failure) -> dict[str, Json]:
+def _failure_cells(failure: FailureRow) -> dict[str, Json]:
     problems = "\n".join(map(str, failure.problems))
     row = {"id": failure.id, "reason": str(failure.reason), "problems": problems, "replies": list(failure.replies)}
     for name, cell in failure.cells.items():
@@ -99,21 +172,37 @@ def _failure_cells(failure: Failure) -> dict[str, Json]:
 
 
 def failures_path(path: File) -> Path:
-    """`out.failures.csv` for `out.csv`."""
-    return Path(path).with_suffix(".failures" + Path(path).suffix)
+    """`out.failures.csv` for `out.csv`. A SQLite file holds both tables."""
+    path = Path(path)
+    return path if path.suffix.lower() in DATABASES else path.with_suffix(".failures" + path.suffix)
+
+
+def count_results(path: File) -> int:
+    """How many of its input's rows an earlier output holds. 0 if there is none, or it cannot be read."""
+    try:
+        if format_of(path) in DATABASES:
+            from surefit.tables.database import count_ids
+
+            return count_ids(Path(path), _TABLE_NAMES[0])
+        return len({dumps(row.cells.get("id")) for row in read_rows(path, wanted=["id", "status"])})
+    except (ContractError, OSError):
+        return 0
 
 
 def check_output(path: File, inputs: Iterable[object] = ()) -> None:
     """Refuse now what would otherwise fail, or destroy one of the `inputs`, after the requests are paid for."""
-    if format_of(path) == ".parquet":
+    if (suffix := format_of(path)) == ".parquet":
         with needs_extra("tables"):
             import pyarrow.parquet  # noqa: F401
     files = [Path(file) for file in inputs if isinstance(file, str | PathLike) and file != "-"]
     for target in (Path(path), failures_path(path)):
-        try:
+        with naming_errors(target):
             _check_target(target, files)
-        except OSError as error:
-            raise ContractError(f"cannot write {target}: {error.strerror}") from error
+    if suffix in DATABASES:
+        from surefit.tables.database import check_database
+
+        with naming_errors(path):
+            check_database(Path(path), _TABLE_NAMES)
 
 
 def _check_target(target: Path, inputs: list[Path]) -> None:

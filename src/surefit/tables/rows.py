@@ -11,18 +11,19 @@ from typing import IO, Any, TypeAlias
 from surefit.base.errors import ContractError, needs_extra
 from surefit.base.jsontext import Json, show
 from surefit.tables.cells import is_chat, to_json
-from surefit.tables.delimited import find_shape, read_delimited
-from surefit.tables.excel import read_workbook
+from surefit.tables.delimited import Reading, find_reading, read_delimited
+from surefit.tables.files import folder_items
 from surefit.tables.header import LOOKAHEAD, Row, respell
 from surefit.tables.json_rows import Items, json_items
-from surefit.tables.text import File, decoded, log, name_of, open_bytes, read_text
+from surefit.tables.text import File, decoded, name_of, open_bytes
 
 Source: TypeAlias = File | Iterable[Any]
-"""A file, a folder, "-", a pandas or polars frame, or strings, mappings or lists of chat messages."""
+"""A file, a folder, "-", a pandas or polars frame, or strings, paths, mappings or lists of chat messages."""
 
-TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".xml", ".eml", ".log", ".srt", "")
 _JSON_FILES = (".json", ".jsonl", ".ndjson")
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TEXT_TABLES = (".csv", ".tsv", ".txt", ".tab", *_JSON_FILES)
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SIGNATURES = {b"PK\x03\x04": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"PAR1": ".parquet"}
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\]]|\[\s*\{))')
 
 
@@ -47,23 +48,29 @@ def read_rows(
     if not isinstance(source, str | PathLike):
         yield from _rows(enumerate(map(_python_item, _python_items(source)), 1), name, wanted)
     elif source != "-" and Path(source).is_dir():
-        yield from _rows(enumerate(_folder_items(Path(source), encoding), 1), name, wanted)
+        yield from _rows(enumerate(folder_items(Path(source), encoding), 1), name, wanted)
     else:
         with open_bytes(source) as stream:
-            magic = stream.read(4)
+            signed = _SIGNATURES.get(stream.read(4), "")
             stream.seek(0)
-            suffix = Path(source).suffix.lower()
-            if magic in _WORKBOOKS or suffix in (".xlsx", ".xls"):
+            suffix = Path(source).suffix.lower() or signed
+            if suffix in _WORKBOOKS:
+                from surefit.tables.workbook import read_workbook
+
                 yield from read_workbook(stream, name, sheet, wanted)
             elif sheet:
                 raise ContractError(f"{name} is no workbook, so it has no sheet {show(sheet)}")
-            elif suffix == ".parquet" or (magic == b"PAR1" and not suffix):
+            elif suffix == ".parquet":
                 yield from _rows(enumerate(map(to_json, _parquet_items(stream, name)), 1), name, wanted)
-            elif suffix in (".csv", ".tsv", ".txt", ".tab", "", *_JSON_FILES):
+            elif suffix and suffix not in _TEXT_TABLES:
+                raise ContractError(
+                    f"cannot read {name} as rows: give CSV, TSV, JSON Lines, JSON, xlsx, Parquet, .txt or a folder"
+                )
+            elif signed in _WORKBOOKS:
+                raise ContractError(f"{name} is not text. If it is a workbook, end its name in {signed}")
+            else:
                 with decoded(stream, name, encoding) as text:
                     yield from _read_text_file(text, name, suffix, wanted, escaped)
-            else:
-                raise ContractError(f"cannot read {name}: give CSV, TSV, JSON Lines, JSON, xlsx, Parquet or .txt")
 
 
 def _rows(items: Items, name: str, wanted: Sequence[str]) -> Iterator[Row]:
@@ -71,7 +78,7 @@ def _rows(items: Items, name: str, wanted: Sequence[str]) -> Iterator[Row]:
     for line, item in items:
         if isinstance(item, dict):
             yield Row(line, dict(zip(spelling(tuple(item)), item.values(), strict=True)))
-        elif item is None or isinstance(item, str) or is_chat(item):
+        elif item is None or isinstance(item, str | Path) or is_chat(item):
             yield Row(line, {spelling(("text",))[0]: item})
         else:
             raise ContractError(
@@ -94,24 +101,15 @@ def _python_items(source: Any) -> Iterable[Any]:
 
 
 def _python_item(item: Any) -> Json:
-    """An object's repr is no text to send to a model."""
+    """A path stands for its file. Any other object's repr is no text to send to a model."""
+    if isinstance(item, PathLike):
+        return Path(item)
     plain = to_json(item)
+    if isinstance(item, Mapping):
+        return plain | {str(name): cell for name, cell in item.items() if isinstance(cell, Path)}
     if isinstance(plain, str) and not isinstance(item, str):
         raise ContractError(f"expected a text, a mapping or a list of chat messages, got {type(item).__name__}")
     return plain
-
-
-def _folder_items(folder: Path, encoding: str | None) -> Iterator[Json]:
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    paths = (path for path in paths if not any(part.startswith(".") for part in path.parts))
-    others = []
-    for path in sorted(paths):
-        if path.suffix.lower() in TEXT_FILES:
-            yield {"id": path.as_posix(), "text": read_text(folder / path, encoding)}
-        else:
-            others.append(path.as_posix())
-    if others:
-        log.warning("Left out %d of the files in %s, as they are not text: %s", len(others), folder, show(others))
 
 
 def _parquet_items(stream: IO[bytes], name: str) -> Iterator[Any]:
@@ -132,9 +130,20 @@ def _read_text_file(text: IO[str], name: str, suffix: str, wanted: Sequence[str]
     is_open = suffix in ("", ".txt")
     if suffix in _JSON_FILES or (is_open and _JSON_START.match("".join(start))):
         return _rows(json_items(text, start, name, wanted), name, wanted)
-    if is_open and (shape := find_shape(start, wanted)) and not shape.wanted:
-        is_table = shape.separator == "\t" or (not suffix and shape.agreement == 1)
-        if not is_table:
-            lines = ((number, line.rstrip("\r\n")) for number, line in enumerate(text, 1) if line.strip())
-            return _rows(lines, name, wanted)
+    if is_open and (reading := find_reading(start, wanted)) and not _is_table(reading, start, suffix, wanted):
+        lines = ((number, line.rstrip("\r\n")) for number, line in enumerate(text, 1) if line.strip())
+        return _rows(lines, name, wanted)
     return read_delimited(text, name, wanted, escaped)
+
+
+def _is_table(reading: Reading, lines: list[str], suffix: str, wanted: Sequence[str]) -> bool:
+    """Prose has commas too, and may say "text". So that word alone makes no header."""
+    if not reading.wanted:
+        return reading.separator == "\t" or (not suffix and reading.agreement == 1)
+    if reading.wanted > 1 or wanted[0] != "text":
+        return True
+    is_first = not "".join(lines[: reading.header]).strip()
+    titles = lines[reading.header].split(reading.separator)
+    if not any(title.startswith(" ") for title in titles):
+        return is_first or reading.agreement == 1
+    return is_first and reading.agreement == 1 and all(" " not in title.strip() for title in titles)

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import logging
 import re
 import shutil
@@ -20,8 +21,13 @@ File: TypeAlias = str | PathLike[str]
 
 log = logging.getLogger("surefit")
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs", "cp1252")
-_SAMPLE_BYTES = 4_000_000
+_BLOCK = 1 << 17
+_ASCII = bytes(range(128))
+_WINDOWS_CODECS = {"Big5": "big5hkscs", "EUC-KR": "cp949", "Shift_JIS": "cp932"}
+_COMMON = ("gb18030", "Big5", "windows-1252")
+_TELLING = 7
+"""With fewer different bytes outside ASCII than this, a rarer encoding is as often wrong as right."""
+_REMEDY = "Save it as UTF-8, or name its encoding (encoding= or --encoding)"
 
 
 def name_of(file: File) -> str:
@@ -53,6 +59,7 @@ def open_bytes(file: File) -> Iterator[IO[bytes]]:
 def decoded(stream: IO[bytes], name: str, encoding: str | None, newline: str | None = "") -> Iterator[IO[str]]:
     """The stream as text, without a byte-order mark. Bytes that do not fit the encoding are an error."""
     encoding = encoding or _detect(stream, name)
+    stream.seek(0)
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         text = io.TextIOWrapper(stream, codec, newline=newline)
@@ -62,38 +69,44 @@ def decoded(stream: IO[bytes], name: str, encoding: str | None, newline: str | N
         try:
             yield text
         except UnicodeError as error:
-            raise ContractError(
-                f"{name}{_where(stream, error)} is not {encoding} text. Name its encoding with --encoding, "
-                "or save it as UTF-8"
-            ) from error
+            line, byte = _where(stream, error)
+            raise ContractError(f"{name}{line} is not {encoding} text{byte}. {_REMEDY}") from error
 
 
 def _detect(stream: IO[bytes], name: str) -> str:
-    import chardet
+    """Unicode shows itself. For the older encodings there is Firefox's detector."""
+    if (marked := json.detect_encoding(stream.read(4))) != "utf-8":
+        return marked
+    stream.seek(0)
+    while (data := stream.read(_BLOCK)) and data.isascii():  # the same in all of them
+        pass
+    data += stream.read(_BLOCK) + stream.readline()
+    foreign = data.translate(None, _ASCII)
+    stray = len(data) - len(data.decode(errors="ignore").encode())
+    if stray * 3 <= len(foreign):  # UTF-8, perhaps with damage, which decoding will refuse
+        return "utf-8"
 
-    may_be_wide = stream.read(4096).count(0) > 1  # UTF-16 shows in its share of NULs, and in where they fall
-    stream.seek(0)
-    sample = bytearray()
-    while len(sample) <= _SAMPLE_BYTES and (line := stream.readline(_SAMPLE_BYTES + 1)):
-        if may_be_wide or not line.isascii():  # plain English lines would outvote a few Chinese ones
-            sample += line
-    stream.seek(0)
-    verdict = chardet.detect(
-        sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
-    )
-    encoding = (sample and verdict["encoding"]) or "utf-8"
-    if not encoding.startswith("utf-8"):
-        # The guess can be wrong where little of the text is outside ASCII, and a glance at that little shows it.
-        found = re.search(r"[^\x00-\x7f].{0,20}", sample.decode(encoding, errors="ignore"))
-        example = f", where it says {found[0].strip()!r}" if found else ""
-        log.warning("Reading %s as %s%s. If that is wrong, name its encoding with --encoding", name, encoding, example)
+    import chardetng_py  # type: ignore[import-untyped]
+
+    guess: str = chardetng_py.detect(data)
+    if guess == "windows-1252" and stray < len(foreign):  # it takes any bytes, but Western text is never partly UTF-8
+        return "utf-8"
+    encoding = _WINDOWS_CODECS.get(guess, guess)
+    found = re.search(r"[^\x00-\x7f].{0,20}", data.decode(encoding, errors="ignore"))
+    example = f", where it says {found[0].strip()!r}" if found else ""
+    if guess not in _COMMON and len(set(foreign)) < _TELLING:
+        raise ContractError(
+            f"{name} is not UTF-8, and too little of it shows whether it is {encoding}{example}. {_REMEDY}"
+        )
+    log.warning("Reading %s as %s%s. If that is wrong, name its encoding", name, encoding, example)
     return encoding
 
 
-def _where(stream: IO[bytes], error: UnicodeError) -> str:
-    """The line of the first bad byte. The error counts from the start of the block that was read last."""
+def _where(stream: IO[bytes], error: UnicodeError) -> tuple[str, str]:
+    """The line and the place of the first bad byte. The error counts from the start of the block that was read last."""
     if not isinstance(error, UnicodeDecodeError):
-        return ""
+        return "", ""
     offset = stream.tell() - len(error.object) + error.start
     stream.seek(0)
-    return f", line {1 + sum(stream.read(min(1 << 20, left)).count(10) for left in range(offset, 0, -(1 << 20)))},"
+    line = 1 + sum(stream.read(min(_BLOCK, left)).count(10) for left in range(offset, 0, -_BLOCK))
+    return f", line {line},", f": see the byte 0x{error.object[error.start]:02X} at offset {offset:,} of the file"

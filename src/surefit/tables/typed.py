@@ -1,4 +1,4 @@
-"""Parquet files and pandas frames: columns of one type each."""
+"""Columns of one type each, and Parquet files of them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime
@@ -9,7 +9,7 @@ from typing import Any
 from surefit.base.errors import needs_extra
 from surefit.base.jsontext import Json, dumps
 from surefit.tables.cells import encodable
-from surefit.tables.columns import Column, Kind
+from surefit.tables.columns import Kind
 
 _MAX_DECIMAL_DIGITS = 38
 # The types that a kind of column may take, best first. An instant is a date-time with an offset.
@@ -19,9 +19,7 @@ _CANDIDATES: dict[Kind | None, list[str]] = {
     "string": [],
     "json": [],
 }
-_DTYPES = {"string": "string", "integer": "Int64", "number": "Float64", "boolean": "boolean", "date": "datetime64[s]"}
-_DTYPES |= {"date-time": "datetime64[us]", "instant": "datetime64[us, UTC]"}
-_CONVERT: dict[str, Callable[[Any], Any]] = {
+CONVERT: dict[str, Callable[[Any], Any]] = {
     "integer": int,
     "number": float,
     "boolean": bool,
@@ -63,20 +61,25 @@ class Fit:
                     _, digits, exponent = Decimal(str(cell)).as_tuple()
                     self._whole_digits = max(self._whole_digits, len(digits) + int(exponent))
                     self.scale = max(self.scale, -int(exponent))
-                    return self._whole_digits + self.scale <= _MAX_DECIMAL_DIGITS
+                    return self.digits <= _MAX_DECIMAL_DIGITS
                 case "date-time" | "instant":
                     has_offset = datetime.fromisoformat(cell).tzinfo is not None
-                    return has_offset == (kind == "instant") and bool(_CONVERT[kind](cell))
-            return _CONVERT[kind](cell) is not None
+                    return has_offset == (kind == "instant") and bool(CONVERT[kind](cell))
+            return CONVERT[kind](cell) is not None
         except (ValueError, TypeError, ArithmeticError):
             return False
+
+    @property
+    def digits(self) -> int:
+        """How many a decimal needs."""
+        return self._whole_digits + self.scale
 
     @property
     def kind(self) -> str:
         return self._possible[0] if self._possible and (self._declared or not self._is_empty) else "string"
 
     def convert(self, cells: Iterable[Json]) -> list[Any]:
-        convert = _CONVERT[self.kind]
+        convert = CONVERT[self.kind]
         return [None if cell is None else convert(cell) for cell in cells]
 
 
@@ -97,20 +100,3 @@ def write_parquet(path: Path, fits: dict[str, Fit], batches: Iterable[Sequence[d
         for batch in batches:
             columns = [fit.convert(row.get(name) for row in batch) for name, fit in fits.items()]
             writer.write_batch(arrow.record_batch(columns, schema=schema))
-
-
-def build_frame(columns: Sequence[Column], rows: Sequence[dict[str, Json]]) -> Any:
-    """Lists, maps, Decimals and whatever fits no one type stay Python objects."""
-    with needs_extra("tables"):
-        import pandas
-
-    def series(column: Column) -> Any:
-        cells = [row.get(column.name) for row in rows]
-        fit = Fit(column.kind)
-        fit.see(cells)
-        is_text = column.kind != "json" and all(c is None or (isinstance(c, str) and encodable(c) == c) for c in cells)
-        if fit.kind == "string" and not is_text:
-            return pandas.Series(cells, dtype=object)
-        return pandas.Series(fit.convert(cells), dtype=_DTYPES.get(fit.kind, object))
-
-    return pandas.DataFrame({column.name: series(column) for column in columns})

@@ -5,7 +5,7 @@ import pickle
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
@@ -21,7 +21,8 @@ from surefit.tables.typed import Fit, write_parquet
 Batch: TypeAlias = list[dict[str, Json]]
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
-_FORMATS = (*JSON_FORMATS, ".csv", ".tsv", ".xlsx", ".parquet")
+DATABASES = (".sqlite", ".sqlite3", ".db")
+_FORMATS = (*JSON_FORMATS, ".csv", ".tsv", ".xlsx", ".parquet", *DATABASES)
 _BATCH_ROWS = 4096
 # Python's line splitter, and many others, would cut a record at these.
 _LINE_BREAKS = {"\u2028": "\\u2028", "\u2029": "\\u2029", "\x85": "\\u0085"}
@@ -33,6 +34,11 @@ class Written(NamedTuple):
     """Cells of a CSV or TSV file that got an apostrophe, so that they do not run as formulas."""
 
 
+class Table(NamedTuple):
+    columns: Sequence[str | Column]
+    rows: Iterable[Mapping[str, Json]]
+
+
 def format_of(path: File) -> str:
     if (suffix := Path(path).suffix.lower()) not in _FORMATS:
         raise ContractError(f"cannot write {path}: its name must end in one of {', '.join(_FORMATS)}")
@@ -41,8 +47,9 @@ def format_of(path: File) -> str:
 
 def write_table(path: File, columns: Sequence[str | Column], rows: Iterable[Mapping[str, Json]]) -> Written:
     """Write rows of named cells. A key that is not among `columns` becomes one more column."""
-    suffix = format_of(path)
-    with _replacing(Path(path)) as draft:
+    if (suffix := format_of(path)) in DATABASES:
+        raise ContractError(f"cannot write {path}: only a batch's results go to SQLite")
+    with naming_errors(path), _replacing(Path(path)) as draft:
         if suffix in JSON_FORMATS:
             return Written(_write_json(draft, rows, as_array=suffix == ".json"), 0)
         # A table's header, widths and types depend on every row, so the rows wait on disk.
@@ -51,22 +58,42 @@ def write_table(path: File, columns: Sequence[str | Column], rows: Iterable[Mapp
             return Written(spool.count, _write_spooled(draft, suffix, spool))
 
 
+def write_tables(path: File, tables: Mapping[str, Table]) -> list[Written]:
+    """Write tables by name into a SQLite file, beside whatever else it holds."""
+    from surefit.tables.database import TypedTable, write_database
+
+    place = nullcontext(Path(path)) if Path(path).exists() else _replacing(Path(path))
+    with naming_errors(path), place as target, ExitStack() as files:
+        # The rows wait on disk, so that the file is locked only while they go in.
+        spools = {
+            name: _Spool(files.enter_context(tempfile.TemporaryFile(dir=target.parent)), *table)
+            for name, table in tables.items()
+        }
+        write_database(target, [TypedTable(name, spool.fits(), spool) for name, spool in spools.items()])
+    return [Written(spool.count, 0) for spool in spools.values()]
+
+
+@contextmanager
+def naming_errors(path: File) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ContractError(f"cannot write {path}: {error.strerror or error}") from error
+
+
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """A draft in a hidden folder of its own, which takes the place of `path` once it is complete and on disk."""
     target = path.resolve()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".surefit-", dir=target.parent) as folder:
-            draft = Path(folder, "draft")
-            yield draft
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise ContractError(f"cannot write {path}: {error.strerror or error}") from error
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".surefit-", dir=target.parent) as folder:
+        draft = Path(folder, "draft")
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
 
 
 def _write_json(path: Path, rows: Iterable[Mapping[str, Json]], as_array: bool) -> int:
@@ -102,6 +129,13 @@ class _Spool:
         self._file.seek(0)
         return (pickle.load(self._file) for _ in range(self._batches))
 
+    def fits(self) -> dict[str, Fit]:
+        fits = {name: Fit(kind) for name, kind in self.kinds.items()}
+        for batch in self:
+            for name, fit in fits.items():
+                fit.see(row.get(name) for row in batch)
+        return fits
+
 
 def _write_spooled(path: Path, suffix: str, spool: _Spool) -> int:
     names = list(spool.kinds)
@@ -110,18 +144,14 @@ def _write_spooled(path: Path, suffix: str, spool: _Spool) -> int:
         return (list(map(row.get, names)) for batch in spool for row in batch)
 
     if suffix == ".parquet":
-        fits = {name: Fit(kind) for name, kind in spool.kinds.items()}
-        for batch in spool:
-            for name, fit in fits.items():
-                fit.see(row.get(name) for row in batch)
-        write_parquet(path, fits, spool)
+        write_parquet(path, spool.fits(), spool)
     elif suffix == ".xlsx":
         spans = dict.fromkeys(names, 1)
         for row in lists():
             for name, cell in zip(names, row, strict=True):
                 if isinstance(cell, str | list | dict):
                     spans[name] = max(spans[name], len(excel.pieces(cell)))
-        excel.write_workbook(path, spans, lists())
+        excel.write_workbook(path, spool.kinds, spans, lists())
     else:
         return write_delimited(path, names, lists, "\t" if suffix == ".tsv" else ",")
     return 0

@@ -1,0 +1,147 @@
+"""What calamine does not tell of an xlsx sheet, or only at great cost: number formats, merged cells, and its extent."""
+
+import io
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import IO, NamedTuple, Self, TypeAlias
+from xml.etree import ElementTree
+from zipfile import ZipFile, is_zipfile
+
+from surefit.tables.number_format import shows_numbers
+
+Place: TypeAlias = tuple[int, int]
+"""A row and a column, from 0."""
+
+# The number formats that a file names by their number alone. The currency of 5 to 8, 42 and 44 is the viewer's.
+_AMOUNTS = ("#,##0;(#,##0)", "#,##0.00;(#,##0.00)")
+_BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%", 11: "0.00E+00", 48: "##0.0E+0"}
+_BUILT_IN |= {12: "# ?/?", 13: "# ??/??"} | dict.fromkeys((5, 6, 37, 38, 41, 42), _AMOUNTS[0])
+_BUILT_IN |= dict.fromkeys((7, 8, 39, 40, 43, 44), _AMOUNTS[1])
+
+_FREE_CELLS = 1_000_000
+"""calamine takes 32 bytes for each cell between a sheet's corners, filled or not. This many may be empty."""
+_PREFIX = re.compile(rb"<(\w+:|)sheetData\b")
+_ADDRESS = rb"([A-Z]{1,3})(\d{1,7})"
+_COLUMN = re.compile(rb"""r=["']([A-Z]+)""")
+_REFERENCE = re.compile(rb"""\sr=["']([A-Z]*)(\d+)["']""")
+_STYLE = re.compile(rb"""\ss=["'](\d+)""")
+_MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
+
+
+class Survey(NamedTuple):
+    formats: dict[int, dict[int, str]]
+    """For a row and a column, the cell's number format."""
+    merged: list[tuple[Place, Place]]
+    stacked: tuple[IO[bytes], list[Place]] | None = None
+    """For a sheet that is mostly empty: the workbook with that sheet's cells in one column, and where each stood."""
+
+
+class Package:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._zip = ZipFile(stream)
+
+    @classmethod
+    def of(cls, stream: IO[bytes]) -> Self | None:
+        """None for a workbook of another format."""
+        package = cls(stream) if is_zipfile(stream) else None
+        return package if package and package._has("xl/workbook.xml") else None
+
+    def survey(self, title: str) -> Survey:
+        xml = self._zip.read(part := self._sheets[title])
+        if not (data := _PREFIX.search(xml)):
+            return Survey({}, [])
+        prefix, end = data[1], xml.rfind(b"sheetData")
+        merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
+        formats: dict[int, dict[int, str]] = defaultdict(dict)
+        if _is_dense(xml, prefix, data.end(), end):
+            styles = b"|".join(self._formats)
+            cell = rb"""<%bc(?=[^>]*?\ss=["'](%b)["'])[^>]*?\sr=["']%b""" % (prefix, styles, _ADDRESS)
+            for style, column, row in re.findall(cell, xml) if styles else ():
+                formats[int(row) - 1][_column(column)] = self._formats[style]
+            return Survey(formats, merged)
+        places, cells = [], []
+        for number, ((row, column), attributes, content) in enumerate(_cells(xml, prefix), 1):
+            if (style := _STYLE.search(attributes)) and style[1] in self._formats:
+                formats[row][column] = self._formats[style[1]]
+            places.append((row, column))
+            cells.append(b'<%bc r="A%d"%b>%b' % (prefix, number, _REFERENCE.sub(b"", attributes), content))
+        column_of_cells = b"<%brow>%b</%brow>" % (prefix, b"".join(cells), prefix)
+        sheet = b"%b>%b</%b%b" % (xml[: data.end()], column_of_cells, prefix, xml[end:])
+        return Survey(formats, merged, (self._with(part, sheet), places))
+
+    @cached_property
+    def _sheets(self) -> dict[str, str]:
+        """Each sheet's part of the file."""
+        links = self._xml("xl/_rels/workbook.xml.rels")
+        parts = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")) for link in links}
+        return {
+            sheet.attrib["name"]: self._name(parts[link])
+            for sheet in self._xml("xl/workbook.xml").iterfind("{*}sheets/*")
+            for key, link in sheet.items()
+            if key.endswith("}id") and link in parts
+        }
+
+    @cached_property
+    def _formats(self) -> dict[bytes, str]:
+        """The number format of each style that has one."""
+        if not self._has("xl/styles.xml"):
+            return {}
+        styles = self._xml("xl/styles.xml")
+        own = {int(each.attrib["numFmtId"]): each.attrib["formatCode"] for each in styles.iterfind("{*}numFmts/*")}
+        known = _BUILT_IN | own
+        codes = (known.get(int(each.get("numFmtId", 0)), "") for each in styles.iterfind("{*}cellXfs/*"))
+        return {b"%d" % style: code for style, code in enumerate(codes) if shows_numbers(code)}
+
+    def _name(self, path: str) -> str:
+        """A part's name as the file spells it."""
+        path = posixpath.normpath(path).lstrip("/").lower()
+        return next((name for name in self._zip.namelist() if name.replace("\\", "/").lower() == path), path)
+
+    def _has(self, path: str) -> bool:
+        return self._name(path) in self._zip.namelist()
+
+    def _xml(self, path: str) -> ElementTree.Element:
+        return ElementTree.fromstring(self._zip.read(self._name(path)))
+
+    def _with(self, part: str, sheet: bytes) -> IO[bytes]:
+        with ZipFile(stream := io.BytesIO(), "w") as copy:
+            for name in self._zip.namelist():
+                if name.lower().endswith((".xml", ".rels")) and (name == part or name not in self._sheets.values()):
+                    copy.writestr(name, sheet if name == part else self._zip.read(name))
+        stream.seek(0)
+        return stream
+
+
+def _is_dense(xml: bytes, prefix: bytes, start: int, end: int) -> bool:
+    """Whether the cells name their places, and fill a fair part of the room between them."""
+    columns = _COLUMN.findall(xml, start, end)
+    if not columns:
+        return xml.find(b"<%bc" % prefix, start, end) < 0
+    last = _REFERENCE.search(xml, xml.rfind(b"<%bc " % prefix, start, end), end)
+    return last is not None and int(last[2]) * (max(map(_column, set(columns))) + 1) <= _FREE_CELLS + 8 * len(columns)
+
+
+def _cells(xml: bytes, prefix: bytes) -> Iterator[tuple[Place, bytes, bytes]]:
+    """Each cell that is not empty: its place, its attributes, and the rest of it. One with no place comes next."""
+    row = column = -1
+    tags = rb"(?s)<%b(?:row(\s[^>]*|/?)>|c(\s[^>]*?|)(?:/>|>(.*?</%bc>)))" % (prefix, prefix)
+    for found in re.finditer(tags, xml):
+        reference = _REFERENCE.search(found[1] or found[2] or b"")
+        if found[1] is not None:
+            row, column = int(reference[2]) - 1 if reference else row + 1, -1
+        else:
+            row, column = _place(*reference.groups()) if reference else (row, column + 1)
+            if found[3]:
+                yield (row, column), found[2], found[3]
+
+
+def _place(column: bytes, row: bytes) -> Place:
+    return int(row) - 1, _column(column)
+
+
+@cache
+def _column(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters))) - 1
