@@ -1,11 +1,12 @@
 from decimal import Decimal
+from typing import Literal
 
 import pytest
 from pydantic import BaseModel
 
 from surefit import Contract, ContractError, Default, Extractor
 from surefit.batch import run_batch
-from surefit.scoring import NO_VALUE, Score, expected_in, score_column
+from surefit.scoring import NO_VALUE, Score, expected_in, score_column, wrong_fields
 
 
 class Line(BaseModel):
@@ -21,6 +22,7 @@ class Order(BaseModel):
 
 
 ORDER = Contract(Order)
+MOOD = {"mood": Literal["good", "bad"]}
 OPTIONAL = Contract({"type": "object", "properties": {"a": {"type": "integer"}, "b": {}}, "required": ["a"]})
 
 
@@ -45,7 +47,7 @@ def order(**fields):
     ],
 )
 def test_the_fields_that_a_value_misses(expected, value, missed):
-    assert Score(ORDER).add(expected, value) == missed
+    assert Score(ORDER).add(expected, value) == wrong_fields(expected, value, ORDER) == missed
 
 
 @pytest.mark.parametrize(
@@ -89,6 +91,19 @@ def test_items_of_a_list_count_as_one_field():
         (str, '"positive"', "positive"),
         (str, 'she said "no" twice', 'she said "no" twice'),
         (str, 'see {"a": 1}', 'see {"a": 1}'),
+        (MOOD, "good", {"mood": "good"}),
+        (MOOD, " Good ", {"mood": "good"}),
+        (MOOD, '"good"', {"mood": "good"}),
+        (MOOD, '{"mood": "bad"}', {"mood": "bad"}),
+        (MOOD, "null", None),
+        ({"code": str}, "007", {"code": "007"}),
+        ({"code": str}, 7, {"code": "7"}),
+        ({"code": str}, "[sic] None", {"code": "[sic] None"}),
+        ({"n": int}, "7", {"n": 7}),
+        ({"n": int}, 0, {"n": 0}),
+        ({"ok": bool}, "FALSE", {"ok": False}),
+        ({"ok": bool}, True, {"ok": True}),
+        ({"tags": list[str]}, "['a', 'b']", {"tags": ["a", "b"]}),
     ],
 )
 def test_an_expected_value_as_a_cell_holds_it(spec, cell, expected):
@@ -100,6 +115,11 @@ def test_a_cell_that_is_not_json_is_refused_by_its_row():
         expected_in({"label": '{"city": '}, "label", ORDER, "w7")
 
 
+def test_a_plain_label_that_no_answer_could_match_is_refused():
+    with pytest.raises(ContractError, match=r'row 3: .* nor a valid mood: "god"'):
+        expected_in({"label": "god"}, "label", Contract(MOOD), 3)
+
+
 def test_a_run_is_scored_and_a_default_is_no_answer(tmp_path):
     source = tmp_path / "rows.csv"
     source.write_text('text,label\n1,"{""a"": 1}"\n2,"{""a"": 3}"\nx,"{""a"": 0}"\ny,null\n4,\n')
@@ -108,3 +128,5 @@ def test_a_run_is_scored_and_a_default_is_no_answer(tmp_path):
     score = score_column(batch.ledger.entries(batch.run.id), "label", batch.contract)
     assert (score.rows, score.perfect_rows, score.accuracy) == (4, 2, 0.5)
     assert "50.0% (2 of 4 fields)" in str(score)
+    assert str(score).endswith("Wrong rows:\n  2: a has 2, expected 3\n  3: no value")
+    assert score.to_json()["wrong"] == [{"id": 2, "paths": ["a"]}, {"id": 3, "paths": ["a"]}]
