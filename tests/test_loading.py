@@ -1,7 +1,8 @@
 import pytest
+import xlsxwriter
 
 from surefit import ContractError, Extractor
-from surefit.loading import load_contract
+from surefit.loading import load_contract, load_examples
 from surefit.testing import Scripted
 
 LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
@@ -93,3 +94,46 @@ def test_a_wrong_file_names_the_cause(tmp_path, name, text, suffix, says):
 def test_field_types_in_yaml_are_no_schema(tmp_path):
     with pytest.raises(ContractError, match="constrains nothing"):
         Extractor(load_contract(write(tmp_path, "s.yaml", "price: float")), Scripted())
+
+
+def write_workbook(path, rows):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("e.jsonl", '{"text": "很好", "expected": {"mood": "good"}}\n{"text": "12", "expected": null}'),
+        ("e.csv", 'Text,Expected\n很好,"{""mood"": ""good""}"\n12,null'),
+        ("e.tsv", "id\ttext\texpected\n1\t很好\tgood\n2\t12\tnull"),
+        ("e.xlsx", [["text", "expected"], ["很好", "good"], [12, "null"]]),
+    ],
+)
+def test_examples_come_in_any_table(tmp_path, name, text):
+    path = write_workbook(tmp_path / name, text) if name == "e.xlsx" else write(tmp_path, name, text)
+    assert load_examples(path, {"mood": str}) == [
+        {"text": "很好", "expected": {"mood": "good"}},
+        {"text": "12", "expected": None},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "says"),
+    [
+        ("e.jsonl", "", "no rows"),
+        ("e.csv", "text,expected\n", "no rows"),
+        ("e.csv", "text,label\na,1", "line 2: an example needs"),
+        ("e.csv", "text,expected\na,1\nb,", "line 3: an example needs"),
+        ("e.csv", "text,expected\n,1", "line 2: an example needs"),
+        ("e.xlsx", [["text", "expected"], ["a", 1], ["b"]], "line 3: an example needs"),
+        ("e.csv", "text,expected\na,many", "line 2: expected is neither"),
+    ],
+)
+def test_missing_examples_are_refused(tmp_path, name, text, says):
+    path = write_workbook(tmp_path / name, text) if name == "e.xlsx" else write(tmp_path, name, text)
+    with pytest.raises(ContractError, match=says):
+        load_examples(path, {"count": int})

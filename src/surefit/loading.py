@@ -9,7 +9,8 @@ from typing import Any
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, loads
 from surefit.contract import Contract
-from surefit.tables import read_rows, read_text
+from surefit.tables import read_inputs, read_text
+from surefit.tables.labels import NO_LABEL, read_label
 
 MODULE_PREFIX = "_surefit_contract_"
 """Starts the name of each module that was loaded from a contract's file."""
@@ -29,9 +30,24 @@ def load_contract(source: str | os.PathLike[str]) -> Contract[Any]:
     return Contract(schema).named(path.stem)
 
 
-def load_examples(path: str | os.PathLike[str]) -> list[dict[str, Json]]:
-    """The examples in a JSON Lines file of `text` and `expected`."""
-    return [row.cells for row in read_rows(Path(path), wanted=("text", "expected"))]
+def load_examples(
+    path: str | os.PathLike[str], contract: object = None, *, encoding: str | None = None
+) -> list[dict[str, Json]]:
+    """The examples in a table with the columns `text` and `expected`.
+
+    Given the contract, `expected` may be JSON text in a cell, or a plain label where the contract has one field.
+    """
+    held = None if contract is None else Contract.of(contract)
+    examples = []
+    for row in read_inputs(path, column="text", encoding=encoding, also=["expected"]):
+        where = f"{path}, line {row.line}"
+        expected = row.cells.get("expected", NO_LABEL)
+        if held and expected is not NO_LABEL:
+            expected = read_label(expected, held, f"{where}: expected")
+        if expected is NO_LABEL or not row.text:
+            raise ContractError(f"{where}: an example needs a text and an expected value. For no answer, write null.")
+        examples.append({"text": row.text, "expected": expected})
+    return examples
 
 
 def _read_schema(path: Path) -> Json:

@@ -8,10 +8,20 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import pytest
-from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, field_validator, model_validator
+from pydantic import (
+    AliasPath,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
-from surefit import Contract, ContractError, ParseError, parse
+from surefit import Contract, ContractError, ParseError, Problem, parse
 
 
 class Weather(BaseModel):
@@ -396,6 +406,8 @@ def test_a_problem_has_a_code_and_what_was_expected(spec, data, code, expected):
 def test_a_path_is_text_that_keeps_its_steps():
     [problem] = pickle.loads(pickle.dumps(Contract({"a.b": [int]}).validate({"a.b": ["1"]})))
     assert (problem.path, problem.path.steps, problem.path.field) == ("a.b[0]", ("a.b", 0), "a.b[]")
+    adapter = TypeAdapter(Problem)
+    assert adapter.validate_json(adapter.dump_json(problem)) == problem
 
 
 @pytest.mark.parametrize("spec", [{"items": {"$ref": "#"}}, Any])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from surefit.base.jsontext import Path, show_path
 
@@ -29,6 +29,13 @@ class FieldPath(str):
     def field(self) -> str:
         """`items[].price` for `items[3].price`."""
         return "".join("[]" if isinstance(step, int) else f".{step}" for step in self.steps).removeprefix(".")
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type, handler: Any) -> Any:
+        """So that a `Problem` can be a field of a user's model, as in a web service's response."""
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_after_validator_function(cls, core_schema.str_schema())
 
 
 def as_path(path: str | Path) -> FieldPath:

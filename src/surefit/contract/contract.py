@@ -112,6 +112,11 @@ class Contract(Generic[T]):
     def has_quoted(self) -> bool:
         return self._structure.has_quoted
 
+    @property
+    def takes_context(self) -> bool:
+        """Whether any check does."""
+        return any(check.takes_context for check in self._checks)
+
     def has_empty_answer(self) -> bool:
         return self._structure.has_empty_answer()
 
@@ -174,8 +179,7 @@ class Contract(Generic[T]):
         raise ParseError([replace(each, description=self._structure.description(each.path.steps)) for each in problems])
 
     def checks_on(self, value: T, context: Context | None) -> list[BoundCheck]:
-        """The checks, ready to run. With None, as for a value that belongs to no call, those that need a context are
-        left out."""
+        """The checks, ready to run. A value of no call has None for a context, and skips those that take one."""
         return [
             BoundCheck(check.name, check.bind(value, context or {}), value, self._structure.description)
             for check in self._checks
