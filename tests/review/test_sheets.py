@@ -8,7 +8,7 @@ from surefit import ContractError
 from surefit.review import Imported, Queue, export_sheet, import_sheet
 from surefit.review.spreadsheet import could_be_respelt, is_convertible, standard
 from surefit.tables import Column
-from tests.review.shop import BAD, GOOD, ORDERS, outcomes, run
+from tests.review.shop import BAD, GOOD, ORDERS, SCHEMA, outcomes, run
 
 ROWS = {
     "007": ("杭州 0042", {"code": "0042", "price": -1, "day": "2026-01-05"}),
@@ -49,9 +49,9 @@ def values(queue):
 
 EXCEL = {"007": "7", "0042": "42", "0099": "99", "1-2": "2-Jan", "123456789012345678": "1.23457E+17"}
 LOCALES = [
-    (EXCEL | {"2026-01-05": "1/5/2026", "2026-02-03": "2/3/2026"}, "utf-8", ","),
-    (EXCEL | {"2026-01-05": "2026/1/5", "2026-02-03": "2026/2/3", "1-2": "1月2日"}, "gbk", ","),
-    (EXCEL | {"2026-01-05": "05.01.2026", "2026-02-03": "03.02.2026", "12.5": "12,5"}, "utf-8-sig", ";"),
+    (EXCEL, "utf-8", ","),
+    (EXCEL | {"1-2": "1月2日"}, "gbk", ","),
+    (EXCEL | {"12.5": "12,5"}, "utf-8-sig", ";"),
 ]
 
 
@@ -76,8 +76,8 @@ def test_edits_come_back_right_through_excel(queue, sheet, locale):
     assert len(queue.find("007").decisions) == 1
 
 
-@pytest.mark.parametrize(("encoding", "code"), [("gbk", "小"), ("big5", "臺"), ("cp1252", "é"), ("utf-16", "é")])
-def test_one_typed_character_is_read_in_the_right_encoding(ledger, tmp_path, encoding, code):
+@pytest.mark.parametrize(("encoding", "code"), [("gbk", "西湖"), ("big5", "台北"), ("cp1252", "é"), ("utf-16", "é")])
+def test_one_typed_word_is_read_in_the_right_encoding(ledger, tmp_path, encoding, code):
     run(ledger, {1: ("A1", BAD)})
     with Queue(ledger) as queue:
         export_sheet(queue, sheet := tmp_path / "sheet.csv")
@@ -101,7 +101,7 @@ def test_a_workbook_comes_back_right(queue, ledger, tmp_path):
     titles, *rows = book.active.iter_rows()
     first, second, third, _ = ({title.value: cell for title, cell in zip(titles, row, strict=True)} for row in rows)
     assert third["input"].data_type == "s"
-    first["id"].value, first["code"].value, first["price"].value, first["day"].value = 7, 42, 3, datetime(2026, 3, 4)
+    first["id"].value, first["price"].value, first["day"].value = 7, 3, datetime(2026, 3, 4)
     second["code"].value = "99"  # typed into a text cell, so it is meant
     book.save(path)
     assert import_sheet(queue, path) == Imported(resolved=2, untouched=2)
@@ -170,8 +170,8 @@ def test_mending_only_a_spelling_is_an_edit(ledger, tmp_path, name, wrong, right
     ("change", "message"),
     [
         ({"code": "X", "price": "-5"}, "at least 0"),
-        ({"code": "X", "price": "1,234"}, "expected number"),
-        ({"code": "X", "price": "1", "day": "3/4/2026"}, "YYYY-MM-DD"),
+        ({"code": "X", "price": "1,234"}, "may be 1.234 or 1234"),
+        ({"code": "X", "price": "1", "day": "3/4/2026"}, "may be 2026-03-04 or 2026-04-03"),
         ({"code": "3.30106E+17", "price": "1"}, "cut code short"),
         ({"code": "??", "price": "1"}, "lost characters"),
         ({"price": "1"}, "left empty"),
@@ -194,6 +194,68 @@ def test_a_bad_row_is_refused_and_the_good_ones_are_kept(queue, sheet, change, m
     with pytest.raises(ContractError, match="may hold work"):
         export_sheet(queue, sheet)
     assert sheet.read_bytes() == before
+
+
+DRAFT = {"code": "0042", "price": 1.25, "count": 1, "day": "2026-03-04", "ratio": 3.141592653589793}
+FIELDS = {name: {"type": kind} for name, kind in {"code": "string", "count": "integer", "ratio": "number"}.items()}
+PARTS = SCHEMA | {"properties": SCHEMA["properties"] | FIELDS | {"ok": {"type": "boolean"}}, "required": ["ok"]}
+
+
+@pytest.fixture
+def parts(ledger):
+    run(ledger, {1: ("a part", DRAFT)}, PARTS)
+    with Queue(ledger) as queue:
+        yield queue
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "delimiter"),
+    [
+        ("day", "4/3/2026", ","),
+        ("day", "3/4/2026", ","),
+        ("price", "1,250", ","),
+        ("price", "1.250", ","),
+        ("price", "1.125", ";"),
+        ("count", "1.000", ","),
+        ("count", "2.000", ","),
+        ("ratio", "3.141592654", ","),
+    ],
+)
+def test_what_may_be_an_edit_is_never_dropped(parts, tmp_path, name, typed, delimiter):
+    export_sheet(parts, sheet := tmp_path / "sheet.csv")
+    edit(sheet, {"1": {name: typed, "ok": "true"}}, delimiter=delimiter)
+    [refusal] = import_sheet(parts, sheet).refused
+    assert f'"{typed}"' in str(refusal.error)
+    assert parts.find(1).is_waiting
+
+
+def test_an_apostrophe_says_what_is_meant(parts, tmp_path):
+    export_sheet(parts, sheet := tmp_path / "sheet.csv")
+    assert "'2026-03-04" in sheet.read_text("utf-8")
+    edit(sheet, {"1": {"price": "'2.250", "ratio": "'3.141592654", "day": "'2026-04-03", "ok": "true"}})
+    assert import_sheet(parts, sheet) == Imported(resolved=1)
+    assert parts.find(1).draft == DRAFT | {"price": 2.25, "ratio": 3.141592654, "day": "2026-04-03", "ok": True}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "code"), [("code", 42, "General"), ("price", "1,250", "@"), ("price", 0.15, "0%")]
+)
+def test_what_may_be_an_edit_in_a_workbook_is_never_dropped(parts, tmp_path, name, value, code):
+    export_sheet(parts, path := tmp_path / "sheet.xlsx")
+    book = openpyxl.load_workbook(path)
+    cells = {title.value: cell for title, cell in book.active.iter_cols()}
+    cells["ok"].value, cells[name].value, cells[name].number_format = True, value, code
+    book.save(path)
+    [refusal] = import_sheet(parts, path).refused
+    assert name in str(refusal.error)
+
+
+def test_recased_headers_are_the_same_headers(queue, sheet):
+    edit(sheet, {"007": {"price": "9"}})
+    header, rest = sheet.read_text("utf-8").split("\n", 1)
+    sheet.write_text(f"{header.upper()}\n{rest}", "utf-8")
+    assert import_sheet(queue, sheet) == Imported(resolved=1, untouched=3)
+    assert values(queue)["007"]["price"] == 9
 
 
 def test_a_stale_sheet_does_not_overwrite_a_newer_decision(queue, sheet):
@@ -244,8 +306,7 @@ def test_rows_of_one_id_in_two_jobs_stay_apart(ledger, tmp_path):
         ("123456789012345678", "123456789012345000"),
         ("3.141592653589793", "3.141592654"),
         ("true", "TRUE"),
-        ("2026-01-05", "5/1/26"),
-        ("2026-01-05", "2026-01-05T00:00:00"),
+        ("2026-01-05", "5/1/2026"),
         ("a\nb", "a\r\nb"),
         ("好😀", "好??"),
     ],
@@ -311,10 +372,14 @@ def test_what_a_spreadsheet_would_convert_is_known():
         ("date", "12/25/2026", "2026-12-25"),
         ("date", "3.4.2026", "2026-04-03"),
         ("date", "2026年3月4日", "2026-03-04"),
-        ("date", "3/4/2026", "3/4/2026"),
+        ("date", "2026-03-04T00:00:00", "2026-03-04"),
         ("date-time", "2026/3/4 9:05", "2026-03-04T09:05:00"),
         ("number", "0,125", "0.125"),
-        ("number", "1,125", "1,125"),
+        ("number", "1.125", "1.125"),
+        ("number", "'1.250", "1.250"),
+        ("number", "1.250,50", "1250.50"),
+        ("decimal", "１２。５０", "12.50"),
+        ("integer", "1,234,567", "1234567"),
         ("string", "3,5", "3,5"),
     ],
 )

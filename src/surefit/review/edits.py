@@ -1,38 +1,55 @@
 """One row of a returned sheet beside what was exported: which changes are a person's, and the value they spell."""
 
-from collections.abc import Mapping
+from decimal import Decimal
+from typing import NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, show
-from surefit.review.spreadsheet import as_text, could_be_respelt, is_convertible, needs_guard, same_text, standard
-from surefit.tables import Column, Layout
+from surefit.review.spreadsheet import (
+    as_text,
+    could_be_respelt,
+    is_convertible,
+    is_iso_date,
+    is_number,
+    needs_guard,
+    same_text,
+    standard,
+    unguarded,
+)
+from surefit.tables import Column, Layout, Row
+from surefit.tables.header import respell
+
+_NO_EDIT: Json = object()
+
+
+class Saved(NamedTuple):
+    """How a sheet came back."""
+
+    is_typed: bool
+    """In a file that tells text from numbers."""
+    has_decimal_commas: bool
+    """From a spreadsheet in which 1.234 is a thousand and more."""
 
 
 def guarded(layout: Layout, value: Json) -> dict[str, Json]:
-    """A value's cells for a CSV file, with an apostrophe before each text that a spreadsheet would convert."""
-    cells = ((column, column.write(part)) for column, part in layout.parts(value))
-    return {column.name: f"'{cell}" if needs_guard(column, cell) else cell for column, cell in cells}
+    """A value's cells for a CSV file, with an apostrophe before each one that a spreadsheet would change."""
+    return {name: f"'{as_text(cell)}" if needs_guard(cell) else cell for name, cell in layout.flatten(value).items()}
 
 
 class Edits:
-    """`is_guarded`: the sheet went out `guarded`. `is_typed`: it came back in a file that tells text from numbers."""
+    """Whatever may be an edit is taken or refused. `is_guarded`: the sheet went out `guarded`."""
 
-    def __init__(
-        self, layout: Layout, draft: Json, found: Mapping[str, Json], is_guarded: bool, is_typed: bool
-    ) -> None:
+    def __init__(self, layout: Layout, draft: Json, row: Row, is_guarded: bool, saved: Saved) -> None:
+        self._layout, self._draft, self._is_guarded, self._saved = layout, draft, is_guarded, saved
+        columns = [*layout.columns, layout.other]
+        names = respell(row.cells, [column.name for column in columns], "The sheet")
+        found = dict(zip(names, (_typed(row, name) for name in row.cells), strict=True))
         if missing := [column.name for column in layout.columns if column.name not in found]:
             raise ContractError(f"The sheet has lost the columns {show(missing, 300)}.")
-        self._layout, self._draft, self._is_guarded, self._is_typed = layout, draft, is_guarded, is_typed
-        self._cells = layout.flatten(draft)
-        self.edited = {
-            column.name: standard(column, _unguarded(found.get(column.name)))
-            for column in (*layout.columns, layout.other)
-            if self._is_edit(column, self._cells.get(column.name), found.get(column.name))
-        }
-        for name, cell in self.edited.items():
-            if not is_typed and as_text(cell).count("??") > as_text(self._cells.get(name)).count("??"):
-                raise ContractError(f"{name} lost characters as it was saved: {show(cell)}. Save as xlsx or CSV UTF-8.")
-        self._cells |= self.edited
+        written = layout.flatten(draft)
+        edits = {each.name: self._edit(each, written.get(each.name), found.get(each.name)) for each in columns}
+        self.edited = {name: cell for name, cell in edits.items() if cell is not _NO_EDIT}
+        self._cells = written | self.edited
 
     def value(self) -> Json:
         return self._layout.unflatten(self._cells)
@@ -42,11 +59,34 @@ class Edits:
         parts = self._layout.parts(self._draft)
         return [each.name for each, part in parts if each.blank == "" != part and not as_text(self._cells[each.name])]
 
-    def _is_edit(self, column: Column, written: Json, found: Json) -> bool:
-        stayed_text = self._is_typed and isinstance(written, str) and isinstance(found, str)
-        is_exact = stayed_text or (self._is_guarded and needs_guard(column, written))
-        return not (same_text if is_exact else could_be_respelt)(as_text(written), as_text(found))
+    def _edit(self, column: Column, written: Json, found: Json) -> Json:
+        before, after = as_text(written), as_text(found)
+        if same_text(before, after) or (is_number(written) and is_number(found) and Decimal(before) == Decimal(after)):
+            return _NO_EDIT
+        if not self._saved.is_typed and after.count("??") > before.count("??"):
+            raise ContractError(
+                f"{column.name} lost characters as it was saved: {show(after)}. Save as xlsx or CSV UTF-8."
+            )
+        cell = standard(column, found, self._saved.has_decimal_commas)
+        if self._is_untouchable(column, written, found):
+            return cell
+        if column.read(cell) == column.read(written):
+            return _NO_EDIT
+        if unguarded(found) == found and could_be_respelt(before, after):
+            raise ContractError(
+                f"{column.name} was {show(before)} and is now {show(after)}, which may be the spreadsheet's doing. "
+                "Type the value that is meant behind an apostrophe."
+            )
+        return cell
+
+    def _is_untouchable(self, column: Column, written: Json, found: Json) -> bool:
+        """Whether only a person can have changed the cell. A date may be respelt, but it is the same date."""
+        if column.kind == "date" and is_iso_date(as_text(written)):
+            return False
+        stayed_text = self._saved.is_typed and isinstance(written, str) and isinstance(found, str)
+        return stayed_text or (self._is_guarded and is_convertible(written))
 
 
-def _unguarded(cell: Json) -> Json:
-    return cell.removeprefix("'") if is_convertible(cell) else cell
+def _typed(row: Row, name: str) -> Json:
+    """A workbook stores a typed 15% as 0.15, but the field may count in percent."""
+    return row.shown(name) if "%" in (row.formats or {}).get(name, "") else row.cells[name]

@@ -12,19 +12,19 @@ from typing import NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, show
-from surefit.review.edits import Edits, guarded
+from surefit.review.edits import Edits, Saved, guarded
 from surefit.review.item import Item
 from surefit.review.queue import Queue
 from surefit.review.spreadsheet import as_text, could_be_respelt
-from surefit.schema import normalize
 from surefit.tables import Layout, Row, check_output, read_rows, write_table
 
 ID, INPUT, REASON, PROBLEMS = "id", "input", "review.reason", "review.problems"
 DECISION, NOTE, KEY = "review.decision", "review.note", "review.key"
 _BEFORE, _AFTER = (ID, INPUT, REASON, PROBLEMS), (DECISION, NOTE, KEY)
 _KEY = re.compile(r"[gr](\d{1,15})v(\d{1,9}).([0-9a-f]{8})")
-# A sheet is mostly ASCII, so a guess at its encoding often errs. This sign has other bytes in each, and shows it.
-_SIGN, _ENCODINGS = "×", (None, "gb18030", "big5hkscs", "cp1252")
+# This sign has other bytes in each encoding, so a sheet that is read in the wrong one has lost it.
+_SIGN = "×"
+_SEMICOLONS = re.compile(rb';"?review\.(?:decision|note|key)', re.IGNORECASE)
 
 
 class Refusal(NamedTuple):
@@ -53,7 +53,7 @@ def export_sheet(queue: Queue, path: str | PathLike[str], items: Iterable[Item] 
     names = dict.fromkeys(column.name for item in items for column in layout_of(item.run.id).columns)
     is_guarded = Path(path).suffix.lower() in (".csv", ".tsv")
     rows = (
-        {ID: item.id, INPUT: item.text, REASON: str(item.reason), PROBLEMS: _problems(item)}
+        {ID: item.id, INPUT: item.text, REASON: str(item.reason or ""), PROBLEMS: _problems(item)}
         | (guarded if is_guarded else Layout.flatten)(layout_of(item.run.id), item.draft)
         | {KEY: _key(item, is_guarded)}
         for item in items
@@ -64,11 +64,12 @@ def export_sheet(queue: Queue, path: str | PathLike[str], items: Iterable[Item] 
 def import_sheet(queue: Queue, path: str | PathLike[str], *, encoding: str | None = None) -> Imported:
     """Record each row that was edited, accepted or dismissed. A bad row is refused, and the others are kept."""
     imported, layout_of = Imported(), _layouts(queue)
-    for row in _read(path, encoding):
+    rows, saved = _read(path, encoding)
+    for row in rows:
         id = row.cells.get(ID)
         try:
             item = _item_of(queue, row)
-            id, verdict = item.id, _verdict(item, layout_of(item.run.id), row, path)
+            id, verdict = item.id, _verdict(item, layout_of(item.run.id), row, saved)
             if verdict is None:
                 imported.untouched += 1
             elif not verdict.record(queue, item):
@@ -92,11 +93,11 @@ class _Verdict(NamedTuple):
 
 
 def _layouts(queue: Queue) -> Callable[[int], Layout]:
-    return cache(lambda run: Layout(normalize(queue.ledger.run(run).job.schema), (*_BEFORE, *_AFTER)))
+    return cache(lambda run: Layout(queue.ledger.run(run).job.schema, (*_BEFORE, *_AFTER)))
 
 
 def _problems(item: Item) -> str:
-    return "\n".join(map(str, (item.best or item).problems))
+    return "\n".join(map(str, item.draft_problems or item.problems))
 
 
 def _key(item: Item, is_guarded: bool) -> str:
@@ -109,23 +110,18 @@ def _digest(item: Item) -> str:
     return hashlib.sha256(seen.encode(errors="backslashreplace")).hexdigest()[:8]
 
 
-def _read(path: str | PathLike[str], encoding: str | None) -> list[Row]:
+def _read(path: str | PathLike[str], encoding: str | None) -> tuple[list[Row], Saved]:
     """All at once, so that a file that is broken halfway changes nothing."""
-    errors = []
-    for each in [encoding] if encoding else _ENCODINGS:
-        try:
-            rows = list(read_rows(path, encoding=each, wanted=(KEY, DECISION, NOTE, ID), escaped=True))
-        except ContractError as error:
-            errors.append(error)
-            continue
-        if rows and KEY not in rows[0].cells:
-            raise ContractError(
-                f"{path} has no column {KEY}. Start from `surefit review export`, and keep that column."
-            )
-        if encoding or not rows or any(_SIGN in as_text(row.cells.get(KEY)) for row in rows):
-            return rows
-        errors.append(ContractError(f"Cannot tell the encoding of {path}. Name it with --encoding, or save as xlsx."))
-    raise errors[0]
+    rows = list(read_rows(path, encoding=encoding, wanted=(KEY, DECISION, NOTE, ID, INPUT), escaped=True))
+    if rows and KEY not in rows[0].cells:
+        raise ContractError(f"{path} has no column {KEY}. Start from `surefit review export`, and keep that column.")
+    if rows and not encoding and not any(_SIGN in as_text(row.cells.get(KEY)) for row in rows):
+        raise ContractError(
+            f"Cannot tell the encoding of {path}. Save it as xlsx or CSV UTF-8, or name it (encoding= or --encoding)."
+        )
+    is_workbook = bool(rows) and rows[0].formats is not None
+    # Spreadsheets part cells with semicolons where the comma is taken for fractions.
+    return rows, Saved(is_workbook, not is_workbook and bool(_SEMICOLONS.search(Path(path).read_bytes())))
 
 
 def _item_of(queue: Queue, row: Row) -> Item:
@@ -139,15 +135,14 @@ def _item_of(queue: Queue, row: Row) -> Item:
     return item
 
 
-def _verdict(item: Item, layout: Layout, row: Row, path: str | PathLike[str]) -> _Verdict | None:
+def _verdict(item: Item, layout: Layout, row: Row, saved: Saved) -> _Verdict | None:
     """What the reviewer made of a row. None if they left it alone."""
     decision, note = as_text(row.cells.get(DECISION)).strip().lower(), as_text(row.cells.get(NOTE)).strip()
     if decision == "dismiss":
         return _Verdict(True, None, note)
     if decision not in ("", "accept"):
         raise ContractError(f"{DECISION} must be accept, dismiss or empty, not {show(decision)}.")
-    is_guarded, is_typed = row.cells[KEY].strip().startswith("g"), Path(path).suffix.lower() == ".xlsx"
-    edits = Edits(layout, item.draft, row.cells, is_guarded, is_typed)
+    edits = Edits(layout, item.draft, row, row.cells[KEY].strip().startswith("g"), saved)
     if decision == "accept":
         return _Verdict(False, edits.value(), note)
     if not edits.edited:
@@ -165,10 +160,11 @@ def _check_holds_no_work(queue: Queue, path: str | PathLike[str]) -> None:
         return
     layout_of = _layouts(queue)
     with suppress(ContractError):
-        for row in _read(path, None):
+        rows, saved = _read(path, None)
+        for row in rows:
             item = _item_of(queue, row)
             current = queue.at(item.row)
-            if current and current.is_waiting and _verdict(item, layout_of(item.run.id), row, path):
+            if current and current.is_waiting and _verdict(item, layout_of(item.run.id), row, saved):
                 break
         else:
             return

@@ -1,22 +1,23 @@
 """What a spreadsheet program does to cells that nobody edited, and how it spells those that somebody did."""
 
 import re
-from contextlib import suppress
-from datetime import datetime
+from datetime import date
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json, dumps, show
+from surefit.grounding import date_readings, number_readings
 from surefit.tables import Column
 
 _NUMBER = re.compile(r"[+-]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][+-]?\d{1,3})?")
-_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE][+-]?\d+)?")  # never 1,234
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MONTHS = "jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz]"
 _PART_OF_A_VALUE = re.compile(rf"(?:{_MONTHS})[a-z]*|[ap]m|[上下]午|[etz年月日时時分秒]|[\W\d]+", re.IGNORECASE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f]")
-_DATE = re.compile(r"(\d{4}|\d\d?)([-/.年])(\d\d?)[-/.月](\d{4}|\d\d?)日?(?:[ T](\d\d?):(\d\d)(?::(\d\d))?)?")
+_DOTTED_DATE = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})")
+_TIME = re.compile(r"(.*?)(?:[ T](\d\d?):(\d\d)(?::(\d\d))?)?", re.DOTALL)
 _KEPT_DIGITS = 15
 _GENERAL_WIDTH = 11  # the characters of a number in the General format, which is what a CSV file gets
 
@@ -33,9 +34,21 @@ def is_convertible(cell: Json) -> bool:
     return is_figure or cell.strip().lower() in ("true", "false")
 
 
-def needs_guard(column: Column, cell: Json) -> bool:
-    """A date can be recognised in any spelling, and so it is left for the spreadsheet to show as one."""
-    return is_convertible(cell) and not (column.kind == "date" and _ISO_DATE.fullmatch(cell) and _moments(cell))
+def is_number(cell: Json) -> bool:
+    return type(cell) in (int, float, Decimal)
+
+
+def is_iso_date(text: str) -> bool:
+    return bool(_ISO_DATE.fullmatch(text) and date_readings(text))
+
+
+def needs_guard(cell: Json) -> bool:
+    """Whether a spreadsheet that opens a CSV file may convert this cell, or round it."""
+    return len(dumps(cell).lstrip("-")) > _GENERAL_WIDTH if is_number(cell) else is_convertible(cell)
+
+
+def unguarded(cell: Json) -> Json:
+    return cell.removeprefix("'") if is_convertible(cell) else cell
 
 
 def same_text(written: str, found: str) -> bool:
@@ -54,24 +67,33 @@ def could_be_respelt(written: str, found: str) -> bool:
     if written.lower() in ("", "true", "false"):
         return found.lower() == written.lower()
     if _ISO_DATE.fullmatch(written):
-        return not _moments(written).isdisjoint(_moments(found))
+        return not _days(written).isdisjoint(_days(found))
     return _same_number(written, found)
 
 
-def standard(column: Column, cell: Json) -> Json:
-    """A number or a date in a local spelling as the column reads it, where there is only one reading."""
-    text = as_text(cell).strip()
+def standard(column: Column, cell: Json, has_decimal_commas: bool = False) -> Json:
+    """A typed number or date as the column reads it. One with two readings is refused."""
+    if not isinstance(bare := unguarded(cell), str):
+        return cell
+    text = bare.strip()
     if _SHORTENED.fullmatch(text):
         raise ContractError(
             f"The spreadsheet cut {column.name} short to {text}. Type it into a cell formatted as text."
         )
-    if column.kind in ("number", "decimal", "integer") and _DECIMAL_COMMA.fullmatch(text):
-        return text.replace(",", ".")
-    moments = _moments(text) if column.kind in ("date", "date-time") else set()
-    if len(moments) == 1 and re.search(r"\d{4}", text):
-        spelt = moments.pop().isoformat()
-        return spelt if column.kind == "date-time" and ":" in text else spelt.removesuffix("T00:00:00")
-    return cell
+    readings: list[str] = []
+    if column.kind in ("date", "date-time"):
+        readings = _moments(text, column)
+    elif column.kind in ("number", "decimal", "integer"):
+        # The sheet's own spelling is 1.125. But a spreadsheet drops a fraction's last 0, so 1.250 may be 1250.
+        has_own_point = column.kind != "integer" and not has_decimal_commas and not text.endswith("0")
+        if not (_PLAIN_NUMBER.fullmatch(text) and (has_own_point or bare != cell)):
+            readings = [f"{number:f}" for number in sorted(number_readings(text))]
+    if len(readings) > 1:
+        raise ContractError(
+            f"{column.name}: {show(text)} may be {' or '.join(readings)}. "
+            "Type the one that is meant so, behind an apostrophe."
+        )
+    return readings[0] if readings else bare
 
 
 def _bare(text: str) -> str:
@@ -80,22 +102,17 @@ def _bare(text: str) -> str:
     return rest if rest.lstrip().startswith(tuple("=＝+-@")) or is_convertible(rest) else text
 
 
-def _moments(text: str) -> set[datetime]:
-    """All that a date may mean: 3/4/2026 has two readings, 25/12/2026 and 3.4.2026 one."""
-    if not (match := _DATE.fullmatch(text)):
-        return set()
-    first, second, third, hour, minute, seconds = (int(part or 0) for part in match.group(1, 3, 4, 5, 6, 7))
-    if len(match[1]) == 4:
-        days = [(first, second, third)]
-    else:
-        years = [third] if len(match[4]) == 4 else [1900 + third, 2000 + third]
-        orders = [(second, first)] if match[2] == "." else [(second, first), (first, second)]
-        days = [(year, month, day) for year in years for month, day in orders]
-    found = set()
-    for year, month, day in days:
-        with suppress(ValueError):
-            found.add(datetime(year, month, day, hour, minute, seconds))
-    return found
+def _days(text: str) -> set[date]:
+    """3/4/2026 has two readings. But wherever a spreadsheet writes 3.4.2026, the day comes first."""
+    dotted = _DOTTED_DATE.fullmatch(text)
+    return date_readings(f"{dotted[3]}/{dotted[2]}/{dotted[1]}" if dotted else text)
+
+
+def _moments(text: str, column: Column) -> list[str]:
+    day, hour, minute, second = _TIME.fullmatch(text).groups()  # type: ignore[union-attr]
+    time = f"T{hour:0>2}:{minute}:{second or '00'}" if hour else ""
+    time = time.removesuffix("T00:00:00") if column.kind == "date" else time
+    return [f"{each}{time}" for each in sorted(_days(day))]
 
 
 def _same_number(written: str, found: str) -> bool:
