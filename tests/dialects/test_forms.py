@@ -50,6 +50,15 @@ def test_the_commonest_contract_looks_natural_and_needs_no_restoring():
     assert form.express({"name": "李雷"}) == reply
 
 
+def test_claude_gets_required_keys_first_in_the_schema_and_in_examples():
+    inner = record(["b"], a=TEXT, b=TEXT)
+    form = form_of(record(["total", "inner"], note=TEXT, inner=inner, total=TEXT), ANTHROPIC)
+    value = {"note": "n", "inner": {"a": "a", "b": "b"}, "total": "t"}
+    assert list(form.schema["properties"]) == form.schema["required"] + ["note"] == ["inner", "total", "note"]
+    assert dumps(form.express(value)) == '{"inner": {"b": "b", "a": "a"}, "total": "t", "note": "n"}'
+    assert form.restore(value) == value
+
+
 def test_the_offer_to_abstain_is_wrapped_and_a_plain_answer_is_left_alone():
     form = adapt(with_abstention(Contract(Person).outline), OPENAI, Mode.SCHEMA)
     assert form.restore({"answer": {"cannot_answer": True}}) == {"cannot_answer": True}

@@ -11,6 +11,7 @@ from tests.providers.fake import Fake
 @pytest.fixture(autouse=True)
 def plain_environment(monkeypatch):
     keys = {name for profile in PROFILES.values() for name in profile.key_variables}
+    keys |= {"AWS_REGION", "AWS_DEFAULT_REGION"}
     for name in [name for name in os.environ if name in keys or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setattr(rules, "FIRST_BACKOFF", 0.001)

@@ -63,6 +63,7 @@ class Fake(ThreadingHTTPServer):
         self.vendor = "openai"
         self.intercept = lambda body: None
         """May return a response to give instead of the script's next."""
+        self.capabilities = ["completion", "vision"]
         self.cuts = ()
         """Where to split a response, as fractions of its length."""
         self.left = threading.Event()
@@ -78,6 +79,8 @@ class Fake(ThreadingHTTPServer):
         return [request.body for request in self.requests]
 
     def respond(self, request):
+        if request.path.endswith("/api/show"):
+            return error(200, {"capabilities": self.capabilities})
         self.requests.append(request)
         wire = formats.by_path(request.path)
         if not (step := self.intercept(request.body)):
@@ -87,6 +90,7 @@ class Fake(ThreadingHTTPServer):
                 self.refusals.append(str(refusal))
                 return error(400, wire.error(str(refusal)))
             step = self._steps.popleft() if len(self._steps) > 1 else self._steps[0]
+        step = step(request.body) if callable(step) else step
         if isinstance(step, Raw):
             return step
         if isinstance(step, str):

@@ -63,6 +63,12 @@ def nodes(schema):
         yield from nodes(child)
 
 
+def without(key, data):
+    if isinstance(data, dict):
+        return {name: without(key, value) for name, value in data.items() if name != key}
+    return [without(key, item) for item in data] if isinstance(data, list) else data
+
+
 def check_strict(schema, all_required):
     require(schema.get("type") == "object" and "anyOf" not in schema, "Invalid schema: the root must be an object")
     for node in (node for node in nodes(schema) if node.get("type") == "object"):
@@ -78,7 +84,7 @@ def is_object(text):
 
 
 class Chat:
-    EXTENSIONS = frozenset({"thinking", "enable_thinking", "provider", "plugins"})
+    EXTENSIONS = frozenset({"thinking", "enable_thinking", "provider", "plugins", "random_seed"})
     REASONS = ("deepseek", "kimi")
 
     @staticmethod
@@ -89,7 +95,7 @@ class Chat:
     def check(cls, request, vendor):
         body, messages = request.body, request.body["messages"]
         standard = {key: value for key, value in body.items() if key not in cls.EXTENSIONS or vendor == "openai"}
-        plain = [{key: value for key, value in each.items() if key != "reasoning_content"} for each in messages]
+        plain = without("reasoning_content", without("cache_control", messages) if vendor == "openrouter" else messages)
         if vendor == "llamacpp" and body.get("response_format", {}).get("type") == "json_object":
             require("schema" in standard.pop("response_format"), "(JSON mode would not be enforced)")
         fits(sdk_types.check_chat_request, standard | {"messages": plain})
@@ -103,14 +109,14 @@ class Chat:
                 continue
             require(not unanswered, "An assistant message with 'tool_calls' must be followed by tool messages")
             calls = message.get("tool_calls", [])
-            require(calls or message["content"].strip(), "the message must not be empty")
+            require(calls or str(message["content"]).strip(), "the message must not be empty")
             require(all(is_object(call["function"]["arguments"]) for call in calls), "arguments must be in JSON format")
             unanswered = [call["id"] for call in calls]
         form = body.get("response_format", {})
         require(form.get("type") != "json_object" or "json" in str(messages).lower(), "must contain the word 'json'")
         for spec in [form.get("json_schema", {}), *(tool["function"] for tool in body.get("tools", ()))]:
             if spec.get("strict"):
-                check_strict(spec.get("schema") or spec["parameters"], all_required=vendor != "kimi")
+                check_strict(spec.get("schema") or spec["parameters"], all_required=vendor not in ("kimi", "qwen"))
         cls.check_vendor(request, vendor, form.get("type"), body.get("tool_choice", "auto") != "auto")
 
     @classmethod
@@ -137,10 +143,18 @@ class Chat:
             case "glm":
                 require(not forced, "Tool choice must be auto")
                 require(form != "json_schema", "Invalid API parameter")
+            case "mistral":
+                require("seed" not in body, "Extra inputs are not permitted")
+                ids = [each["tool_call_id"] for each in body["messages"] if each["role"] == "tool"]
+                require(
+                    all(each.startswith("call-") for each in ids), "Tool call id must be a-z, A-Z, 0-9, of length 9"
+                )
+            case "minimax":
+                require(not form, "(the format would be silently ignored)")
             case "llamacpp":
                 require(isinstance(body.get("tool_choice", ""), str), "(a named tool would silently become auto)")
             case "openrouter" if form or "tools" in body:
-                require(body["provider"] == {"require_parameters": True}, "(the format could be silently dropped)")
+                require(body["provider"]["require_parameters"], "(the format could be silently dropped)")
         if vendor in ("deepseek", "glm", "qwen", "llamacpp"):
             require("max_tokens" in body, "(any other spelling of the limit would be ignored)")
 
@@ -270,6 +284,7 @@ class Anthropic:
             blocks = message["content"]
             require(blocks and all(b["text"].strip() for b in blocks if "text" in b), "text blocks must be non-empty")
             ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
+            require(not ids or "tools" in body, "Requests with `tool_use` or `tool_result` blocks must define `tools`")
             results = [block.get("tool_use_id") for block in following["content"][: len(ids)]]
             require(ids == results, "`tool_use` ids were found without `tool_result` blocks immediately after")
             if ids or any(block["type"] == "thinking" for block in blocks):
@@ -409,7 +424,7 @@ _PATHS = {
     r"/chat/completions": Chat,
     r"/responses": Responses,
     r"/v1/messages": Anthropic,
-    r"/v1beta/models/[^/]+:(generateContent|streamGenerateContent\?alt=sse)": Gemini,
+    r"(/v1beta|/publishers/google)/models/[^/]+:(generateContent|streamGenerateContent\?alt=sse)": Gemini,
     r"/api/chat": Ollama,
 }
 

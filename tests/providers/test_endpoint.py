@@ -5,7 +5,6 @@ import gc
 import json
 import logging
 import os
-import pickle
 import subprocess
 import sys
 import traceback
@@ -18,8 +17,7 @@ import pytest
 from surefit import ContractError, Extractor, ProviderError
 from surefit.dialects import OPENAI
 from surefit.exchange import Mode, Stop
-from surefit.providers import PROFILES, Endpoint, ServedAbilities, prices, transport
-from surefit.providers.wire import Counts
+from surefit.providers import PROFILES, Endpoint, ServedAbilities, transport
 from tests.providers.cases import GOOD, TEXT, VALUE, Weather, request
 from tests.providers.fake import Raw, error, openai_error
 from tests.providers.formats import Chat, Say
@@ -44,6 +42,10 @@ KEY = "sk-from-the-environment"
         ("vllm:m", {"wire": "soap"}, "chat"),
         ("vllm:m", {"modes": ["xml"]}, "schema"),
         ("vllm:m", {"timeout": 0}, "positive"),
+        ("bedrock:m", {"api_key": "k"}, "AWS_REGION"),
+        ("vllm:m", {"prices": {"input": 1}}, '"output"'),
+        ("vllm:m", {"prices": {"input": "1", "output": 2}}, "numbers"),
+        ("vllm:m", {"currency": "CNY"}, "prices="),
     ],
 )
 def test_a_mistake_is_named_with_its_remedy_before_any_request(spec, options, remedy):
@@ -121,9 +123,11 @@ def test_a_key_from_the_environment_goes_only_to_its_own_prefix(fake, connect, m
         "azure": {"api-key": "key-of-AZURE_OPENAI_API_KEY"},
         "anthropic": {"x-api-key": "key-of-ANTHROPIC_API_KEY"},
         "gemini": {"x-goog-api-key": "key-of-GOOGLE_API_KEY"},
+        "vertex": {"x-goog-api-key": "key-of-GOOGLE_VERTEX_API_KEY"},
+        "bedrock": {"authorization": "Bearer key-of-AWS_BEARER_TOKEN_BEDROCK"},
         **{name: {} for name in ("ollama", "vllm", "llamacpp")},
     }
-    names = {"compatible": "SUREFIT", "qwen": "DASHSCOPE", "kimi": "MOONSHOT", "glm": "ZAI"}
+    names = {"compatible": "SUREFIT", "qwen": "DASHSCOPE", "kimi": "MOONSHOT", "glm": "ZAI", "doubao": "ARK"}
     vendor = names.get(prefix, prefix.removesuffix("-responses").upper())
     assert sent == expected.get(prefix, {"authorization": f"Bearer key-of-{vendor}_API_KEY"})
 
@@ -142,14 +146,19 @@ def test_no_secret_is_shown_even_where_the_server_echoes_it(fake, caplog, status
     assert fake.requests[0].headers["authorization"] == "Basic bWU6aHVudGVyMjI="
 
 
-def test_a_pickle_reads_the_environments_key_again(fake, connect, monkeypatch):
-    fake.script(GOOD)
-    monkeypatch.setenv("DEEPSEEK_API_KEY", KEY)
-    pickled = pickle.dumps(connect("deepseek:m", api_key=None, modes=["json"]))
-    monkeypatch.setenv("DEEPSEEK_API_KEY", "another")
-    assert Extractor(Weather, pickle.loads(pickled))(TEXT).attempts[0].mode == "json"
-    assert KEY.encode() not in pickled
-    assert fake.requests[0].headers["authorization"] == "Bearer another"
+@pytest.mark.parametrize(
+    ("model", "path", "version"),
+    [
+        ("openai.gpt-oss-120b", "/v1", None),
+        ("anthropic.claude-opus-4-8", "/anthropic", "2026-10-21"),
+        ("anthropic.claude-haiku-4-5", "/anthropic", "2023-06-01"),
+    ],
+)
+def test_bedrock_finds_its_region_and_each_models_own_api(monkeypatch, model, path, version):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    endpoint = Endpoint(f"bedrock:{model}", api_key="k")
+    assert endpoint.base_url == f"https://bedrock-mantle.eu-west-1.api.aws{path}"
+    assert (endpoint.client.headers.get("anthropic-version"), endpoint.traits) == (version, None)
 
 
 def test_a_redirect_is_not_followed(fake, connect):
@@ -173,7 +182,7 @@ def test_the_environments_proxy_is_used_unless_exempt(fake, connect, monkeypatch
 def test_a_proxy_that_cannot_serve_is_not_tried(monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", "http://proxy.example:3128")
     monkeypatch.setenv("ALL_PROXY", "socks5://proxy.example:1080")
-    assert Endpoint("ollama:m")._client.address.proxy is None
+    assert Endpoint("ollama:m").client.address.proxy is None
     with pytest.raises(ContractError, match="HTTPS_PROXY"):
         Endpoint("openai:m", api_key="k")
 
@@ -273,23 +282,3 @@ def test_a_program_forks_and_exits_without_closing_anything_or_a_warning(fake):
     assert (ran.stdout.split(), ran.stderr, ran.returncode) == ([b"first_pass"] * 2, b"", 0)
     parent, child, parent_again, _ = (received.port for received in fake.requests)
     assert parent == parent_again != child
-
-
-def test_cost_is_the_providers_own_figure_or_unknown(fake, connect):
-    body = Chat.body(Say(GOOD))
-    fake.script(error(200, body | {"usage": body["usage"] | {"cost": 0.25}}), GOOD)
-    assert [Extractor(Weather, connect(f"{p}:m"))(TEXT).usage.cost for p in ("openrouter", "openai")] == [0.25, None]
-
-
-def test_cost_agrees_with_the_price_library_for_every_listed_model(fake, connect):
-    data = pytest.importorskip("genai_prices.data")
-    vendors = {profile.price_list for profile in PROFILES.values()} - {None}
-    models = [(each.id, model.id) for each in data.providers if each.id in vendors for model in each.models]
-    assert {vendor for vendor, _ in models} == vendors
-    for vendor, model in models:
-        for tokens in Counts(16_000, 900, 5000, 300), Counts(300_000, 900):
-            if (cost := prices.cost(vendor, model, tokens)) is not None:
-                assert cost == pytest.approx(prices._look_up(vendor, model, tokens))
-    fake.script(GOOD)
-    cost = Extractor(Weather, connect("anthropic:claude-haiku-4-5"))(TEXT).usage.cost
-    assert cost == pytest.approx((70 * 1 + 30 * 0.1 + 20 * 5) / 1e6)

@@ -8,7 +8,7 @@ import pytest
 from surefit import Extractor, ProviderError
 from surefit.exchange import Mode, Stop
 from surefit.providers import memory
-from tests.providers.cases import GOOD, TEXT, VALUE, Weather, request
+from tests.providers.cases import BAD, GOOD, TEXT, VALUE, Weather, request
 from tests.providers.fake import error, openai_error
 from tests.providers.formats import Say
 
@@ -134,6 +134,7 @@ def test_a_limit_above_the_cap_is_lowered_for_good(fake, connect, message):
         ("'max_tokens' is too large: 4096. The maximum context length is 4096 and you have 1000 input tokens", 3096),
         ("input length and `max_tokens` exceed context limit: 1000 + 4096 > 4096, decrease one", 3096),
         ("maximum context length is 4096. You asked 4096 output tokens and have at least 1 input tokens", 2048),
+        ("Request too large for m on tokens per min (TPM): Limit 6000, Requested 7000.", 3096),
     ],
 )
 def test_a_limit_above_the_room_left_is_lowered_for_that_input_only(fake, connect, message, lowered):
@@ -159,3 +160,30 @@ def test_ollamas_context_grows_with_the_input_and_does_not_shrink(fake, connect)
     stops = [endpoint.send(request(endpoint, text="7" * size)).stop for size in (10, 20_000, 10, 500_000, 10)]
     assert stops == [*[Stop.COMPLETE] * 3, Stop.INPUT_TOO_LONG, Stop.COMPLETE]
     assert [body["options"]["num_ctx"] for body in fake.bodies] == [4096, 8192, 32768, 32768, 131072, 32768]
+
+
+def test_after_a_schema_was_too_complex_the_tool_goes_out_without_strict(fake, connect):
+    refuse(fake, lambda body: "output_config" in body or "strict" in body["tools"][0], "Schema is too complex")
+    extractor = Extractor(Weather, connect("anthropic:m"))
+    assert (modes(extractor(TEXT)), modes(extractor(TEXT)), len(fake.requests)) == (["schema", "tool"], ["tool"], 3)
+    assert Extractor(Weather, connect("anthropic:other"), mode="tool")(TEXT).status == "first_pass"
+    assert ["strict" in body["tools"][0] for body in fake.bodies[3:]] == [True, False]
+
+
+ONLY_ON_RESPONSES = "Function tools with reasoning_effort are not supported for m in /v1/chat/completions."
+
+
+def test_tools_that_azure_refuses_on_chat_go_to_responses_for_good(fake, connect):
+    refuse(fake, lambda body: "messages" in body and "tools" in body, ONLY_ON_RESPONSES)
+    fake.script(BAD, GOOD)
+    endpoint = connect("azure:m", parameters={"reasoning_effort": "low"})
+    assert modes(Extractor(Weather, endpoint, mode="tool")(TEXT)) == ["tool", "tool"]
+    assert modes(Extractor(Weather, endpoint)(TEXT)) == ["schema"]
+    routes = [received.path.rpartition("/")[2] for received in fake.requests]
+    assert routes == ["completions", "responses", "responses", "completions"]
+    assert fake.bodies[1]["reasoning"] == {"effort": "low"}
+
+
+def test_an_azure_address_without_responses_steps_down_instead(fake, connect):
+    fake.script(openai_error(400, ONLY_ON_RESPONSES), openai_error(404, "Resource not found"), GOOD)
+    assert modes(Extractor(Weather, connect("azure:m", modes=["tool", "json"]))(TEXT)) == ["tool", "json"]

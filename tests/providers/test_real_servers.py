@@ -8,9 +8,10 @@ import pytest
 from pydantic import BaseModel
 
 from surefit import Agent, Contract, Default, Extractor, Partial, ProviderError
-from surefit.exchange import Stop
+from surefit.exchange import Message, Mode, Request, Stop, Tool
 from surefit.providers import Endpoint
 from tests import servers
+from tests.providers.test_images import image, showing
 
 TEXT = "I live in Paris."
 
@@ -100,3 +101,17 @@ def test_an_unknown_model_is_the_providers_error(ollama):
     with pytest.raises(ProviderError, match="not found") as raised:
         Extractor(Home, "ollama:absent", base_url=ollama.url)(TEXT)
     assert not raised.value.transient
+
+
+def test_log_probabilities_cover_a_chinese_answer(model):
+    form = model.form(Mode.SCHEMA, Contract({"city": Literal["杭州😀"]}).outline)
+    asked = Request((Message("user", TEXT),), Tool("answer", "", form), 200, logprobs=True)
+    reply = list(model.stream(asked))[-1]
+    assert ("杭州😀" in reply.text, sum(token.size for token in reply.tokens)) == (True, len(reply.text.encode()))
+    assert all(token.logprob <= 0 and token.rival is not None for token in reply.tokens)
+
+
+@pytest.mark.parametrize("model", ["ollama", "llama.cpp"], indirect=True)
+def test_a_text_model_is_not_left_to_make_up_what_an_image_shows(model):
+    with pytest.raises(ProviderError, match="ocr=True"):
+        model.send(showing(model, image()))

@@ -8,12 +8,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from surefit import Default, Extractor
-from surefit.exchange import Mode, Stop
+from surefit.exchange import Mode, Stop, ToolCall
 from surefit.providers.profiles import WIRES as CODECS
 from surefit.providers.receiver import AnswerFilter, Receiver
 from tests.providers.cases import BAD, GOOD, TEXT, WIRES, Weather, request
 from tests.providers.fake import Cut, Raw, stream
-from tests.providers.formats import FORMATS, Say
+from tests.providers.formats import FORMATS, Say, write
 
 each_wire = pytest.mark.parametrize("wire", WIRES)
 
@@ -88,7 +88,7 @@ def test_a_stream_cut_anywhere_is_never_complete(fake, connect, wire, end, stop)
     events = len(FORMATS[wire].events(say)) - (wire == "chat")  # Chat's last event holds only the usage
     for keep in range(events):
         fake.script(Cut(say, keep, end=end))
-        assert list(endpoint.stream(request(endpoint)))[-1].stop is stop
+        assert list(endpoint.stream(request(endpoint)))[-1].stop is (stop if keep else Stop.UNAVAILABLE)
 
 
 @each_wire
@@ -133,6 +133,37 @@ def chat_stream(*deltas):
     events = [{"choices": [{"delta": delta}]} for delta in deltas] + [{"choices": [{"finish_reason": "stop"}]}]
     data = "".join(f"data:{json.dumps(event)}\n\n" for event in events)
     return Raw(data.encode(), headers={"Content-Type": "text/event-stream"})
+
+
+@each_wire
+@pytest.mark.parametrize("label", ["application/json", "text/plain"])
+def test_a_stream_is_read_whatever_its_label_and_its_keep_alives(fake, connect, wire, label):
+    data = stream(FORMATS[wire], FORMATS[wire].events(Say(GOOD)), whole=True).data
+    noise = (
+        b"\n"
+        if wire == "ollama"
+        else b'\xef\xbb\xbf\ndata: : keepalive\n\ndata: ping\n\ndata: {"status": "queued", "msg": "wait"}\n\n'
+    )
+    fake.script(Raw(noise + data, headers={"Content-Type": label}))
+    endpoint = connect(WIRES[wire])
+    *pieces, reply = endpoint.stream(request(endpoint))
+    assert ("".join(pieces), reply.text, reply.stop) == (GOOD, GOOD, Stop.COMPLETE)
+
+
+@each_wire
+def test_a_whole_reply_is_read_where_a_stream_was_asked_for(fake, connect, wire):
+    fake.script(Raw(write(FORMATS[wire].body(Say(GOOD))), headers={"Content-Type": "text/event-stream"}))
+    endpoint = connect(WIRES[wire])
+    assert list(endpoint.stream(request(endpoint)))[-1].text == GOOD
+
+
+@pytest.mark.parametrize("place", [{"index": 0, "id": "b"}, {"index": 1}, {"index": 7, "id": "b"}, {}])
+def test_a_nameless_fragment_goes_on_with_the_open_call(fake, connect, place):
+    first = {"index": 0, "id": "a", "function": {"name": "final_answer", "arguments": GOOD[:9]}}
+    fake.script(chat_stream({"tool_calls": [first]}, {"tool_calls": [place | {"function": {"arguments": GOOD[9:]}}]}))
+    endpoint = connect("compatible:m")
+    *pieces, reply = endpoint.stream(request(endpoint, Mode.TOOL))
+    assert ("".join(pieces), reply.tool_calls) == (GOOD, (ToolCall("a", "final_answer", GOOD),))
 
 
 def test_a_gateways_own_stop_does_not_hide_a_cut(fake, connect):

@@ -13,7 +13,7 @@ from surefit.exchange import Message, Mode, Stop, ToolCall
 from surefit.providers import PROFILES
 from tests.providers import formats, sdk_types
 from tests.providers.cases import BAD, GOOD, TEXT, VALUE, WIRES, Weather, request
-from tests.providers.fake import Raw, error
+from tests.providers.fake import Raw, error, openai_error
 from tests.providers.formats import FORMATS, Say
 
 STRONGEST = {
@@ -29,6 +29,19 @@ STRONGEST = {
     "kimi:kimi-k3": "schema",
     "glm:glm-5.3": "json",
     "openrouter:openai/gpt-5.5": "schema",
+    "doubao:doubao-seed-2": "schema",
+    "minimax:MiniMax-M2.5": "prompt",
+    "siliconflow:Qwen/Qwen3-8B": "json",
+    "groq:llama-3.3-70b": "tool",
+    "groq:openai/gpt-oss-120b": "schema",
+    "mistral:mistral-small": "schema",
+    "xai:grok-4": "schema",
+    "bedrock:openai.gpt-oss-120b": "schema",
+    "bedrock:anthropic.claude-opus-4-8": "schema",
+    "vertex:gemini-2.5-flash": "schema",
+    "openai:gpt-5.6": "schema",
+    "openai-responses:gpt-5.6": "schema",
+    "openrouter:anthropic/claude-haiku-4.5": "schema",
     "ollama:smol:135m": "schema",
     "vllm:org/model": "schema",
     "llamacpp:any": "schema",
@@ -154,9 +167,9 @@ def test_arguments_that_are_not_json_do_not_spoil_the_history(fake, connect, wir
 STOPS = {
     "chat": {
         Stop.LENGTH: "length model_context_window_exceeded",
-        Stop.REFUSED: "content_filter sensitive",
-        Stop.UNAVAILABLE: "insufficient_system_resource network_error",
-        Stop.BROKEN: "abort aborted repetition error",
+        Stop.REFUSED: "content_filter sensitive guardrail_intervened SAFETY",
+        Stop.UNAVAILABLE: "insufficient_system_resource network_error error",
+        Stop.BROKEN: "abort aborted repetition",
     },
     "responses": {
         Stop.LENGTH: "max_output_tokens",
@@ -225,10 +238,96 @@ def test_gemini_is_asked_to_continue(fake, connect):
     "body", [[], None, {}, {"choices": 1, "output": 1, "content": 1, "candidates": 1, "message": 1}]
 )
 @each_wire
-def test_a_body_of_another_shape_is_broken(fake, connect, spec, body):
+def test_a_body_of_another_shape_is_the_services_failure(fake, connect, spec, body):
     fake.script(error(200, body))
     endpoint = connect(spec)
-    assert endpoint.send(request(endpoint)).stop is Stop.BROKEN
+    assert endpoint.send(request(endpoint)).stop is Stop.UNAVAILABLE
+
+
+@pytest.mark.parametrize("word", ["eos", "eos_token", "end_turn", "STOP"])
+def test_other_servers_words_for_a_natural_end_are_complete(fake, connect, word):
+    fake.script(Say(GOOD, stop=word))
+    assert Extractor(Weather, connect("compatible:m"))(TEXT).status == "first_pass"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "response"),
+    [
+        ("anthropic", Say(GOOD[:9], stop="schema_enforcement_failed")),
+        ("gemini", Say(stop="MALFORMED_FUNCTION_CALL")),
+        (
+            "openrouter",
+            error(200, {"choices": [{"finish_reason": "error", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}]}),
+        ),
+        ("groq", openai_error(400, "additionalProperties 'x' not allowed", code="tool_use_failed")),
+        ("ollama", error(500, {"error": "error parsing tool call: raw='insufficient_quota'"})),
+    ],
+)
+def test_an_answer_that_the_server_found_invalid_costs_a_retry_in_the_same_mode_and_limit(
+    fake, connect, prefix, response
+):
+    fake.script(response, GOOD)
+    outcome = Extractor(Weather, connect(f"{prefix}:m"))(TEXT)
+    first, second = outcome.attempts
+    assert (outcome.status, first.reason, first.reply.stop) == ("rescued", "schema", Stop.BROKEN)
+    assert (first.mode, first.max_tokens) == (second.mode, second.max_tokens)
+
+
+@pytest.mark.parametrize(
+    ("mode", "thought", "text"),
+    [(Mode.SCHEMA, GOOD, GOOD), (Mode.SCHEMA, f"Perhaps {GOOD}", ""), (Mode.PROMPT, GOOD, "")],
+)
+@pytest.mark.parametrize("spec", ["vllm:m", "ollama:m"])
+def test_masked_output_that_was_filed_as_reasoning_is_the_answer_but_a_draft_is_not(
+    fake, connect, monkeypatch, spec, mode, thought, text
+):
+    monkeypatch.setattr(formats, "THOUGHT", thought)
+    fake.script(Say(""))
+    endpoint = connect(spec)
+    assert (
+        endpoint.send(request(endpoint, mode)).text == list(endpoint.stream(request(endpoint, mode)))[-1].text == text
+    )
+
+
+@pytest.mark.parametrize("spec", STRONGEST)
+def test_a_history_with_calls_to_tools_that_are_not_on_offer_is_accepted(fake, connect, spec):
+    fake.script(GOOD)
+    endpoint, call = connect(spec), ToolCall("functions.look_up:0", "look_up", '{"city": "杭州"}')
+    history = Message("assistant", "", (call,)), Message("tool", "23度", answers=call), Message("user", "So?")
+    for mode in endpoint.modes:
+        first = request(endpoint, mode, text="The weather?")
+        assert endpoint.send(replace(first, messages=first.messages + history)).stop is Stop.COMPLETE
+        assert all(word in fake.requests[-1].data.decode() for word in ("look_up", "杭州", "23度", "So?"))
+
+
+def test_a_users_parameters_leave_the_switches_that_surefit_depends_on(fake, connect):
+    fake.script(GOOD)
+    Extractor(Weather, connect("qwen:m", parameters={"top_p": 0.5}))(TEXT)
+    Extractor(Weather, connect("openrouter:m", parameters={"plugins": [{"id": "web"}], "provider": {"sort": "price"}}))(
+        TEXT
+    )
+    qwen, router = fake.bodies
+    assert (qwen["enable_thinking"], qwen["response_format"]["json_schema"]["strict"]) == (False, True)
+    assert router["plugins"] == [{"id": "context-compression", "enabled": False}, {"id": "web"}]
+    assert router["provider"] == {"require_parameters": True, "sort": "price"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "usual", "further"),
+    [
+        ("gemini:gemini-2.5-flash", 0, 0.7),
+        ("ollama:m", 0, 0.7),
+        ("compatible:m", 0, 0.7),
+        *((spec, None, None) for spec in ("vertex:gemini-3.5-flash", "openrouter:google/gemini-3-pro", "anthropic:m")),
+    ],
+)
+def test_a_temperature_goes_only_to_a_model_that_should_get_one(fake, connect, spec, usual, further):
+    fake.script(GOOD)
+    endpoint = connect(spec)
+    for temperature in None, 0.7:
+        endpoint.send(replace(request(endpoint), temperature=temperature))
+    first, second = (body.get("generationConfig") or body.get("options") or body for body in fake.bodies)
+    assert (first.get("temperature"), second.get("temperature"), "seed" in second) == (usual, further, False)
 
 
 def test_a_parameter_does_not_displace_the_schema(fake, connect):

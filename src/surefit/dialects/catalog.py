@@ -18,6 +18,8 @@ class Dialect:
     """False where only the model reads the schema, so that nothing in it needs to change."""
     object_root: bool = False
     optional_keys: bool = True
+    required_first: bool = False
+    """Its decoder writes required keys first, so a model that follows the schema's order skips the others."""
     open_maps: bool = True
     tuples: bool = False
     references: bool = True
@@ -63,6 +65,7 @@ ANTHROPIC = Dialect(
     name="anthropic",
     strict=True,
     object_root=True,
+    required_first=True,  # Anthropic's rules for schemas, up to Claude 5.5
     open_maps=False,
     recursion=False,
     formats=_DATES,

@@ -18,7 +18,7 @@ class Codec:
     def __init__(self, plan: Plan) -> None:
         self.root, self.entries_key = plan.root, plan.entries_key
         graph = children_by_option(plan.root)
-        self.changes_values = any(option.absent or option.entry for option in graph)
+        self.changes_values = any(option.absent or option.entry or option.is_reordered for option in graph)
         # Restoring visits only the slots under which something was respelt.
         respelt = _with_ancestors({option for option in graph if option.is_respelt}, graph)
         slots = chain([plan.root], *(option.children for option in graph))
@@ -73,7 +73,8 @@ class Codec:
         }
         others = {key: self._express(option.entry or option.others, value[key]) for key in unlisted}
         if option.entry:
-            return sent | {self.entries_key: [{"key": key, "value": other} for key, other in others.items()]}
+            sent[self.entries_key] = [{"key": key, "value": other} for key, other in others.items()]
+            return {key: sent[key] for key in option.fields if key in sent}
         return sent | others
 
     def _restore(self, slot: Slot | None, data: Json) -> Json:

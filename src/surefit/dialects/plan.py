@@ -58,6 +58,7 @@ class Option:
     """The keys whose null is also the contract's own word for absent, and so stays."""
     entry: Slot | None = None
     """The values of an open map that travels as a list of pairs."""
+    is_reordered: bool = False
 
     @property
     def children(self) -> list[Slot]:
@@ -172,6 +173,10 @@ class Plan:
             option.is_open, option.others = True, None if others is True else self._slot(others)
         elif others is not False:
             self._add_entries(option, others)
+        if self.dialect.required_first:
+            order = [*dict.fromkeys([*option.required, *option.fields])]
+            option.is_reordered = order != [*option.fields]
+            option.fields = {key: option.fields[key] for key in order}
 
     def _spell_absence(self, option: Option, shape: Shape, key: str, node: Node) -> None:
         sees_absence = any(note.is_rule for note in shape.notes)

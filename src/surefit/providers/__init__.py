@@ -2,6 +2,7 @@
 
 from surefit.providers.abilities import ServedAbilities
 from surefit.providers.endpoint import Endpoint
+from surefit.providers.images import ImageLimits
 from surefit.providers.profiles import PROFILES, Profile
 
-__all__ = ["PROFILES", "Endpoint", "Profile", "ServedAbilities"]
+__all__ = ["PROFILES", "Endpoint", "ImageLimits", "Profile", "ServedAbilities"]

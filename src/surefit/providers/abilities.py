@@ -8,7 +8,10 @@ from surefit.base.jsontext import Json, Schema
 from surefit.dialects import PLAIN, Dialect, adapt
 from surefit.exchange import Form, Mode
 from surefit.model import Abilities
+from surefit.providers.images import ImageLimits
+from surefit.providers.prices import Tariff
 from surefit.providers.profiles import PROFILES, REPLY_NEUTRAL, Profile, profile_for
+from surefit.providers.wire import Counts
 
 
 class ServedAbilities(Abilities):
@@ -24,6 +27,12 @@ class ServedAbilities(Abilities):
         self.modes = self.profile.modes
         self.max_output_tokens = self.profile.max_output_tokens
         self.thinking_tokens = self.profile.thinking_tokens
+        self.takes_images = self.profile.takes_images
+        self.currency = self.profile.currency
+
+    def price(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
+        tariff = Tariff(self.name.partition(":")[2].strip(), self.profile.price_list, self.profile.prices)
+        return tariff.cost(Counts(input_tokens, output_tokens, cached_tokens))
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         profile = self.profile
@@ -47,7 +56,7 @@ def _departures(profile: Profile, usual: Profile) -> dict[str, Json]:
 def _in_order(value: object) -> Json:
     """JSON that is the same in every process, however the value was written."""
     match value:
-        case Dialect():
+        case Dialect() | ImageLimits():
             return _in_order(asdict(value))
         case Mapping():
             return {str(key): _in_order(value[key]) for key in sorted(value, key=str)}

@@ -49,7 +49,8 @@ class Address:
 
 def _parse(spec: str, base_url: str | None) -> SplitResult:
     if not base_url:
-        raise ContractError(f"{spec} has no address of its own. Pass base_url= (on the command line, --base-url).")
+        remedy = "Set AWS_REGION, or pass" if spec.startswith("bedrock:") else "Pass"
+        raise ContractError(f"{spec} has no address of its own. {remedy} base_url= (on the command line, --base-url).")
     try:
         url = urlsplit(base_url.strip())
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in url.netloc:

@@ -1,14 +1,17 @@
 """Anthropic's Messages API."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import ClassVar
 
 from surefit.base.jsontext import Json
-from surefit.exchange import Message, Mode, Request, Stop, Tool
+from surefit.exchange import Message, Mode, Request, Stop, Tool, ToolCall
+from surefit.providers.images import base64
 from surefit.providers.verbatim import UNREADABLE, loads
 from surefit.providers.wire import (
+    CACHE_MARKS,
     Assembler,
     Body,
     Counts,
@@ -20,9 +23,11 @@ from surefit.providers.wire import (
     argument_object,
     count,
     join,
+    merged,
+    native,
     offered,
     said,
-    with_parameters,
+    texts,
 )
 
 _STOPS = {
@@ -64,7 +69,7 @@ class _Assembler(Assembler):
 
 
 def _whole(start: Body, fragments: Mapping[str, list[str]]) -> Body:
-    block = start | {key: join([start.get(key) or "", *texts]) for key, texts in fragments.items()}
+    block = start | {key: join([start.get(key) or "", *pieces]) for key, pieces in fragments.items()}
     if arguments := block.pop("partial_json", ""):
         block["input"] = arguments
         with suppress(*UNREADABLE):
@@ -75,15 +80,21 @@ def _whole(start: Body, fragments: Mapping[str, list[str]]) -> Body:
 class Anthropic(Wire):
     assembler = _Assembler
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2026-10-21"}
+    has_logprobs = False
 
     def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
 
     def encode(self, request: Request, settings: Settings) -> Body:
-        turns = (_turn(message) for message in request.messages if message.role != "system")
-        body: Body = {"model": settings.model, "max_tokens": settings.limit, "messages": alternating(turns, "content")}
-        if request.messages[0].role == "system":
-            body["system"] = request.messages[0].content
+        turns = [_turn(message) for message in request.messages]
+        if settings.caching and request.shared:
+            turns[request.shared - 1][1][-1] |= CACHE_MARKS["cache_control"]
+        messages = alternating((turn for turn in turns if turn[0] != "system"), "content")
+        body: Body = {"model": settings.model, "max_tokens": settings.limit, "messages": messages}
+        if turns[0][0] == "system":
+            body["system"] = turns[0][1]
+        if settings.caching and request.tools:  # marks the last block, which an agent's next step repeats
+            body |= CACHE_MARKS["cache_control"]
         if tools := offered(request):
             body["tools"] = [_declaration(tool) for tool in tools]
         match request.mode:
@@ -93,7 +104,10 @@ class Anthropic(Wire):
                 body["tool_choice"] = {"type": "tool", "name": request.answer.name, "disable_parallel_tool_use": True}
         if settings.stream:
             body["stream"] = True
-        return with_parameters(body, settings.parameters)
+        return merged(body, settings.parameters)
+
+    def is_own(self, body: Body) -> bool:
+        return isinstance(body.get("content"), list) or str(body.get("type")).startswith(("message_", "content_block"))
 
     def decode(self, body: Body, limit: int) -> Turn:
         blocks, reason = body.get("content") or [], body.get("stop_reason")
@@ -103,9 +117,10 @@ class Anthropic(Wire):
         if category := (body.get("stop_details") or {}).get("category"):
             detail += f" ({category})"
         thought = any("thinking" in block["type"] for block in blocks)
-        native = [_replayable(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
+        kept = [_replayable(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
         stop = _STOPS.get(reason or "", Stop.BROKEN)
-        return Turn(text, calls, stop, detail, native if thought and (text.strip() or calls) else None)
+        needed = thought and (text.strip() or calls)
+        return Turn(text, calls, stop, detail, kept if needed else None, reason == "schema_enforcement_failed")
 
     def counts(self, body: Body) -> Counts:
         usage = body.get("usage")
@@ -123,15 +138,22 @@ def _replayable(block: Body) -> Body:
 
 
 def _turn(message: Message) -> tuple[str, list[Json]]:
-    if message.native:
-        return "assistant", loads(message.native)
-    if message.answers:
-        result = {"type": "tool_result", "tool_use_id": message.answers.id, "content": said(message.content)}
+    if blocks := native(message, list):
+        return "assistant", blocks
+    if call := message.answers:
+        result = {"type": "tool_result", "tool_use_id": _id(call), "content": said(message.content)}
         return "user", [result | {"is_error": message.is_error}]
-    blocks: list[Body] = [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": argument_object(call.arguments)}
-        for call in message.tool_calls
+    sources = ({"type": "base64", "media_type": image.media_type, "data": base64(image)} for image in message.images)
+    return message.role, [
+        *({"type": "image", "source": source} for source in sources),
+        *({"type": "text", "text": text} for text in texts(message)),
+        *(
+            {"type": "tool_use", "id": _id(call), "name": call.name, "input": argument_object(call.arguments)}
+            for call in message.tool_calls
+        ),
     ]
-    if message.content.strip() or not blocks:
-        blocks.insert(0, {"type": "text", "text": said(message.content)})
-    return message.role, blocks
+
+
+def _id(call: ToolCall) -> str:
+    """A history may come from a provider whose ids hold other characters."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.id)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +16,11 @@ from surefit.model import Relaying, Tell
 from surefit.providers import transport
 from surefit.providers.abilities import ServedAbilities
 from surefit.providers.client import Client
-from surefit.providers.profiles import Profile
+from surefit.providers.profiles import PROFILES, Profile
+from surefit.providers.secrets import Secret
+
+_NAME_OF_SECRET = re.compile(r"(?i)key|token|auth|secret|cookie|password|sig")
+_CREDENTIALS = re.compile(r"@|[?&](?!api-version=)")
 
 
 class Endpoint(ServedAbilities, Relaying):
@@ -36,11 +43,9 @@ class Endpoint(ServedAbilities, Relaying):
         if not timeout > 0:
             raise ContractError(f"timeout must be a positive number of seconds, not {timeout!r}")
         super().__init__(spec, base_url=base_url, profile=profile, **overrides)
-        self._client = Client(spec, self.profile, base_url, api_key, timeout)
-        self._rebuild = partial(
-            type(self), spec, base_url=base_url, api_key=api_key, timeout=timeout, profile=self.profile
-        )
-        self.base_url = self._client.address.public
+        self.client = Client(spec, self.profile, base_url, api_key, timeout)
+        self._given = base_url, api_key, timeout
+        self.base_url = self.client.address.public
         self.concurrency = self.profile.concurrency
 
     def __repr__(self) -> str:
@@ -48,10 +53,14 @@ class Endpoint(ServedAbilities, Relaying):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled by its arguments, so a key from the environment is read again where it is unpickled."""
-        return self._rebuild, ()
+        base_url, api_key, timeout = self._given
+        parts = {"base_url": base_url or self.profile.base_url, "api_key": api_key}
+        headers = {name: _hidden(name, value) for name, value in self.profile.headers.items()}
+        bare = replace(self.profile, base_url=None, headers={})
+        return _rebuild, (type(self), self.name, timeout, bare, headers, {k: _hidden(k, v) for k, v in parts.items()})
 
     def has_rejected(self, form: Form) -> bool:
-        return self._client.memory.has_rejected(form)
+        return self.client.memory.has_rejected(form)
 
     def send(self, request: Request) -> Reply:
         return transport.wait(self._exchange(request))
@@ -69,6 +78,27 @@ class Endpoint(ServedAbilities, Relaying):
             exchange.cancel()
 
     async def _exchange(self, request: Request, emit: Callable[[str], None] | None = None) -> Reply:
-        reply = await self._client.exchange(request, emit)
-        self.max_output_tokens = self._client.memory.tuning.cap
+        reply = await self.client.exchange(request, emit)
+        self.max_output_tokens = self.client.memory.tuning.cap
         return reply
+
+
+def _hidden(name: str, value: str | None) -> Secret | str | None:
+    is_secret = _CREDENTIALS.search(value or "") if name == "base_url" else _NAME_OF_SECRET.search(name)
+    return Secret(value) if value and is_secret else value
+
+
+def _rebuild(
+    kind: type[Endpoint], spec: str, timeout: float, bare: Profile, headers: dict[str, Any], parts: dict[str, Any]
+) -> Endpoint:
+    usual = PROFILES.get(spec.partition(":")[0], bare).base_url
+    # The environment's key may stand in for a lost one, but the vendor's own must not go to another address.
+    if parts["api_key"] == Secret(None) and usual in (None, parts["base_url"]):
+        parts["api_key"] = None if any(map(os.environ.get, bare.key_variables)) else parts["api_key"]
+    if lost := [name for name, value in (parts | headers).items() if value == Secret(None)]:
+        raise ContractError(
+            f"A pickle holds no secrets, so {spec} has lost its {' and '.join(lost)}. Make the endpoint anew, "
+            f"or give it its key through {' or '.join(bare.key_variables) or 'key_variables='}."
+        )
+    headers, parts = ({k: v.text if isinstance(v, Secret) else v for k, v in each.items()} for each in (headers, parts))
+    return kind(spec, timeout=timeout, profile=replace(bare, headers=headers), **parts)

@@ -21,7 +21,7 @@ class Events:
             if self._bare_lines or not line:
                 data = "\n".join(self._data).strip()
                 self._data.clear()
-                if data not in ("", "[DONE]"):
+                if data.startswith("{"):  # not `[DONE]`, nor a keep-alive that a gateway wrapped as data
                     yield data
         self._line += rest
 

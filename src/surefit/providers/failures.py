@@ -3,12 +3,13 @@
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
 from surefit.base.jsontext import Json, dumps
+from surefit.providers import wording
 
 
 class Cause(Enum):
@@ -18,66 +19,21 @@ class Cause(Enum):
     RATE = auto()
     OUTAGE = auto()
     CUT = auto()
+    MISFIT = auto()
+    """The model answered, and the server found that the answer does not fit the tool or the schema."""
     OVERFLOW = auto()
     SCHEMA = auto()
     MODE = auto()
     UNEXPLAINED = auto()
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns))
-
-
-_NO_CREDIT = _any_of(
-    r"insufficient_quota|billing_hard_limit|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)",
-    r"credit balance is too low|you have reached your specified|exceeded_current_quota_error|billing_error",
-    r'quotaid": "[^"]*perday|failed_precondition',
-    r"arrearage|freetieronly|billoverdue|commoditynotpurchased|budgetlimitexceeded|free (allocated )?quota",
-    r"code=(1113|1304|130[89]|131[013-9]|132[01])\b",
-)
-_BAD_KEY_OR_MODEL = _any_of(
-    r"api_key_invalid|invalid_api_key|model_not_found|deploymentnotfound|code=1211\b",
-    r"model not exist|not a valid model|(unknown|invalid|no such) model\b",
-    r"\bmodel( \S+)? (does not exist|(was |is )?not found)",
-)
-_FILTER = _any_of(
-    r"content_filter|content_policy_violation|invalid_prompt|bio_policy|misalignment_policy_violation",
-    r"content exists risk|data_?inspection_?failed|considered high risk|code=1301\b",
-    r'"flagged_input"|"reasons"|"error_type": "refusal"',
-)
-_OVERFLOW = _any_of(
-    r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|code=1261\b",
-    r"exceeds the maximum number of tokens|range of input length|exceeded model token limit",
-    r"(exceeds?|longer than) (the )?(model's |available |maximum )*context",
-)
-_SCHEMA = _any_of(
-    r"invalid (json[ _])?schema|schema is too complex|grammar is too large|too many states|not a valid moonshot",
-    r"not supported by xgrammar|failed to (transform json schema|parse grammar)|schema conversion failed",
-    r"(format|input_|custom)\.?schema\b|parameters with union types|too many optional parameters",
-    r"\b(anyof|oneof|allof|additionalproperties|prefixitems)\b|\$ref|\$defs",
-)
-_FEATURE = r"(response_format|json_schema|json_object|json mode|output_config|tool_choice|tool choice|\btools\b)"
-_UNSUPPORTED = r"(not supported|unsupported|not support|unavailable|unrecognized|unknown|not permitted|not enabled)"
-_MODE = _any_of(
-    rf"{_FEATURE}.{{0,80}}{_UNSUPPORTED}|{_UNSUPPORTED}.{{0,40}}{_FEATURE}",
-    r"tool_choice forces tool use|incompatible with thinking enabled|tool choice must be auto|invalid format",
-    r"response mime type.{0,40}unsupported|function calling is not enabled|not support (output format|tool use)",
-    r"--tool-call-parser|--enable-auto-tool-choice|requires --jinja|cannot be combined with response_format",
-)
 _ECHO = re.compile(r"""['"]input['"]: |input_value=""")  # pydantic quotes the request, whose words prove nothing
-_NO_ROUTE = _any_of(r"constraint_filtered|no endpoints found that")
-_STATUS_OF_TYPE = {
-    "rate_limit": 429,
-    "resource_exhausted": 429,
-    "authentication_error": 401,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "invalid_request_error": 400,
-}
+_MESSAGE_KEY = re.compile(r"(?i)(err(or)?|status)?_?(message|msg|description)|detail")
+_CODE_KEY = re.compile(r"(?i)(err(or)?|status)?_?code|status")
 
 
 class ErrorResponse(Exception):
-    """An error response, or an error inside a 200."""
+    """An error with its own status, or one inside a 200."""
 
     def __init__(self, status: int, body: Json, headers: Mapping[str, str]) -> None:
         error = _error_in(body)
@@ -87,7 +43,7 @@ class ErrorResponse(Exception):
         self.message = message.lower().replace("`", "")
         self.text = f"{labels} {self.message} {dumps(more)[:4000]}".lower()
         """All that the error says, in lower case."""
-        self.status = _status_within(error.get("code"), self.text) if status < 300 else status
+        self.status = _status_within(error, self.text) if status < 300 else status
         self._is_server_error = status >= 500
         self._advice = headers.get("x-should-retry")
         self.wait = _wait(headers, self.text)
@@ -96,34 +52,63 @@ class ErrorResponse(Exception):
     @property
     def no_route(self) -> bool:
         """A router found no upstream that takes all of the request, and does not say which part is to blame."""
-        return bool(_NO_ROUTE.search(self.text))
+        return bool(wording.NO_ROUTE.search(self.text))
 
-    def cause(self, quota_is_a_rate: bool) -> Cause:
+    def cause(self, quota_is_a_rate: bool = False) -> Cause:
         status, text = self.status, self.text
-        if _NO_CREDIT.search(text.replace("insufficient_quota", "") if quota_is_a_rate else text):
+        if wording.MISFIT.search(text):  # first, as the rest of it quotes the model
+            return Cause.MISFIT
+        if wording.NO_CREDIT.search(text.replace("insufficient_quota", "") if quota_is_a_rate else text):
             return Cause.FATAL
+        if wording.ABOVE_THE_RATE.search(text):
+            return Cause.OVERFLOW
         if status == 429:
             return Cause.FATAL if self._advice == "false" else Cause.RATE
-        if _FILTER.search(text) and not (self._is_server_error or _SCHEMA.search(text)):
+        if wording.FILTER.search(text) and not (self._is_server_error or wording.SCHEMA.search(text)):
             return Cause.FILTER
         if status < 400 or status in (401, 402, 403, 407):
             return Cause.FATAL
         if status <= 501 and (cause := self._fault_of_request()):  # llama.cpp answers some bad requests with a 500
             return cause
-        if status in (408, 409) or self._advice == "true" or (status >= 500 and status != 501):
+        if not self._is_server_error and wording.BAD_KEY_OR_MODEL.search(text):
+            return Cause.FATAL
+        if status in (408, 409) or self._advice == "true":
             return Cause.OUTAGE
-        return Cause.UNEXPLAINED if status in (400, 422, 501) and not _BAD_KEY_OR_MODEL.search(text) else Cause.FATAL
+        if status in (400, 422, 501) or wording.BAD_REQUEST.search(text):
+            return Cause.UNEXPLAINED
+        return Cause.OUTAGE if status >= 500 else Cause.FATAL
 
     def _fault_of_request(self) -> Cause | None:
-        if "could not finish the message because max_tokens" in self.text:
+        if wording.CUT.search(self.text):
             return Cause.CUT
-        if self.status == 413 or _OVERFLOW.search(self.text):
+        if self.status == 413 or wording.OVERFLOW.search(self.text):
             return Cause.OVERFLOW
-        if _SCHEMA.search(self.text):
+        if wording.SCHEMA.search(self.text):
             return Cause.SCHEMA
-        if _MODE.search(self.message) or self.no_route:
+        if wording.MODE.search(self.message) or self.no_route:
             return Cause.MODE
         return None
+
+
+def vendor_error(body: Json) -> dict[str, Json] | None:
+    """A message with a failing code, under whichever keys a vendor has thought of."""
+    for part in _objects(body):
+        message, code = (_under(keys, part) for keys in (_MESSAGE_KEY, _CODE_KEY))
+        if message and str(code or 0).lower() not in ("0", "200", "ok", "success"):
+            return {"message": message, "code": code}
+    return None
+
+
+def _objects(body: Json, depth: int = 3) -> Iterator[dict[str, Json]]:
+    if isinstance(body, dict):
+        yield body
+    if depth and isinstance(body, dict | list):
+        for inner in body.values() if isinstance(body, dict) else body:
+            yield from _objects(inner, depth - 1)
+
+
+def _under(keys: re.Pattern[str], part: dict[str, Json]) -> Json:
+    return next((value for key, value in part.items() if keys.fullmatch(key) and isinstance(value, str | int)), None)
 
 
 def _error_in(body: Json) -> dict[str, Json]:
@@ -132,8 +117,10 @@ def _error_in(body: Json) -> dict[str, Json]:
             return error
         case {"error": str() as message} if "message" not in body:
             return {"message": message}
-        case dict():
+        case dict() if body.keys() & {"message", "detail"}:
             return body
+        case dict():
+            return vendor_error(body) or body | {"message": dumps(body)}
     return {"message": body}
 
 
@@ -145,11 +132,12 @@ def _message(error: dict[str, Json]) -> str:
     return _ECHO.split(message[:4000])[0]
 
 
-def _status_within(code: Json, text: str) -> int:
+def _status_within(error: dict[str, Json], text: str) -> int:
     """The status that an error inside a 200 stands for."""
-    if isinstance(code, int) and 400 <= code < 600:
-        return code
-    return next((status for label, status in _STATUS_OF_TYPE.items() if label in text), 500)
+    for code in error.get("code"), error.get("status_code"):
+        if re.fullmatch(r"40[0-489]|413|42[29]|5\d\d", str(code)):
+            return int(str(code))
+    return next((status for status, words in wording.STATUSES.items() if words.search(text)), 500)
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:
@@ -161,8 +149,9 @@ def _wait(headers: Mapping[str, str], text: str) -> float | None:
         lambda: parsedate_to_datetime(after).timestamp() - time.time(),
         lambda: float(in_body[1] if in_body else ""),
     )
+    waits = []
     for read in readings:
         with suppress(ValueError, OverflowError):
             if math.isfinite(seconds := read()):
-                return max(seconds, 0.0)
-    return None
+                waits.append(max(seconds, 0.0))
+    return next(filter(None, waits), min(waits, default=None))  # Azure says 0 ms beside a real wait

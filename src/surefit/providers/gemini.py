@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from urllib.parse import quote
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json, dumps
 from surefit.exchange import Message, Mode, Request, Stop
-from surefit.providers.verbatim import loads
+from surefit.providers.images import base64
+from surefit.providers.logprobs import ALTERNATIVES, Scored, scored
 from surefit.providers.wire import (
     Assembler,
     Body,
@@ -20,8 +22,9 @@ from surefit.providers.wire import (
     argument_object,
     count,
     join,
+    native,
     offered,
-    said,
+    texts,
 )
 
 _FILTERS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR"
@@ -32,6 +35,7 @@ _STOPS = {
     "CONTINUATION": Stop.LENGTH,
     **dict.fromkeys(f"{_FILTERS} {_IMAGE_FILTERS}".split(), Stop.REFUSED),
 }
+_MISFITS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _COUNTS = ("promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount", "cachedContentTokenCount")
 _NO_SIGNATURE = "skip_thought_signature_validator"
 
@@ -41,10 +45,12 @@ class _Assembler(Assembler):
         self._body: Body = {}
         self._candidate: Body = {}
         self._parts: list[tuple[Body, list[str]]] = []
+        self._logprobs: list[Body] = []
 
     def add(self, event: Body) -> Iterator[Piece]:
         self._body |= event
         self._candidate |= _candidate(event)
+        self._logprobs.append(_logprobs(event))
         for part in _parts(event):
             last = self._parts[-1][0] if self._parts else {}
             if not (_is_unsigned_text(last) and _is_unsigned_text(part) and last.get("thought") == part.get("thought")):
@@ -56,8 +62,9 @@ class _Assembler(Assembler):
                 yield Piece(part.get("text", ""))
 
     def body(self) -> Body:
-        parts = [part | {"text": join(texts)} if "text" in part else part for part, texts in self._parts]
-        return self._body | {"candidates": [self._candidate | {"content": {"parts": parts}}]}
+        parts = [part | {"text": join(pieces)} if "text" in part else part for part, pieces in self._parts]
+        whole = {"content": {"parts": parts}, "logprobsResult": _in_a_row(self._logprobs)}
+        return self._body | {"candidates": [self._candidate | whole]}
 
 
 class Gemini(Wire):
@@ -80,6 +87,8 @@ class Gemini(Wire):
                 for tool in tools
             ]
             body["tools"] = [{"functionDeclarations": declarations}]
+        if settings.logprobs:
+            config |= {"responseLogprobs": True, "logprobs": ALTERNATIVES}
         match request.mode:
             case Mode.SCHEMA:
                 config |= {"responseMimeType": "application/json", "responseJsonSchema": request.answer.form.schema}
@@ -90,6 +99,14 @@ class Gemini(Wire):
                 config["responseMimeType"] = "application/json"
         return body
 
+    def is_own(self, body: Body) -> bool:
+        return isinstance(body.get("candidates"), list) or "promptFeedback" in body or "usageMetadata" in body
+
+    def logprobs(self, body: Body) -> list[Scored]:
+        result = _logprobs(body)
+        steps = zip_longest(result.get("chosenCandidates", ()), result.get("topCandidates", ()), fillvalue=Body())
+        return [scored(chosen, top.get("candidates", ()), "logProbability") for chosen, top in steps]
+
     def decode(self, body: Body, limit: int) -> Turn:
         if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
             return Turn("", [], Stop.REFUSED, f"blockReason: {blocked}")
@@ -98,10 +115,10 @@ class Gemini(Wire):
             raise ProviderError(f"Google has restricted this account ({reason})")
         text = join(part.get("text", "") for part in parts if not part.get("thought"))
         calls = [(call.get("id"), call["name"], call.get("args", {})) for call in _calls(parts)]
-        native = [part for part in parts if part != {"text": ""}]
+        kept = [part for part in parts if part != {"text": ""}]
         needed = calls or (text.strip() and any("thoughtSignature" in part for part in parts))
         stop = _STOPS.get(reason or "", Stop.BROKEN)
-        return Turn(text, calls, stop, f"finishReason: {reason}", native if needed else None)
+        return Turn(text, calls, stop, f"finishReason: {reason}", kept if needed else None, reason in _MISFITS)
 
     def counts(self, body: Body) -> Counts:
         prompt, answer, thoughts, cached = (count(body, "usageMetadata", name) for name in _COUNTS)
@@ -115,6 +132,7 @@ class Gemini(Wire):
     def joined(self, earlier: Body, later: Body) -> Body:
         usage = {name: sum(count(body, "usageMetadata", name) for body in (earlier, later)) for name in _COUNTS}
         candidate = _candidate(later) | {"content": {"parts": _parts(earlier) + _parts(later)}}
+        candidate["logprobsResult"] = _in_a_row([_logprobs(earlier), _logprobs(later)])
         return later | {"candidates": [candidate], "usageMetadata": usage}
 
 
@@ -124,6 +142,15 @@ def _candidate(body: Body) -> Body:
 
 def _parts(body: Body) -> list[Body]:
     return (_candidate(body).get("content") or {}).get("parts") or []
+
+
+def _logprobs(body: Body) -> Body:
+    return _candidate(body).get("logprobsResult") or {}
+
+
+def _in_a_row(results: list[Body]) -> Body:
+    keys = "chosenCandidates", "topCandidates"
+    return {key: [step for result in results for step in result.get(key, ())] for key in keys}
 
 
 def _calls(parts: list[Body]) -> list[Body]:
@@ -138,14 +165,15 @@ def _turns(messages: tuple[Message, ...]) -> Iterator[tuple[str, list[Json]]]:
     given_ids: set[str | None] = set()
     for message in messages:
         if message.role == "assistant":
-            parts = loads(message.native) if message.native else _model_parts(message)
+            parts = native(message, list) or _model_parts(message)
             given_ids = {call.get("id") for call in _calls(parts)}
             yield "model", parts
         elif call := message.answers:
             result = {"name": call.name, "response": {"error" if message.is_error else "output": message.content}}
             yield "user", [{"functionResponse": result | {"id": call.id} if call.id in given_ids else result}]
         elif message.role == "user":
-            yield "user", [{"text": said(message.content)}]
+            shown = ({"mimeType": image.media_type, "data": base64(image)} for image in message.images)
+            yield "user", [*({"inlineData": data} for data in shown), *({"text": text} for text in texts(message))]
 
 
 def _model_parts(message: Message) -> list[Body]:
@@ -154,6 +182,4 @@ def _model_parts(message: Message) -> list[Body]:
     ]
     if parts:
         parts[0]["thoughtSignature"] = _NO_SIGNATURE
-    if message.content.strip() or not parts:
-        parts.insert(0, {"text": said(message.content)})
-    return parts
+    return [*({"text": text} for text in texts(message)), *parts]

@@ -1,7 +1,6 @@
 """What this process has learnt about each endpoint and model, so that no call repeats another's failed probe."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import lru_cache
 
 from cachetools import TTLCache
@@ -37,6 +36,13 @@ class Memory:
     def has_rejected(self, form: Form) -> bool:
         return (self._endpoint, form.mode) in _rejections or self._key(form) in _rejections
 
+    def is_too_complex(self, form: Form) -> bool:
+        """Whether its schema was refused in any mode, so that no decoder will be held to it."""
+        return (self._endpoint, _digest(form)) in _rejections
+
+    def found_too_complex(self, form: Form) -> None:
+        _rejections[self._endpoint, _digest(form)] = True
+
     def rejected(self, request: Request, cause: Cause) -> None:
         key = self._key(request.answer.form)
         if cause is Cause.UNEXPLAINED:
@@ -51,9 +57,13 @@ class Memory:
         known = _tunings.get(self._endpoint)
         if tuning is not known:
             known = known or tuning  # else another call has learnt something meanwhile
-            dropped, context = known.dropped | tuning.dropped, max(known.context, tuning.context)
-            merged = replace(tuning, cap=min(known.cap, tuning.cap), dropped=dropped, context=context, room=None)
-            _tunings[self._endpoint] = merged
+            _tunings[self._endpoint] = Tuning(
+                tuning.limit_field,
+                min(known.cap, tuning.cap),
+                known.dropped | tuning.dropped,
+                known.tools_on_responses or tuning.tools_on_responses,
+                max(known.context, tuning.context),
+            )
         if (case := self._case(request)) in _suspects:
             _rejections.update(dict.fromkeys(_suspects.pop(case) - {self._key(request.answer.form)}, True))
 

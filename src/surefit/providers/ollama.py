@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from surefit.exchange import Message, Mode, Request, Stop
-from surefit.providers.verbatim import loads
+from surefit.providers.images import base64
+from surefit.providers.logprobs import ALTERNATIVES, Scored, in_openai_form
 from surefit.providers.wire import (
     Assembler,
     Body,
@@ -16,8 +17,9 @@ from surefit.providers.wire import (
     argument_text,
     count,
     join,
+    native,
     offered,
-    said,
+    texts,
 )
 
 _STOPS = {"stop": Stop.COMPLETE, "length": Stop.LENGTH}
@@ -29,9 +31,11 @@ class _Assembler(Assembler):
         self._last: Body = {}
         self._texts: dict[str, list[str]] = {"content": [], "thinking": []}
         self._calls: list[Body] = []
+        self._logprobs: list[Body] = []
 
     def add(self, event: Body) -> Iterator[Piece]:
         self._last, message = event, event.get("message") or {}
+        self._logprobs += event.get("logprobs") or ()
         for key, fragments in self._texts.items():
             fragments.append(message.get(key) or "")
         yield Piece(self._texts["content"][-1])
@@ -40,8 +44,8 @@ class _Assembler(Assembler):
             yield Piece(argument_text(call["function"]["arguments"]), call["function"]["name"], len(self._calls))
 
     def body(self) -> Body:
-        texts = {key: join(fragments) for key, fragments in self._texts.items()}
-        return self._last | {"message": {**texts, "tool_calls": self._calls}}
+        written = {key: join(fragments) for key, fragments in self._texts.items()}
+        return self._last | {"message": {**written, "tool_calls": self._calls}, "logprobs": self._logprobs}
 
 
 class Ollama(Wire):
@@ -49,7 +53,10 @@ class Ollama(Wire):
     streams_lines = True
 
     def path(self, base: str, model: str, stream: bool) -> str:
-        return base.removesuffix("/chat").removesuffix("/api").removesuffix("/v1") + "/api/chat"
+        return f"{_root(base)}/api/chat"
+
+    def capabilities_path(self, base: str) -> str:
+        return f"{_root(base)}/api/show"
 
     def encode(self, request: Request, settings: Settings) -> Body:
         options = {"num_ctx": settings.context, "num_predict": settings.limit, **settings.parameters}
@@ -65,12 +72,20 @@ class Ollama(Wire):
         if tools := offered(request):
             functions = ({"name": t.name, "description": t.description, "parameters": t.form.schema} for t in tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
+        if settings.logprobs:
+            body |= {"logprobs": True, "top_logprobs": ALTERNATIVES}
         match request.mode:
             case Mode.SCHEMA:
                 body["format"] = request.answer.form.schema
             case Mode.JSON:
                 body["format"] = "json"
         return body
+
+    def is_own(self, body: Body) -> bool:
+        return isinstance(body.get("message"), dict) or "done" in body
+
+    def logprobs(self, body: Body) -> list[Scored]:
+        return in_openai_form(body.get("logprobs"))
 
     def decode(self, body: Body, limit: int) -> Turn:
         message, reason = body.get("message") or {}, body.get("done_reason")
@@ -79,15 +94,21 @@ class Ollama(Wire):
             for call in message.get("tool_calls") or ()
         ]
         stop = _STOPS.get(reason or "", Stop.BROKEN) if body.get("done") else Stop.BROKEN
-        native = {"thinking": message["thinking"]} if message.get("thinking") else None
-        return Turn(join([message.get("content") or ""]), calls, stop, f"done_reason: {reason}", native)
+        text, thought = join([message.get("content") or ""]), message.get("thinking") or ""
+        return Turn(text, calls, stop, f"done_reason: {reason}", thought and {"thinking": thought}, thought=thought)
 
     def counts(self, body: Body) -> Counts:
         return Counts(count(body, "prompt_eval_count"), count(body, "eval_count"))
 
 
+def _root(base: str) -> str:
+    return base.removesuffix("/chat").removesuffix("/api").removesuffix("/v1")
+
+
 def _message(message: Message) -> Body:
-    encoded: Body = {"role": message.role, "content": message.content if message.tool_calls else said(message.content)}
+    encoded: Body = {"role": message.role, "content": "".join(texts(message))}
+    if message.images:
+        encoded["images"] = [base64(image) for image in message.images]
     if message.answers:
         encoded |= {"tool_name": message.answers.name, "tool_call_id": message.answers.id}
     if message.tool_calls:
@@ -95,4 +116,4 @@ def _message(message: Message) -> Body:
             {"id": call.id, "function": {"name": call.name, "arguments": argument_object(call.arguments)}}
             for call in message.tool_calls
         ]
-    return encoded | (loads(message.native) if message.native else {})
+    return encoded | dict(native(message, dict))

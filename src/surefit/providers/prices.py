@@ -1,24 +1,58 @@
-"""A reply's cost, from the table that ships inside genai-prices. Nothing is fetched."""
+"""A reply's cost, from the user's own prices or from the table that ships inside genai-prices. Nothing is fetched."""
 
+import math
 import time
+from collections.abc import Mapping
 from functools import lru_cache
 from importlib.util import find_spec
 
+from surefit.base.errors import ContractError
+from surefit.exchange import Usage
 from surefit.providers.wire import Counts
 
+BATCH_SHARE = 0.5
+"""Of the usual price, in the batch guides of OpenAI, Anthropic, Gemini and Qwen."""
+
 _BELOW_ANY_TIER = 16_000
+_KINDS = ("input", "output", "cached", "cache_write")
 
 
-def cost(vendor: str | None, model: str, tokens: Counts) -> float | None:
-    uncached = tokens.input - tokens.cache_read - tokens.cache_write
-    if tokens.cost is not None or not vendor or not tokens.input or uncached < 0:
-        return tokens.cost
-    if not (rates := _rates(vendor, model, minute=int(time.time() // 60))):
-        return None
-    if tokens.input > _BELOW_ANY_TIER:
-        return _look_up(vendor, model, tokens)
-    counts = 1, uncached, tokens.output, tokens.cache_read, tokens.cache_write
-    return round(sum(rate * count for rate, count in zip(rates, counts, strict=True)), 12)
+def check_prices(prices: Mapping[str, float]) -> None:
+    is_whole = isinstance(prices, Mapping) and {"input", "output"} <= prices.keys() <= set(_KINDS)
+    if not (is_whole and all(type(price) in (int, float) and 0 <= price < math.inf for price in prices.values())):
+        raise ContractError(
+            'prices are numbers for a million tokens, such as {"input": 0.8, "output": 2}. '
+            '"cached" and "cache_write" may be added.'
+        )
+
+
+class Tariff:
+    def __init__(self, model: str, vendor: str | None, own: Mapping[str, float] | None) -> None:
+        self._model, self._vendor = model, vendor
+        self._own = own and (0.0, *(own.get(kind, own["input"]) / 1e6 for kind in _KINDS))
+
+    def usage(self, counts: Counts, is_batched: bool = False) -> Usage:
+        listed = full = self.cost(counts)
+        if counts.cache_read or counts.cache_write:
+            full = self.cost(Counts(counts.input, counts.output))
+        if listed and is_batched:
+            cached = Counts(counts.cache_read, 0, counts.cache_read)
+            # Gemini's guide to batches: a cache hit costs there what it costs elsewhere.
+            undiscounted = (self.cost(cached) or 0) if self._vendor == "google" else 0
+            listed = undiscounted + (listed - undiscounted) * BATCH_SHARE
+        saved = 0.0 if listed is None or full is None else round(full - listed, 12)
+        cost = listed if self._own or counts.cost is None else counts.cost
+        return Usage(counts.input, counts.output, cost, counts.cache_read, saved)
+
+    def cost(self, counts: Counts) -> float | None:
+        uncached = counts.input - counts.cache_read - counts.cache_write
+        rates = self._own or (self._vendor and _rates(self._vendor, self._model, minute=int(time.time() // 60)))
+        if not rates or not counts.input or uncached < 0:
+            return None
+        if counts.input > _BELOW_ANY_TIER and self._vendor and not self._own:
+            return _look_up(self._vendor, self._model, counts)
+        amounts = 1, uncached, counts.output, counts.cache_read, counts.cache_write
+        return round(sum(rate * amount for rate, amount in zip(rates, amounts, strict=True)), 12)
 
 
 @lru_cache(maxsize=256)
@@ -37,13 +71,13 @@ def _rates(vendor: str, model: str, minute: int) -> tuple[float, ...]:
         return ()
 
 
-def _look_up(vendor: str, model: str, tokens: Counts) -> float:
+def _look_up(vendor: str, model: str, counts: Counts) -> float:
     import genai_prices
 
     usage = genai_prices.Usage(
-        input_tokens=tokens.input,
-        output_tokens=tokens.output,
-        cache_read_tokens=tokens.cache_read,
-        cache_write_tokens=tokens.cache_write,
+        input_tokens=counts.input,
+        output_tokens=counts.output,
+        cache_read_tokens=counts.cache_read,
+        cache_write_tokens=counts.cache_write,
     )
     return float(genai_prices.calc_price(usage, model, provider_id=vendor).total_price)

@@ -1,11 +1,12 @@
 """Turns one HTTP response, streamed or not, into a body."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Mapping
 
 from surefit.base.jsontext import Json
 from surefit.exchange import Mode, Request
 from surefit.providers.events import Events
-from surefit.providers.failures import ErrorResponse
+from surefit.providers.failures import ErrorResponse, vendor_error
 from surefit.providers.transport import ConnectionLost
 from surefit.providers.verbatim import UNREADABLE, loads
 from surefit.providers.wire import Body, Piece, Wire
@@ -31,31 +32,20 @@ class AnswerFilter:
             self._emit(piece.text)
 
 
-class Receiver:
-    def __init__(self, wire: Wire, show: AnswerFilter | None) -> None:
-        self._wire, self._show = wire, show
+class Collector:
+    """Takes a response whole."""
+
+    def __init__(self) -> None:
         self._chunks: list[bytes] = []
-        self._events: Events | None = None
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self._status, self._headers = status, headers
-        kind, lines = headers.get("content-type", ""), self._wire.streams_lines
-        # Some servers stream unasked, and some ignore the request to.
-        is_whole = "html" in kind or not self._show or ("json" in kind and not lines)
-        if status < 300 and ("event-stream" in kind or "ndjson" in kind or not is_whole):
-            self._events, self._assembler = Events(lines), self._wire.assembler()
 
     def feed(self, chunk: bytes) -> None:
-        if self._events:
-            self._add(self._events.feed(chunk))
-        else:
-            self._chunks.append(chunk)
+        self._chunks.append(chunk)
 
-    def body(self) -> Body:
-        """The whole body. Raises `ErrorResponse` for an error, wherever in the response it stands."""
-        if self._events:
-            self._add(self._events.finish())
-            return self._checked(self._assembler.body())
+    def json(self) -> Json:
+        """Raises `ErrorResponse` for a status other than success."""
         data = b"".join(self._chunks)
         try:
             body = loads(data.decode("utf-8-sig"))
@@ -67,17 +57,70 @@ class Receiver:
             body = "a redirect, which is never followed. Set base_url to the final address."
         if self._status >= 300:
             raise ErrorResponse(self._status, body, self._headers)
-        return self._checked(body)
+        return body
 
-    def _add(self, events: Iterable[str]) -> None:
-        for event in events:
-            for piece in self._assembler.add(self._checked(loads(event))):
-                if self._show:
-                    self._show(piece)
 
-    def _checked(self, body: Json) -> Body:
-        if not isinstance(body, dict):
-            raise TypeError("the body is no object")
+class Receiver(Collector):
+    """Takes a model's reply, whole or as a stream."""
+
+    def __init__(self, wire: Wire, show: AnswerFilter | None) -> None:
+        super().__init__()
+        self._wire, self._show = wire, show
+        self._events: Events | None = None
+        self._is_known = self._has_own_event = False
+        self._complaint: Json = None
+        """What a vendor said under keys of its own, unless the model went on after it."""
+
+    def feed(self, chunk: bytes) -> None:
+        if self._events:
+            self._add(self._events.feed(chunk))
+            return
+        super().feed(chunk)
+        if not self._is_known and (start := chunk.lstrip(BOM_UTF8 + b" \t\r\n")):
+            self._is_known = True
+            if self._is_stream(start):
+                self._events, self._assembler = Events(self._wire.streams_lines), self._wire.assembler()
+                self.feed(start)
+
+    def _is_stream(self, start: bytes) -> bool:
+        """By its first byte: servers stream unasked, ignore the request to, and label either wrongly."""
+        if self._status >= 300:
+            return False
+        if self._wire.streams_lines:
+            return start.startswith(b"{") and bool(self._show or "ndjson" in self._headers.get("content-type", ""))
+        return start[:1] in b"deir:"  # data, event, id, retry or a comment
+
+    def body(self) -> Body:
+        """The whole body. Raises `ErrorResponse` for an error, wherever in the response it stands."""
+        if not self._events:
+            return checked(self._wire, self.json(), self._headers)
+        self._add(self._events.finish())
+        if self._complaint or not self._has_own_event:
+            raise ErrorResponse(self._status, self._complaint or "the stream holds no reply", self._headers)
+        body = self._assembler.body()
         if error := self._wire.error(body):
             raise ErrorResponse(self._status, error, self._headers)
         return body
+
+    def _add(self, events: Iterable[str]) -> None:
+        for event in map(loads, events):
+            if (error := self._wire.error(event)) and not self._assembler.is_cut():
+                raise ErrorResponse(self._status, error, self._headers)
+            if self._wire.is_own(event):
+                self._has_own_event = True
+            else:
+                self._complaint = vendor_error(event) or self._complaint
+            for piece in self._assembler.add(event):
+                if piece.text:
+                    self._complaint = None
+                if self._show:
+                    self._show(piece)
+
+
+def checked(wire: Wire, body: Json, headers: Mapping[str, str]) -> Body:
+    """A successful response's body, if it holds a model's turn. Whatever else it may be is the service's failure."""
+    if not isinstance(body, dict):
+        raise ErrorResponse(200, body, headers)
+    if (error := wire.error(body)) or not wire.is_own(body):
+        raise ErrorResponse(200, error or body, headers)
+    return body

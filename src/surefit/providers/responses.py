@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from surefit.base.jsontext import Json
 from surefit.exchange import Message, Mode, Request, Stop
 from surefit.providers.chat import declaration
-from surefit.providers.verbatim import loads
+from surefit.providers.images import data_url
+from surefit.providers.logprobs import ALTERNATIVES, Scored, in_openai_form
 from surefit.providers.wire import (
+    CACHE_MARKS,
     Assembler,
     Body,
     Counts,
@@ -14,10 +16,13 @@ from surefit.providers.wire import (
     Settings,
     Turn,
     Wire,
+    cache_options,
     count,
+    merged,
+    native,
     offered,
     said,
-    with_parameters,
+    texts,
 )
 
 _INCOMPLETE = {"max_output_tokens": Stop.LENGTH, "content_filter": Stop.REFUSED}
@@ -54,10 +59,12 @@ class Responses(Wire):
         return base.removesuffix("/responses") + "/responses"
 
     def encode(self, request: Request, settings: Settings) -> Body:
-        answer = request.answer
+        answer, marked = request.answer, None
+        if settings.caching == "breakpoint":  # an assistant's part takes no mark
+            marked = max((at for at in range(request.shared) if request.messages[at].role != "assistant"), default=None)
         body: Body = {
             "model": settings.model,
-            "input": [item for message in request.messages for item in _items(message)],
+            "input": [item for at, turn in enumerate(request.messages) for item in _items(turn, at == marked)],
             "max_output_tokens": max(settings.limit, 16),  # the API's minimum
             "store": False,
         }
@@ -73,14 +80,26 @@ class Responses(Wire):
                 body["text"] = {"format": {"type": "json_object"}}
         if settings.stream:
             body["stream"] = True
-        return with_parameters(body, {name: value for name, value in settings.parameters.items() if name != "seed"})
+        if settings.caching == "breakpoint":
+            body |= cache_options(request)
+        if settings.logprobs:
+            body |= {"include": ["message.output_text.logprobs"], "top_logprobs": ALTERNATIVES}
+        parameters = {name: value for name, value in settings.parameters.items() if name != "seed"}
+        if effort := parameters.pop("reasoning_effort", None):  # as Chat spells it
+            body["reasoning"] = {"effort": effort}
+        return merged(body, parameters)
+
+    def is_own(self, body: Body) -> bool:
+        return isinstance(body.get("output"), list) or str(body.get("type")).startswith("response.")
+
+    def logprobs(self, body: Body) -> list[Scored]:
+        return [token for part in _parts(body) for token in in_openai_form(part.get("logprobs"))]
 
     def error(self, body: Body) -> Json:
         return body.get("error") or (body if body.get("type") == "error" else None)
 
     def decode(self, body: Body, limit: int) -> Turn:
-        items = body.get("output") or []
-        parts = [part for item in items if item["type"] == "message" and _is_answer(item) for part in item["content"]]
+        items, parts = body.get("output") or [], _parts(body)
         calls = [
             (item["call_id"], item["name"], item["arguments"]) for item in items if item["type"] == "function_call"
         ]
@@ -93,10 +112,10 @@ class Responses(Wire):
             stop = Stop.BROKEN
         text = "".join(part["text"] for part in parts if part["type"] == "output_text")
         # Nothing is stored, so reasoning without its encrypted content, or with no item after it, cannot be sent back.
-        native = [item for item in items if item["type"] != "reasoning" or item.get("encrypted_content")]
-        if len(native) < len(items):
-            native = [{key: value for key, value in item.items() if key != "id"} for item in native]
-        return Turn(text, calls, stop, detail, native if text or calls else None)
+        kept = [item for item in items if item["type"] != "reasoning" or item.get("encrypted_content")]
+        if len(kept) < len(items):
+            kept = [{key: value for key, value in item.items() if key != "id"} for item in kept]
+        return Turn(text, calls, stop, detail, kept if text or calls else None)
 
     def counts(self, body: Body) -> Counts:
         usage = body.get("usage")
@@ -112,13 +131,25 @@ def _is_answer(item: Body) -> bool:
     return item.get("phase") != "commentary"
 
 
-def _items(message: Message) -> Iterator[Body]:
-    if message.native:
-        yield from loads(message.native)
+def _parts(body: Body) -> list[Body]:
+    messages = (item for item in body.get("output") or () if item["type"] == "message" and _is_answer(item))
+    return [part for message in messages for part in message["content"]]
+
+
+def _items(message: Message, ends_prefix: bool) -> Iterator[Body]:
+    if items := native(message, list):
+        yield from items
     elif message.answers:
         yield {"type": "function_call_output", "call_id": message.answers.id, "output": said(message.content)}
+    elif message.images or ends_prefix:
+        parts: list[Body] = [
+            {"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in message.images
+        ]
+        parts += [{"type": "input_text", "text": text} for text in texts(message)]
+        if ends_prefix:
+            parts[-1] |= CACHE_MARKS["breakpoint"]
+        yield {"role": message.role, "content": parts}
     else:
-        if message.content or not message.tool_calls:
-            yield {"role": message.role, "content": said(message.content)}
+        yield from ({"role": message.role, "content": text} for text in texts(message))
         for call in message.tool_calls:
             yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}

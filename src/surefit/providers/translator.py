@@ -1,65 +1,145 @@
 """A request as one endpoint's body, and that endpoint's body as a reply. No I/O, and nothing is remembered."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from surefit.base.jsontext import dumps
-from surefit.exchange import Reply, Request, Stop, ToolCall, Usage
-from surefit.providers import prices
+from surefit.base.jsontext import Json, dumps
+from surefit.exchange import Message, Mode, Reply, Request, Stop, Tool, ToolCall
+from surefit.providers import logprobs
+from surefit.providers.prices import Tariff
 from surefit.providers.profiles import WIRES, Profile
-from surefit.providers.tuning import Tuning
-from surefit.providers.wire import Body, Settings, argument_text
+from surefit.providers.tuning import CACHING, LOGPROBS, Tuning
+from surefit.providers.verbatim import MALFORMED, UNREADABLE, loads
+from surefit.providers.wire import Body, Settings, argument_text, merged, offered
 
 
 class Asked(NamedTuple):
     """What reading a reply needs to know of its request. Plain JSON, as a batch's replies come to a later process."""
 
     wire: str
+    mode: str
     limit: int
     answer: str
     """The name of the answer's tool."""
     turns: int
+    logprobs: bool
 
 
 class Translator:
     def __init__(self, model: str, profile: Profile) -> None:
         self._model, self._profile = model, profile
+        self._tariff = Tariff(model, profile.price_list, profile.prices)
+        self._parameters = {
+            mode: merged(merged(profile.switches, profile.mode_parameters.get(mode, {})), profile.parameters)
+            for mode in Mode
+        }
 
     def encode(self, request: Request, tuning: Tuning, stream: bool = False) -> tuple[Body, Asked]:
-        profile, limit = self._profile, tuning.limit(request.max_tokens)
-        parameters = {**profile.mode_parameters.get(request.mode, {}), **profile.parameters}
-        parameters = {name: value for name, value in parameters.items() if name not in tuning.dropped}
+        profile, limit, extras = self._profile, tuning.limit(request.max_tokens), self.extras(request) - tuning.dropped
+        wire = "responses" if tuning.tools_on_responses and offered(request) else profile.wire
+        parameters = _warmed(self._parameters[request.mode], request.temperature)
         settings = Settings(
-            self._model, limit, tuning.limit_field, parameters, stream, tuning.context, profile.needs_reasoning
+            model=self._model,
+            limit=limit,
+            limit_field=tuning.limit_field,
+            parameters={name: value for name, value in parameters.items() if name not in tuning.dropped},
+            stream=stream,
+            context=tuning.context,
+            needs_reasoning=profile.needs_reasoning,
+            logprobs=LOGPROBS in extras,
+            caching=profile.caching if CACHING in extras else None,
         )
-        body = WIRES[profile.wire].encode(_without_system(request) if "system" in tuning.dropped else request, settings)
+        asked = Asked(wire, request.mode, limit, request.answer.name, len(request.messages), settings.logprobs)
+        if not profile.takes_foreign_calls and any(message.tool_calls for message in request.messages):
+            request = replace(request, messages=tuple(_with_foreign_calls_in_words(request)))
+        if "system" in tuning.dropped:
+            request = _without_system(request)
+        if tuning.is_loose:
+            request = replace(request, answer=_loosened(request.answer), tools=tuple(map(_loosened, request.tools)))
+        body = WIRES[wire].encode(request, settings)
         if "stream_options" in tuning.dropped:
             body.pop("stream_options", None)
-        return body, Asked(profile.wire, limit, request.answer.name, len(request.messages))
+        return body, asked
 
-    def decode(self, body: Body, asked: Asked) -> Reply:
+    def extras(self, request: Request) -> set[str]:
+        """What would go with `request` that its answer can do without."""
+        caching = self._profile.caching
+        wanted = {
+            LOGPROBS: request.logprobs and WIRES[self._profile.wire].has_logprobs,
+            CACHING: caching == "breakpoint" or (caching and (request.shared or request.tools)),
+        }
+        return {name for name, is_wanted in wanted.items() if is_wanted}
+
+    def decode(self, body: Body, asked: Asked, is_batched: bool = False) -> Reply:
         wire = WIRES[asked.wire]
-        turn, counts = wire.decode(body, asked.limit), wire.counts(body)
+        turn, usage = wire.decode(body, asked.limit), self._tariff.usage(wire.counts(body), is_batched)
         calls = []
         for index, (call_id, name, arguments) in enumerate(turn.calls):
             # No arguments at all is how some servers write a call to a tool that takes none.
             text = argument_text(arguments) or ("" if name == asked.answer else "{}")
             calls.append(ToolCall(str(call_id or f"call_{asked.turns}_{index}"), str(name), text))
-        usage = Usage(counts.input, counts.output, prices.cost(self._profile.price_list, self._model, counts))
         if turn.stop is not Stop.COMPLETE:
-            return Reply(turn.text, turn.stop, tuple(calls), usage, detail=turn.detail)
+            return Reply(turn.text, turn.stop, tuple(calls), usage, detail=turn.detail, invalid=turn.invalid)
+        if not (turn.text.strip() or calls) and asked.mode in (Mode.SCHEMA, Mode.JSON) and _is_json(turn.thought):
+            # The mask allowed no end of thinking, so the server filed the whole output as reasoning.
+            turn = turn._replace(text=turn.thought, native=None)
         # Kept as text, so that its digits and repeated keys survive the ledger.
-        return Reply(turn.text, turn.stop, tuple(calls), usage, dumps(turn.native) if turn.native else None)
+        reply = Reply(turn.text, turn.stop, tuple(calls), usage, dumps(turn.native) if turn.native else None)
+        if asked.logprobs:
+            with suppress(*MALFORMED):  # odd ones must not cost the answer
+                return replace(reply, tokens=logprobs.covering(reply.raw, wire.logprobs(body)))
+        return reply
 
 
 def as_bytes(body: Body) -> bytes:
     return dumps(body).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
 
 
+def _warmed(parameters: Mapping[str, Json], temperature: float | None) -> Mapping[str, Json]:
+    """A model that is sent no temperature samples anyway. A seed would make all further readings one."""
+    if temperature is None:
+        return parameters
+    unseeded = {name: value for name, value in parameters.items() if name not in ("seed", "random_seed")}
+    return unseeded | {"temperature": temperature} if "temperature" in parameters else unseeded
+
+
+def _is_json(text: str) -> bool:
+    with suppress(*UNREADABLE):
+        return isinstance(loads(text), dict | list)
+    return False
+
+
+def _loosened(tool: Tool) -> Tool:
+    return replace(tool, form=replace(tool.form, strict=False))
+
+
 def _without_system(request: Request) -> Request:
     system, *rest = request.messages
     if system.role != "system":
         return request
-    if rest and rest[0].role == "user":
-        system = replace(system, content=f"{system.content}\n\n{rest.pop(0).content}")
-    return replace(request, messages=(replace(system, role="user"), *rest))
+    if not rest or rest[0].role != "user":
+        return replace(request, messages=(replace(system, role="user"), *rest))
+    first = replace(rest[0], content=f"{system.content}\n\n{rest[0].content}")
+    return replace(request, messages=(first, *rest[1:]), shared=max(request.shared - 1, 0))
+
+
+def _with_foreign_calls_in_words(request: Request) -> list[Message]:
+    """A history's calls to tools that are not on offer, and their results, as part of the user's turn."""
+    names, foreign = {tool.name for tool in offered(request)}, set[ToolCall]()
+    turns: list[Message] = []
+    for message in request.messages:
+        is_ours = (names and message.native) or names.issuperset(call.name for call in message.tool_calls)
+        if not is_ours:
+            foreign.update(message.tool_calls)
+            if not message.content.strip():
+                continue
+            message = Message("assistant", message.content)
+        elif (call := message.answers) and call in foreign:
+            message = Message("user", f"Result of {call.name}({call.arguments}):\n{message.content}")
+        if turns and turns[-1].role == message.role == "user":  # many chat templates take no two in a row
+            last = turns.pop()
+            message = Message("user", f"{last.content}\n\n{message.content}", images=last.images + message.images)
+        turns.append(message)
+    return turns

@@ -139,13 +139,15 @@ def _hand_over(source: Loop, target: Loop) -> None:
         target.call_soon_threadsafe(lambda: [callback() for callback in callbacks])
 
 
-async def post(url: str, headers: Mapping[str, str], data: bytes, proxy: str | None, sink: Sink) -> None:
+async def send(
+    method: str, url: str, headers: Mapping[str, str], data: bytes | None, proxy: str | None, sink: Sink
+) -> None:
     """Give `sink` the response as it arrives. Only on the pool's loop."""
     import aiohttp
 
     size = 0
     try:
-        request = _session().post(url, headers=headers, data=data, proxy=proxy, allow_redirects=False)
+        request = _session().request(method, url, headers=headers, data=data, proxy=proxy, allow_redirects=False)
         async with request as response:
             sink.begin(response.status, response.headers)
             while chunk := await response.content.readany():

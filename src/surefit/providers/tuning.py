@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from surefit.providers.failures import Cause, ErrorResponse
 
+LOGPROBS, CACHING = "logprobs", "caching"
+
+_NAMES_EXTRA = {LOGPROBS: re.compile(r"log_?probs|log.probabilit"), CACHING: re.compile(r"cache_control|prompt_cache")}
 _SMALLEST_LIMIT = 64
 _OTHER_SPELLING = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _NAMES_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens")
@@ -15,6 +17,7 @@ _UNKNOWN = re.compile(r"unsupported param|not supported|unrecognized|unknown|not
 _TOO_HIGH = re.compile(r"too (large|high)|exceed|range|less than|at most|maximum|between|<=|\d > \d")
 _NO_SYSTEM = re.compile(r"system (role|messages?) (is |are )?not supported|not support 'system'|developer instruction")
 _NUMBER = re.compile(r"(?<![\w.-])(\d{3,9})(?![\w-])( \(exclusive)?")
+_ALLOWANCE = re.compile(r"limit (\d+), requested (\d+)")
 _WINDOW = re.compile(r"(?:context length (?:is|of)|\d \+ \d+ >) (\d+)")
 _INPUT = re.compile(r"(?<!at least )\b(\d+) (?:in the messages|input tokens|of text input|tokens from the input|\+ \d)")
 
@@ -26,27 +29,37 @@ class Tuning:
     """The most output tokens that the model takes."""
     dropped: frozenset[str] = frozenset()
     """Parameters that it refuses; `system` stands for the system role."""
+    tools_on_responses: bool = False
+    """It takes tools only on the Responses API."""
     context: int = 0
     """The context size asked for, where that is ours to set. It only grows, as each change reloads the model."""
     room: int | None = None
     """The output tokens that this one input leaves room for."""
+    is_loose: bool = False
+    """This one request's tools go out without `strict`."""
 
     def limit(self, wanted: int) -> int:
         return min(wanted, self.cap, self.room or wanted)
 
-    def mended(self, failure: ErrorResponse, cause: Cause, limit: int, optional: Iterable[str]) -> Tuning | None:
-        """What to try after `failure`, given the limit and the optional parameters sent. None if nothing would help."""
+    def mended(
+        self, error: ErrorResponse, cause: Cause, limit: int, optional: set[str], extras: set[str]
+    ) -> Tuning | None:
+        """What to try after `error`, given the limit and the parameters sent. None if nothing would help."""
         if cause is Cause.OVERFLOW:
-            room = _room(failure.message, limit)
+            room = _room(error.message, limit)
             return replace(self, room=room) if room >= _SMALLEST_LIMIT else None
-        if failure.no_route:
-            return self._without({"temperature", "seed"}.intersection(optional))
-        if _NO_SYSTEM.search(failure.text):
+        # These are refused with all manner of statuses.
+        if mended := self._without({name for name in extras if _NAMES_EXTRA[name].search(error.text)}):
+            return mended
+        if error.no_route:
+            return self._without({LOGPROBS} & extras) or self._without({"temperature", "seed"} & optional)
+        if _NO_SYSTEM.search(error.text):
             return self._without({"system"})
         if cause is not Cause.UNEXPLAINED:
             return None
-        named = {name for name in optional if re.search(rf"\b{re.escape(name.lower())}\b", failure.text)}
-        return self._without(named - {"stream"} or named) or self._with_other_limit(failure.text, limit)
+        named = {name for name in optional if re.search(rf"\b{re.escape(name.lower())}\b", error.text)}
+        mended = self._without(named - {"stream"} or named) or self._with_other_limit(error.text, limit)
+        return mended or self._without(extras)
 
     def _without(self, names: set[str]) -> Tuning | None:
         return replace(self, dropped=self.dropped | names) if names - self.dropped else None
@@ -65,6 +78,8 @@ class Tuning:
 
 def _room(message: str, limit: int) -> int:
     """The limit to try after an overflow. 0 if the error does not name our limit: the input alone is too long."""
+    if allowance := _ALLOWANCE.search(message):  # the limit counts towards a minute's tokens
+        return limit - (int(allowance[2]) - int(allowance[1]))
     if not re.search(rf"\b{limit}\b", _WINDOW.sub("", message) + " ".join(re.findall(r"\+ \d+ >", message))):
         return 0
     window, used = _WINDOW.search(message), _INPUT.search(message)

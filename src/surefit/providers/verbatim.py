@@ -10,6 +10,8 @@ from typing import Any
 from surefit.base.jsontext import Json, decoder
 
 UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+MALFORMED = (*UNREADABLE, TypeError, LookupError, AttributeError)
+"""What comes of reading a body that is not in its format."""
 
 
 class _Digits(Decimal):

@@ -1,20 +1,25 @@
 """What a wire format must say, and the parts that the five of them share. No I/O."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from surefit.base.jsontext import Json, dumps
-from surefit.exchange import Mode, Request, Stop, Tool, ToolCall
+from surefit.exchange import Message, Mode, Request, Stop, Tool, ToolCall
+from surefit.providers.logprobs import Scored
 from surefit.providers.verbatim import UNREADABLE, loads
 
 Body = dict[str, Json]
 
+CACHE_MARKS: dict[str, Body] = {
+    "cache_control": {"cache_control": {"type": "ephemeral"}},
+    "breakpoint": {"prompt_cache_breakpoint": {"mode": "explicit"}},
+}
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+
+class Settings(NamedTuple):
     """What a body needs besides the request."""
 
     model: str
@@ -24,6 +29,9 @@ class Settings:
     stream: bool
     context: int
     needs_reasoning: bool
+    logprobs: bool
+    caching: str | None
+    """How to mark the end of the shared prefix, as in `Profile`."""
 
 
 class Counts(NamedTuple):
@@ -52,6 +60,8 @@ class Turn(NamedTuple):
     detail: str
     native: Json = None
     """What a later request must repeat, where the text and the calls do not say it all."""
+    invalid: bool = False
+    thought: str = ""
 
 
 class Assembler(ABC):
@@ -63,12 +73,17 @@ class Assembler(ABC):
     @abstractmethod
     def body(self) -> Body: ...
 
+    def is_cut(self) -> bool:
+        """Whether the limit has ended the reply. An error after that only says so again."""
+        return False
+
 
 class Wire(ABC):
     assembler: ClassVar[type[Assembler]]
     headers: ClassVar[Mapping[str, str]] = {}
     streams_lines: ClassVar[bool] = False
     """A stream is one object a line, not server-sent events."""
+    has_logprobs: ClassVar[bool] = True
 
     @abstractmethod
     def path(self, base: str, model: str, stream: bool) -> str:
@@ -82,6 +97,17 @@ class Wire(ABC):
 
     @abstractmethod
     def counts(self, body: Body) -> Counts: ...
+
+    @abstractmethod
+    def is_own(self, body: Body) -> bool:
+        """Whether a body or an event is of this format, as against a vendor's or a gateway's own."""
+
+    def logprobs(self, body: Body) -> list[Scored]:
+        return []
+
+    def capabilities_path(self, base: str) -> str | None:
+        """Where the server tells what a model can do."""
+        return None
 
     def error(self, body: Body) -> Json:
         """The error inside a body that came with status 200."""
@@ -100,16 +126,39 @@ def offered(request: Request) -> tuple[Tool, ...]:
     return (*request.tools, request.answer) if request.mode in (Mode.TOOL, Mode.AGENT) else ()
 
 
-def with_parameters(body: Body, parameters: Mapping[str, Json]) -> Body:
-    """An object among the parameters adds to ours, so that asking for an effort does not displace the schema."""
-    for name, value in parameters.items():
-        body[name] = body[name] | value if isinstance(body.get(name), dict) and isinstance(value, dict) else value
-    return body
+def merged(ours: Mapping[str, Json], theirs: Mapping[str, Json]) -> Body:
+    """Their objects add to ours, as do their lists of things with ids. So asking for an effort displaces no schema."""
+    both = dict(ours)
+    for name, value in theirs.items():
+        match both.get(name), value:
+            case dict() as own, dict():
+                value = merged(own, value)
+            case [{"id": _}, *_] as own, [dict(), *_]:
+                value = [*(item for item in own if all(item["id"] != other.get("id") for other in value)), *value]
+        both[name] = value
+    return both
+
+
+def native(message: Message, shape: type) -> Json:
+    """The turn as the provider gave it, unless it came over another wire."""
+    return turn if message.native and isinstance(turn := loads(message.native), shape) else shape()
+
+
+def cache_options(request: Request) -> Body:
+    """Left to itself, OpenAI writes each input to the cache at a surcharge. Only an agent will read it again."""
+    options: Body = {} if request.tools else {"prompt_cache_options": {"mode": "explicit"}}
+    key = zlib.crc32(request.messages[0].content.encode(errors="replace"))
+    return options | {"prompt_cache_key": f"surefit-{key:08x}"} if request.shared else options
 
 
 def said(text: str) -> str:
     """Most providers refuse a blank turn."""
     return text if text.strip() else "(empty)"
+
+
+def texts(message: Message) -> list[str]:
+    """Its text as the one part that it needs, or none where images or calls keep it from being blank."""
+    return [said(message.content)] if message.content.strip() or not (message.images or message.tool_calls) else []
 
 
 def argument_object(arguments: Json) -> Body:

@@ -1,0 +1,81 @@
+"""Prompt caching, and what a reply costs."""
+
+import pytest
+
+from surefit import Agent, Extractor
+from surefit.providers import PROFILES, ServedAbilities, prices
+from surefit.providers.wire import Counts
+from tests.providers.caching import Cache
+from tests.providers.cases import GOOD, TEXT, VALUE, Weather
+from tests.providers.fake import Raw, error, openai_error
+from tests.providers.formats import Chat, Say, write
+
+RULES = "Mind the units. " * 1250
+PRICES = {"input": 1, "output": 5, "cached": 0.1, "cache_write": 1.25}
+
+
+def caching(fake, wire, *says):
+    cache, script = Cache(), list(says or [GOOD])
+    fake.script(lambda body: Raw(write(cache.billed(wire, body, script.pop(0) if script[1:] else script[0]))))
+
+
+@pytest.mark.parametrize("examples", [[], [("It is 23 in Hangzhou.", VALUE)]])
+@pytest.mark.parametrize(
+    ("spec", "wire"),
+    [
+        ("anthropic:claude-haiku-4-5", "anthropic"),
+        ("openrouter:anthropic/claude-haiku-4.5", "chat"),
+        ("openai:gpt-5.6", "chat"),
+        ("openai-responses:gpt-6", "responses"),
+    ],
+)
+def test_the_shared_prefix_is_written_once_and_no_input_ever(fake, connect, spec, wire, examples):
+    caching(fake, wire)
+    extract = Extractor(Weather, connect(spec, prices=PRICES), instructions=RULES, examples=examples)
+    first, later = (extract(f"{number}: {TEXT * 100}").usage for number in range(2))
+    assert (first.cached_tokens, later.cached_tokens > 5000) == (0, True)
+    assert later.cost * 1e6 == pytest.approx(later.input_tokens - 0.9 * later.cached_tokens + 100)
+    assert later.saved * 1e6 == pytest.approx(0.9 * later.cached_tokens)
+    assert first.saved * 1e6 == pytest.approx(-0.25 * later.cached_tokens)
+
+
+def test_an_agents_next_step_reads_the_last_from_the_cache(fake, connect):
+    def look_up() -> str:
+        """The weather."""
+        return "23"
+
+    caching(fake, "anthropic", Say(calls=[("look_up", "{}")]), Say(calls=[("final_answer", GOOD)]))
+    first, second = Agent(Weather, connect("anthropic:m"), tools=[look_up])(RULES).attempts
+    assert second.reply.usage.cached_tokens == first.reply.usage.input_tokens
+
+
+def test_caching_can_be_turned_off_and_a_server_may_refuse_it(fake, connect):
+    fake.script(GOOD)
+    fake.intercept = lambda body: openai_error(400, "Extra: cache_control") if "cache_control" in str(body) else None
+    for options in {"caching": None}, {}, {}:
+        assert [a.mode for a in Extractor(Weather, connect("anthropic:m", **options))(TEXT).attempts] == ["schema"]
+    assert [b"cache_control" in received.data for received in fake.requests] == [False, True, False, False]
+
+
+def test_cost_is_the_users_own_price_or_the_providers_figure_or_unknown(fake, connect):
+    body = Chat.body(Say(GOOD))
+    fake.script(error(200, body | {"usage": body["usage"] | {"cost": 0.25}}))
+    own = connect("openrouter:m", prices={"input": 0.8, "output": 2}, currency="CNY")
+    assert Extractor(Weather, own)(TEXT).usage.cost == own.price(100, 20, 50) == pytest.approx(120e-6)
+    assert (Extractor(Weather, connect("openrouter:m"))(TEXT).usage.cost, own.currency) == (0.25, "CNY")
+    fake.script(GOOD)
+    assert Extractor(Weather, connect("openai:m"))(TEXT).usage.cost is ServedAbilities("openai:m").price(1, 1) is None
+
+
+def test_cost_agrees_with_the_price_library_for_every_listed_model(fake, connect):
+    data = pytest.importorskip("genai_prices.data")
+    vendors = {profile.price_list for profile in PROFILES.values()} - {None}
+    models = [(each.id, model.id) for each in data.providers if each.id in vendors for model in each.models]
+    assert {vendor for vendor, _ in models} == vendors
+    for vendor, model in models:
+        for counts in Counts(16_000, 900, 5000, 300), Counts(300_000, 900):
+            if (cost := prices.Tariff(model, vendor, None).cost(counts)) is not None:
+                assert cost == pytest.approx(prices._look_up(vendor, model, counts))
+    fake.script(GOOD)
+    usage = Extractor(Weather, connect("anthropic:claude-haiku-4-5"))(TEXT).usage
+    assert (usage.cost * 1e6, usage.saved * 1e6) == pytest.approx((70 * 1 + 30 * 0.1 + 20 * 5, 30 * 0.9))
