@@ -12,6 +12,17 @@ from surefit.base import blocking
 from surefit.base.jsontext import Json, Schema
 from surefit.exchange import Form, Message, Mode, Reply, Request
 
+_TOKENS_IN_AN_IMAGE = 1500
+
+
+def guess_tokens(text: str) -> int:
+    """Three bytes to a token serves both Chinese and English with JSON in it."""
+    return len(text.encode(errors="replace")) // 3
+
+
+def guess_input_tokens(request: Request) -> int:
+    return sum(guess_tokens(each.content) + _TOKENS_IN_AN_IMAGE * len(each.images) for each in request.messages)
+
 
 class Abilities:
     """All that deciding needs to know of a model. It takes no key and no weights, and sends nothing."""
@@ -39,6 +50,14 @@ class Abilities:
     def price(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
         """What a request of this size costs, where that is known."""
         return None
+
+    def count_tokens(self, request: Request) -> int:
+        """Of a request's input. Only a guess, unless the model knows its tokenizer."""
+        return guess_input_tokens(request)
+
+    def has_learned(self, text: str) -> bool:
+        """Whether the model was trained on this input."""
+        return False
 
     def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
         """What precedes each input, in place of our prompt and examples, if the model was trained for one contract.

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Schema, dumps
-from surefit.exchange import Form, Mode, Reply, Request, Stop, ToolCall
+from surefit.exchange import Form, Message, Mode, Reply, Request, Stop, ToolCall
 from surefit.guard.models import ModelSpec, resolve_model
 from surefit.model import Model
 
@@ -22,10 +22,12 @@ class Scripted(Model):
 
     name = "testing:scripted"
     modes = (Mode.PROMPT, Mode.AGENT)
+    takes_images = True
 
     def __init__(self, *replies: object) -> None:
         self.requests: list[Request] = []
         self._replies = [_as_reply(reply) for reply in replies]
+        self.traits = [[reply.raw, reply.stop, *(call.name for call in reply.tool_calls)] for reply in self._replies]
 
     def send(self, request: Request) -> Reply:
         self.requests.append(request)
@@ -122,11 +124,15 @@ class Faulty(Model):
         self.name = f"{self.model.name} with faults at {rate}, seed {seed}"
         self.base_url, self.modes, self.concurrency = self.model.base_url, self.model.modes, self.model.concurrency
         self.max_output_tokens, self.thinking_tokens = self.model.max_output_tokens, self.model.thinking_tokens
+        self.takes_images, self.traits = self.model.takes_images, [self.model.traits, *self.faults]
         self.injected: Counter[str] = Counter()
         self._seen: Counter[int] = Counter()
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         return self.model.form(mode, schema)
+
+    def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
+        return self.model.trained_opening(schema)
 
     def has_rejected(self, form: Form) -> bool:
         return self.model.has_rejected(form)
@@ -158,7 +164,7 @@ def _inject(fault: str, reply: Reply, dice: random.Random) -> Reply | None:
     if fault == "refusal":
         return Reply("I can't help with that.", Stop.REFUSED, usage=reply.usage)
     if fault == "rate_limit":
-        return Reply(stop=Stop.RATE_LIMITED, detail="429, injected", wait=0.0)
+        return Reply(stop=Stop.RATE_LIMITED, detail="429, injected", wait=0.001)
     text = reply.tool_calls[0].arguments if reply.tool_calls else reply.text
     if fault == "truncation":
         return Reply(text[: dice.randrange(len(text) or 1)], Stop.LENGTH, usage=reply.usage)
@@ -169,5 +175,6 @@ def _inject(fault: str, reply: Reply, dice: random.Random) -> Reply | None:
     if not isinstance(data, dict | list) or (text := _REWRITES[fault](data)) == _write(data):
         return None
     if reply.tool_calls:
-        return replace(reply, tool_calls=(replace(reply.tool_calls[0], arguments=text), *reply.tool_calls[1:]))
-    return replace(reply, text=text)
+        first, *others = reply.tool_calls
+        return replace(reply, tool_calls=(replace(first, arguments=text), *others), tokens=())
+    return replace(reply, text=text, tokens=())

@@ -127,16 +127,17 @@ def test_a_bug_in_a_tool_propagates():
         Agent(int, Scripted(calls(("broken", {}))), tools=[broken])("x")
 
 
-def test_resuming_runs_no_tool_again():
+def test_resuming_runs_no_tool_again(ledger):
     ran = []
 
     def tick() -> str:
         ran.append(1)
         return "R-1"
 
-    steps = Agent(CONTRACT, Scripted(calls(("tick", {})), DONE), tools=[tick])("x").attempts[:1]
-    assert asyncio.run(Agent(CONTRACT, Scripted(DONE), tools=[tick]).aresume("x", steps)).value == DONE
-    assert ran == [1]
+    model = Scripted(calls(("tick", {})), *[Reply(stop=Stop.UNAVAILABLE, wait=0.001)] * 5, DONE)
+    agent = Agent(CONTRACT, model, tools=[tick], ledger=ledger)
+    assert run_batch(agent, ["x"]).pending == 1
+    assert ([each.value for each in run_batch(agent, ["x"])], ran) == ([DONE], [1])
 
 
 def test_a_field_as_a_default_keeps_its_rules():

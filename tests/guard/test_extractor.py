@@ -21,6 +21,7 @@ from surefit import (
     Review,
     run_batch,
 )
+from surefit.guard.roster import FAILURES_IN_A_ROW
 from surefit.ledger import Ledger
 from surefit.providers import Endpoint
 from surefit.report import report
@@ -128,9 +129,10 @@ def test_a_refusal_is_never_parsed_or_retried(ask, server, answer):
     assert (ask(answer, GOOD, models=2).reason, len(server.requests)) == ("refused", 1)
 
 
-def test_abstaining_is_not_retried(ask, server):
-    assert (ask({"cannot_answer": True}, GOOD, models=2).reason, len(server.requests)) == ("abstained", 1)
+def test_abstaining_is_not_retried_but_goes_to_the_next_model(ask, server):
+    assert (ask({"cannot_answer": True}, GOOD).reason, len(server.requests)) == ("abstained", 1)
     assert "cannot_answer" in json.dumps(server.requests[0]["response_format"])
+    assert ask({"cannot_answer": True}, GOOD, models=2).attempts[-1].model == "compatible:m1"
 
 
 def test_an_abstention_that_was_not_offered_is_invalid(ask):
@@ -173,7 +175,7 @@ def test_the_servers_wait_is_honoured(ask):
 
 def test_an_outage_goes_to_the_next_model_and_is_never_a_fallback(ask):
     down = [error(503, "busy")] * 5
-    assert ask(*down, GOOD, models=2).attempts[-1].model == "compatible:m1"
+    assert ask(*down[:FAILURES_IN_A_ROW], GOOD, models=2).attempts[-1].model == "compatible:m1"
     with pytest.raises(ProviderError, match="busy") as raised:
         ask(BAD, *down, fallback=Default(GOOD))
     assert raised.value.transient
@@ -306,14 +308,13 @@ def test_threads_share_an_extractor(server):
         assert [each.value.temperature for each in pool.map(extract, map(str, range(64)))] == list(range(64))
 
 
-def test_stored_attempts_are_judged_by_todays_checks():
-    attempts = Extractor(Weather, Scripted(GOOD))("x").attempts
-    model = Scripted({"temperature": 5})
-    stricter = Extractor(Contract(Weather, checks=[lambda weather: weather.temperature < 10]), model)
-    assert Extractor(Weather, model).rejudge("x", attempts).value.temperature == 23
-    assert stricter.rejudge("x", attempts) is None
-    outcome = asyncio.run(stricter.aresume("x", attempts))
-    assert (outcome.status, outcome.value.temperature, len(model.requests)) == ("rescued", 5, 1)
+def test_stored_attempts_are_judged_by_todays_checks(ledger):
+    model = Scripted(GOOD, {"temperature": 5})
+    stricter = Contract(Weather, checks=[lambda weather: weather.temperature < 10])
+    for contract, status, temperature in [(Weather, "first_pass", 23), (stricter, "rescued", 5)] * 2:
+        (outcome,) = run_batch(Extractor(contract, model), ["x"], ledger=ledger)
+        assert (outcome.status, outcome.value.temperature) == (status, temperature)
+    assert len(model.requests) == 2
 
 
 def test_a_copy_is_the_same_job(server):
@@ -355,9 +356,9 @@ def test_a_default_is_delivered_as_given_or_refused():
 
     assert Extractor(Weather, lambda _: "", fallback=Default(Weather(temperature=0)))("x").value.temperature == 0
     assert Extractor(Login, lambda _: "", fallback=Default({"token": "a"}))("x").value.token.get_secret_value() == "a"
-    for spec, given in ((Login, Login(token="a")), ({"n": int}, {"n": 1, "m": 2})):
-        with pytest.raises(ContractError, match="default value"):
-            Extractor(spec, Scripted(), fallback=Default(given))
+    assert Extractor(Login, lambda _: "", fallback=Default(Login(token="a")))("x").value == Login(token="a")
+    with pytest.raises(ContractError, match="default value"):
+        Extractor({"n": int}, Scripted(), fallback=Default({"n": 1, "m": 2}))
 
 
 def test_a_contract_may_have_its_own_cannot_answer():
@@ -365,7 +366,7 @@ def test_a_contract_may_have_its_own_cannot_answer():
 
 
 def test_a_call_that_meets_an_outage_keeps_its_attempts(tmp_path):
-    model = Scripted(BAD, *[Reply(stop=Stop.UNAVAILABLE, wait=0)] * 5)
+    model = Scripted(BAD, *[Reply(stop=Stop.UNAVAILABLE, wait=0.001)] * 5)
     with pytest.raises(ProviderError):
         Extractor(Weather, model, instructions="half \ud83d", ledger=tmp_path / "l.db")("x")
     found = report(tmp_path / "l.db")

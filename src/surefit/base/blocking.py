@@ -22,8 +22,12 @@ def call(function: Callable[[], Any]) -> Any:
     return background.run(result) if inspect.isawaitable(result) else result
 
 
-async def acall(function: Callable[[], Any]) -> Any:
-    result = function() if inspect.iscoroutinefunction(function) else await in_thread(function)
+async def acall(function: Callable[[], Any], shielded: bool = False) -> Any:
+    """A sync function runs in a thread. `shielded` has it run there even if the caller is cancelled first."""
+    if inspect.iscoroutinefunction(function):
+        return await function()
+    running = in_thread(function)
+    result = await (asyncio.shield(running) if shielded else running)
     return await result if inspect.isawaitable(result) else result
 
 

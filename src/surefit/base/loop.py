@@ -3,9 +3,9 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Coroutine, Generator, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,6 +14,10 @@ T = TypeVar("T")
 
 class BackgroundLoop:
     """It starts at its first use, and again in a forked child, which inherits no threads."""
+
+    _loop: asyncio.AbstractEventLoop | None
+    _thread: threading.Thread | None
+    _starting: threading.Lock
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -33,23 +37,34 @@ class BackgroundLoop:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
 
     def run(self, work: Awaitable[T]) -> T:
-        """Wait for the result. On Ctrl-C the work is cancelled, and waited for while it cleans up."""
-        if threading.current_thread() is self._thread:  # the loop cannot wait for itself
-            return self._nested.run(work)
+        with self.running(work) as ending:
+            return ending.result()
+
+    @contextmanager
+    def running(self, work: Awaitable[T]) -> Iterator[Future[T]]:
+        """Leaving the block early, as on Ctrl-C, cancels the work and waits while it cleans up."""
+        free = self._nested if threading.current_thread() is self._thread else self  # a loop cannot wait for itself
         task: Future[asyncio.Task[Any] | None] = Future()
 
         async def watched() -> T:
             task.set_result(asyncio.current_task())
             return await work
 
-        ending = self.start(watched())
+        ending = free.start(watched())
         try:
-            return ending.result()
+            yield ending
         finally:
-            if not ending.done() and (running := task.result()):
-                self.loop.call_soon_threadsafe(running.cancel)
+            if not ending.done() and (started := task.result()):
+                free.loop.call_soon_threadsafe(started.cancel)
                 with suppress(Exception):
                     ending.result()
+
+    def iterate(self, items: AsyncGenerator[T]) -> Generator[T]:
+        try:
+            while (item := self.run(anext(items, None))) is not None:
+                yield item
+        finally:
+            self.run(items.aclose())
 
     @cached_property
     def _nested(self) -> "BackgroundLoop":
@@ -62,9 +77,7 @@ class BackgroundLoop:
         return loop
 
     def _forget(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._thread: threading.Thread | None = None
-        self._starting = threading.Lock()
+        self._loop, self._thread, self._starting = None, None, threading.Lock()
 
 
 def _run_forever(loop: asyncio.AbstractEventLoop) -> None:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from time import monotonic
 
-from surefit.base.errors import ContractError
+from surefit.decide.options import check_positive
 
+_GLANCE = 0.2  # seconds between looks at whether the batch has stopped
 _SLACK = 0.005  # a sleep runs a little over, and the next request may make that up
 
 
@@ -22,8 +23,7 @@ class Pace:
 
     def __post_init__(self) -> None:
         for name in ("concurrency", "requests_per_minute", "tokens_per_minute", "token_budget"):
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise ContractError(f"{name} must be above 0, not {value}.")
+            check_positive(name, getattr(self, name))
 
 
 @dataclass(slots=True)
@@ -51,12 +51,15 @@ class Gate:
         self._unanswered = 0
         self._stopped = self._outage = ""
 
-    async def admit(self, model: int, estimate: int) -> bool:
-        """Wait for this request's turn. False means that the batch has stopped."""
+    async def admit(self, model: int, estimate: int, backoff: float) -> bool:
+        """Wait out the backoff, and then for this request's turn. False means that the batch has stopped."""
+        ready = monotonic() + backoff
+        while backoff and not self._stopped and (wait := ready - monotonic()) > 0:
+            await asyncio.sleep(min(wait, _GLANCE))
         lane = self._lanes[model]
         async with lane.turn:
             while not self._stopped and (wait := lane.wait()) > 0:
-                await asyncio.sleep(min(wait, 0.2))  # a reply may shorten or lengthen the wait
+                await asyncio.sleep(min(wait, _GLANCE))  # a reply may shorten or lengthen the wait
             if self._pace.token_budget and self._spent >= self._pace.token_budget:
                 await self.stop(f"the budget of {self._pace.token_budget:,} tokens is spent")
             start = monotonic() - _SLACK
@@ -82,9 +85,6 @@ class Gate:
 
     async def stop(self, why: str) -> None:
         self._stopped = self._stopped or why
-
-    async def has_stopped(self) -> bool:
-        return bool(self._stopped)
 
     async def why(self) -> str:
         """Why rows were left pending, if any were."""

@@ -25,6 +25,10 @@ class Tally:
     """Rows that took no request this time."""
     tokens: int = 0
     """Spent this time."""
+    valued: int = 0
+    """Rows that have a value, a default included."""
+    corrected_earlier: int = 0
+    """Of the reviewed rows, those that were corrected under another prompt."""
 
     @property
     def done(self) -> int:
@@ -41,25 +45,33 @@ class Recorder:
     def __init__(self, ledger: Ledger, run: Run, on_progress: Callable[[Tally], object] | None = None) -> None:
         self.tally = Tally(run.total)
         self.first_fallback: Outcome[Any] | None = None
-        self._ledger, self._run, self._on_progress = ledger, run, on_progress
-        self._attempts: list[tuple[int, int, Attempt]] = []
+        self.ledger, self.run, self._on_progress = ledger, run, on_progress
+        self._attempts: list[tuple[int, Attempt]] = []
         self._lock = threading.Lock()
         self._settled: deque[Settled] = deque()
         self._due = 0.0
 
-    def attempt(self, call: int, number: int, attempt: Attempt) -> None:
+    def attempt(self, call: int, attempt: Attempt) -> None:
         with self._lock:
-            self._attempts.append((call, number, attempt))
+            self._attempts.append((call, attempt))
             self.tally.tokens += attempt.reply.usage.total_tokens
 
     def secure(self) -> None:
         with self._lock:
             if self._attempts:
-                self._ledger.add_attempts(self._attempts)
+                self.ledger.append_attempts(self.run.id, self._attempts)
                 self._attempts.clear()
 
     def settle(self, row: Settled) -> None:
         self._settled.append(row)
+
+    def carry_over(self) -> None:
+        """Take the accepted rows of an earlier run that judged alike, without reading them."""
+        statuses, repaired = self.ledger.carry_over(self.run.id)
+        self.tally.statuses += statuses
+        self.tally.repaired += repaired
+        self.tally.reused += statuses.total()
+        self.tally.valued += statuses.total()
 
     def tick(self) -> None:
         if monotonic() >= self._due:
@@ -70,7 +82,7 @@ class Recorder:
         rows = self._settled.copy()
         self.secure()
         if rows:
-            self._ledger.add_outcomes(self._run.id, rows)
+            self.ledger.settle(self.run.id, rows)
             for _ in rows:
                 self._count(self._settled.popleft())
         self._due = monotonic() + TICK
@@ -81,7 +93,10 @@ class Recorder:
         tally, outcome = self.tally, row.outcome
         tally.statuses[outcome.status] += 1
         tally.repaired += outcome.status is Status.FIRST_PASS and bool(outcome.repairs)
-        tally.reused += len(outcome.attempts) <= len(row.call.attempts)
+        tally.reused += not outcome.attempts or outcome.attempts[-1].number < len(row.pending.attempts)
+        tally.valued += outcome.has_value
+        if outcome.status is Status.REVIEWED and row.pending.correction:
+            tally.corrected_earlier += row.pending.correction.is_from_other_prompt
         if outcome.reason:
             tally.reasons[outcome.reason] += 1
             self.first_fallback = self.first_fallback or outcome

@@ -1,21 +1,26 @@
 """A run's results, read from its ledger as they are asked for."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from os import PathLike
 from typing import Any, Generic, TypeVar
 
 from surefit import tables
 from surefit.base.errors import SurefitError
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, dumps
+from surefit.base.wording import plural
 from surefit.batch.recorder import Tally
-from surefit.batch.settling import rebuild
 from surefit.contract import Contract
-from surefit.exchange.outcome import Outcome, Status
+from surefit.exchange.outcome import NO_VALUE, Outcome, Status
 from surefit.ledger import Entry, Ledger, Run
 from surefit.report import Report, report
 from surefit.scoring import Score, score_column
 
 T = TypeVar("T")
+
+
+class FullerTableError(SurefitError):
+    """A run that fell short would have replaced a table with more rows."""
 
 
 class Batch(Generic[T]):
@@ -28,6 +33,8 @@ class Batch(Generic[T]):
         self._expected = expected
         self.stopped = ""
         """Why rows are pending, if any are."""
+        self.is_sample = False
+        """Whether a limit left some of the input out."""
 
     def __len__(self) -> int:
         return self.run.total
@@ -52,47 +59,54 @@ class Batch(Generic[T]):
                 yield entry.id, self._outcome(entry, entry.status)
 
     @property
-    def failures(self) -> list[tables.Failure]:
+    def failures(self) -> list[tables.FailureRow]:
         """The rows that fell back, each with its `id`, `reason`, `problems`, raw `replies` and input `cells`."""
         return list(self._failures())
 
-    def to_frame(self) -> Any:
+    def to_frame(self, *, explode: str | None = None) -> Any:
         """The rows that have a value, as a pandas frame with the contract's types."""
-        return tables.to_frame(self._layout(), self._results())
+        return tables.to_frame(self._layout(explode), self._results())
 
     def report(self) -> Report:
         return report(self.ledger, self.run.id)
 
-    @property
+    @cached_property
     def score(self) -> Score | None:
         """Field accuracy, where the batch was given a column of `expected` values."""
         if self._expected is None:
             return None
         return score_column(self.ledger.entries(self.run.id), self._expected, self.contract)
 
-    def write(self, path: str | PathLike[str]) -> tuple[tables.Written, tables.Written]:
-        """Write the rows that have a value to `path`, and the failures beside it, in the extension's format."""
+    def write(self, path: str | PathLike[str], *, explode: str | None = None) -> tuple[tables.Written, tables.Written]:
+        """Write the rows that have a value to `path`, and the failures beside it, in the extension's format.
+
+        `explode` names a list, and gives each of its items a row.
+        """
         tables.check_output(path, [self.run.source or None, self.ledger.path])
-        results = tables.write_results(path, self._layout(), self._results())
-        return results, tables.write_failures(tables.failures_path(path), self._failures())
+        valued = self.tally.valued
+        if (self.pending or self.is_sample or not valued) and (held := tables.count_results(path)) > valued:
+            raise FullerTableError(
+                f"{path} was left as it is: it holds {plural(held, 'row')}, and this run has only {valued:,} with a "
+                "value. To write those, name another file."
+            )
+        return tables.write_output(path, self._layout(explode), self._results(), self._failures())
 
-    def _layout(self) -> tables.Layout:
-        return tables.Layout(self.contract.outline, self.run.columns)
+    def _layout(self, explode: str | None) -> tables.Layout:
+        return tables.Layout(self.contract.outline, self.run.columns, explode)
 
-    def _results(self) -> Iterator[tables.Result]:
+    def _results(self) -> Iterator[tables.ResultRow]:
         for entry in self.ledger.entries(self.run.id):
             if entry.has_value:
-                yield tables.Result(entry.id, str(entry.status), entry.value, entry.cells)
+                yield tables.ResultRow(
+                    entry.id, str(entry.status), entry.value, entry.cells, entry.spans, entry.confidence
+                )
 
-    def _failures(self) -> Iterator[tables.Failure]:
+    def _failures(self) -> Iterator[tables.FailureRow]:
         for entry in self.ledger.entries(self.run.id, Status.FALLBACK):
-            attempts = self.ledger.attempts(entry.call, entry.attempt_count)
-            replies = [attempt.reply.raw for attempt in attempts if attempt.problems]
-            yield tables.Failure(entry.id, str(entry.reason), entry.problems, replies, entry.cells)
+            replies = [attempt.reply.raw for attempt in self.ledger.attempts_of(entry) if attempt.problems]
+            yield tables.FailureRow(entry.id, str(entry.reason), entry.problems, replies, entry.cells)
 
     def _outcome(self, entry: Entry, status: Status) -> Outcome[T]:
-        attempts = self.ledger.attempts(entry.call, entry.attempt_count)
-        if not entry.has_value:
-            return Outcome(status, reason=entry.reason, problems=entry.problems, attempts=attempts)
-        value = rebuild(self.contract, entry.data)
-        return Outcome(status, value, entry.data, entry.reason, entry.problems, attempts, entry.spans)
+        value = self.contract.construct(self.contract.decode(dumps(entry.data))) if entry.has_value else NO_VALUE
+        ending = entry.reason, entry.problems, self.ledger.attempts_of(entry), entry.spans
+        return Outcome(status, value, entry.data, *ending, id=entry.id, confidence=entry.confidence, input=entry.input)

@@ -4,6 +4,7 @@ import io
 import sys
 
 from surefit.base.errors import ParseError, ProviderError, SurefitError
+from surefit.base.signals import stopping_as_on_ctrl_c
 from surefit.cli import ask, lint, parse, replay, report, review, run, ui  # noqa: F401
 from surefit.cli.app import app, say
 from surefit.exchange.outcome import ExtractionError
@@ -13,7 +14,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 whatever the locale
     try:
-        app()
+        with stopping_as_on_ctrl_c():
+            app()
     except (SurefitError, OSError) as error:
         say(f"surefit: {error}")
         sys.exit(_exit_code(error))

@@ -2,44 +2,50 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.batch import parse_batch
-from surefit.cli.app import SchemaOption, app, emit, say
-from surefit.cli.progress import deliver
-from surefit.cli.run import EncodingOption, IdOption, SheetOption, file_of
-from surefit.decide import parsing
-from surefit.loading import load_contract
+from surefit.cli.app import command, emit, say
+from surefit.cli.options import ContractFlags, TableFlags, given
+from surefit.cli.summary import deliver
+from surefit.guard import parsing
 from surefit.tables import check_output, read_text
 
 
-@app.command()
+@command
 def parse(
-    schema: SchemaOption,
+    contract: ContractFlags,
+    table: TableFlags,
     file: Annotated[str, typer.Argument(help="One reply, or a table of them. Left out: standard input.")] = "-",
-    column: Annotated[str | None, typer.Option(metavar="NAME", help="The table's column of replies.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where a table's values go.")] = None,
-    id: IdOption = None,
-    encoding: EncodingOption = None,
-    sheet: SheetOption = None,
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What the model read, for quoted values: a table's column, or a file."),
+    ] = None,
+    no_source: Annotated[bool, typer.Option("--no-source", help="Take quoted values on trust.")] = False,
 ) -> None:
     """Read replies that you already have, with no model."""
-    contract = load_contract(schema)
+    held = contract.contract()
+    held.refuse_mistakes()
+    if held.has_quoted and not (source or no_source):
+        raise ContractError("Quoted values must stand in the input. Name it with --source, or say --no-source.")
+    origin: str | Literal[False] = source or False
     if out is None:
-        if column or id or sheet:
+        if table.column or table.id or table.sheet:
             raise ContractError("A table of replies needs --out FILE.")
-        parsed = parsing.parse(read_text(file, encoding), contract)
+        text = read_text(file, table.encoding)
+        parsed = parsing.parse(text, held, source=origin and read_text(origin, table.encoding))
         if parsed.repairs:
             say("Repaired: " + ", ".join(dict.fromkeys(repair.kind for repair in parsed.repairs)))
-        emit(dumps(contract.dump(parsed.value)))
+        emit(dumps(held.dump(parsed.value)))
         return
-    check_output(out, [file, file_of(schema)])
+    check_output(out, [file, contract.file])
     with tempfile.TemporaryDirectory() as folder:  # so that a large table need not fit in memory
-        ledger = Path(folder, "rows.db")
-        batch = parse_batch(file, contract, column=column, id=id, encoding=encoding, sheet=sheet, ledger=ledger)
+        batch = parse_batch(file, held, source=origin, ledger=Path(folder, "rows.db"), **given(table))
         with batch.ledger:
-            deliver(batch, out)
+            if not deliver(batch, out):
+                raise typer.Exit(1)

@@ -5,14 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 from time import monotonic
-from typing import Any
 
-from surefit.batch import Batch, Tally
+from surefit.batch import Tally
 from surefit.cli.app import say
 from surefit.exchange.outcome import Status
-from surefit.tables import failures_path
+from surefit.guard.telemetry import IS_FALLBACK
 
 _LINE_SECONDS = 10
 _FALLBACKS_SHOWN = 5
@@ -36,7 +34,7 @@ class _Warnings(logging.Handler):
     fallbacks = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage().startswith("fallback:"):
+        if hasattr(record, IS_FALLBACK):
             self.fallbacks += 1
             if self.fallbacks == _FALLBACKS_SHOWN + 1:
                 say("Further fallbacks are only counted.")
@@ -55,7 +53,7 @@ class _Meter:
         asked = tally.done - tally.reused
         if self._started is None or (tally.reused and not asked and not tally.tokens):
             self._started = monotonic()
-        parts = [f"{status.replace('_', ' ')} {tally.statuses[status]:,}" for status in _statuses(tally)]
+        parts = [f"{status.replace('_', ' ')} {tally.statuses[status]:,}" for status in shown_statuses(tally)]
         parts.append(f"{tally.tokens:,} tokens")
         if asked and (seconds := monotonic() - self._started):
             left = timedelta(seconds=round(tally.pending * seconds / asked))
@@ -94,28 +92,5 @@ def _bar() -> Iterator[Callable[[Tally], None]]:
         yield show
 
 
-def _statuses(tally: Tally) -> list[Status]:
+def shown_statuses(tally: Tally) -> list[Status]:
     return [status for status in Status if status is not Status.REVIEWED or tally.statuses[status]]
-
-
-def deliver(batch: Batch[Any], out: Path) -> None:
-    """Print the closing summary, and write both files."""
-    tally = batch.tally
-    reasons = ", ".join(f"{reason} {count:,}" for reason, count in tally.reasons.most_common())
-    notes = {Status.FIRST_PASS: tally.repaired and f"{tally.repaired:,} repaired", Status.FALLBACK: reasons}
-    counts = [(status.replace("_", " "), tally.statuses[status], notes.get(status)) for status in _statuses(tally)]
-    counts += [("pending", tally.pending, None)] if tally.pending else []
-    say(_count(tally.total, "row") + (f", {tally.tokens:,} tokens spent" if tally.tokens else ""))
-    for name, count, note in counts:
-        line = f"  {name:<10} {count:>{len(f'{tally.total:,}')},} {count / (tally.total or 1):>7.1%}"
-        say(line + (f"  ({note})" if note else ""))
-    if tally.pending and not tally.done:
-        return  # an empty table must not replace an earlier run's
-    results, failures = batch.write(out)
-    say(f"Wrote {_count(results.rows, 'row')} to {out} and {_count(failures.rows, 'failure')} to {failures_path(out)}.")
-    if escaped := results.escaped + failures.escaped:
-        say(f"Put an apostrophe before {_count(escaped, 'cell')} that a spreadsheet would run as a formula.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)

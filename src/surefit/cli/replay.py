@@ -10,35 +10,23 @@ import typer
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
-from surefit.cli.app import (
-    DEFAULT_LEDGER,
-    BaseUrlOption,
-    ExamplesOption,
-    InstructionsOption,
-    JsonOption,
-    LedgerOption,
-    MaxTokensOption,
-    ModeOption,
-    NoAbstainOption,
-    QuotedOption,
-    app,
-    emit,
-    say,
-    with_flags,
-)
+from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, emit, say
+from surefit.cli.options import ContractFlags, ModelFlags, PaceFlags, PromptFlags, given
 from surefit.cli.progress import showing_progress
-from surefit.cli.run import ConcurrencyOption, RequestRateOption, TokenBudgetOption, TokenRateOption
 from surefit.exchange.outcome import Job
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Ledger
-from surefit.loading import load_contract, load_examples
 
 if TYPE_CHECKING:
     from surefit.replay import RegressionSet
 
 
-@app.command()
+@command
 def replay(
+    contract: ContractFlags,
+    models: ModelFlags,
+    prompt: PromptFlags,
+    pace: PaceFlags,
     file: Annotated[Path | None, typer.Argument(help="The regression set. Default: regression.jsonl.")] = None,
     export: Annotated[bool, typer.Option("--export", help="Add the ledger's troubled inputs to the set.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Send the inputs to the model.")] = False,
@@ -46,20 +34,6 @@ def replay(
     as_json: JsonOption = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
     run: Annotated[int | None, typer.Option(metavar="N", help="With --export: the run whose contract counts.")] = None,
-    schema: Annotated[str | None, typer.Option(help="Today's contract. Needed where it is Python code.")] = None,
-    models: Annotated[list[str] | None, typer.Option("--model", metavar="MODEL", help="Today's model.")] = None,
-    base_url: BaseUrlOption = None,
-    instructions: InstructionsOption = None,
-    examples: ExamplesOption = None,
-    quoted: QuotedOption = False,
-    no_abstain: NoAbstainOption = False,
-    retries: Annotated[int | None, typer.Option(min=0, help="Further answers allowed after an invalid one.")] = None,
-    mode: ModeOption = None,
-    max_tokens: MaxTokensOption = None,
-    concurrency: ConcurrencyOption = None,
-    requests_per_minute: RequestRateOption = None,
-    tokens_per_minute: TokenRateOption = None,
-    token_budget: TokenBudgetOption = None,
 ) -> None:
     """Test the inputs that once gave trouble, and exit 1 if any got worse. An option left out is as in the baseline."""
     from surefit.replay import running
@@ -72,35 +46,17 @@ def replay(
         _export(ledger, path, run)
         return
     found = _open(path, None if file else ledger, run)
-    contract = load_contract(schema) if schema else running.baseline_contract(found)
-    contract = with_flags(contract, quoted=quoted, no_abstain=no_abstain)
-    prompt = _updated(found.job.prompt, instructions=instructions, examples=examples and load_examples(examples))
-    settings = _updated(found.job.settings, retries=retries, mode=mode, max_tokens=max_tokens)
+    job = found.job
+    today = contract.contract(None if contract.schema else running.baseline_contract(found))
+    options: Any = {name: (job.prompt | job.settings).get(name) for name in vars(prompt)} | prompt.options(today)
     if live:
-        if "tools" in prompt:
-            raise ContractError("These cases are an agent's. Send them from Python: replay(path, agent, live=True).")
-        extractor = Extractor(
-            contract,
-            models or _baseline_models(found.job),
-            base_url=base_url,
-            **{name: prompt[name] for name in ("instructions", "examples")},
-            **{name: settings[name] for name in ("retries", "mode", "max_tokens")},
-        )
-        rates = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
+        _refuse_python_only(job, prompt)
+        named = replace(models, models=models.models or _baseline_models(job))
+        extractor = Extractor(today, named.resolve(), name=job.name, **options)
         with showing_progress() as show:
-            result = running.replay(
-                found,
-                extractor,
-                live=True,
-                concurrency=concurrency,
-                token_budget=token_budget,
-                on_progress=show,
-                **rates,
-            )
+            result = running.replay(found, extractor, live=True, on_progress=show, **given(pace))
     else:
-        is_same = not models or models == [model["name"] for model in found.job.models]
-        named = found.job.models if is_same else [{"name": name, "base_url": base_url} for name in models or ()]
-        result = running.offline(found, contract, replace(found.job, prompt=prompt, settings=settings, models=named))
+        result = running.offline(found, today, _as_given(job, options, models))
     emit(dumps(result.to_json()) if as_json else str(result))
     if save:
         result.save()
@@ -115,7 +71,7 @@ def _export(ledger: Path, path: Path, run: int | None) -> None:
     found, added, relabelled, left_out = export(ledger, path, run=run)
     say(f"Cases in {path}: {len(found.cases):,}. Added: {added:,}. Expected values changed: {relabelled:,}.")
     if left_out:
-        say(f"Left out the runs of other contracts: {', '.join(map(str, left_out))}. To take one, add --run N.")
+        say(f"Left out the runs of other tasks: {', '.join(map(str, left_out))}. To take one, add --run N.")
 
 
 def _open(path: Path, ledger: Path | None, run: int | None) -> RegressionSet:
@@ -131,8 +87,24 @@ def _open(path: Path, ledger: Path | None, run: int | None) -> RegressionSet:
         return exporting.collect(store, path, run).cases
 
 
-def _updated(baseline: dict[str, Any], **given: Any) -> dict[str, Any]:
-    return baseline | {name: value for name, value in given.items() if value is not None}
+def _as_given(job: Job, options: dict[str, Any], flags: ModelFlags) -> Job:
+    """The baseline's job with today's options, which stored replies cannot test but the result should name."""
+    prompt, settings = (
+        {name: options.get(name, old) for name, old in each.items()} for each in (job.prompt, job.settings)
+    )
+    job = replace(job, prompt=prompt, settings=settings)
+    if not flags.models or flags.models == [model["name"] for model in job.models]:
+        return job
+    return replace(job, models=[{"name": name, "base_url": None} for name in flags.models], traits=[])
+
+
+def _refuse_python_only(job: Job, prompt: PromptFlags) -> None:
+    if "tools" in job.prompt:
+        raise ContractError("These cases are an agent's. Send them from Python: replay(path, agent, live=True).")
+    if "own_instructions" in job.prompt and prompt.instructions is None:
+        raise ContractError("Their instructions are a function. Send them from Python: replay(..., live=True).")
+    if "nearest" in job.prompt and prompt.examples is None:
+        raise ContractError("These cases were shown their nearest examples. Name the pool again with --examples.")
 
 
 def _baseline_models(job: Job) -> list[str]:

@@ -1,125 +1,100 @@
 """`surefit run`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from surefit.base.errors import ContractError
-from surefit.batch import Batch, run_batch
+from surefit.base.jsontext import dumps
+from surefit.batch import Batch, estimate_batch, run_batch
 from surefit.batch.engine import Engine, in_process
-from surefit.cli.app import (
-    DEFAULT_LEDGER,
-    BaseUrlOption,
-    ExamplesOption,
-    InstructionsOption,
-    LedgerOption,
-    MaxTokensOption,
-    ModelsOption,
-    ModeOption,
-    NoAbstainOption,
-    QuotedOption,
-    RetriesOption,
-    SchemaOption,
-    app,
+from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
+from surefit.cli.options import (
+    ContractFlags,
+    ModelFlags,
+    PaceFlags,
+    PromptFlags,
+    TableFlags,
+    TaskFlags,
     build_extractor,
-    say,
+    flag,
+    given,
+    option,
 )
-from surefit.cli.progress import deliver, showing_progress
+from surefit.cli.progress import showing_progress
+from surefit.cli.summary import deliver
 from surefit.decide.fallbacks import Default
 from surefit.exchange.outcome import ExtractionError
 from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
-from surefit.tables import check_output
+from surefit.ledger.audits import audit
+from surefit.tables import Layout, check_output
 
 _GO_ON = "Run the same command again to go on."
 _REVIEW_FIRST = "To go on, correct the row with surefit review and run again, or leave out --stop-on-fallback."
+_NOT_MEASURED = (
+    "Accuracy is not measured: a valid value can still be wrong. "
+    "To measure it, audit some rows (surefit review sample 50, then surefit ui), or give labels with --expected."
+)
 
 
-def _option(panel: str, help: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
-
-
-IdOption = Annotated[str | None, _option("Input", "The column of ids. Default: id, else the row's number.", "NAME")]
-EncodingOption = Annotated[str | None, _option("Input", "Such as gbk. Default: detected.", "NAME")]
-SheetOption = Annotated[str | None, _option("Input", "A workbook's sheet.", "NAME")]
-ConcurrencyOption = Annotated[int | None, _option("Pace", "Requests in flight. Default: the model's own.", "N")]
-RequestRateOption = Annotated[float | None, _option("Pace", "The most to send to each model.", "N")]
-TokenRateOption = Annotated[float | None, _option("Pace", "The most to spend on each model.", "N")]
-TokenBudgetOption = Annotated[int | None, _option("Pace", "Stop once this many tokens are spent.", "N")]
-
-
-@app.command()
+@command
 def run(
-    input: Annotated[str, typer.Argument(help="CSV, TSV, JSON Lines, JSON, xlsx, Parquet, a folder of texts, or -.")],
-    schema: SchemaOption,
-    models: ModelsOption,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The table: .jsonl, .csv, .xlsx or .parquet.")],
-    base_url: BaseUrlOption = None,
-    instructions: InstructionsOption = None,
-    examples: ExamplesOption = None,
-    quoted: QuotedOption = False,
-    no_abstain: NoAbstainOption = False,
-    retries: RetriesOption = 2,
-    mode: ModeOption = None,
-    max_tokens: MaxTokensOption = None,
+    input: Annotated[str, typer.Argument(help="CSV, TSV, JSON Lines, JSON, xlsx, Parquet, a folder, or -.")],
+    contract: ContractFlags,
+    models: ModelFlags,
+    prompt: PromptFlags,
+    task: TaskFlags,
+    table: TableFlags,
+    pace: PaceFlags,
+    out: Annotated[
+        Path | None, option("Output", "The table: .jsonl, .csv, .xlsx, .parquet or .sqlite.", "FILE")
+    ] = None,
+    explode: Annotated[str | None, option("Output", "Give each item of this list a row.", "FIELD")] = None,
+    dry_run: Annotated[bool, flag("Output", "Only print what would be sent, and its cost.", "--dry-run")] = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
-    column: Annotated[str | None, _option("Input", "The column of texts. Default: text.", "NAME")] = None,
-    id: IdOption = None,
-    template: Annotated[str | None, _option("Input", "Build the text from columns: '{title}: {body}'.")] = None,
-    encoding: EncodingOption = None,
-    sheet: SheetOption = None,
-    expected: Annotated[str | None, _option("Input", "Score the values against this column.", "NAME")] = None,
-    default: Annotated[str | None, _option("Fallback", "The value for a row that falls back.", "JSON")] = None,
-    stop: Annotated[bool, _option("Fallback", "Stop at the first fallback.", None, "--stop-on-fallback")] = False,
-    concurrency: ConcurrencyOption = None,
-    requests_per_minute: RequestRateOption = None,
-    tokens_per_minute: TokenRateOption = None,
-    token_budget: TokenBudgetOption = None,
-    engine: Annotated[Literal["local", "ray"], _option("Pace", "Send from this process, or through Ray.")] = "local",
-    workers: Annotated[int | None, _option("Pace", "Ray workers. Default: one for each CPU.", "N")] = None,
+    template: Annotated[str | None, option("Input", "Build the text from columns: '{title}: {body}'.", "TEXT")] = None,
+    expected: Annotated[str | None, option("Input", "Score the values against this column.", "NAME")] = None,
+    limit: Annotated[int | None, option("Input", "Take only the first rows.", "N", min=1)] = None,
+    default: Annotated[str | None, option("Fallback", "The value for a row that falls back.", "JSON")] = None,
+    stop_on_fallback: Annotated[bool, flag("Fallback", "Stop at the first one.", "--stop-on-fallback")] = False,
+    engine: Annotated[Literal["local", "ray"], option("Pace", "Send from this process, or through Ray.")] = "local",
+    workers: Annotated[int | None, option("Pace", "Ray workers. Default: one for each CPU.", "N")] = None,
 ) -> None:
     """Turn a file of texts into a table of values and a list of failures. Run it again to go on where it stopped."""
-    check_output(out, [input, examples, ledger, file_of(schema)])
-    extractor = build_extractor(
-        schema,
-        models,
-        base_url=base_url,
-        instructions=instructions,
-        examples=examples,
-        quoted=quoted,
-        no_abstain=no_abstain,
-        retries=retries,
-        mode=mode,
-        max_tokens=max_tokens,
-    )
-    batch, next_step = _attended(
-        extractor if default is None else _with_default(extractor, default),
-        input,
-        column=column,
-        id=id,
-        template=template,
-        encoding=encoding,
-        sheet=sheet,
-        expected=expected,
-        ledger=ledger,
-        concurrency=concurrency,
-        requests_per_minute=requests_per_minute,
-        tokens_per_minute=tokens_per_minute,
-        token_budget=token_budget,
-        stop_on_fallback=stop,
-        engine=_engine(engine, workers),
-    )
-    deliver(batch, out)
-    if score := batch.score:
-        say(str(score))
+    if out:
+        check_output(out, [input, prompt.examples, ledger, contract.file])
+    extractor = build_extractor(contract, models, prompt, **given(task))
+    extractor = extractor if default is None else _with_default(extractor, default)
+    Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
+    rows = given(table) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
+    if dry_run:
+        emit(dumps(asdict(estimate_batch(extractor, input, **rows))))
+        return
+    if out is None:
+        raise ContractError("Name the table to write with --out.")
+    sending = given(pace) | {"stop_on_fallback": stop_on_fallback, "engine": _engine(engine, workers)}
+    batch, next_step = _attended(extractor, input, **rows, **sending)
+    is_delivered = deliver(batch, out, explode)
+    if batch.tally.valued or batch.score:
+        say(_accuracy(batch))
     if next_step:
         say(next_step)
+    if next_step or not is_delivered:
         raise typer.Exit(1)
 
 
-def file_of(schema: str) -> str:
-    return schema.rpartition(":")[0] if ".py:" in schema else schema
+def _accuracy(batch: Batch[Any]) -> str:
+    if batch.score:
+        return str(batch.score)
+    if not (found := audit(batch.ledger, batch.run.id)).checked:
+        return _NOT_MEASURED
+    return (
+        f"Of {found.checked:,} audited rows, {found.wrong:,} had a wrong value: "
+        f"between {found.low:.1%} and {found.high:.1%} of the accepted rows are wrong, with 95% confidence."
+    )
 
 
 def _with_default(extractor: Extractor[Any], text: str) -> Extractor[Any]:

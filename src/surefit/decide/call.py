@@ -1,74 +1,108 @@
-"""One call in progress: its attempts, each judged as it comes. The drivers do the waiting and the sending."""
+"""One call from start to end: a reviewer's correction or the models' answer, and then the declared fallback."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Generic, TypeVar
 
-from surefit.base.errors import ProviderError
-from surefit.base.problems import Problem, Reason
-from surefit.decide import rules, steps
-from surefit.decide.inputs import Input, to_messages, user_texts
-from surefit.decide.judge import Verdict, judge
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
+from surefit.base.problems import Reason
+from surefit.contract import Context
+from surefit.decide.conversation import Conversation
+from surefit.decide.corrections import Correction
+from surefit.decide.fallbacks import Default
+from surefit.decide.inputs import Input
+from surefit.decide.judge import Verdict, checked, judge_data
+from surefit.decide.row import Row
+from surefit.decide.steps import Flow, Run
 from surefit.decide.task import Task
-from surefit.exchange.outcome import Attempt, Outcome, Status, ToolUse
+from surefit.exchange.outcome import Attempt, Outcome, Status
 
 T = TypeVar("T")
 
 
 class Call(Generic[T]):
-    def __init__(self, task: Task[T], given: Input, retries: int, max_steps: int) -> None:
-        self.attempts: list[Attempt] = []
-        self._task, self._retries, self._max_steps = task, retries, max_steps
-        self._messages = to_messages(given)
-        self._sources = user_texts(given)
-        self._ladders = task.ladders(sum(len(each.content.encode(errors="replace")) for each in self._messages))
-        self._verdict = Verdict()
-        self._failure: tuple[Problem, ...] = ()
-        if not any(text.strip() for text in self._sources):
-            self._failure = (Problem(Reason.EMPTY, "the input is empty"),)
+    """The one way in for single calls, batches and replay. `earlier` are the attempts that were stored for it."""
 
-    def next(self) -> rules.Send | None:
-        """The next request, or None once the call is settled."""
-        if self._failure:
-            return None
-        question = rules.Question(self._messages, tuple(self._sources), self._ladders, self._retries)
-        match rules.decide(question, self.attempts):
-            case rules.Finish(problems):
-                self._failure = problems
-                return None
-            case rules.GiveUp(last):
-                stop = last.reply.stop
-                raise ProviderError(f"{last.model} ({stop}): {last.reply.detail}", transient=stop.is_outage)
-            case send:
-                return send
+    def __init__(
+        self,
+        task: Task[T],
+        input: Input,
+        context: Context,
+        earlier: Sequence[Attempt] = (),
+        instructions: str | None = None,
+    ) -> None:
+        self.task, self.input, self.row = task, input, Row(context, instructions, earlier)
 
-    def judge(self, attempt: Attempt) -> tuple[Attempt, list[steps.Invocation]]:
-        """The attempt with its verdict, and any tool calls. Run those, then `record` the attempt with their uses."""
-        rung = self._task.rung(attempt.rank, attempt.mode)
-        if self._task.tools and (calls := steps.tool_calls(attempt, rung)):
-            return steps.admit(calls, attempt, self.attempts, rung, self._task.tools, self._sources, self._max_steps)
-        task, form = self._task, rung.answer.form
-        self._verdict = verdict = judge(attempt.reply, task.contract, form, self._sources, task.may_abstain)
-        return replace(attempt, data=verdict.data, problems=verdict.problems, repairs=verdict.repairs), []
+    def flow(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
+        return (yield from self.with_fallback((yield from self.answer(correction))))
 
-    def record(self, attempt: Attempt, uses: Sequence[ToolUse] = ()) -> Attempt:
-        if uses:
-            declared = (Problem(Reason.CHECK, use.result, use.call.name) for use in uses if use.ran and use.failed)
-            attempt = replace(attempt, uses=tuple(uses), problems=(*attempt.problems, *declared))
-        self._sources += [steps.quotable(use.result) for use in attempt.uses if not use.failed]
-        self.attempts.append(attempt)
-        return attempt
+    def answer(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
+        """The outcome, with no fallback's value yet."""
+        if correction is None:
+            return self.outcome((yield from self._ask()))
+        verdict = yield from self._correct(correction)
+        return verdict.outcome(Status.REVIEWED, self.row.attempts, self.input.data)
 
-    def restore(self, earlier: Iterable[Attempt]) -> None:
-        """Judge stored attempts again, up to the first that is accepted. Tools do not run again."""
-        for stored in earlier:
-            attempt, unrun = (stored, []) if stored.uses else self.judge(stored)
-            if rules.is_accepted(self.record(attempt, [each.skip() for each in unrun])):
-                return
-
-    def outcome(self) -> Outcome[T]:
-        attempts = tuple(self.attempts)
-        if self._failure:
-            return Outcome(Status.FALLBACK, reason=self._failure[0].reason, problems=self._failure, attempts=attempts)
+    def outcome(self, verdict: Verdict) -> Outcome[T]:
+        attempts = self.row.attempts
         status = Status.RESCUED if any(attempt.problems for attempt in attempts) else Status.FIRST_PASS
-        return Outcome(status, self._verdict.value, self._verdict.data, attempts=attempts, spans=self._verdict.spans)
+        return verdict.outcome(status, attempts, self.input.data)
+
+    def with_fallback(self, outcome: Outcome[T]) -> Flow[Outcome[T]]:
+        """A failed outcome with the fallback's value, if it gives one. That is built anew, so no two calls share it."""
+        if outcome.status is not Status.FALLBACK:
+            return outcome
+        contract, fallback = self.task.contract, self.task.options.get("fallback")
+        if isinstance(fallback, Default):
+            data = contract.decode(dumps(self.task.default))
+            return replace(outcome, _value=contract.construct(data), data=data)
+        if not callable(fallback):
+            return outcome
+        given = yield Run(partial(fallback, outcome), must_finish=True)
+        verdict = judge_data(contract.as_data(given, "The fallback's value"), contract, None)
+        if outcome.reason is not Reason.DEADLINE:
+            verdict = yield from checked(verdict, contract, self.row.context)
+        if verdict.problems:
+            problems = "; ".join(map(str, verdict.problems))
+            raise ContractError(f"The fallback's value does not satisfy the contract: {problems}")
+        return replace(outcome, _value=verdict.value, data=verdict.data)
+
+    def _ask(self) -> Flow[Verdict]:
+        instructions = self.task.options.get("instructions")
+        if callable(instructions) and self.row.instructions is None:
+            self.row.instructions = as_instructions((yield Run(partial(instructions, self.row.context))))
+        return (yield from Conversation(self.task, self.input, self.row).flow())
+
+    def _correct(self, correction: Correction) -> Flow[Verdict]:
+        """The reviewer's fields stand. A model is asked only if the contract has gained others since."""
+        change, contract = self.task.change_since(correction), self.task.contract
+        answers: list[Json] = []
+        if change.gained:
+            asked = yield from self._ask()
+            # An answer that failed only in the reviewer's fields still supplies the rest.
+            drafts: list[Verdict | Attempt] = [
+                asked,
+                *(attempt for attempt in reversed(self.row.attempts) if not attempt.part),
+            ]
+            answers = [
+                draft.data
+                for draft in drafts
+                if draft.data is not None and not any(change.is_gained(each.path.steps) for each in draft.problems)
+            ]
+        else:
+            for stored in self.row.earlier(""):
+                self.row.restore(stored)
+        for answer in [*answers, None]:
+            data = contract.decode(dumps(change.merged(correction.value, answer)))
+            verdict = yield from checked(judge_data(data, contract, None), contract, self.row.context)
+            if not verdict.problems:
+                break
+        return verdict
+
+
+def as_instructions(result: object) -> str:
+    if not isinstance(result, str):
+        raise ContractError(f"The instructions function must return text, not {type(result).__name__}.")
+    return result

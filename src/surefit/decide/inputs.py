@@ -1,39 +1,154 @@
-"""What a caller may pass as the input: text, or a list of chat messages."""
+"""What a caller may pass as the input, and the typed parts that a call makes of it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+import base64
+import binascii
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 from surefit.base.errors import ContractError
-from surefit.decide import prompt
-from surefit.exchange import Message
+from surefit.base.jsontext import Json, dumps, loads, show
+from surefit.base.problems import Code, Problem, Reason
+from surefit.exchange import Image, Message, ToolCall
+from surefit.grounding import Sources
 
-Input: TypeAlias = str | Sequence[Mapping[str, Any]]
+Given: TypeAlias = str | Sequence[Any]
+"""Text, or chat messages in OpenAI's form: dicts, or the SDK's own objects."""
+
+_DATA_URL = re.compile(r"data:(image/(?:png|jpeg|webp|gif));base64,(.*)", re.DOTALL)
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 
-def to_messages(given: Input) -> tuple[Message, ...]:
+class Passage(NamedTuple):
+    """A text that quoted values may come from."""
+
+    text: str
+    pages: tuple[int, ...] = ()
+    """The offset at which each page starts, in a paged document."""
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    data: Json
+    """As the ledger keeps it."""
+    messages: tuple[Message, ...]
+    passages: tuple[Passage, ...]
+    unreadable: str = ""
+    """Why there is nothing to show a model, where a file could not be read."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(passage.text for passage in self.passages)
+
+    @property
+    def has_images(self) -> bool:
+        return any(message.images for message in self.messages)
+
+    @property
+    def problem(self) -> Problem | None:
+        """Why no request is worth sending, if so."""
+        if self.unreadable:
+            return Problem(Reason.UNREADABLE, self.unreadable)
+        if self.has_images or any(passage.text and not passage.text.isspace() for passage in self.passages):
+            return None
+        return Problem(Reason.EMPTY, "the input is empty", code=Code.EMPTY_INPUT)
+
+    def sources(self) -> Sources:
+        """A fresh index of the passages, which a call adds its tools' results to."""
+        sources = Sources()
+        for passage in self.passages:
+            sources.add(*passage)
+        return sources
+
+
+def input_of(given: Given) -> Input:
     if isinstance(given, str):
-        return (Message("user", given),)
+        return Input(given, (Message("user", given),), (Passage(given),))
     if not isinstance(given, list | tuple):
         raise ContractError(f"The input must be text or a list of chat messages, not {type(given).__name__}.")
-    messages = tuple(_message(number, each) for number, each in enumerate(given, 1))
-    turns = [message.role for message in messages if message.role != "system"]
-    # Many models refuse a conversation that ends on their own turn.
-    return (*messages, Message("user", prompt.ANSWER_NOW)) if turns[-1:] == ["assistant"] else messages
+    data = [_plain(each) for each in given]
+    messages = tuple(_turns(data))
+    passages = tuple(
+        Passage(each.content if each.role == "user" else quotable(each.content))
+        for each in messages
+        if each.role in ("user", "tool")
+    )
+    return Input(data, messages, passages)
 
 
-def user_texts(given: Input) -> list[str]:
-    """The texts that quoted values must stand in."""
-    return [
-        each.content for each in to_messages(given) if each.role == "user" and each.content is not prompt.ANSWER_NOW
-    ]
+def to_messages(given: Given) -> tuple[Message, ...]:
+    return input_of(given).messages
 
 
-def _message(number: int, given: object) -> Message:
-    match given:
-        case {"role": "user" | "assistant" | "system" as role, "content": str(content)}:
-            return Message(role, content)
-        case {"role": "developer", "content": content}:
-            return _message(number, {"role": "system", "content": content})
-        case {"role": role, "content": [*parts]} if all(isinstance(part, dict) and "text" in part for part in parts):
-            return _message(number, {"role": role, "content": "\n".join(part["text"] for part in parts)})
-    raise ContractError(f"Message {number} needs a role (system, user or assistant) and text as its content.")
+def quotable(result: str) -> str:
+    """A tool's result with JSON's escapes undone, since the model quotes the text and not its spelling."""
+    if not (result.startswith(("{", "[")) and "\\" in result):
+        return result
+    try:
+        return _JSON_STRING.sub(lambda string: f'"{loads(string[0])}"', result)
+    except ValueError:
+        return result
+
+
+def _plain(part: Any) -> Json:
+    """With the SDK's objects as dicts."""
+    if isinstance(part, Mapping):
+        return {key: _plain(child) for key, child in part.items()}
+    if isinstance(part, list | tuple):
+        return [_plain(child) for child in part]
+    return part.model_dump(mode="json", exclude_none=True) if hasattr(part, "model_dump") else part
+
+
+def _turns(chat: Sequence[Json]) -> Iterator[Message]:
+    unanswered: dict[str, ToolCall] = {}
+    for number, turn in enumerate(chat, 1):
+        role = turn.get("role") if isinstance(turn, dict) else None
+        if role not in ("system", "developer", "user", "assistant", "tool"):
+            raise ContractError(f"Message {number} needs a role (system, user, assistant or tool) and its content.")
+        calls = tuple(_tool_call(number, each) for each in turn.get("tool_calls") or ())
+        text, images = _content(number, turn.get("content") or turn.get("refusal") or "")
+        if (images and role != "user") or (calls and role != "assistant"):
+            raise ContractError(f"Message {number}: only a user's turn holds images, and an assistant's tool calls.")
+        if role == "tool":
+            if (id := str(turn.get("tool_call_id"))) not in unanswered:
+                raise ContractError(f"Message {number} answers the tool call {show(id)}, which is not waiting.")
+            yield Message("tool", text, answers=unanswered.pop(id))
+            continue
+        if unanswered:
+            break
+        unanswered = {call.id: call for call in calls}
+        yield Message("system" if role == "developer" else role, text, calls, images=images)
+    if unanswered:
+        raise ContractError(f"The tool call {show(min(unanswered))} needs a tool message with its result after it.")
+
+
+def _tool_call(number: int, call: Json) -> ToolCall:
+    match call:
+        case {"id": id, "function": {"name": str(name), "arguments": arguments}}:
+            return ToolCall(str(id), name, (arguments or "{}") if isinstance(arguments, str) else dumps(arguments))
+    raise ContractError(f"In message {number}, a tool call needs an id, and a function with a name and arguments.")
+
+
+def _content(number: int, content: Json) -> tuple[str, tuple[Image, ...]]:
+    texts, images = [], []
+    for part in content if isinstance(content, list) else [{"text": content}]:
+        match part:
+            case {"text": str(text)} | {"refusal": str(text)}:
+                texts.append(text)
+            case {"image_url": {"url": str(url)} | str(url)}:
+                images.append(_image(number, url))
+            case _:
+                raise ContractError(f"Message {number} needs text, or parts of text and images, as its content.")
+    return "\n".join(texts), tuple(images)
+
+
+def _image(number: int, url: str) -> Image:
+    if not (found := _DATA_URL.fullmatch(url)):
+        raise ContractError(
+            f"In message {number}, an image must be a data: URL of a PNG, JPEG, WebP or GIF. surefit fetches no URL."
+        )
+    try:
+        return Image(base64.b64decode(found[2]), found[1])
+    except binascii.Error as error:
+        raise ContractError(f"In message {number}, an image is not valid base64: {error}.") from None

@@ -1,18 +1,22 @@
 """The verdict on one reply: its stop reason first, then its reading, the contract and the input."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason, Repair
-from surefit.contract import Contract
+from surefit.contract import Context, Contract
 from surefit.decide.prompt import ABSTAIN_KEY
+from surefit.decide.steps import Flow, Run
 from surefit.exchange import Form, Reply, Stop
+from surefit.exchange.outcome import NO_VALUE, Attempt, Outcome, Status
 from surefit.exchange.span import Span
-from surefit.reader import Reading, read, same
+from surefit.grounding import Sources
+from surefit.reader import Limits, Reading, read, same
+
+DEFAULT_LIMITS = Limits()
 
 _BAD_STOPS = {
     Stop.LENGTH: (Reason.TRUNCATED, "the reply was cut off by the token limit"),
@@ -22,38 +26,78 @@ _BAD_STOPS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Verdict:
     problems: tuple[Problem, ...] = ()
     data: Json = None
     repairs: tuple[Repair, ...] = ()
-    value: Any = None
+    value: Any = NO_VALUE
+    """Wherever it could be built. It is accepted only if there are no problems."""
     spans: dict[str, Span] = field(default_factory=dict)
+    confidence: dict[str, float] = field(default_factory=dict)
+
+    def outcome(self, status: Status, attempts: tuple[Attempt, ...], input: Json) -> Outcome[Any]:
+        """With this status if it has no problems, and otherwise a fallback."""
+        common: dict[str, Any] = {"attempts": attempts, "confidence": self.confidence, "input": input}
+        if self.problems:
+            return Outcome(Status.FALLBACK, reason=self.problems[0].reason, problems=self.problems, **common)
+        return Outcome(status, self.value, self.data, spans=self.spans, **common)
 
 
-def judge(reply: Reply, contract: Contract[Any], form: Form, sources: Sequence[str], may_abstain: bool) -> Verdict:
+def judge(
+    reply: Reply,
+    contract: Contract[Any],
+    form: Form,
+    sources: Sources | None,
+    may_abstain: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Verdict:
+    """All but the user's checks, which `checked` adds. With no `sources`, quoted values are taken on trust."""
     if reply.stop is not Stop.COMPLETE:
         return Verdict(_stop_problems(reply))
     try:
-        reading = _read_answer(reply, contract, form)
+        reading = _read_answer(reply, contract, form, limits)
         data = _choose(reading.data, contract, form)
     except ParseError as error:
         return Verdict(tuple(error.problems))
     if may_abstain and _is_abstention(data) and not contract.fits(data):
         return Verdict((Problem(Reason.ABSTAINED, "the model says that the input does not hold the answer"),))
-    problems: list[Problem] = []
+    data, mended = contract.mend(data)
+    return judge_data(data, contract, sources, may_abstain, reading.repairs + mended)
+
+
+def judge_data(
+    data: Json,
+    contract: Contract[Any],
+    sources: Sources | None,
+    may_abstain: bool = False,
+    repairs: tuple[Repair, ...] = (),
+) -> Verdict:
+    """As `judge`, for an answer that has been read."""
+    verdict = Verdict((), data, repairs)
     try:
-        value = contract.build(data)
+        verdict.value = contract.construct(data)
     except ParseError as error:
-        problems += error.problems
-    try:
-        spans = contract.ground(data, *sources)
-    except ParseError as error:  # told along with the rest, so that one retry can mend all
-        faulted = {problem.path for problem in problems}
-        problems += [problem for problem in error.problems if problem.path not in faulted]
-    if problems:
-        return Verdict(tuple(problems), data, reading.repairs)
-    return Verdict((), data, reading.repairs, value, spans)
+        verdict.problems = tuple(error.problems)
+    if sources is not None:
+        verdict.spans, ungrounded = contract.locate(data, sources, may_abstain=may_abstain)
+        if ungrounded:  # told along with the rest, so that one retry can mend all
+            faulted = {problem.path for problem in verdict.problems}
+            verdict.problems += tuple(problem for problem in ungrounded if problem.path not in faulted)
+    return verdict
+
+
+def checked(verdict: Verdict, contract: Contract[Any], context: Context) -> Flow[Verdict]:
+    """The verdict, with the problems that the user's checks find in its value."""
+    found: list[Problem | None] = []
+    for check in () if verdict.value is NO_VALUE else contract.checks_on(verdict.value, context):
+        try:
+            result = yield Run(check.run)
+        except ValueError as error:
+            found.append(check.raised(error))
+        else:
+            found.append(check.returned(result))
+    return replace(verdict, problems=(*filter(None, found), *verdict.problems)) if any(found) else verdict
 
 
 def _is_abstention(data: Json) -> bool:
@@ -61,18 +105,20 @@ def _is_abstention(data: Json) -> bool:
 
 
 def _stop_problems(reply: Reply) -> tuple[Problem, ...]:
+    if reply.invalid:
+        return (Problem(Reason.SCHEMA, f"the reply does not fit the schema: {reply.detail}"),)
     if reply.stop not in _BAD_STOPS:
         return ()  # the service's trouble, not the model's
     reason, message = _BAD_STOPS[reply.stop]
     return (Problem(reason, f"{message}: {reply.detail}" if reply.detail else message),)
 
 
-def _read_answer(reply: Reply, contract: Contract[Any], form: Form) -> Reading:
+def _read_answer(reply: Reply, contract: Contract[Any], form: Form, limits: Limits) -> Reading:
     def accepts(data: Json) -> bool:
-        return contract.fits(form.restore(data)) or contract.fits(data)
+        return contract.fits_mended(form.restore(data)) or contract.fits(data)
 
     def read_one(text: str) -> Reading:
-        return read(text, accepts=accepts, schemas=(form.schema, contract.schema), exact=contract.exact)
+        return read(text, accepts=accepts, schemas=(form.schema, contract.schema), exact=contract.exact, limits=limits)
 
     first, *others = [read_one(call.arguments) for call in reply.tool_calls] or [read_one(reply.text)]
     if reply.tool_calls and reply.text:

@@ -1,4 +1,4 @@
-"""Every word that surefit says to a model."""
+"""What surefit says to a model, apart from problems and from the rules that a dialect spells out."""
 
 from collections.abc import Sequence
 
@@ -21,20 +21,16 @@ ABSTENTION_SCHEMA: Schema = {
 }
 TOOL_KEY = "use_tool"
 ANSWER_NOW = "Give the JSON answer for the conversation above."
+NOT_REPEATED = "This call ran earlier, and was not run again. Its result then: "
+INTERRUPTED = "The call was interrupted, and gave no result."
 ANSWERED_TOO_EARLY = "Not accepted: read the other tools' results, then answer."
 
 _PROBLEMS_SHOWN = 10
 _COPIED = words.paragraph(words.annotations({QUOTED: True}))
 
 
-def opening(
-    form: Form,
-    instructions: str,
-    examples: Sequence[tuple[str, Json]],
-    abstention: Json,
-    tools: Sequence[Tool] = (),
-) -> tuple[Message, ...]:
-    """The messages that precede every input. `examples` and `abstention` are already in the form's own shape."""
+def system(form: Form, instructions: str, abstention: Json, tools: Sequence[Tool] = ()) -> Message:
+    """The message that precedes every input. `abstention` is already in the form's own shape."""
     parts = [instructions] if instructions else []
     if abstention:  # said last, it is what small models copy
         parts.append(f"Only if the input does not hold the answer, reply {dumps(abstention)} instead of guessing.")
@@ -47,10 +43,11 @@ def opening(
             parts.append(f"To use a tool, reply {step} and wait for its result. The tools:\n{listed}")
         parts.append("Reply with exactly one JSON value, with no code fence and no explanation. Its JSON Schema:")
     parts[-1] += "\n" + dumps(rewrite(form.schema, _spell_out_quoting))
-    messages = [Message("system", "\n\n".join(parts))]
-    for text, expected in examples:
-        messages += [Message("user", text), Message("assistant", dumps(expected))]
-    return tuple(messages)
+    return Message("system", "\n\n".join(parts))
+
+
+def example(text: str, expected: Json) -> tuple[Message, Message]:
+    return Message("user", text), Message("assistant", dumps(expected))
 
 
 def _spell_out_quoting(node: Schema) -> Schema:

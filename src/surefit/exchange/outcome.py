@@ -6,10 +6,10 @@ import hashlib
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Final, Generic, NamedTuple, TypeVar
 
 from surefit.base.errors import SurefitError
-from surefit.base.jsontext import Json, Schema, dumps
+from surefit.base.jsontext import Json, Schema, dumps, to_data
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange.messages import Mode, Reply, ToolCall, Usage
 from surefit.exchange.span import Span
@@ -74,12 +74,16 @@ class _Missing(Enum):
     MISSING = "missing"
 
 
+NO_VALUE: Final = _Missing.MISSING
+"""Stands where there is no value, since None may be one."""
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Outcome(Generic[T]):
     """How a call ended: with the model's valid value, or in a fallback that says why."""
 
     status: Status
-    _value: T | _Missing = _Missing.MISSING
+    _value: T | _Missing = NO_VALUE
     data: Json = None
     """The JSON that the value was built from, for `Contract.build` to build it again."""
     reason: Reason | None = None
@@ -91,10 +95,12 @@ class Outcome(Generic[T]):
     """The caller's own, or the one that the ledger gave."""
     confidence: dict[str, float] = field(default_factory=dict)
     """For the path of each field, a number from 0 to 1, where confidence was asked for."""
+    input: Json = field(default=None, compare=False)
+    """The text, or the chat messages as dicts."""
 
     @property
     def has_value(self) -> bool:
-        return self._value is not _Missing.MISSING
+        return self._value is not NO_VALUE
 
     @property
     def value(self) -> T:
@@ -105,16 +111,54 @@ class Outcome(Generic[T]):
     @property
     def repairs(self) -> tuple[Repair, ...]:
         """The repairs made to the accepted reply."""
-        return self.attempts[-1].repairs if self.attempts and self.reason is None else ()
+        own = (attempt.repairs for attempt in reversed(self.attempts) if not attempt.part)
+        return next(own, ()) if self.reason is None else ()
 
     @property
     def usage(self) -> Usage:
         return sum((attempt.reply.usage for attempt in self.attempts), Usage())
 
+    @property
+    def messages(self) -> list[dict[str, Json]]:
+        """The history for the next turn, in OpenAI's form: the input, the tools that ran, and the model's answer."""
+        history = list(self.input) if isinstance(self.input, list) else [{"role": "user", "content": self.input}]
+        for attempt in self.attempts:
+            if ran := [use for use in attempt.uses if use.ran]:
+                history += _tool_turns(ran, len(history))
+        if self.status is not Status.FALLBACK:
+            history.append({"role": "assistant", "content": dumps(self.data)})
+        return history
+
+    def to_json(self) -> dict[str, Json]:
+        """Plain data that `json.dumps` takes, with no raw reply. `value` is null where there is none."""
+        return {
+            "id": self.id,
+            "status": self.status.value,
+            "value": to_data(self._value, by_alias=True, inf_nan_mode="null") if self.has_value else None,
+            "reason": self.reason and self.reason.value,
+            "problems": [
+                {"reason": each.reason.value, "code": each.code, "path": str(each.path), "message": each.message}
+                for each in self.problems
+            ],
+            "spans": {path: span.to_json() for path, span in self.spans.items()},
+            "confidence": self.confidence,
+        }
+
     def __repr__(self) -> str:
         value = f", value={self._value!r}" if self.has_value else ""
         reason = f", reason='{self.reason}'" if self.reason else ""
         return f"Outcome(status='{self.status}'{value}{reason})"
+
+
+def _tool_turns(uses: list[ToolUse], place: int) -> list[dict[str, Json]]:
+    """Ids are made afresh: some models give none, and some give the same ones at every step."""
+    ids = [f"call{place:03}{index:02}" for index in range(len(uses))]
+    calls = [
+        {"id": id, "type": "function", "function": {"name": use.call.name, "arguments": use.call.arguments}}
+        for id, use in zip(ids, uses, strict=True)
+    ]
+    results = [{"role": "tool", "tool_call_id": id, "content": use.result} for id, use in zip(ids, uses, strict=True)]
+    return [{"role": "assistant", "content": None, "tool_calls": calls}, *results]
 
 
 class ExtractionError(SurefitError):

@@ -7,8 +7,10 @@ from typing import Any, TypeVar, Unpack, overload
 
 from surefit.base.errors import ContractError
 from surefit.contract import Contract
+from surefit.decide.options import Options
+from surefit.decide.toolcalls import AgentTool
 from surefit.decide.tools import FunctionTool
-from surefit.guard.extractor import Extractor, Options
+from surefit.guard.extractor import Extractor
 from surefit.guard.models import ModelSpec
 
 T = TypeVar("T")
@@ -49,10 +51,14 @@ class Agent(Extractor[T]):
         max_steps: int = 10,
         **options: Unpack[Options],
     ) -> None:
-        self.tools, self.max_steps = [FunctionTool(function) for function in tools], max_steps
+        described = [FunctionTool(function) for function in tools]
+        self.tools = [AgentTool(each.name, each.description, each.contract, each.function) for each in described]
+        self.max_steps = max_steps
         if len({tool.name for tool in self.tools}) < len(self.tools):
             raise ContractError("Two tools have the same name.")
         if max_steps < 1:
             raise ContractError("max_steps must be 1 or more.")
         super().__init__(contract, model, **options)
-        self._options |= {"tools": [tool.function for tool in self.tools], "max_steps": max_steps}
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"tools": [tool.function for tool in self.tools], "max_steps": self.max_steps}

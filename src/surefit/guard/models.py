@@ -1,15 +1,15 @@
 """From what a user names as a model to a `Model`."""
 
-import zlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType
 from typing import TypeAlias
 
 from surefit.base import blocking
 from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json
 from surefit.exchange import Reply, Request
-from surefit.model import Model
+from surefit.guard import code
+from surefit.model import Abilities, Model
 
 ModelFunction: TypeAlias = Callable[[list[dict[str, str]]], str | Awaitable[str]]
 ModelSpec: TypeAlias = str | Model | ModelFunction
@@ -20,9 +20,11 @@ class FunctionModel(Model):
 
     def __init__(self, function: ModelFunction) -> None:
         self.function = function
-        # A ledger knows a model by its name, and must not answer a changed function from an old one's replies.
-        digest = zlib.crc32(repr(list(_traits(function))).encode())
-        self.name = f"function:{getattr(function, '__name__', type(function).__name__)}-{digest:08x}"
+        self.name = f"function:{getattr(function, '__name__', type(function).__name__)}-{code.checksum(function)}"
+
+    @property
+    def traits(self) -> Json:
+        return code.digest(self.function)
 
     def send(self, request: Request) -> Reply:
         return self._reply(blocking.call(self._bound(request)))
@@ -39,33 +41,6 @@ class FunctionModel(Model):
         return Reply(text)
 
 
-def _traits(part: object) -> Iterator[object]:
-    """What tells functions apart and stays the same from run to run: their code, and the strings bound to them."""
-    inner: Sequence[object] = ()
-    match part:
-        case str() | int() | float():
-            yield part
-        case partial():
-            inner = (part.func, *part.args, *part.keywords.values())
-        case MethodType():
-            inner = (part.__func__, *_strings(getattr(part.__self__, "__dict__", {}).values()))
-        case FunctionType():
-            bound = [cell.cell_contents for cell in part.__closure__ or () if cell != CellType()]
-            bound += [*(part.__defaults__ or ()), *(part.__kwdefaults__ or {}).values()]
-            inner = (part.__code__, *_strings(bound))
-        case CodeType():
-            yield part.co_code, part.co_names
-            inner = part.co_consts
-        case _ if callable(part) and isinstance(part.__call__, MethodType):
-            inner = (part.__call__,)
-    for each in inner:
-        yield from _traits(each)
-
-
-def _strings(values: Iterable[object]) -> list[str]:
-    return [value for value in values if isinstance(value, str)]
-
-
 def resolve_models(
     spec: ModelSpec | Sequence[ModelSpec], base_url: str | None = None, api_key: str | None = None
 ) -> tuple[Model, ...]:
@@ -76,7 +51,32 @@ def resolve_models(
         raise ContractError(
             "A URL and a key belong to one model. In a list, give each its own surefit.providers.Endpoint."
         )
-    return tuple(resolve_model(each, base_url, api_key) for each in specs)
+    models = tuple(resolve_model(each, base_url, api_key) for each in specs)
+    currencies = {model.currency for model in models}
+    if len(currencies) > 1 and len({model.currency for model in models if model.price(1, 1) is not None}) > 1:
+        raise ContractError(f"The models are priced in {' and '.join(sorted(currencies))}. Give all prices in one.")
+    return models
+
+
+def abilities_of(spec: ModelSpec, traits: str | None = None) -> Abilities:
+    """What a model can do, with no key, no extra and no weights.
+
+    With the `traits` that a job holds for it, `spec` is a stored model's name, which may be a function's.
+    """
+    from surefit.local import LocalAbilities
+    from surefit.providers import ServedAbilities
+    from surefit.providers.profiles import PROFILES
+
+    if not isinstance(spec, str):
+        return resolve_model(spec)
+    prefix, _, name = spec.partition(":")
+    if prefix == "local":
+        return LocalAbilities(name, traits)
+    if prefix in PROFILES or traits is None:
+        return ServedAbilities(spec)
+    plain = Abilities()
+    plain.name = spec
+    return plain
 
 
 def resolve_model(spec: object, base_url: str | None = None, api_key: str | None = None) -> Model:

@@ -1,16 +1,18 @@
 """Logs and OpenTelemetry spans. Neither ever holds a user's or a model's text."""
 
 import logging
-import re
 import time
 from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from surefit.decide.rules import is_answer
+from surefit.base.paths import FieldPath
 from surefit.exchange.outcome import Attempt, Outcome
 
 log = logging.getLogger("surefit")
+
+IS_FALLBACK = "is_fallback"
+"""The attribute that marks a log record of a fallback."""
 
 _GENAI_PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
 
@@ -41,7 +43,7 @@ def note_attempt(attempt: Attempt) -> None:
                 "surefit.reason": str(attempt.reason or ""),
             }
         )
-        if not is_answer(attempt):
+        if not stop.is_answer:
             span.set_attribute("error.type", stop.value)
             span.set_status(StatusCode.ERROR)
     span.end()
@@ -49,12 +51,15 @@ def note_attempt(attempt: Attempt) -> None:
 
 def note_fallback(outcome: Outcome[Any], field_names: Collection[str]) -> None:
     # A key that the contract does not name was written by the model, perhaps from the user's text.
-    def mask(key: re.Match[str]) -> str:
-        return key[0] if key[1] or key[0] in field_names else "*"
+    def masked(path: FieldPath) -> str:
+        return FieldPath.of(step if _is_index(step) or step in field_names else "*" for step in path.steps)
 
-    paths = dict.fromkeys(re.sub(r"(\[\d{1,4}\])|[^.][^.[]*", mask, problem.path) for problem in outcome.problems[:10])
-    where = ", ".join(filter(None, paths))
-    log.warning("fallback: %s%s", outcome.reason, where and f" at {where}")
+    where = ", ".join(filter(None, dict.fromkeys(masked(problem.path) for problem in outcome.problems[:10])))
+    log.warning("fallback: %s%s", outcome.reason, where and f" at {where}", extra={IS_FALLBACK: True})
+
+
+def _is_index(step: str | int) -> bool:
+    return isinstance(step, int) and step < 10_000  # a check may name a path as text, with any number in it
 
 
 @cache

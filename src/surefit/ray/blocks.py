@@ -1,6 +1,5 @@
 """What the stage and the engine share: one gate for the job, and a pool of workers that each take a block."""
 
-import asyncio
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,12 +9,13 @@ import ray
 import ray.data
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from surefit.base.blocking import background
 from surefit.base.errors import ContractError
-from surefit.batch.crew import Crew
 from surefit.batch.gate import Gate, Pace
+from surefit.batch.workers import Workers
 from surefit.exchange.outcome import Attempt
 from surefit.guard.extractor import Extractor
-from surefit.ledger import Call, Settled
+from surefit.ledger import Pending, Settled
 from surefit.loading import MODULE_PREFIX
 
 _ROUNDS = 8  # a block's last replies leave the worker part idle, so a block is several times the concurrency
@@ -25,12 +25,12 @@ _ROUNDS = 8  # a block's last replies leave the worker part idle, so a block is 
 class Done:
     """What a worker did with a block, for the one writer to record."""
 
-    attempts: list[tuple[int, int, Attempt]] = field(default_factory=list)
+    attempts: list[tuple[int, Attempt]] = field(default_factory=list)
     rows: list[Settled] = field(default_factory=list)
     error: Exception | None = None
 
-    def attempt(self, call: int, number: int, attempt: Attempt) -> None:
-        self.attempts.append((call, number, attempt))
+    def attempt(self, call: int, attempt: Attempt) -> None:
+        self.attempts.append((call, attempt))
 
     def secure(self) -> None:
         """A block goes home whole, and Ray does it again if its worker is lost."""
@@ -58,11 +58,11 @@ def count_workers(asked: int | None, remote: dict[str, Any]) -> int:
     return asked or max(1, min(int(cluster.get(name, 0) / need) for name, need in needs.items() if need))
 
 
-class Shift:
+class SharedJob:
     """A job as each worker receives it."""
 
     def __init__(self, extractor: Extractor[Any], pace: Pace) -> None:
-        self.extractor, self.pace = extractor, pace
+        self.task, self.models, self.pace = extractor.task, extractor.models, pace
         self.block_rows = _ROUNDS * pace.concurrency
         # Beside the driver, so that losing a worker's machine never loses the job's counts.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -72,10 +72,11 @@ class Shift:
             if name.startswith(MODULE_PREFIX):  # loaded from a file that the workers cannot import
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
-    def work(self, calls: Iterable[Call]) -> Done:
+    def work(self, rows: Iterable[Pending]) -> Done:
         done = Done()
         try:
-            asyncio.run(Crew(self.extractor, self.pace, cast(Gate, _RemoteGate(self.gate))).work(iter(calls), done))
+            workers = Workers(self.task, self.models, self.pace, cast(Gate, _RemoteGate(self.gate)))
+            background.run(workers.work(iter(rows), done))
         except Exception as error:  # what the block has paid for must still get home
             done.error = error
         return done

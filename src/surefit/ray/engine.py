@@ -15,8 +15,8 @@ from surefit.batch.engine import attend
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import Recorder
 from surefit.guard.extractor import Extractor
-from surefit.ledger import Call
-from surefit.ray.blocks import Done, Shift, count_workers
+from surefit.ledger import Pending
+from surefit.ray.blocks import Done, SharedJob, count_workers
 from surefit.ray.cluster import connected
 
 
@@ -26,18 +26,18 @@ class RayEngine:
     def __init__(self, workers: int | None = None, **remote: Any) -> None:
         self._workers, self._remote = workers, remote
 
-    def __call__(self, extractor: Extractor[Any], calls: Iterator[Call], recorder: Recorder, pace: Pace) -> str:
+    def __call__(self, extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace) -> str:
         with connected():
-            shift, pending = Shift(extractor, pace), recorder.tally.pending
+            job, pending = SharedJob(extractor, pace), recorder.tally.pending
             workers = min(count_workers(self._workers, self._remote), pending)
-            blocks = _blocks(calls, min(shift.block_rows, math.ceil(pending / workers)))
-            collector = _Collector(shift.map(blocks, _Worker, 1, workers, **self._remote), recorder)
+            blocks = _blocks(rows, min(job.block_rows, math.ceil(pending / workers)))
+            collector = _Collector(job.map(blocks, _Worker, 1, workers, **self._remote), recorder)
             try:
-                attend(collector.finished, recorder, shift.gate.stop.remote)
-                return str(ray.get(shift.gate.why.remote()))
+                attend(collector.finished, recorder, job.gate.stop.remote)
+                return str(ray.get(job.gate.why.remote()))
             finally:
                 collector.detach()
-                ray.kill(shift.gate)
+                ray.kill(job.gate)
 
 
 def _pack(content: object) -> pyarrow.Table:
@@ -49,9 +49,9 @@ def _unpack(table: pyarrow.Table) -> Any:
     return ray.cloudpickle.loads(table["block"][0].as_py())
 
 
-def _blocks(calls: Iterator[Call], size: int) -> Any:
+def _blocks(rows: Iterator[Pending], size: int) -> Any:
     """In Ray's object store, which spills to disk."""
-    chunks = iter(lambda: list(islice(calls, size)), [])
+    chunks = iter(lambda: list(islice(rows, size)), [])
     references: list[Any] = [ray.put(_pack(chunk)) for chunk in chunks]
     dataset = ray.data.from_arrow_refs(references)
     dataset.context.enable_progress_bars = False  # the batch has a display of its own
@@ -59,11 +59,11 @@ def _blocks(calls: Iterator[Call], size: int) -> Any:
 
 
 class _Worker:
-    def __init__(self, shift: Shift) -> None:
-        self._shift = shift
+    def __init__(self, job: SharedJob) -> None:
+        self._job = job
 
     def __call__(self, block: pyarrow.Table) -> pyarrow.Table:
-        return _pack(self._shift.work(_unpack(block)))
+        return _pack(self._job.work(_unpack(block)))
 
 
 class _Collector:

@@ -10,8 +10,8 @@ from surefit.base.jsontext import Json, dumps
 from surefit.batch.gate import Pace
 from surefit.exchange.outcome import Outcome
 from surefit.guard.extractor import Extractor
-from surefit.ledger import Call
-from surefit.ray.blocks import Shift, count_workers
+from surefit.ledger import Pending
+from surefit.ray.blocks import SharedJob, count_workers
 from surefit.tables import Column, Layout
 from surefit.tables.columns import ABSENT, Kind
 from surefit.tables.typed import Fit
@@ -46,28 +46,32 @@ def extract(
     if extractor.ledger:
         raise ContractError("A stage writes no ledger. To keep one, use run_batch(..., engine=RayEngine()).")
     concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
-    shift = Shift(extractor, Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget))
+    job = SharedJob(extractor, Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget))
     workers = count_workers(workers, remote)
-    mapped: ray.data.Dataset = shift.map(dataset, _Stage, shift.block_rows, workers, fn_args=(column,), **remote)
+    mapped: ray.data.Dataset = job.map(dataset, _Stage, job.block_rows, workers, fn_args=(column,), **remote)
     return mapped
 
 
 class _Stage:
-    def __init__(self, shift: Shift) -> None:
-        self._shift = shift
+    def __init__(self, job: SharedJob) -> None:
+        self._job = job
 
     def __call__(self, block: pyarrow.Table, column: str) -> pyarrow.Table:
         if column not in block.column_names:
             raise ContractError(f"The dataset has no column {column!r}, only {block.column_names}.")
-        texts = ("" if text is None else text for text in block[column].to_pylist())
-        done = self._shift.work(Call(row, row, text) for row, text in enumerate(texts))
+        task = self._job.task
+        rows = (block if task.takes_context else block.select([column])).to_pylist()
+        done = self._job.work(
+            Pending(row, row, row, "" if cells[column] is None else cells[column], cells)
+            for row, cells in enumerate(rows)
+        )
         if done.error:
             raise done.error
         outcomes: list[Outcome[Any] | None] = [None] * len(block)
-        for call, outcome in done.rows:
-            outcomes[call.row] = outcome
+        for pending, outcome in done.rows:
+            outcomes[pending.row] = outcome
         block = block.rename_columns([f"input.{name}" if name in _OURS else name for name in block.column_names])
-        layout = Layout(self._shift.extractor.contract.outline, [*block.column_names, *_OURS])
+        layout = Layout(task.contract.outline, [*block.column_names, *_OURS])
         for name, cells in (_fields(layout, outcomes) | _endings(outcomes)).items():
             block = block.append_column(name, cells)
         return block

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,9 +15,9 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, show, show_path
 from surefit.base.problems import Problem, Reason
-from surefit.decide.inputs import to_messages
-from surefit.exchange import Mode, Reply, Stop, ToolCall
-from surefit.exchange.outcome import Attempt, Job, Outcome, Status, ToolUse
+from surefit.decide.inputs import input_of
+from surefit.exchange import Mode, Reply, Stop, Token, ToolCall
+from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
 from surefit.ledger.codec import decode
 from surefit.scoring import NO_VALUE
 from surefit.tables import read_text, write_table
@@ -26,7 +26,7 @@ DEFAULT_FILE = Path("regression.jsonl")
 FORMAT = 1
 
 _FORMAT_KEY = "surefit_regression_set"
-_READABLE = (None, Reason.SCHEMA, Reason.CHECK, Reason.UNGROUNDED, Reason.ABSTAINED, Reason.MAX_STEPS)
+_READABLE = (None, Reason.SCHEMA, Reason.CHECK, Reason.UNGROUNDED, Reason.ABSTAINED, Reason.MAX_STEPS, Reason.UNCERTAIN)
 
 
 class StoredReply(BaseModel):
@@ -34,19 +34,41 @@ class StoredReply(BaseModel):
 
     mode: Mode
     rank: Annotated[int, Field(ge=0)] = 0
+    part: str = ""
     stop: Stop = Stop.COMPLETE
+    invalid: bool = False
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
+    tokens: tuple[Token, ...] = ()
     uses: tuple[ToolUse, ...] = ()
     problems: tuple[Problem, ...] = ()
     """Only of an agent's step, which cannot be judged again without its tools."""
+    examples: tuple[Example, ...] = ()
 
-    def attempt(self) -> Attempt:
-        reply = Reply(self.text, self.stop, self.tool_calls)
-        return Attempt("", self.mode, 0, reply, rank=self.rank, problems=self.problems, uses=self.uses)
+    @classmethod
+    def of(cls, attempt: Attempt) -> Self:
+        reply = attempt.reply
+        return cls(
+            mode=attempt.mode,
+            rank=attempt.rank,
+            part=attempt.part,
+            stop=reply.stop,
+            invalid=reply.invalid,
+            text=reply.text,
+            tool_calls=tuple(map(_without_id, reply.tool_calls)),
+            tokens=reply.tokens,
+            uses=tuple(replace(use, call=_without_id(use.call)) for use in attempt.uses),
+            problems=attempt.problems if attempt.uses else (),
+            examples=attempt.examples,
+        )
+
+    def attempt(self, number: int) -> Attempt:
+        reply = Reply(self.text, self.stop, self.tool_calls, invalid=self.invalid, tokens=self.tokens)
+        own: dict[str, Any] = {"uses": self.uses, "part": self.part, "examples": self.examples}
+        return Attempt("", self.mode, 0, reply, rank=self.rank, problems=self.problems, number=number, **own)
 
 
-class Result(BaseModel):
+class CaseResult(BaseModel):
     """How a case ended."""
 
     status: Literal["first_pass", "rescued", "fallback"]
@@ -57,7 +79,8 @@ class Result(BaseModel):
 
     @classmethod
     def of(cls, outcome: Outcome[Any]) -> Self:
-        first = next((each for each in outcome.attempts if each.problems or (_is_models(each) and not each.uses)), None)
+        replies = (each for each in outcome.attempts if each.reply.stop.is_about_input)
+        first = next((each for each in replies if each.problems or not each.uses), None)
         parsed = first is not None and first.reason in _READABLE
         if outcome.status is Status.FALLBACK:
             return cls(status="fallback", parsed=parsed, reason=outcome.reason)
@@ -71,16 +94,18 @@ class Case(BaseModel):
 
     id: Json = None
     text: Json
+    context: dict[str, Json] = {}
+    """Only where a check or the instructions take it."""
     expected: Json = Field(default_factory=lambda: NO_VALUE)
     review: str | None = None
     """Names the correction that was last exported, so that only a newer one replaces an edit by hand."""
-    baseline: Result | None = None
+    baseline: CaseResult | None = None
     job: str | None = None
     """The key of the job that the replies were given to."""
     replies: tuple[StoredReply, ...] = ()
 
     def record(self, job: str, attempts: Iterable[Attempt]) -> None:
-        self.job, self.replies = job, tuple(map(_stored, filter(_is_models, attempts)))
+        self.job, self.replies = job, tuple(StoredReply.of(each) for each in attempts if each.reply.stop.is_about_input)
 
     def to_json(self) -> dict[str, Json]:
         line = self.model_dump(exclude_defaults=True, exclude={"text", "expected"})
@@ -203,7 +228,7 @@ def _take(cells: dict[str, Json], jobs: dict[str, Job], cases: dict[str, Case]) 
         jobs[_JobLine.model_validate(cells).key] = _JOB.validate_python(cells)
         return
     case = Case.model_validate(cells)
-    to_messages(case.text)
+    input_of(case.text)
     if (case.job or case.replies) and case.job not in jobs:
         raise ContractError(f"no line above describes the job {show(case.job)}.")
     if cases.setdefault(dumps(case.text), case) != case:
@@ -214,23 +239,6 @@ def _checked(path: str | PathLike[str]) -> Path:
     if Path(path).suffix.lower() != ".jsonl":
         raise ContractError(f"A regression set's name ends in .jsonl, and {path} does not.")
     return Path(path)
-
-
-def _is_models(attempt: Attempt) -> bool:
-    return not attempt.reply.stop.is_outage and attempt.reply.stop is not Stop.MODE_REJECTED
-
-
-def _stored(attempt: Attempt) -> StoredReply:
-    reply = attempt.reply
-    return StoredReply(
-        mode=attempt.mode,
-        rank=attempt.rank,
-        stop=reply.stop,
-        text=reply.text,
-        tool_calls=tuple(map(_without_id, reply.tool_calls)),
-        uses=tuple(ToolUse(_without_id(use.call), use.result, use.ran, use.failed) for use in attempt.uses),
-        problems=attempt.problems if attempt.uses else (),
-    )
 
 
 def _without_id(call: ToolCall) -> ToolCall:

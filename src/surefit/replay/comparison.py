@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json, dumps, show
+from surefit.base.wording import plural
 from surefit.contract import Contract
 from surefit.exchange.outcome import Job, Outcome
 from surefit.reader import same
-from surefit.replay.cases import Case, RegressionSet, Result
+from surefit.replay.cases import Case, CaseResult, RegressionSet
 from surefit.report.changes import changes
 from surefit.report.text import Section, percent, to_text
 from surefit.scoring import NO_VALUE, Score, as_output
@@ -45,7 +46,7 @@ class _Side:
         self._statuses: Counter[str] = Counter()
         self._parsed = 0
 
-    def add(self, result: Result, expected: Json) -> list[str]:
+    def add(self, result: CaseResult, expected: Json) -> list[str]:
         """Count a case, and give the fields that it missed."""
         self._statuses[result.status] += 1
         self._parsed += result.parsed
@@ -98,7 +99,7 @@ class Replay:
         found.job = self._job if self.is_live else with_contract(found.job, self._contract)
         key = found.enter(found.job)
         for case, outcome in self._judged:
-            case.baseline = Result.of(outcome)
+            case.baseline = CaseResult.of(outcome)
             if self.is_live:
                 case.record(key, outcome.attempts)
         found.save()
@@ -136,7 +137,7 @@ class Replay:
         ]
         how = "sent to the model" if self.is_live else "judged again from stored replies"
         notes = [f"{self.unjudged:,} more have no stored reply, so only --live can test them."]
-        title = f"{_cases(self.total - self.unjudged)} {how}"
+        title = f"{plural(self.total - self.unjudged, 'case')} {how}"
         return Section(title, ["", ">baseline", ">now"], rows, notes if self.unjudged and not self.is_live else [])
 
     def _causes(self) -> Section:
@@ -155,12 +156,12 @@ class Replay:
                 lines = [line for change in listed[:_MOST_SHOWN] for line in _describe(change)]
                 more = [f"and {len(listed) - _MOST_SHOWN:,} more; --json lists all"] * (len(listed) > _MOST_SHOWN)
                 hint = ["These have no baseline, so they cannot fail the gate until --save."] * (kind == "new")
-                yield Section(f"{kind.capitalize()}: {_cases(len(listed))}", notes=lines + more + hint)
+                yield Section(f"{kind.capitalize()}: {plural(len(listed), 'case')}", notes=lines + more + hint)
 
     def _verdict(self) -> str:
-        gap = f"{_cases(self.unjudged)} got no answer and went unjudged ({self.outage})." if self.outage else ""
+        gap = f"{plural(self.unjudged, 'case')} got no answer and went unjudged ({self.outage})." if self.outage else ""
         if self.regressions:
-            return f"Failed: {_cases(len(self.regressions))} got worse. {gap}".rstrip()
+            return f"Failed: {plural(len(self.regressions), 'case')} got worse. {gap}".rstrip()
         return f"Incomplete: {gap} Run it again." if gap else "Passed: no case got worse."
 
 
@@ -170,7 +171,7 @@ def with_contract(job: Job, contract: Contract[Any]) -> Job:
 
 
 def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> Change | None:
-    old, new = case.baseline, Result.of(outcome)
+    old, new = case.baseline, CaseResult.of(outcome)
     missed = now.add(new, case.expected)
     kind = _kind(old, new, set(before.add(old, case.expected)), set(missed), case.expected) if old else "new"
     if kind is None:
@@ -182,7 +183,7 @@ def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> Cha
     return Change(kind, case.id, case.text, _state(old) if old else "", _state(new), why)
 
 
-def _kind(old: Result, new: Result, missed_before: set[str], missed: set[str], expected: Json) -> Kind | None:
+def _kind(old: CaseResult, new: CaseResult, missed_before: set[str], missed: set[str], expected: Json) -> Kind | None:
     """Being right comes first, and then how many tries it took."""
     was_silent, is_silent = (result.status == "fallback" for result in (old, new))
     if was_silent and not is_silent and missed:
@@ -198,7 +199,7 @@ def _kind(old: Result, new: Result, missed_before: set[str], missed: set[str], e
     return None if (old.reason, old.parsed) == (new.reason, new.parsed) and same(old.value, new.value) else "changed"
 
 
-def _state(result: Result) -> str:
+def _state(result: CaseResult) -> str:
     if result.status == "fallback":
         return f"fallback ({result.reason})"
     return f"{result.status.replace('_', ' ')} {show(result.value, 200)}"
@@ -208,7 +209,3 @@ def _describe(change: Change) -> Iterator[str]:
     yield f"{'' if change.id is None else f'{change.id}: '}{show(change.text, 60)}"
     parts = {"was": change.before, "now": change.now, "why": change.why}
     yield from (f"  {name} {part}" for name, part in parts.items() if part)
-
-
-def _cases(count: int) -> str:
-    return "1 case" if count == 1 else f"{count:,} cases"

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Schema, dumps
-from surefit.exchange.outcome import Outcome
+from surefit.base.jsontext import dumps
+from surefit.exchange.outcome import Job, Outcome
 from surefit.ledger import Ledger, Run
 from surefit.ledger.cases import Trouble, troubles
-from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet, Result, digest
-from surefit.schema import normalize, resolve
+from surefit.replay.cases import DEFAULT_FILE, Case, CaseResult, RegressionSet, digest
 from surefit.scoring import NO_VALUE
 
 
@@ -20,7 +19,7 @@ class Exported(NamedTuple):
     relabelled: int
     """Earlier cases whose expected value a review changed."""
     left_out: list[int]
-    """The runs of other contracts."""
+    """The runs of other tasks."""
 
 
 def export(
@@ -28,7 +27,7 @@ def export(
 ) -> Exported:
     """Add the ledger's troubled inputs and corrections to the set at `path`. No case is lost, and no baseline moves.
 
-    A new set takes its baseline from `run`, by default the latest. Runs of unrelated contracts are left out, unless
+    A new set takes its baseline from `run`, by default the latest. Runs of other tasks are left out, unless
     `run` names one.
     """
     if not isinstance(ledger, Ledger):
@@ -41,36 +40,31 @@ def export(
 
 def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
     """As `export`, without saving."""
-    runs = {each.id: each for each in ledger.runs() if each.job.models}  # `surefit parse` has no model to replay
+    runs = {each.id: each for each in ledger.runs() if each.job.models and each.kind != "trial"}  # parse has no model
     if not runs or (run is not None and run not in runs):
         raise ContractError(f"the ledger {ledger.path} has no run{'' if run is None else f' {run}'} that asked a model")
     chosen = max(runs.values(), key=lambda each: (each.id == run, each.updated))
     found = RegressionSet.load(path) if path.exists() else RegressionSet(path, chosen.job)
-    jobs = {each.job_id: each.job for each in runs.values()}
-    taken = {id for id, job in jobs.items() if _is_akin(job.schema, found.job.schema) or (run and id == chosen.job_id)}
+    tasks = {each.task for each in runs.values() if _is_of(each.job, found.job)} | ({chosen.task} if run else set())
+    jobs = {each.job_id: each.job for each in runs.values() if each.task in tasks}
     preferred = next((id for id, job in jobs.items() if job.fingerprint == found.job.fingerprint), chosen.job_id)
     before, relabelled = len(found.cases), 0
-    for trouble in troubles(ledger, taken, preferred):
-        entry = trouble.entry
+    for trouble in troubles(ledger, jobs, preferred):
+        if (entry := trouble.entry).run not in runs:
+            continue
         is_known = (text := dumps(entry.input)) in found.cases
-        case = found.cases.setdefault(text, Case(id=entry.id, text=entry.input))
+        context = entry.cells if runs[entry.run].job.settings.get("takes_context") else {}
+        case = found.cases.setdefault(text, Case(id=entry.id, text=entry.input, context=context))
         relabelled += _label(case, trouble) and is_known
         if not (case.replies or case.baseline):
             _record(case, trouble, runs[entry.run], ledger, found)
-    left_out = [each.id for each in runs.values() if each.job_id not in taken]
+    left_out = [each.id for each in runs.values() if each.job_id not in jobs]
     return Exported(found, len(found.cases) - before, relabelled, left_out)
 
 
-def _is_akin(one: Schema, other: Schema) -> bool:
-    """Whether these are versions of one contract: the top-level fields of one are all in the other."""
-    fewer, more = sorted((_fields(normalize(schema)) for schema in (one, other)), key=len)
-    return one == other or (bool(fewer) and fewer <= more)
-
-
-def _fields(outline: Schema) -> set[str]:
-    root = resolve(outline, outline)
-    branches = [root, root.get("items"), *root.get("anyOf", ()), *root.get("oneOf", ())]
-    return {key for node in branches if isinstance(node, dict) for key in resolve(node, outline).get("properties", ())}
+def _is_of(job: Job, baseline: Job) -> bool:
+    """Whether a job shows which of the ledger's tasks is the set's."""
+    return job.name == baseline.name if job.name and baseline.name else job.schema == baseline.schema
 
 
 def _label(case: Case, trouble: Trouble) -> bool:
@@ -89,7 +83,7 @@ def _record(case: Case, trouble: Trouble, run: Run, ledger: Ledger, found: Regre
     entry = trouble.entry
     if entry.status is None:
         return
-    attempts = ledger.attempts(entry.call, entry.attempt_count)
+    attempts = ledger.attempts_of(entry)
     case.record(found.enter(run.job), attempts)
     if run.job.schema == found.job.schema:  # a verdict by another contract is no baseline for this one
-        case.baseline = Result.of(Outcome(entry.status, data=entry.data, reason=entry.reason, attempts=attempts))
+        case.baseline = CaseResult.of(Outcome(entry.status, data=entry.data, reason=entry.reason, attempts=attempts))

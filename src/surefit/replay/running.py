@@ -6,9 +6,9 @@ from typing import Any
 from surefit.base.errors import ContractError
 from surefit.batch import run_batch
 from surefit.contract import Contract
+from surefit.decide.task import Task
 from surefit.exchange.outcome import Job, Outcome
 from surefit.guard.extractor import Extractor
-from surefit.model import Model
 from surefit.replay.cases import DEFAULT_FILE, RegressionSet
 from surefit.replay.comparison import Replay, with_contract
 from surefit.replay.offline import contract_of, rejudger
@@ -25,24 +25,24 @@ def replay(
     found = cases if isinstance(cases, RegressionSet) else RegressionSet.load(cases)
     if not live:
         if isinstance(by, Extractor):
-            return offline(found, by.contract, by.job, by.models)
+            return offline(found, by.contract, by.job, by.task)
         return offline(found, baseline_contract(found) if by is None else Contract.of(by))
     if not isinstance(by, Extractor):
         raise ContractError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
     everything = list(found.cases.values())
-    rows = [{"id": number, "text": case.text} for number, case in enumerate(everything)]
-    batch = run_batch(by.replace(ledger=None, fallback=None), rows, **pace)
+    rows = [case.context | {"(case)": number, "(text)": case.text} for number, case in enumerate(everything)]
+    batch = run_batch(by.replace(ledger=None, fallback=None), rows, id="(case)", column="(text)", **pace)
     judged = [(everything[number], outcome) for number, outcome in batch.items() if not _lost_a_model(outcome)]
     outage = "" if len(judged) == len(everything) else batch.stopped or "a model was down, and the next one answered"
     return Replay(found, by.job, by.contract, judged, is_live=True, outage=outage)
 
 
 def offline(
-    found: RegressionSet, contract: Contract[Any], job: Job | None = None, models: tuple[Model, ...] = ()
+    found: RegressionSet, contract: Contract[Any], job: Job | None = None, task: Task[Any] | None = None
 ) -> Replay:
     """`job` is today's, where more of it is known than the contract."""
     contract = contract.closed()
-    rejudge = rejudger(found, contract, models)
+    rejudge = rejudger(found, contract, task)
     judged = [(case, rejudge(case)) for case in found.cases.values() if case.replies]
     return Replay(found, with_contract(job or found.job, contract), contract, judged, is_live=False)
 
@@ -57,5 +57,5 @@ def baseline_contract(found: RegressionSet) -> Contract[Any]:
 
 def _lost_a_model(outcome: Outcome[Any]) -> bool:
     """Whether an outage passed the call to a later model, whose answer says nothing of the first."""
-    last_of_each = {attempt.rank: attempt for attempt in outcome.attempts}
-    return any(attempt.reply.stop.is_outage for attempt in last_of_each.values())
+    answered = {attempt.rank: not attempt.reply.stop.is_outage for attempt in outcome.attempts}
+    return not all(answered.get(rank) for rank in range(max(answered, default=-1) + 1))

@@ -1,0 +1,140 @@
+"""One process's workers, which take rows to their ends as the gate allows."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from time import monotonic
+from typing import Any, Protocol
+
+from surefit.base.errors import ProviderError
+from surefit.batch.gate import Gate, Pace
+from surefit.decide.call import Call
+from surefit.decide.inputs import input_of
+from surefit.decide.steps import Expired, Send
+from surefit.decide.task import Task
+from surefit.exchange import Reply, Stop
+from surefit.exchange.outcome import Attempt, Status
+from surefit.guard import telemetry
+from surefit.guard.drivers import AsyncDriver, WouldSend
+from surefit.guard.roster import Roster
+from surefit.guard.stepping import jittered
+from surefit.ledger import Pending, Settled, as_stored
+from surefit.model import Model, guess_input_tokens, guess_tokens
+
+_PAUSE = 1.0  # seconds, after a 429 that names none
+_LONGEST_PAUSE = 60.0  # past this, a row is better off with the next model or the next run
+
+
+class Sink(Protocol):
+    def attempt(self, call: int, attempt: Attempt) -> None: ...
+    def secure(self) -> None: ...
+    def settle(self, row: Settled) -> None: ...
+
+
+class _Stopped(Exception):
+    pass
+
+
+def call_for(task: Task[Any], row: Pending) -> Call[Any]:
+    """A row's call, which goes on from its stored attempts. Its cells are the context."""
+    return Call(task, input_of(row.input), row.cells, row.attempts, row.instructions or None)
+
+
+class Workers:
+    """Unless they `may_send`, they settle only the rows that need no request, and leave the others pending."""
+
+    def __init__(self, task: Task[Any], models: Sequence[Model], pace: Pace, gate: Gate, may_send: bool = True) -> None:
+        self.task, self.roster, self.gate, self.may_send = task, Roster(models), gate, may_send
+        self.slots = asyncio.Semaphore(pace.concurrency)
+        """For requests in flight, of which one row may have several."""
+        self._pace = pace
+        self._error: BaseException | None = None
+
+    async def work(self, rows: Iterator[Pending], sink: Sink) -> None:
+        """Work until the rows run out or the gate stops. An error is raised once the replies in flight are kept."""
+        await asyncio.gather(*(self._serve(rows, sink) for _ in range(self._pace.concurrency)))
+        if self._error:
+            raise self._error
+
+    async def _serve(self, rows: Iterator[Pending], sink: Sink) -> None:
+        try:
+            for row in rows:
+                await self._finish(row, sink)
+                if self._error:
+                    break
+        except (_Stopped, asyncio.CancelledError):
+            pass
+        except BaseException as error:
+            self._error = self._error or error
+            await self.gate.stop(str(error) or type(error).__name__)
+
+    async def _finish(self, row: Pending, sink: Sink) -> None:
+        call = call_for(self.task, row)
+        driver = _RowDriver(self, row, call, sink)
+        try:
+            outcome = await driver.run(call.flow(row.correction))
+        except WouldSend:
+            pass
+        except Expired:
+            await self.gate.gave_up("rows ran past their deadline")
+        except ProviderError as error:
+            if not error.transient:
+                raise
+            await self.gate.gave_up(str(error))
+        else:
+            if outcome.status is Status.FALLBACK and call.row.new:
+                telemetry.note_fallback(outcome, self.task.field_names)
+            sink.settle(Settled(row, as_stored(outcome, self.task.contract)))
+            if self._pace.stop_on_fallback and outcome.status is Status.FALLBACK:
+                await self.gate.stop("a row fell back")
+        finally:
+            if driver.hand_over():
+                sink.secure()
+        if not call.row.new:
+            await asyncio.sleep(0)  # such a row waits for nothing, and the loop has other work
+
+
+class _RowDriver(AsyncDriver):
+    """Its requests pass the gate, and each attempt is stored before the row goes on."""
+
+    def __init__(self, workers: Workers, row: Pending, call: Call[Any], sink: Sink) -> None:
+        super().__init__(workers.roster, workers.task.options.get("deadline") if workers.may_send else None)
+        self._workers, self._row, self._new, self._sink = workers, row, call.row.new, sink
+        self._handed_over = 0
+
+    def hand_over(self) -> bool:
+        """Give the sink the attempts that it lacks, and say whether there were any."""
+        lacking, self._handed_over = self._new[self._handed_over :], len(self._new)
+        for attempt in lacking:
+            self._sink.attempt(self._row.call, attempt)
+        return bool(lacking)
+
+    async def _wait(self, send: Send) -> None:
+        if not self._workers.may_send:
+            raise WouldSend([send])
+        self._require_time(send.wait)
+        ready = monotonic() + send.wait
+        await self._workers.slots.acquire()  # until `_send` ends
+        if not await self._workers.gate.admit(send.rank, guess_input_tokens(send.request), jittered(send.wait)):
+            self._workers.slots.release()
+            raise _Stopped
+        if self._due:  # waiting for a turn is no part of the call
+            self._due += max(monotonic() - ready, 0)
+
+    async def _send(self, send: Send) -> Reply:
+        gate = self._workers.gate
+        try:
+            reply = await super()._send(send)
+        finally:
+            self._workers.slots.release()
+        if reply.stop is Stop.RATE_LIMITED:
+            await gate.pause(send.rank, min(_PAUSE if reply.wait is None else reply.wait, _LONGEST_PAUSE))
+        elif not reply.stop.is_outage:
+            guess = guess_input_tokens(send.request)
+            await gate.answered(send.rank, guess, reply.usage.total_tokens or guess + guess_tokens(reply.raw))
+        return reply
+
+    async def _record(self, attempt: Attempt) -> None:
+        await super()._record(attempt)
+        self.hand_over()
+        await asyncio.sleep(0)  # replies that arrived together share one commit
+        self._sink.secure()

@@ -1,0 +1,148 @@
+"""The options that commands share, each declared once, in records that know what to make of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from surefit.base.errors import ContractError
+from surefit.cli.app import SCHEMA_HELP
+from surefit.contract import Contract
+from surefit.decide.options import Options
+from surefit.guard.extractor import Extractor
+from surefit.guard.models import ModelSpec
+from surefit.loading import load_contract, load_examples
+
+
+def option(panel: str, help: str, metavar: str | None = None, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, **limits)
+
+
+def flag(panel: str, help: str, name: str) -> Any:
+    return option(panel, help, None, name)
+
+
+def given(record: object) -> Any:
+    """A record's options that were given, as keywords."""
+    return {name: value for name, value in vars(record).items() if value is not None and value is not False}
+
+
+@dataclass(frozen=True)
+class ContractFlags:
+    schema: Annotated[str | None, option("Contract", SCHEMA_HELP, "SCHEMA", "--schema")] = None
+    quoted: Annotated[bool, flag("Contract", "Every free-text value must stand in the input.", "--quoted")] = False
+    no_abstain: Annotated[bool, flag("Contract", "Do not let the model decline to answer.", "--no-abstain")] = False
+
+    @property
+    def file(self) -> str | None:
+        return self.schema.rpartition(":")[0] if self.schema and ".py:" in self.schema else self.schema
+
+    def contract(self, otherwise: Contract[Any] | None = None) -> Contract[Any]:
+        contract = load_contract(self.schema) if self.schema else otherwise
+        if contract is None:
+            raise ContractError("Name the contract with --schema.")
+        contract = contract.quoting() if self.quoted else contract
+        return contract.without_abstaining() if self.no_abstain else contract
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    models: Annotated[
+        list[str] | None, option("Models", "Such as openai:NAME or local:NAME. Repeat to escalate.", "MODEL", "--model")
+    ] = None
+    base_urls: Annotated[
+        list[str] | None, option("Models", "Its server. Give one for each model; - is the usual.", "URL", "--base-url")
+    ] = None
+    key_variables: Annotated[
+        list[str] | None, option("Models", "The variable that holds its key; likewise.", "NAME", "--key-variable")
+    ] = None
+    prices: Annotated[
+        list[str] | None,
+        option("Models", "For a million tokens, as input=0.8,output=2,cached=0.16; likewise.", "PRICES", "--prices"),
+    ] = None
+    currency: Annotated[str | None, option("Models", "Of --prices. Default: USD.", "CODE")] = None
+    timeout: Annotated[float | None, option("Models", "For one request. Default: 600.", "SECONDS")] = None
+
+    def resolve(self) -> list[ModelSpec]:
+        if not self.models:
+            raise ContractError("Name a model with --model, such as openai:NAME or local:NAME.")
+        own = {"--base-url": self.base_urls, "--key-variable": self.key_variables, "--prices": self.prices}
+        for name, values in own.items():
+            if values and len(values) != len(self.models):
+                raise ContractError(f"Give one {name} for each --model, in their order. Write - for a model's usual.")
+        columns = [values or ["-"] * len(self.models) for values in own.values()]
+        return [self._model(*row) for row in zip(self.models, *columns, strict=True)]
+
+    def _model(self, name: str, base_url: str, key_variable: str, prices: str) -> ModelSpec:
+        from surefit.providers import Endpoint
+
+        own: dict[str, Any] = {}
+        if base_url != "-":
+            own["base_url"] = base_url
+        if key_variable != "-":
+            own["key_variables"] = (key_variable,)
+        if prices != "-":
+            own |= {"prices": _prices(prices), "currency": self.currency or "USD"}
+        if not name.startswith("local:"):
+            timeout: dict[str, Any] = {} if self.timeout is None else {"timeout": self.timeout}
+            return Endpoint(name, **own, **timeout)
+        if own:
+            raise ContractError(f"{name} runs in this process, so it takes no address, key or prices.")
+        return name
+
+
+def _prices(text: str) -> dict[str, float]:
+    try:
+        return {name.strip(): float(price) for name, price in (each.split("=") for each in text.split(","))}
+    except ValueError:
+        raise ContractError(f"--prices takes a form such as input=0.8,output=2, not {text}.") from None
+
+
+@dataclass(frozen=True)
+class PromptFlags:
+    instructions: Annotated[str | None, option("Prompt", "What to tell the model first.", "TEXT")] = None
+    examples: Annotated[Path | None, option("Prompt", "A table of text and expected, to show the model.", "FILE")] = (
+        None
+    )
+    nearest: Annotated[int | None, option("Prompt", "Show only the K examples most like each input.", "K", min=1)] = (
+        None
+    )
+    retries: Annotated[int | None, option("Prompt", "Further answers after a bad one. Default: 2.", "N", min=0)] = None
+    mode: Annotated[str | None, option("Prompt", "Pin one of schema, tool, json and prompt.", "MODE", "--mode")] = None
+    max_tokens: Annotated[int | None, option("Prompt", "The first token limit; raised on a cut.", "N", min=1)] = None
+
+    def options(self, contract: Contract[Any]) -> Options:
+        options: Options = given(self)
+        if self.examples:
+            options["examples"] = load_examples(self.examples, contract)
+        return options
+
+
+@dataclass(frozen=True)
+class TaskFlags:
+    name: Annotated[
+        str | None, option("Task", "What its corrections belong to. Default: the contract's name.", "NAME", "--name")
+    ] = None
+    learn: Annotated[bool, flag("Task", "Add the task's reviewed rows to the examples.", "--learn")] = False
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    column: Annotated[str | None, option("Input", "The column of texts. Default: text.", "NAME")] = None
+    id: Annotated[str | None, option("Input", "The column of ids. Default: id, else the row's number.", "NAME")] = None
+    encoding: Annotated[str | None, option("Input", "Such as gbk. Default: detected.", "NAME")] = None
+    sheet: Annotated[str | None, option("Input", "A workbook's sheet.", "NAME")] = None
+
+
+@dataclass(frozen=True)
+class PaceFlags:
+    concurrency: Annotated[int | None, option("Pace", "Requests in flight. Default: the model's own.", "N")] = None
+    requests_per_minute: Annotated[float | None, option("Pace", "The most to send to each model.", "N")] = None
+    tokens_per_minute: Annotated[float | None, option("Pace", "The most to spend on each model.", "N")] = None
+    token_budget: Annotated[int | None, option("Pace", "Stop once this many tokens are spent.", "N")] = None
+
+
+def build_extractor(contract: ContractFlags, models: ModelFlags, prompt: PromptFlags, **more: Any) -> Extractor[Any]:
+    held = contract.contract()
+    return Extractor(held, models.resolve(), **prompt.options(held), **more)

@@ -1,0 +1,45 @@
+"""How a batch ends on the command line: its counts, and its two files."""
+
+from pathlib import Path
+from typing import Any
+
+from surefit.base.wording import plural
+from surefit.batch import Batch, FullerTableError, Tally
+from surefit.cli.app import say
+from surefit.cli.progress import shown_statuses
+from surefit.exchange.outcome import Status
+from surefit.tables import failures_path
+
+
+def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
+    """Print the counts and write the files. False if the run gave no value, or left an earlier table in place."""
+    tally = batch.tally
+    _count(tally)
+    if tally.pending and not tally.done:
+        return False
+    try:
+        results, failures = batch.write(out, explode=explode)
+    except FullerTableError as error:
+        say(str(error))
+        return False
+    say(f"Wrote {plural(results.rows, 'row')} to {out} and {plural(failures.rows, 'failure')} to {failures_path(out)}.")
+    if escaped := results.escaped + failures.escaped:
+        say(f"Put an apostrophe before {plural(escaped, 'cell')} that a spreadsheet would run as a formula.")
+    if not tally.valued:
+        say("No row has a value.")
+    return bool(tally.valued)
+
+
+def _count(tally: Tally) -> None:
+    notes = {
+        Status.FIRST_PASS: tally.repaired and f"{tally.repaired:,} repaired",
+        Status.FALLBACK: ", ".join(f"{reason} {count:,}" for reason, count in tally.reasons.most_common()),
+    }
+    counts = [(status.replace("_", " "), tally.statuses[status], notes.get(status)) for status in shown_statuses(tally)]
+    counts += [("pending", tally.pending, None)] if tally.pending else []
+    say(plural(tally.total, "row") + (f", {tally.tokens:,} tokens spent" if tally.tokens else ""))
+    for name, count, note in counts:
+        line = f"  {name:<10} {count:>{len(f'{tally.total:,}')},} {count / (tally.total or 1):>7.1%}"
+        say(line + (f"  ({note})" if note else ""))
+    if merged := tally.statuses[Status.REVIEWED]:
+        say(f"Merged {plural(merged, 'correction')}, {tally.corrected_earlier:,} of them from an earlier prompt.")
