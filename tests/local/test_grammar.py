@@ -1,6 +1,8 @@
+import datetime
 import json
 import random
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
@@ -11,7 +13,7 @@ from pydantic import BaseModel
 from surefit import Contract, Quoted
 from surefit.base.jsontext import dumps
 from surefit.exchange import Mode
-from surefit.grounding.source import Source
+from surefit.grounding import Sources
 from surefit.local import LocalModel
 from surefit.local.chat import Spelling
 from surefit.local.grammar import matcher_for
@@ -42,6 +44,12 @@ def permits(spec, value, *sources):
         ('say "hi" to C:\\new\nline 🌧️', ['"hi"', "C:\\new", "new\nline", "🌧️", "\\"], ["\n", "\nline", "n"]),
         ("a\x7fb \x00c", ["a\x7fb", "b \x00c"], ["ab"]),
         ("a <|end|> b", ["<|end|>", "a <|end|> b"], ["a b"]),
+        ("NO. 31,\nJALAN  SETIA", ["NO. 31, JALAN SETIA", "31,\nJALAN"], ["31,JALAN"]),
+        ("an inter-\nnational, well-\nknown", ["international", "well-known", "inter-\nnational"], ["wellknow"]),
+        ("O’Dell’s 王\u2f29\u2f42\n先生", ["O'Dell's", "O’Dell’s", "王小文先生"], ["ODell"]),
+        ("Ann Lee¹ and ①Apple", ["Ann Lee", "Ann Lee and", "Apple"], ["Lee1"]),
+        ("合计1.2万元，零下21度，85，120件", ["1.2万", "万元", "零下21度", "85", "120"], ["1.2", "21"]),
+        ("TOTAL RM9.00", ["RM9.00", "9.00"], ["9", "00"]),
     ],
 )
 def test_a_quote_is_a_whole_stretch_of_the_source(text, permitted, refused):
@@ -100,6 +108,36 @@ def test_each_optional_key_can_be_declined():
     assert form(spec).restore({"a": None, "b": 1}) == {"b": 1}
 
 
+def test_a_key_that_is_not_required_may_be_left_out():
+    quote = {"type": "string", "x-quoted": True}
+    schema = {"type": "object", "properties": dict.fromkeys("abc", quote), "additionalProperties": False}
+
+    def permitted(keys, required, text="Oslo"):
+        matcher = matcher_for(schema | {"required": required}, ["Oslo"], VOCABULARY)
+        tokens = VOCABULARY.greedy_tokenize(dumps(dict.fromkeys(keys, text)))
+        return matcher.consume_tokens(tokens) and matcher.is_accepting()
+
+    orders = ["", "a", "b", "c", "ab", "ac", "bc", "abc", "ba"]
+    assert [keys for keys in orders if permitted(keys, [])] == orders[:-1]
+    assert [keys for keys in orders if permitted(keys, ["b"])] == ["b", "ab", "bc", "abc"]
+    assert not permitted("b", [], "Bern")
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (float, -12000),
+        (Decimal, -12000),
+        (Decimal, "-12000.00"),
+        (datetime.date, "2026-09-08"),
+        (datetime.datetime, "2026-09-08T15:00:00"),
+        (datetime.time, "15:00:00"),
+    ],
+)
+def test_a_quoted_number_or_date_need_not_be_spelt_as_in_the_source(kind, value):
+    assert permits({"v": Annotated[kind, Quoted]}, {"v": value}, "2026年9月8日下午3点，负1.2万元")
+
+
 def test_bounds_are_left_to_validation():
     assert permits({"type": "integer", "maximum": 100}, 150)
 
@@ -118,7 +156,9 @@ def test_a_long_source_can_be_quoted():
 
 
 @settings(deadline=None, max_examples=200)
-@given(st.text('ab5.,"\\\n\t\x1c\x00 \u3000\u0301杭州Ａ５ß🌧\ufe0f', min_size=1, max_size=12), st.randoms())
+@given(
+    st.text('ab5.,"\\\n\t\x1c\x00 \u3000\u0301杭州Ａ５ß🌧\ufe0f-万¹’\u00ad⼩ﬁ', min_size=1, max_size=12), st.randoms()
+)
 @example("a \ud800 b", random.Random(0))
 def test_whatever_is_permitted_is_grounded(text, chance):
     if text.isspace():
@@ -127,7 +167,7 @@ def test_whatever_is_permitted_is_grounded(text, chance):
     while not matcher.is_stopped():
         tokens.append(chance.choice([token for token, bias in enumerate(matcher.compute_logit_bias()) if bias]))
         assert matcher.consume_token(tokens[-1]), matcher.get_error()
-    assert Source(text).find(json.loads(VOCABULARY.decode_bytes(tokens))) is not None
+    assert Sources([text]).locate([((), json.loads(VOCABULARY.decode_bytes(tokens)))]) != [None]
 
 
 def test_with_nothing_to_quote_the_grammar_still_stands():

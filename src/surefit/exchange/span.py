@@ -20,3 +20,8 @@ class Span(_Offsets):
         span = super().__new__(cls, start, end)
         span.source, span.page = source, page
         return span
+
+    def to_json(self) -> dict[str, int]:
+        """Without a `source` of 0, or a `page` where there are none."""
+        where = {"source": self.source, "page": self.page}
+        return {"start": self.start, "end": self.end} | {name: number for name, number in where.items() if number}

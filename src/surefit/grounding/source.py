@@ -1,103 +1,143 @@
-"""Finding a quoted value in the text that it must come from."""
+"""One text, and every place at which a value stands in it."""
 
 import re
-import unicodedata
-from array import array
 from bisect import bisect_left
-from collections.abc import Callable
-from decimal import Decimal
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import date, datetime, time
+from decimal import Context, Decimal
 from functools import cached_property
+from typing import Any
 
-from surefit.base.jsontext import Schema
-from surefit.exchange.span import Span
-from surefit.schema import QUOTED
+from surefit.grounding import written
+from surefit.grounding.boundaries import Boundaries, mixes_letters_and_digits
+from surefit.grounding.places import Place, Value
+from surefit.grounding.typesetting import Folded
+from surefit.grounding.written import Reading
+from surefit.grounding.written.numbers import is_endless
 
-_NARROW = {
-    code: narrow
-    for code in range(0xFF01, 0xFFEF)
-    if len(narrow := unicodedata.normalize("NFKC", chr(code))) == 1 and not narrow.isspace()
+_READERS: dict[type, Callable[[str], Iterable[Reading[Any]]]] = {
+    Decimal: written.read_numbers,
+    date: written.read_dates,
+    datetime: written.read_moments,
+    time: written.read_times,
 }
-# Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean: a word may end at any character.
-_UNSPACED = re.compile(
-    "[\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]"
-)
-_GROUP = "[,'’\u00a0\u2009\u202f]"
-_NUMBER = re.compile(
-    rf"\d{{1,3}}(?:(?:,\d\d){{1,8}},\d{{3}}|(?:{_GROUP}\d{{3}})+)(?!\d)(?:\.\d+)?|\d+(?:\.\d+)*|(?<![\w.])\.\d+"
-)
-
-
-class Quoted:
-    """Marks a field whose value must stand in the input: `Annotated[str, Quoted]`."""
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: object, handler: Callable[[object], Schema]) -> Schema:
-        return handler(schema) | {QUOTED: True}
+_BARE_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+_FEW = 200
+"""Up to this many strings, searching for each in C beats one pass for all of them in Python."""
+_HEAD = 4
 
 
 class Source:
-    """A text in which to look for values, allowing only for case, white space and full-width forms."""
+    """Each index is built when a value first needs it."""
 
     def __init__(self, text: str) -> None:
-        self._text = text.translate(_NARROW)
+        self.text = text
+        self._boundaries = Boundaries(text)
+        self._strings: dict[str, list[Place]] = {}
+        self._readings: dict[type, list[Reading[Any]]] = {}
+        self._indexes: dict[type, dict[Value, list[Place]]] = {}
 
-    def find(self, value: str | float | Decimal) -> Span | None:
-        if not isinstance(value, str):
-            return self._numbers.get(Decimal(str(value)).copy_abs())
-        wanted, _ = _fold(value.translate(_NARROW))
-        folded, origins = self._folded
-        is_mixed = any(map(str.isdecimal, wanted)) and any(map(str.isalpha, wanted))
-        found = folded.find(wanted) if wanted else -1
-        while found >= 0:
-            start, end = origins[found], origins[found + len(wanted) - 1] + 1
-            if self.is_boundary(start, is_mixed) and self.is_boundary(end, is_mixed):
-                return Span(start, end)
-            found = folded.find(wanted, found + 1)
-        return None
+    def find(self, values: Collection[Value]) -> dict[Value, list[Place]]:
+        """The places of each value, in order."""
+        self._strings |= self._find_strings({each for each in values if isinstance(each, str)} - self._strings.keys())
+        return {
+            each: self._strings[each] if isinstance(each, str) else self._index(type(each)).get(each, [])
+            for each in values
+        }
 
-    def is_boundary(self, offset: int, is_mixed: bool) -> bool:
-        """Whether a value may start or end here: not inside a word or a number."""
-        if offset in (0, len(self._text)):
-            return True
-        earlier = bisect_left(self._number_spans, (offset,))
-        if earlier and offset < self._number_spans[earlier - 1].end:
-            return False
-        before, after = self._text[offset - 1], self._text[offset]
-        if before.isdecimal() and after.isalpha() and not is_mixed:  # "5" and "kg" stand in 5kg; "A5" not in A5X
-            return True
-        return not (_is_word_part(before) and _is_word_part(after))
+    def readings(self, kind: type) -> list[Reading[Any]]:
+        """All the numbers, or all the dates, in order."""
+        if kind not in self._readings:
+            self._readings[kind] = sorted(dict.fromkeys(_READERS[kind](written.plain(self.text))))
+        return self._readings[kind]
+
+    def misreadings(self) -> list[str]:
+        """The digits that stand nowhere as a string, because each time they have a sign or a scale."""
+        numbers = {found[0]: found.span() for found in _BARE_NUMBER.finditer(self.text)}
+        doubted = [digits for digits, place in numbers.items() if not self._is_whole(digits, *place)]
+        return [str(digits) for digits, places in self.find(doubted).items() if not places]
 
     @cached_property
-    def _folded(self) -> "tuple[str, array[int]]":
-        return _fold(self._text)
+    def _folded(self) -> Folded:
+        return Folded(self.text)
 
-    @cached_property
-    def _number_spans(self) -> list[Span]:
-        return [Span(*match.span()) for match in _NUMBER.finditer(self._text)]
+    def _index(self, kind: type) -> dict[Value, list[Place]]:
+        if kind not in self._indexes:
+            index = defaultdict(list)
+            for start, end, value, _ in self.readings(kind):
+                for each in _roundings(value) if kind is Decimal and is_endless(value) else [value]:
+                    if not (places := index[each]) or places[-1][1] <= start:
+                        places.append((start, end))
+            self._indexes[kind] = index
+        return self._indexes[kind]
 
-    @cached_property
-    def _numbers(self) -> dict[Decimal, Span]:
-        written = ((re.sub(_GROUP, "", self._text[span.start : span.end]), span) for span in self._number_spans[::-1])
-        return {Decimal(digits): span for digits, span in written if digits.count(".") < 2}
+    def _find_strings(self, values: set[str]) -> dict[str, list[Place]]:
+        if not values:
+            return {}
+        folded = {value: Folded(value.strip()) for value in values}
+        starts = _search(self._folded.text, {each.text for each in folded.values()})
+        found = {
+            value: self._standing(value, (self._folded.original(start, each) for start in starts[each.text]))
+            for value, each in folded.items()
+        }
+        # Folding depends on what surrounds a stretch, so an exact copy such as "well-" may fold differently.
+        missed = {value: value.strip() for value, places in found.items() if not places}
+        starts = _search(self.text, set(missed.values()))
+        for value, copy in missed.items():
+            found[value] = self._standing(value, ((start, start + len(copy)) for start in starts[copy]))
+        return found
+
+    def _standing(self, value: str, places: Iterable[Place | None]) -> list[Place]:
+        is_mixed, is_number = mixes_letters_and_digits(value), _BARE_NUMBER.fullmatch(value)
+        is_boundary, copy = self._boundaries.has, value.strip()
+        standing: list[Place] = []
+        for start, end in filter(None, places):
+            if self.text.startswith(copy, start):  # with the footnote mark that it ends in
+                end = max(end, start + len(copy))
+            is_apart = not standing or standing[-1][1] <= start
+            is_cut_well = is_apart and is_boundary(start, is_mixed) and is_boundary(end, is_mixed)
+            if is_cut_well and (not is_number or self._is_whole(value, start, end)):
+                standing.append((start, end))
+        return standing
+
+    def _is_whole(self, digits: str, start: int, end: int) -> bool:
+        """Whether a string of digits says all of the number that is written there: "1.2" does not, in 1.2万."""
+        readings = self.readings(Decimal)
+        after = bisect_left(readings, (start + 1,))
+        around = [each.value for each in readings[max(0, after - 8) : after] if each.end >= end]
+        return not around or Decimal(digits.replace(",", "")) in around
 
 
-def _is_word_part(character: str) -> bool:
-    is_letter = character.isalnum() or unicodedata.category(character) in ("Mn", "Mc")
-    return is_letter and not _UNSPACED.match(character) and character != "\ufe0f"
+def _roundings(fraction: Decimal) -> set[Decimal]:
+    """A third is 0.33, 0.333 and so on, up to what a float holds."""
+    shortest = max(2, fraction.adjusted() + 3)
+    return {Decimal(repr(float(fraction))), *(Context(prec=digits).plus(fraction) for digits in range(shortest, 18))}
 
 
-def _fold(text: str) -> "tuple[str, array[int]]":
-    """The text in one case with single spaces, and each character's offset in the original."""
-    words: list[str] = []
-    origins = array("L")
-    for match in re.finditer(r"\S+", text):
-        word, start = match[0], match.start()
-        if words and not (_UNSPACED.match(words[-1][-1]) or _UNSPACED.match(word)):
-            words.append(" ")
-            origins.append(start - 1)
-        words.append(word.casefold())
-        if len(words[-1]) == len(word):
-            origins.extend(range(start, match.end()))
-        else:
-            origins.extend(offset for offset, character in enumerate(word, start) for _ in character.casefold())
-    return "".join(words), origins
+def _search(text: str, strings: set[str]) -> defaultdict[str, list[int]]:
+    """Every offset at which each string occurs."""
+    found = defaultdict(list)
+    strings = strings - {""}
+    for string, start in _one_by_one(text, strings) if len(strings) <= _FEW else _in_one_pass(text, strings):
+        found[string].append(start)
+    return found
+
+
+def _one_by_one(text: str, strings: set[str]) -> Iterator[tuple[str, int]]:
+    for string in strings:
+        start = -1
+        while (start := text.find(string, start + 1)) >= 0:
+            yield string, start
+
+
+def _in_one_pass(text: str, strings: set[str]) -> Iterator[tuple[str, int]]:
+    """Looks up what stands at each offset: its first characters tell which lengths are worth trying."""
+    lengths = defaultdict(set)
+    for string in strings:
+        lengths[string[:_HEAD]].add(len(string))
+    for width in {len(head) for head in lengths}:
+        for start in range(len(text) - width + 1):
+            for length in lengths.get(text[start : start + width], ()):
+                if len(string := text[start : start + length]) == length and string in strings:
+                    yield string, start

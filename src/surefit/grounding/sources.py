@@ -1,11 +1,17 @@
 """The texts that one call may quote."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from __future__ import annotations
 
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from surefit.base.jsontext import Path
 from surefit.exchange.span import Span
-from surefit.grounding.source import Source
+from surefit.grounding.places import Place, Value, choose
+
+if TYPE_CHECKING:
+    from surefit.grounding.source import Source
 
 
 class Sources:
@@ -13,19 +19,41 @@ class Sources:
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self.texts: tuple[str, ...] = ()
-        self._sources: list[tuple[Source, int, Sequence[int]]] = []
-        self._end = 0
+        self._pages: list[Sequence[int]] = []
+        self._offsets = [0]
+        self._indexed: list[Source] = []
         for text in texts:
             self.add(text)
 
     def add(self, text: str, pages: Sequence[int] = ()) -> None:
         """`pages` are the offsets in `text` at which its pages start, the first being 0."""
         self.texts += (text,)
-        self._sources.append((Source(text), self._end, pages))
-        self._end += len(text) + 1
+        self._pages.append(pages)
+        self._offsets.append(self._offsets[-1] + len(text) + 1)
 
-    def find(self, value: str | float | Decimal) -> Span | None:
-        for number, (source, offset, pages) in enumerate(self._sources):
-            if span := source.find(value):
-                return Span(offset + span.start, offset + span.end, number, bisect_right(pages, span.start) or None)
-        return None
+    def locate(self, values: Sequence[tuple[Path, Value]]) -> list[Span | None]:
+        """The span of each value that stands in a text. The paths tell which values belong together."""
+        places: dict[Value, list[Place]] = {value: [] for _, value in values}
+        for source, offset in zip(self._sources(), self._offsets, strict=False):
+            for value, found in source.find(places).items():
+                places[value] += [(offset + start, offset + end) for start, end in found] if offset else found
+        return [self._span(*place) if place else None for place in choose(values, places, "\n".join(self.texts))]
+
+    def within(self, span: Span) -> Place:
+        """A span's offsets in its own text, `texts[span.source]`."""
+        return span.start - self._offsets[span.source], span.end - self._offsets[span.source]
+
+    def readings(self, kind: type) -> Iterator[tuple[str, Value]]:
+        """Each number, or each date, as it is written and as it was read."""
+        for source in self._sources():
+            yield from ((source.text[each.start : each.end], each.value) for each in source.readings(kind))
+
+    def _sources(self) -> list[Source]:
+        from surefit.grounding.source import Source  # compiling its patterns would slow every import
+
+        self._indexed += map(Source, self.texts[len(self._indexed) :])
+        return self._indexed
+
+    def _span(self, start: int, end: int) -> Span:
+        source = bisect_right(self._offsets, start) - 1
+        return Span(start, end, source, bisect_right(self._pages[source], start - self._offsets[source]) or None)

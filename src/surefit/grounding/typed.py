@@ -1,27 +1,28 @@
-"""Every reading of a value that a person typed into a field or a cell."""
+"""Every reading of a value that a person typed into a field or a cell. It is safe to take only if it has one."""
 
 import re
-import unicodedata
-from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 
 
 def number_readings(typed: str) -> set[Decimal]:
-    text = unicodedata.normalize("NFKC", typed).strip().replace("。", ".").replace("−", "-")
-    readings = set()
-    for group, point in (",.", ".,"):
-        if re.fullmatch(rf"[-+]?([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d+)([{point}]\d+)?", text):
-            readings.add(Decimal(text.replace(group, "").replace(point, ".")))
-    return readings
+    from surefit.grounding.written.numbers import is_endless, read_numbers
+
+    text = _plain(typed).removeprefix("+")
+    if re.fullmatch(r"[-−]?[1-9]\d{0,2}[.,]\d{3}", text):  # alone, nothing tells whose convention this is
+        return {Decimal(re.sub("[.,]", point, text).replace("−", "-")) for point in ("", ".")}
+    whole = (each.value for each in read_numbers(text) if (each.start, each.end) == (0, len(text)))
+    return {value for value in whole if not is_endless(value)}
 
 
 def date_readings(typed: str) -> set[date]:
-    text = unicodedata.normalize("NFKC", typed).strip()
-    readings = set()
-    if match := re.fullmatch(r"(\d{1,4})[-/.年](\d\d?)[-/.月](\d{1,4})日?", text):
-        first, second, third = match.groups()
-        for year, month, day in ((first, second, third), (third, second, first), (third, first, second)):
-            with suppress(ValueError):
-                readings |= {date(int(year), int(month), int(day))} if len(year) == 4 else set()
-    return readings
+    from surefit.grounding.written import read_dates
+
+    text = _plain(typed)
+    return {each.value for each in read_dates(text) if (each.start, each.end) == (0, len(text))}
+
+
+def _plain(typed: str) -> str:
+    from surefit.grounding.written import plain
+
+    return plain(typed.strip().replace("。", ".").replace("，", ","))

@@ -2,7 +2,7 @@
 
 llguidance compiles JSON Schema itself, but a substring cannot be said in JSON Schema. So the objects, arrays and
 unions on the way to a quoted string become Lark rules here, and all the rest is left to llguidance.
-Schemas come from `dialects.adapt`, so a reference or a union stands alone, and every declared key is required.
+Schemas come from `dialects.adapt`, so a reference or a union stands alone.
 """
 
 import json
@@ -14,12 +14,15 @@ from itertools import pairwise
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from surefit.base.jsontext import Json, Schema, dumps
+from surefit.grounding.boundaries import Boundaries
 from surefit.grounding.source import Source
+from surefit.grounding.typesetting import spellings
 from surefit.schema import DEFS, QUOTED, subschemas, types_of
 
 # One spelling, the one that the prompt's examples use: white space cannot run away, and most punctuation is forced.
 _OPTIONS = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
 _LIMITS = LLParserLimits(initial_lexer_fuel=50_000_000, step_lexer_fuel=50_000_000, verbose_errors=False)
+_DECIMAL = r'/"-?[0-9]+(\.[0-9]+)?"/'
 _QUOTE = r"""
 QUOTE: "\"" (STRETCH & TRIMMED) "\""
 TRIMMED: INK (/[^\\]|\\./* INK)?
@@ -57,19 +60,25 @@ def _translate(schema: str) -> tuple[str, bool]:
 
 
 def _quote_rules(sources: Sequence[str]) -> str:
-    stretches = []
     # A lone surrogate cannot be generated, so the text is quotable on either side of one.
-    for text in filter(str.strip, re.split("[\ud800-\udfff]", "\ud800".join(sources))):
-        words, parts = _substrings(text, is_mixed=True), _substrings(text, is_mixed=False)
-        stretches += [words] if parts == words else [words, f"({parts} & UNMIXED)"]
+    texts = list(filter(str.strip, re.split("[\ud800-\udfff]", "\ud800".join(sources))))
+    stretches = [each for text in texts for spelling in filter(None, spellings(text)) for each in _stretches(spelling)]
     # With nothing to quote, the model is left free, and grounding refuses whatever it writes.
-    return f"{_QUOTE}STRETCH: {' | '.join(stretches) or 'ANYTHING'}\n"
+    stretch = " | ".join(stretches) or "ANYTHING"
+    if misread := Source("\n".join(texts)).misreadings():
+        stretch = f"({stretch}) & ~({' | '.join(map(dumps, misread))})"
+    return f"{_QUOTE}STRETCH: {stretch}\n"
 
 
-def _substrings(text: str, is_mixed: bool) -> str:
-    """Matches, as JSON spells it, any stretch of `text` whose ends grounding takes for boundaries."""
-    source = Source(text)
-    cuts = [offset for offset in range(len(text) + 1) if source.is_boundary(offset, is_mixed)]
+def _stretches(text: str) -> list[str]:
+    """Terminals that match, as JSON spells it, any stretch of `text` whose ends grounding takes for boundaries."""
+    boundaries = Boundaries(text)
+    words, parts = boundaries.all(is_mixed=True), boundaries.all(is_mixed=False)
+    whole = _substrings(text, words)
+    return [whole] if parts == words else [whole, f"({_substrings(text, parts)} & UNMIXED)"]
+
+
+def _substrings(text: str, cuts: list[int]) -> str:
     return "%regex " + dumps({"substring_chunks": [dumps(text[start:end])[1:-1] for start, end in pairwise(cuts)]})
 
 
@@ -127,7 +136,9 @@ class _Translator:
             case ["object"]:
                 return self.object(node, quoted)
             case [_, _, *_] as types:
-                return " | ".join(self.rule(node | {"type": each}, quoted) for each in types)
+                branches = [self.rule(node | {"type": each}, quoted) for each in types]
+                # A Decimal may come as a string, and "12000" is no stretch of 1.2万.
+                return " | ".join(branches + [_DECIMAL] * (quoted and {"number", "string"} <= set(types)))
         return None
 
     def array(self, node: Schema, quoted: bool) -> str:
@@ -138,13 +149,25 @@ class _Translator:
         return f'"[" ({places[0] if places else item} {rest})? "]"'
 
     def object(self, node: Schema, quoted: bool) -> str | None:
-        """The declared keys in their order, then any others."""
-        properties = node.get("properties", {})
-        if properties.keys() != set(node.get("required", ())):
+        """The declared keys in their order, then any others. One that is not required may be left out."""
+        properties, required = node.get("properties", {}), set(node.get("required", ()))
+        if not required <= properties.keys():
             return None
-        entries = (f"{dumps(dumps(key) + ': ')} {self.rule(value, quoted)}" for key, value in properties.items())
-        body = ' ", " '.join(entries)
+        first = rest = ""  # what may follow the brace, and what may follow an entry
         if (others := node.get("additionalProperties", True)) is not False:
             other = f'{self.rule({"type": "string"}, False)} ": " {self.rule(others, quoted)}'
-            body = f'{body} (", " {other})*' if body else f'({other} (", " {other})*)?'
-        return f'"{{" {body} "}}"'
+            rest = f'(", " {other})*'
+            first = f"({other} {rest})?"
+        for key, value in reversed(properties.items()):
+            entry = f"{dumps(dumps(key) + ': ')} {self.rule(value, quoted)} {rest}"
+            if key in required:
+                first, rest = entry, f'", " {entry}'
+            else:
+                first, rest = self.either(entry, first), self.either(f'", " {entry}', rest)
+        return f'"{{" {first} "}}"'
+
+    def either(self, one: str, other: str) -> str:
+        """A rule of its own, so that the grammar grows only by a line for each optional key."""
+        name = f"choice{len(self.rules)}"
+        self.rules.append(f"{name}: {one} | {other}" if other else f"{name}: ({one})?")
+        return name

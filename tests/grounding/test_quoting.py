@@ -1,3 +1,4 @@
+import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -5,70 +6,11 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, PlainValidator, WithJsonSchema, create_model
 
 from surefit import Contract, ContractError, Extractor, ParseError, Quoted, Review
-from surefit.grounding.source import Source
+from surefit.decide.prompt import ABSTAIN_KEY
+from surefit.grounding import Sources
 from surefit.testing import Scripted
 
 Text = Annotated[str, Quoted]
-
-
-@pytest.mark.parametrize(
-    ("text", "value", "written"),
-    [
-        ("Rain in Ukraine", "rain", "Rain"),
-        ("Ukraine has rain.", "rain", "rain"),
-        ("in New\n  York today", "new york", "New\n  York"),
-        ("杭州今天多云", "今天", "今天"),
-        ("去杭州\n西湖", "杭州西湖", "杭州\n西湖"),
-        ("买了iPhone手机", "iphone", "iPhone"),
-        ("型号ＡＢＣ１２３。", "abc123", "ＡＢＣ１２３"),
-        ("🌧️İ Straße in Köln", "STRASSE", "Straße"),
-        ("ßß 🌧️Köln", "köln", "Köln"),
-        ("서울에서 비", "서울", "서울"),
-        ("it weighs 5kg", "kg", "kg"),
-        ("total $1,250.00", 1250, "1,250.00"),
-        ("₹1,25,000 paid", 125000, "1,25,000"),
-        ("共１，２５０元", 1250, "１，２５０"),
-        ("-3.5°C", -3.5, "3.5"),
-        ("气温23度。", 23.0, "23"),
-        ("It was 23.", 23, "23"),
-        ("sizes 1,2,3", 2, "2"),
-        ("about .5 of it", 0.5, ".5"),
-        (
-            "id 123456789012345678901234567890123",
-            123456789012345678901234567890123,
-            "123456789012345678901234567890123",
-        ),
-        ("costs 0.10", Decimal("0.1"), "0.10"),
-    ],
-)
-def test_finds_what_is_written(text, value, written):
-    start, end = Source(text).find(value)
-    assert text[start:end] == written
-
-
-@pytest.mark.parametrize(
-    ("text", "value"),
-    [
-        ("Ukraine", "rain"),
-        ("therapist", "the rapist"),
-        ("New York", "NewYork"),
-        ("cafe\u0301", "cafe"),
-        ("Привет", "при"),
-        ("order AB12X", "AB12"),
-        ("x²", "x2"),
-        ("some text", ""),
-        ("some text", " "),
-        ("23.5 or 123", 23),
-        ("23.5 or 123", "23"),
-        ("23.5", 5),
-        ("1,250", 250),
-        ("12，500元", 12),
-        ("v1.2.3", 1.2),
-        ("123456789012345678901234567890123", 123456789012345678901234567890124),
-    ],
-)
-def test_does_not_find_what_is_not(text, value):
-    assert Source(text).find(value) is None
 
 
 class Stop(BaseModel):
@@ -140,3 +82,64 @@ def test_a_schema_that_replaces_marked_parts_must_carry_the_mark():
         Contract(Annotated[list[Text], WithJsonSchema({"type": "array"})])
     contract = Contract(Annotated[list[Text], WithJsonSchema({"type": "array", "x-quoted": True})])
     assert list(contract.ground(["杭州"], "杭州多云")) == ["[0]"]
+
+
+def quoted(kind):
+    return Annotated[kind, Quoted]
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "text", "stands"),
+    [
+        (Decimal, "200.00", "收款200元", True),
+        (Decimal, "-200.00", "收款200.00元", False),
+        (Decimal, "12000", "1.2万", True),
+        (Decimal, "1.2", "1.2万", False),
+        (Decimal, "sNaN", "1.2万", False),
+        (str, "12000", "1.2万", False),
+        (int, 10**40 + 1, f"-{10**40 + 1}", False),
+        (int, -(10**40) - 1, f"-{10**40 + 1}", True),
+        (datetime.date, "2026-07-03", "on 3 July 2026", True),
+        (datetime.date, "2026-03-07", "on 3 July 2026", False),
+        (datetime.date, "2026-13-45", "on 3 July 2026", False),
+        (str, "2026-07-03", "on 3 July 2026", False),
+        (datetime.datetime, "2026-09-08T15:30:00", "2026年9月8日下午3点半", True),
+        (datetime.datetime, "2026-09-08T15:30:00Z", "2026年9月8日下午3点半", False),
+        (datetime.datetime, "2026-09-08T15:30:00Z", "at 2026-09-08T15:30:00Z", True),
+        (datetime.time, "15:00:00", "at 3pm", True),
+    ],
+)
+def test_a_field_is_read_by_its_type(kind, given, text, stands):
+    assert bool(Contract({"v": quoted(kind)}).locate({"v": given}, Sources([text])).spans) == stands
+
+
+def test_a_key_and_its_value_are_each_held_to_the_input():
+    contract = Contract(dict[Text, Text])
+    for data in ({"Oslo": "snow"}, {"Bern": "rain"}):
+        assert contract.locate(data, Sources(["rain in Oslo"])).problems
+
+
+def feedback(kind, given, text, may_abstain=False):
+    (problem,) = Contract({"v": kind}).locate({"v": given}, Sources([text]), may_abstain=may_abstain).problems
+    return problem.message
+
+
+def test_feedback_shows_nearby_values_as_they_were_read():
+    message = feedback(quoted(float), 1.2, "共1件，2箱，3袋，4包，合计1.2万元")
+    assert message.startswith('1.2 is not in the input, where "1.2万" is 12000, "1" is 1, "2" is 2. ')
+    assert "copy" not in message
+    assert '"零下21" is -21' in feedback(quoted(int), 21, "零下21度")
+    assert '"3/4/2026" is 2026-03-04 or 2026-04-03' in feedback(quoted(datetime.date), "2026-03-05", "3/4/2026")
+    assert '"a third" is 0.33333333.' in feedback(quoted(float), 0.3, "a third")
+
+
+def test_feedback_offers_only_the_ways_out_that_there_are():
+    assert feedback(quoted(int), 3, "none") == "3 is not in the input"
+    assert feedback(quoted(int | None), 3, "none").endswith("leave the field empty (null or left out)")
+    assert feedback(quoted(list[int]), [3], "none").endswith("leave the item out")
+    assert feedback(quoted(int), 3, "none", may_abstain=True).endswith(f"abstain with {ABSTAIN_KEY}")
+
+
+def test_a_misreading_is_retried_and_the_right_value_taken():
+    outcome = Extractor({"total": quoted(float)}, Scripted({"total": 1.2}, {"total": 12000}))("合计1.2万元")
+    assert (outcome.value, outcome.spans) == ({"total": 12000}, {"total": (2, 6)})

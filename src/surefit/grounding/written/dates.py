@@ -1,0 +1,121 @@
+"""Calendar dates. One with no year takes that of a date in the same sentence, and is otherwise no date."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+
+from surefit.grounding.written.chinese import NUMERAL, read_chinese
+from surefit.grounding.written.english import BELOW_HUNDRED, read_english
+from surefit.grounding.written.reading import Reading, before
+
+_MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
+_MONTHS += ["august", "september", "october", "november", "december"]
+_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS, 1)}
+
+_MONTH = rf"(?<![a-z])(?P<month>{'|'.join([*_MONTHS, 'sept', *_MONTH_NUMBERS])})(?![a-z])"
+_DAY = rf"(?P<day>(?<!\d)\d\d?(?!\d)|\b{BELOW_HUNDRED})(?: ?(?:st|nd|rd|th)\b)?"
+_YEAR = (
+    r"(?P<year>\d{4}(?!\d)|'?\d\d(?![\d%°℃]|[:.]\d|[ap]m\b|(?<=, \d\d)|(?<= \d\d) [a-z])"
+    rf"|two thousand(?: (?:and )?{BELOW_HUNDRED})?|(?:nineteen|twenty)[ -](?:oh |zero )?{BELOW_HUNDRED})"
+)
+_GAP = r"[\s,，./-]{0,4}"
+_OF = rf"(?:\s+(?:day\s+)?of\s+|{_GAP})"
+_TO = r"\s?(?:[-~—到至]|to|through|until|and)\s?"
+_ZH = rf"(?:(?<!\d)\d{{1,4}}|{NUMERAL}{{1,4}})"
+_ZH_DAY = rf"(?P<month>{_ZH}|元)\s?月\s?(?P<day>{_ZH})(?!\d|{NUMERAL})(?:\s?[日号])?"
+
+_WHOLE = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?P<era>民国\s?)?(?P<year>{_ZH})\s?年\s?{_ZH_DAY}",
+        rf"{_DAY}{_OF}{_MONTH}{_OF}{_YEAR}",
+        rf"{_MONTH}{_GAP}(?:the\s)?{_DAY}(?!-\d\d?,? \d{{4}}){_OF}{_YEAR}",
+        rf"(?<!\d)(?P<year>\d{{4}})[ /.-]{_MONTH}[ /.-]{_DAY}(?!,? \d{{4}})",
+        rf"(?<!\d)(?P<year>\d{{4}})[/-]{_DAY}[/-]{_MONTH}",
+        r"(?<![\d.])(?P<year>(?:19|20)\d\d)(?P<gap> ?)(?P<month>\d\d)(?P=gap)(?P<day>\d\d)(?!\.?\d)",
+    )
+]
+_NUMERIC = re.compile(r"(?<!\d)(?<!\d\.)(\d{1,4}) ?(?P<mark>[-/.]) ?(\d\d?) ?(?P=mark) ?(\d{1,4})(?!\d|\.\d)")
+_YEARLESS = [re.compile(pattern) for pattern in (_ZH_DAY, _DAY + _OF + _MONTH, rf"{_MONTH}\.?\s{_DAY}")]
+_DAYS_OF_A_MONTH = re.compile(rf"{_MONTH}\.?\s(?P<first>\d\d?){_TO}{_DAY},?\s(?P<year>\d{{4}})(?!\d)")
+_DAY_BEFORE = re.compile(rf"(?<![\d:./-]){_DAY}{_TO}\Z")
+_DAY_AFTER = re.compile(rf"{_TO}(?P<day>{_ZH})[日号]")
+_RANGE = re.compile(_TO)
+_OTHER_YEAR = re.compile(r"[。!?\n]|\.\s|[明去前后次今]年|(?:next|last) year|\d{4}")
+_SAME_SENTENCE = 60
+
+
+def read_dates(text: str) -> list[Reading[date]]:
+    whole = sorted(set(_whole_dates(text)))
+    return [*whole, *_other_ends(text, whole), *_yearless(text, whole)] if whole else []
+
+
+def _whole_dates(text: str) -> Iterator[Reading[date]]:
+    for pattern in _WHOLE:
+        for found in pattern.finditer(text):
+            years = [whole_number(found["year"]) + 1911] if found.groupdict().get("era") else _years(found["year"])
+            yield from _dates(found.span(), years, found["month"], found["day"])
+    for found in _DAYS_OF_A_MONTH.finditer(text):
+        for day in ("first", "day"):
+            yield from _dates(found.span(), _years(found["year"]), found["month"], found[day])
+    for found in _NUMERIC.finditer(text):
+        first, _, second, third = found.groups()
+        for year, month, day in ((first, second, third), (third, second, first), (third, first, second)):
+            if len(month) <= 2 and len(day) <= 2:
+                yield from _dates(found.span(), _years(year), month, day)
+
+
+def _other_ends(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]]:
+    """The bare days of 3-5 July 2026 and 2026年9月8日至10日."""
+    for start, end, known, _ in whole:
+        starts_with_day = text[start].isdecimal() and not _NUMERIC.match(text, start)
+        for found in (starts_with_day and before(_DAY_BEFORE, text, start), _DAY_AFTER.match(text, end)):
+            if found and (whole_number(found["day"]) < known.day) == (found.start() < start):
+                yield from _dates(found.span("day"), [known.year], str(known.month), found["day"])
+
+
+def _yearless(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]]:
+    for found in (found for pattern in _YEARLESS for found in pattern.finditer(text)):
+        start, end = found.span()
+        index = bisect_left(whole, (end,))
+        if (index and whole[index - 1].end > start) or text.endswith("年", 0, start):
+            continue
+        for known in whole[max(0, index - 1) : index + 1]:
+            is_later = known.start < start
+            gap = (known.end, start) if is_later else (end, known.start)
+            if gap[1] - gap[0] > _SAME_SENTENCE or _OTHER_YEAR.search(text, *gap):
+                continue
+            year, is_range = known.value.year, _RANGE.fullmatch(text, *gap)
+            years = [year, year + (1 if is_later else -1)] if is_range else [year]
+            for each in _dates(found.span(), years, found["month"], found["day"]):
+                days = (each.value - known.value).days
+                # A range may cross the new year. Elsewhere, a day half a year off may be of either year.
+                if 0 <= (days if is_later else -days) <= 365 if is_range else abs(days) < 183:
+                    yield each
+
+
+def _dates(span: tuple[int, int], years: list[int], month: str, day: str) -> Iterator[Reading[date]]:
+    for year in years:
+        with suppress(ValueError):
+            yield Reading(*span, date(year, _MONTH_NUMBERS.get(month[:3]) or whole_number(month), whole_number(day)))
+
+
+def _years(written: str) -> list[int]:
+    written = written.lstrip("'")
+    if spoken := re.fullmatch(r"(nineteen|twenty)[ -](?:oh |zero )?(.+)", written, re.DOTALL):
+        return [whole_number(spoken[1]) * 100 + whole_number(spoken[2])]
+    year = whole_number(written)
+    if len(written) == 2 and year < 100:
+        return [2000 + year] * (year < 70) + [1900 + year] * (year >= 40)
+    return [year] * (year >= 1000)
+
+
+def whole_number(written: str) -> int:
+    """A part of a date or a time, in digits or in words."""
+    if written[0].isdecimal():
+        return int(written)
+    # The words around it are gone, so "twenty second" needs a hyphen to be 22, and 二六 a 年 to be 26.
+    readings = read_english(written.replace("y s", "y-s"), 0) or read_chinese(written.replace("元", "一") + "年", 0)
+    return int(readings[-1].value) if readings else 0

@@ -1,0 +1,173 @@
+"""Numbers, read whole: with their sign, scale, fraction, small change and percent sign."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from decimal import Context, Decimal, localcontext
+
+from surefit.grounding.written import chinese, english
+from surefit.grounding.written.digits import CURRENCY, DIGITS, follows_currency, read_digits
+from surefit.grounding.written.reading import Reading
+from surefit.grounding.written.signs import signed
+
+Number = Reading[Decimal]
+
+_PRECISION = 60
+
+_VULGAR = "[¼-¾⅐-⅞]"
+_START = re.compile(rf"(?P<digits>{DIGITS})|(?P<chinese>{chinese.START})|(?P<sign>{_VULGAR}|半)|{english.START}")
+_POWER = re.compile(r"\^|(?<=\b10)[⁻⁰¹²³⁴-⁹]")
+
+_LETTERS = {"k": 10**3, "w": 10**4, "m": 10**6, "mm": 10**6, "b": 10**9, "grand": 10**3}
+_LETTER = re.compile(r"(?P<space> ?)(?P<letter>k|w|mm?|b|grand)(?![a-z²³\d])")
+# What follows a number, and the factors that give its readings.
+_SUFFIXES = {
+    r"[ \u00a0\u202f]?%|\s(?:per ?cent|pct|percentage(?: points?)?)\b| *个? *百 *分 *点": ("1", ".01"),
+    r" ?‰": ("1", ".001"),
+    r" ?(?:cents?|pence)\b|¢": ("1", ".01"),
+    r" ?[角毛]": ("1", ".1"),
+    r" ?成(?![员本功品为立人年交])": ("10", ".1", "1"),
+    r"(?:(?<=\d\d)(?<!\.\d\d)|(?<=[一二三四五六七八九]{2})) ?折": ("1", ".01", ".1"),
+    r" ?折": ("1", ".1", "10"),
+    r"打(?![开印折算电车包])": ("1", "12"),
+}
+_SUFFIX = re.compile("|".join(f"({pattern})" for pattern in _SUFFIXES))
+_FACTORS = [tuple(map(Decimal, factors)) for factors in _SUFFIXES.values()]
+
+_LINK = re.compile(
+    rf"""(?P<parts_of>\ *分\ *之\ *(?P<minus>[负-])?)
+       | (?P<mixed>\ *又\ *|\ ?(?={_VULGAR}))
+       | (?P<slash>/)
+       | (?P<maybe_mixed>[\ -](?=\d/\d))
+       | (?P<change>[美欧港]?[元圆块]又?|\ ?{CURRENCY},?\ (?:and\ )?)
+       | (?P<tenths>[米成](?!半))
+       | (?P<half>[个年天岁斤米倍周点成](?=半))
+       | (?P<range>%?\ ?[-~—到至或]\ ?|\ (?:to|and|or)\ {CURRENCY}?|(?<=[一二两三四五六七八])(?=[二两三四五六七八九]))
+    """,
+    re.VERBOSE,
+)
+_CHANGE = re.compile(r"(?P<tenths>[角毛])|美?分(?![钟之])| ?(?:cents?|pence)\b")
+_SLASHED = re.compile(r"(?<![\d/.])[1-9]\d?/[1-9]\d?\d?(?![\d/]|\.\d)")
+
+
+def read_numbers(text: str) -> list[Number]:
+    with localcontext(Context(prec=_PRECISION)):
+        return list(_Reader(text).numbers())
+
+
+def is_endless(value: Decimal) -> bool:
+    """Whether a reading is a fraction such as a third, which can only be given rounded."""
+    return len(value.as_tuple().digits) == _PRECISION and value != value.to_integral_value()
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._cardinals = list(_cardinals(text))
+        self._starting_at = {each.start: each for each in self._cardinals}
+
+    def numbers(self) -> Iterator[Number]:
+        read_to = 0
+        for cardinal in self._cardinals:
+            if cardinal.start < read_to or _POWER.match(self._text, cardinal.end):
+                continue
+            compounds, is_certain = self._compounds(cardinal)
+            if is_certain:
+                read_to = compounds[0].end
+            for number in compounds if is_certain else [cardinal, *compounds]:
+                for each in self._with_suffix(number):
+                    yield from signed(self._text, each)
+
+    def _compounds(self, first: Number) -> tuple[list[Number], bool]:
+        """What a number makes with the one after it, and whether that is the only way to read the two."""
+        text = self._text
+        link = _LINK.match(text, first.end)
+        if not link or not (second := self._starting_at.get(link.end())):
+            return [], False
+
+        def joined(*values: Decimal, end: int = second.end) -> list[Number]:
+            return [Reading(first.start, end, value) for value in values]
+
+        match link.lastgroup:
+            case "parts_of" if first.value:
+                count = -second.value if link["minus"] else second.value
+                share = count / first.value
+                is_a_rate = first.value in (100, 1000, 10_000)
+                return joined(*dict.fromkeys([count, share, share * 100] if is_a_rate else [share])), True
+            case "slash" if _SLASHED.match(text, first.start) and first.value < second.value:
+                return joined(first.value / second.value), False  # or a score, or a day
+            case "mixed" | "maybe_mixed":
+                fraction = self._fraction(second)
+                if 0 < fraction.value < 1:
+                    return joined(first.value + fraction.value, end=fraction.end), link.lastgroup == "mixed"
+            case "change" if second.value < 100 and (change := self._small_change(second)):
+                return joined(first.value + change.value, end=change.end), True
+            case "change" | "tenths" | "half" if second.end - second.start == 1 and not link[0].endswith(" "):
+                value = first.value + (second.value if link["half"] else second.value / 10)  # 三块五, 两年半, 七成六
+                return joined(*([value * 10, value / 10] if link[0] == "成" else [value])), False
+            case "range":
+                shared = self._sharing(first, second)
+                return shared, bool(shared) and second.scale > 1 and link[0] not in (" and ", " or ")
+        return [], False
+
+    def _fraction(self, number: Number) -> Number:
+        link = _LINK.match(self._text, number.end)
+        compounds = self._compounds(number)[0] if link and link.lastgroup in ("parts_of", "slash") else []
+        return min(compounds, key=lambda each: each.value, default=number)
+
+    def _small_change(self, number: Number) -> Number | None:
+        """5角3分 or 53 cents, in the main unit."""
+        if not (unit := _CHANGE.match(self._text, number.end)):
+            return None
+        if not unit["tenths"]:
+            return Reading(number.start, unit.end(), number.value / 100)
+        value, end = number.value / 10, unit.end()
+        if (cents := self._starting_at.get(end)) and cents.end == end + 1:
+            value, end = value + cents.value / 100, cents.end + self._text.startswith("分", cents.end)
+        return Reading(number.start, end, value)
+
+    def _sharing(self, first: Number, second: Number) -> list[Number]:
+        """The 3 of 3-5万 and of 3-5%, with what is said once for both ends."""
+        ends = self._with_suffix(second) if first.scale == 1 and 0 < first.value < second.value else []
+        shared = (first._replace(value=first.value * second.scale * end.value / second.value) for end in ends)
+        return [each for each, end in zip(shared, ends, strict=True) if first.value != each.value < end.value]
+
+    def _with_suffix(self, number: Number) -> list[Number]:
+        text, (start, end, value, _) = self._text, number
+        if suffix := _SUFFIX.match(text, end):
+            return [Reading(start, suffix.end(), value * factor) for factor in _FACTORS[(suffix.lastindex or 1) - 1]]
+        if text[end - 1].isdecimal() and (letter := _LETTER.match(text, end)):
+            scaled = Reading(start, letter.end(), value * _LETTERS[letter["letter"]])
+            if follows_currency(text, start) and not letter["space"]:
+                return [scaled]
+            if letter[0] in ("k", " k", "w", "m", "b", " grand") or follows_currency(text, start):
+                return [scaled._replace(value=value), scaled]  # 5m may be metres
+        return [number]
+
+
+def _cardinals(text: str) -> Iterator[Number]:
+    """Numbers with no sign or suffix. Of those that start at one place, the longest comes last."""
+    position = 0
+    while found := _START.search(text, position):
+        start, end = found.span()
+        match found.lastgroup:
+            case "digits":
+                heads = sorted(read_digits(text, start, end))
+                yield from (head for head in heads if head.end < end)
+                readings = [each for head in heads if head.end == end for each in _with_words(text, head)]
+            case "chinese":
+                readings = chinese.read_chinese(text, start)
+            case "sign":
+                top, _, bottom = unicodedata.normalize("NFKC", found[0].replace("半", "½")).partition("⁄")
+                readings = _with_words(text, Reading(start, end, Decimal(top) / Decimal(bottom)))
+            case _:
+                readings = english.read_english(text, start)
+        yield from readings
+        position = min((each.end for each in readings), default=end)
+
+
+def _with_words(text: str, head: Number) -> list[Number]:
+    for read in (chinese.read_chinese, english.read_english):
+        if (readings := read(text, head.start, head))[-1].end > head.end:
+            return readings
+    return [head]

@@ -1,0 +1,56 @@
+"""Times of day, alone and beside a date."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import datetime, time
+
+from surefit.grounding.written.chinese import NUMERAL
+from surefit.grounding.written.dates import read_dates, whole_number
+from surefit.grounding.written.reading import Reading
+
+_COUNT = rf"(?:\d\d?|{NUMERAL}{{1,3}})"
+_TIME = re.compile(
+    rf"""(?:(?P<period>凌晨|早上|早晨|上午|中午|下午|傍晚|晚上|晚)\ ?)?(?<![\d:])(?P<hour>{_COUNT})(?:
+        :(?P<minute>\d\d)(?::(?P<second>\d\d))?(?!\d)
+      | [点时](?:(?P<half>半)|(?P<quarters>[一三])刻|(?P<minutes>{_COUNT})分?(?:(?P<seconds>{_COUNT})秒)?)?
+      | (?:\.(?P<dotted>\d\d))?(?=\ ?[ap]\.?m\b)
+    )(?:\ ?(?P<meridiem>[ap])\.?m\b)?""",
+    re.VERBOSE,
+)
+_BESIDE = 24
+
+
+def read_times(text: str) -> Iterator[Reading[time]]:
+    for found in _TIME.finditer(text):
+        minute = whole_number(found["minute"] or found["minutes"] or found["dotted"] or "0")
+        minute += 30 * bool(found["half"]) + 15 * whole_number(found["quarters"] or "0")
+        second = whole_number(found["second"] or found["seconds"] or "0")
+        for hour in _hours(found):
+            if hour < 24 and minute < 60 and second < 60:
+                yield Reading(*found.span(), time(hour, minute, second))
+
+
+def read_moments(text: str) -> Iterator[Reading[datetime]]:
+    """Each date at the times that stand beside it, or at midnight if none does."""
+    times = list(read_times(text))
+    for start, end, day, _ in read_dates(text):
+        index = bisect_left(times, (start,))
+        near = times[max(0, index - 2) : index + 2]
+        following = [each for each in near if 0 <= each.start - end <= _BESIDE]
+        beside = following or [each for each in near if 0 <= start - each.end <= _BESIDE]
+        for each in beside or [Reading(start, end, time())]:
+            yield Reading(min(start, each.start), max(end, each.end), datetime.combine(day, each.value))
+
+
+def _hours(found: re.Match[str]) -> list[int]:
+    hour, period = whole_number(found["hour"]), found["period"] or ""
+    if found["meridiem"] and hour <= 12:
+        return [hour % 12 + 12 * (found["meridiem"] == "p")]
+    if hour == 12 and ("晚" in period or period == "凌晨"):
+        return [0]
+    if not 0 < hour < 12:
+        return [hour]
+    if period:
+        return [hour + 12 * (period == "下午" or "晚" in period or (period == "中午" and hour < 3))]
+    return [hour] if found["minute"] else [hour, hour + 12]
