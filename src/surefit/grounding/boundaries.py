@@ -31,6 +31,8 @@ class Boundaries:
         before, after = text[offset - 1], text[offset]
         if (before.isdecimal() or after.isdecimal()) and offset in self._inside_numbers:
             return False
+        if unicodedata.combining(after) and not before.isspace():
+            return False
         if before in SOFT_HYPHENS or after in SOFT_HYPHENS:
             return not _SOFTLY_JOINED.match(text, offset)
         if not _is_word_part(before):

@@ -49,14 +49,19 @@ class Source:
     def readings(self, kind: type) -> list[Reading[Any]]:
         """All the numbers, or all the dates, in order."""
         if kind not in self._readings:
-            self._readings[kind] = sorted(dict.fromkeys(_READERS[kind](written.plain(self.text))))
+            self._readings[kind] = sorted(dict.fromkeys(_READERS[kind](self._plain)))
         return self._readings[kind]
 
     def misreadings(self) -> list[str]:
         """The digits that stand nowhere as a string, because each time they have a sign or a scale."""
-        numbers = {found[0]: found.span() for found in _BARE_NUMBER.finditer(self.text)}
+        texts = (self.text, self._plain)
+        numbers = {found[0]: found.span() for text in texts for found in _BARE_NUMBER.finditer(text)}
         doubted = [digits for digits, place in numbers.items() if not self._is_whole(digits, *place)]
         return [str(digits) for digits, places in self.find(doubted).items() if not places]
+
+    @cached_property
+    def _plain(self) -> str:
+        return written.plain(self.text)
 
     @cached_property
     def _folded(self) -> Folded:

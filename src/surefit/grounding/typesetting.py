@@ -18,7 +18,7 @@ POWER = (
 
 _FOOTNOTE = rf"(?<=[^\s{SUPERSCRIPTS}])(?:(?!{POWER})[{SUPERSCRIPTS}]+(?:,[{SUPERSCRIPTS}]+)*|[†‡™®]+)"
 _INVISIBLE = "[\u200b\u200e\u200f\u2060\ufeff]+"
-_ACCENTED = ".[\u0300-\u036f\u1160-\u11ff\u3099\u309a]+"
+_ACCENTED = "[^ ][\u0300-\u036f\u1160-\u11ff\u3099\u309a]+"
 _LETTER = r"[^\W\d]"
 _EXPANDS = "\uffff"
 _LOOKALIKES = {
