@@ -1,4 +1,4 @@
-"""A weather report. The city and the temperature must stand in the text."""
+"""A weather report. The city, the date and the temperature must stand in the text."""
 
 import datetime
 from typing import Annotated, Literal
@@ -10,6 +10,6 @@ from surefit import Quoted
 
 class Weather(BaseModel):
     city: Annotated[str, Quoted] = Field(description="City name")
-    date: datetime.date = Field(description="The day reported, as YYYY-MM-DD")
+    date: Annotated[datetime.date, Quoted] = Field(description="The day reported, as YYYY-MM-DD")
     weather: Literal["sunny", "cloudy", "rain", "snow", "fog"] = Field(description="The state of the sky")
     temperature: Annotated[float, Quoted] = Field(gt=-100, lt=100, description="Degrees Celsius")

@@ -156,9 +156,7 @@ def test_a_long_source_can_be_quoted():
 
 
 @settings(deadline=None, max_examples=200)
-@given(
-    st.text('ab5.,"\\\n\t\x1c\x00 \u3000\u0301杭州Ａ５ß🌧\ufe0f万’⼩ﬁ', min_size=1, max_size=12), st.randoms()
-)
+@given(st.text('ab5.,"\\\n\t\x1c\x00 \u3000\u0301杭州Ａ５ß🌧\ufe0f万’⼩ﬁ', min_size=1, max_size=12), st.randoms())
 @example("a \ud800 b", random.Random(0))
 def test_whatever_is_permitted_is_grounded(text, chance):
     if text.isspace():
