@@ -1,4 +1,4 @@
-"""How long the report and the review queue's first page take on a large ledger. Needs the ui extra.
+"""How long the report and the review queue's views take on a large ledger.
 
 python benchmarks/ledger.py [ROWS] [SHARE_THAT_FALLS_BACK]
 """
@@ -11,18 +11,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from surefit import Extractor
 from surefit.batch import run_batch
 from surefit.exchange import Reply, Usage
 from surefit.ledger import Ledger
+from surefit.ledger.reviews import STATES
 from surefit.model import Model
 from surefit.report import report
 from surefit.review import Queue
-from surefit.web.server import create_app
 
-TEXT = "订单 {}：杭州市西湖区的王女士买了两箱龙井，每箱 368 元，周五前送到，已经用支付宝付款。" * 3
+TEXT = "订单 {0}：杭州市西湖区的王女士买了两箱龙井，每箱 368 元，周五前送到，已经用支付宝付款。" * 3
 ITEM = {"name": {"type": "string"}, "count": {"type": "integer"}, "price": {"type": "number"}}
 FIELDS = {
     "customer": {"type": "string"},
@@ -59,13 +61,22 @@ def whole_command(path):
     subprocess.run([sys.executable, "-m", "surefit", "report", "--ledger", path], check=True, capture_output=True)
 
 
-def first_page(path, query=""):
-    """What the page asks for as it opens: the filters' counts, fifty rows, and the first of them in full."""
+def view(path, by_confidence=False, **filters):
+    """What a reviewer waits for: the counts of the states, reasons and fields, and the first fifty rows in full."""
     with Queue(path) as queue:
-        client = create_app(queue).test_client()
-        assert client.get("/api/overview").status_code == 200
-        rows = client.get(f"/api/rows{query}").json["rows"]
-        assert client.get(f"/api/rows/{rows[0]['row']}").status_code == 200
+        queue.states(**filters)
+        queue.counts(**filters)
+        return list(islice(queue.items(by_confidence=by_confidence, **filters), 50))
+
+
+def review_some(path):
+    with Queue(path) as queue:
+        queue.sample(300)
+        for number, item in enumerate(list(islice(queue.items(), 1000))):
+            if number % 5:
+                queue.resolve(item, GOOD)
+            else:
+                queue.dismiss(item, "spam")
 
 
 def every_row(path):
@@ -87,8 +98,11 @@ def main(rows=100_000, falling_back=0.05):
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "surefit.db")
-        texts = (TEXT.format(*[number] * 3) for number in range(int(rows)))
-        run_batch(Extractor(SCHEMA, Erring(float(falling_back))), texts, ledger=path).ledger.close()
+        for instructions in ("", "Be exact."):  # a ledger holds more than its latest run
+            texts = (TEXT.format(number) for number in range(int(rows)))
+            extractor = Extractor(SCHEMA, Erring(float(falling_back)), instructions=instructions)
+            run_batch(extractor, texts, ledger=path).ledger.close()
+        review_some(path)
         found = report(path)
         size = path.stat().st_size / 1e6
         print(f"{found.total:,} rows, {found.spend.requests:,} attempts, {found.fallback:,} fallbacks, {size:.0f} MB")
@@ -96,8 +110,11 @@ def main(rows=100_000, falling_back=0.05):
             "reading every row once, for scale": every_row,
             "report, as HTML": lambda path: report(path).to_html(),
             "surefit report, the whole command": whole_command,
-            "the queue's first page": first_page,
-            "the same, filtered by field": lambda path: first_page(path, "?field=paid"),
+            **{f"the view of {state} rows": partial(view, state=state) for state in STATES},
+            "waiting, by field": partial(view, field="paid"),
+            "accepted, least sure first": partial(view, state="accepted", by_confidence=True),
+            "search for the last id": partial(view, state="accepted", search=str(rows)),
+            "search for a text in no row": partial(view, state="accepted", search="乌龙茶"),
         }
         times = {name: median_seconds(work, path) for name, work in works.items()}
         for name, seconds in times.items():

@@ -31,7 +31,7 @@ def test_listing_and_deciding(review, ledger):
     printed = review("list", "--field", "price").stdout
     assert "price: expected at least 0" in printed and "hello" not in printed and "\x1b" not in printed
 
-    for value, says in ((json.dumps(BAD), "at least 0"), ('{"price": 1, "price": 2}', "duplicate key")):
+    for value, says in ((json.dumps(BAD), "at least 0"), ('{"price": 1, "price": 2}', "two values")):
         done = review("resolve", "007", value)
         assert (done.returncode, says in done.stderr) == (2, True)
     assert review("resolve", "007", "-", input=json.dumps(GOOD)).returncode == 0
@@ -57,3 +57,14 @@ def test_an_import_with_a_bad_row_says_where_and_exits_2(review, ledger, tmp_pat
     done = review("import", "sheet.csv")
     assert done.returncode == 2
     assert "line 3, id 2" in done.stderr and "1 resolved, 0 dismissed, 1 refused" in done.stderr
+
+
+def test_auditing_and_exporting_labels(review, ledger):
+    run(ledger, {"007": ("A1 at 3.5", GOOD), 2: ("A1", BAD)})
+    assert "1 accepted row in the queue, which is all" in review("sample", "5").stderr
+    (row,) = json.loads(review("list", "--json", "--reason", "audit").stdout)
+    assert review("resolve", row["id"], json.dumps(row["draft"])).returncode == 0
+    assert [row["id"] for row in json.loads(review("list", "--json", "--state", "resolved").stdout)] == ["007"]
+    labels = ledger.with_name("labels.jsonl")
+    assert review("export", "--labelled", labels).returncode == 0
+    assert json.loads(labels.read_text()) == {"id": "007", "text": "A1 at 3.5", "expected": GOOD}

@@ -1,13 +1,19 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator, BaseModel, SecretStr
 
 from surefit import Contract, ContractError, Default, Extractor, Review
 from surefit.batch import parse_batch
+from surefit.ledger import Ledger, files
+from surefit.ledger.audits import audit
 from surefit.review import Conflict, InvalidCorrection, Queue
 from surefit.testing import Scripted
+from tests.ledger.stock import JOB, Row, answer_all, attempt, inputs, outcome
 from tests.review.shop import BAD, GOOD, ORDERS, SCHEMA, Order, outcomes, run
 
 ROWS = {1: ("A1 at 3.5", GOOD), 2: ("A1 for nothing", BAD), 3: ("hello", "Hello!")}
@@ -196,3 +202,106 @@ def test_a_row_filled_by_a_default_waits(ledger):
     run(ledger, ROWS, fallback=Default(GOOD))
     with Queue(ledger) as queue:
         assert ids(queue) == [2, 3]
+
+
+def test_the_queue_holds_what_the_latest_run_left_and_each_input_once(ledger):
+    run(ledger, ROWS | {4: ROWS[2]})
+    run(ledger, ROWS | {4: ROWS[2], 3: ("hello", GOOD | {"code": "hello"})}, instructions="Try harder.")
+    with Queue(ledger) as queue:
+        (item,) = queue.items()
+        assert (item.id, item.run.id, queue.find(4).key) == (2, 2, item.key)
+        queue.resolve(4, GOOD)
+        assert queue.states() == {"waiting": 0, "resolved": 1, "dismissed": 0, "accepted": 2}
+
+
+def test_an_accepted_row_is_corrected_and_a_reopened_one_is_back_at_once(ledger):
+    run(ledger, ROWS)
+    with Queue(ledger) as queue:
+        assert (queue.find(1).draft, queue.reopen(1)) == (GOOD, False)
+        queue.resolve(1, GOOD | {"price": 35})
+        assert outcomes(run(ledger, ROWS))[1] == ("reviewed", GOOD | {"price": 35})
+        assert ids(queue, state="resolved") == [1]
+        queue.reopen(1)
+        assert (ids(queue, reason="reopened"), queue.current(queue.find(1).key).draft["price"]) == ([1], 35)
+        assert outcomes(run(ledger, ROWS))[1] == ("first_pass", GOOD)
+        assert ids(queue, state="accepted") == [1]
+
+
+def test_another_spelling_of_a_typed_value_confirms_it(ledger):
+    rows = {n: (f"order {n}", '{"total": 1.10, "day": "2026-01-05"}') for n in (1, 2)}
+    run(ledger, rows, Order)
+    with Queue(ledger, Order) as queue:
+        queue.sample(2)
+        queue.resolve(1, {"total": "1.1", "day": "2026-01-05"})
+        queue.resolve(2, {"total": 11, "day": "2026-01-05"})
+        assert audit(queue.ledger, 1)[:2] == (2, 1)
+
+
+def test_a_model_instance_is_stored_as_it_was_given_or_refused(ledger):
+    class Login(BaseModel):
+        password: SecretStr
+
+    class Payment(BaseModel):
+        cents: Annotated[int, AfterValidator(lambda yuan: yuan * 100)]
+
+    run(ledger, {1: ("a", "?")}, Login)
+    run(ledger, {2: ("b", "?")}, Payment)
+    with Queue(ledger, Login, Payment) as queue:
+        queue.resolve(1, Login(password="hunter2"))
+        assert queue.find(1).correction.value == {"password": "hunter2"}
+        with pytest.raises(ContractError, match="correction"):
+            queue.resolve(2, Payment(cents=2))
+
+
+def test_checks_see_the_rows_cells(ledger):
+    contract = Contract(SCHEMA, checks=[lambda value, context: value["price"] <= context["limit"]])
+    answer_all(Ledger(ledger), [Row(1, "a", {"limit": 3}, 1)], lambda row: None, replace(JOB, schema=SCHEMA))
+    with Queue(ledger, contract) as queue:
+        with pytest.raises(InvalidCorrection):
+            queue.resolve(1, GOOD)
+        assert queue.resolve(1, GOOD | {"price": 3})
+
+
+def test_a_contract_for_one_task_locks_no_other(ledger):
+    run(ledger, ORDER_ROWS, ORDERS)
+    run(ledger, ROWS)
+    with Queue(ledger, ORDERS) as queue:
+        assert queue.resolve(2, GOOD)
+        assert queue.resolve(1, {"total": 5, "day": "2026-01-05"})
+
+
+def test_filters_by_task_file_and_search(ledger):
+    store, texts = (
+        Ledger(ledger),
+        {"T-1": '100% "Cotton"\n杭州', "T-2": "100 a_b\\c", "X": {"file": "a", "sha256": "f"}},
+    )
+    answer_all(store, inputs(*texts, text=texts.get), lambda row: None, source="/data/may.csv")
+    answer_all(store, inputs("T-1"), lambda row: None, replace(JOB, name="other"), source="/data/june.csv")
+    files.keep_reading(store, "f", "ocr", files.Reading("发票"))
+    with Queue(ledger) as queue:
+        assert (queue.tasks(), queue.files()) == (["counts", "other"], ["/data/may.csv", "/data/june.csv"])
+        assert ids(queue, task="other") == ids(queue, file="june.csv") == ["T-1"]
+        assert queue.find("T-1", file="/data/may.csv").task == queue.find("T-1", task="counts").task == "counts"
+        found = {"t-": ["T-1", "T-2"], "0%": ["T-1"], '"cotton"\n杭': ["T-1"], "_b\\": ["T-2"], "票": ["X"], "1_0": []}
+        assert {words: ids(queue, task="counts", search=words) for words in found} == found
+        for filters in ({"task": "typo"}, {"file": "typo.csv"}, {"state": "typo"}):
+            with pytest.raises(ContractError, match="typo"):
+                ids(queue, **filters)
+
+
+def test_the_least_sure_come_first_across_pages(ledger):
+    store, doubts = Ledger(ledger), [None, *(n * 7 % 10 / 10 for n in range(150))]
+    for id, doubt in enumerate(doubts):
+        store.record(JOB, str(id), [attempt()], outcome(attempt(), confidence={"n": doubt} if id else {}), id=id)
+    with Queue(ledger) as queue:
+        expected = [*sorted(range(1, 151), key=doubts.__getitem__), 0]
+        assert ids(queue, by_confidence=True) == expected
+        assert ids(queue, by_confidence=True, after=queue.find(expected[20]).row) == expected[21:]
+        assert ids(queue) == list(range(151))
+
+
+def test_a_number_means_the_row_that_has_it_now(ledger):
+    for texts in ("ab", "ba"):
+        answer_all(Ledger(ledger), [Row(n, text, {}, n) for n, text in enumerate(texts, 1)], lambda row: None)
+    with Queue(ledger) as queue:
+        assert [queue.find(n).text for n in (1, 2)] == ["b", "a"]

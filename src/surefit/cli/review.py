@@ -8,27 +8,45 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, show
 from surefit.base.problems import Reason
+from surefit.base.wording import plural
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
+from surefit.ledger.reviews import Filters, State
 from surefit.loading import load_contract
 from surefit.tables import read_text
 
 if TYPE_CHECKING:
     from surefit.review import Item, Queue
 
-review = typer.Typer(help="Correct or dismiss the rows that fell back.", no_args_is_help=True)
+review = typer.Typer(help="Correct the rows that fell back, and audit those that did not.", no_args_is_help=True)
 app.add_typer(review, name="review")
+
+
+def _reason(name: str) -> str:
+    if name not in (known := [*Reason, "audit", "reopened"]):
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}.")
+    return name
+
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The row's id.")]
 SheetArgument = Annotated[Path, typer.Argument(metavar="FILE", help="An xlsx or CSV file.")]
 CallOption = Annotated[int | None, typer.Option(help="Which row is meant, where several have the id.")]
-ReasonOption = Annotated[Reason | None, typer.Option("--reason", metavar="REASON", help="Only rows with this reason.")]
+ReasonOption = Annotated[
+    str | None,
+    typer.Option("--reason", metavar="REASON", parser=_reason, help="Only rows with this reason, such as audit."),
+]
 FieldOption = Annotated[str | None, typer.Option(help="Only rows with a problem in this field, such as items[].price.")]
 JobOption = Annotated[int | None, typer.Option(help="Only rows of this job.")]
+TaskOption = Annotated[str | None, typer.Option("--task", "--name", metavar="NAME", help="Only rows of this task.")]
+SourceOption = Annotated[str | None, typer.Option("--file", metavar="FILE", help="Only rows from this input file.")]
+SearchOption = Annotated[str | None, typer.Option(metavar="TEXT", help="Only rows with this in their id or text.")]
+StateOption = Annotated[State, typer.Option(help="Which rows.")]
+ByConfidenceOption = Annotated[bool, typer.Option("--by-confidence", help="The least sure rows first.")]
 ReviewerOption = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. By default, your login.")]
 ContractOption = Annotated[
-    str | None, typer.Option("--schema", metavar="SCHEMA", help="The job's contract again, if it is file.py:Name.")
+    str | None, typer.Option("--schema", metavar="SCHEMA", help="The task's contract again, if it is file.py:Name.")
 ]
 
 _MERGE_HINT = "Run the same `surefit run` again to merge corrections into its output."
@@ -43,23 +61,50 @@ def open_queue(ledger: Path, schema: str | None = None, reviewer: str | None = N
 @review.command("list")
 def list_rows(
     as_json: JsonOption = False,
+    state: StateOption = "waiting",
     reason: ReasonOption = None,
     field: FieldOption = None,
+    task: TaskOption = None,
     job: JobOption = None,
+    source: SourceOption = None,
+    search: SearchOption = None,
+    by_confidence: ByConfidenceOption = False,
     limit: Annotated[int | None, typer.Option(min=1, help="At most this many rows.")] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
-    """List the rows that wait for a person."""
+    """List the rows that wait for a person, or those in another state."""
+    filters = Filters(state=state, reason=reason, field=field, task=task, job=job, file=source, search=search)
     with open_queue(ledger) as queue:
-        items = islice(queue.items(reason=reason, field=field, job=job), limit)
+        items = islice(queue.items(by_confidence=by_confidence, **filters), limit)
         if as_json:
             emit("[" + ",\n ".join(dumps(_as_json(item)) for item in items) + "]")
             return
         for item in items:
-            emit(f"{show(item.id)}  {item.reason}  (job {item.run.job_id}, call {item.call})  {show(item.text, 60)}")
-            for problem in item.problems:
-                emit("    " + " ".join(str(problem).split()))
-        say(f"Waiting: {queue.counts(reason=reason, field=field, job=job).reasons.total():,}.")
+            place = f"task {item.task}, job {item.run.job_id}, call {item.call}"
+            emit(f"{show(item.id)}  {item.reason or item.status}  ({place})  {show(item.text, 60)}")
+            for detail in _details(item):
+                emit("    " + " ".join(detail.split()))
+        say(f"{state.capitalize()}: {queue.states(**filters)[state]:,}.")
+
+
+@review.command()
+def sample(
+    count: Annotated[int, typer.Argument(metavar="N", min=1, help="How many rows.")],
+    task: TaskOption = None,
+    job: JobOption = None,
+    source: SourceOption = None,
+    ledger: LedgerOption = DEFAULT_LEDGER,
+) -> None:
+    """Put random accepted rows in the queue, to measure how many are wrong."""
+    with open_queue(ledger) as queue:
+        drawn = queue.sample(count, task=task, job=job, file=source)
+    if not drawn:
+        say("There is no accepted row left to draw.")
+        return
+    say(
+        f"Put {plural(drawn, 'accepted row')} in the queue{', which is all that were left' * (drawn < count)}. "
+        "Resolve each: the same value confirms it. Then `surefit report` gives the error rate."
+    )
 
 
 @review.command()
@@ -68,15 +113,17 @@ def resolve(
     value: Annotated[str, typer.Argument(metavar="JSON", help="The right value, or - for standard input.")],
     schema: ContractOption = None,
     call: CallOption = None,
+    task: TaskOption = None,
+    source: SourceOption = None,
     note: Annotated[str, typer.Option(help="Kept with the correction.")] = "",
     reviewer: ReviewerOption = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
-    """Give a row its right value."""
+    """Give any row its right value. The value that it has confirms it."""
     from surefit.review.queue import read_value
 
     with open_queue(ledger, schema, reviewer) as queue:
-        item = queue.find(id, call=call)
+        item = queue.find(id, call=call, task=task, file=source)
         is_new = queue.resolve(item, read_value(read_text(value) if value == "-" else value), note)
     say(f"Resolved {show(item.id)}. {_MERGE_HINT}" if is_new else f"Row {show(item.id)} already has that value.")
 
@@ -86,41 +133,62 @@ def dismiss(
     id: IdArgument,
     reason: Annotated[str, typer.Option(help="Why the row gets no value.")],
     call: CallOption = None,
+    task: TaskOption = None,
+    source: SourceOption = None,
     reviewer: ReviewerOption = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Take a row off the queue with no value."""
     with open_queue(ledger, reviewer=reviewer) as queue:
-        item = queue.find(id, call=call)
+        item = queue.find(id, call=call, task=task, file=source)
         is_new = queue.dismiss(item, reason)
     say(f"Dismissed {show(item.id)}." if is_new else f"Row {show(item.id)} is already dismissed.")
 
 
 @review.command()
 def reopen(
-    id: IdArgument, call: CallOption = None, reviewer: ReviewerOption = None, ledger: LedgerOption = DEFAULT_LEDGER
+    id: IdArgument,
+    call: CallOption = None,
+    task: TaskOption = None,
+    source: SourceOption = None,
+    reviewer: ReviewerOption = None,
+    ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Withdraw the decision on a row."""
     with open_queue(ledger, reviewer=reviewer) as queue:
-        item = queue.find(id, call=call)
+        item = queue.find(id, call=call, task=task, file=source)
         is_new = queue.reopen(item)
-    say(f"Reopened {show(item.id)}." if is_new else f"Row {show(item.id)} is already waiting.")
+    say(f"Reopened {show(item.id)}." if is_new else f"Row {show(item.id)} has no decision to withdraw.")
 
 
 @review.command()
 def export(
     file: SheetArgument,
+    labelled: Annotated[
+        bool, typer.Option("--labelled", help="Write a task's resolved rows instead, as JSON Lines for --examples.")
+    ] = False,
     schema: ContractOption = None,
     reason: ReasonOption = None,
     field: FieldOption = None,
+    task: TaskOption = None,
     job: JobOption = None,
+    source: SourceOption = None,
+    by_confidence: ByConfidenceOption = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Write the queue as a sheet to correct."""
-    from surefit.review import export_sheet
+    from surefit.review import export_labelled, export_sheet
 
+    if labelled and (reason or field or job or source or by_confidence):
+        raise ContractError("--labelled writes all of a task's resolved rows, so its only filter is --task.")
     with open_queue(ledger, schema) as queue:
-        count = export_sheet(queue, file, queue.items(reason=reason, field=field, job=job))
+        if labelled:
+            rows, left_out = export_labelled(queue, file, task=task)
+            unfit = f" Left out, as they have no text or do not fit the latest schema: {left_out:,}."
+            say(f"Labelled rows written to {file}: {rows:,}." + unfit * bool(left_out))
+            return
+        items = queue.items(reason=reason, field=field, task=task, job=job, file=source, by_confidence=by_confidence)
+        count = export_sheet(queue, file, items)
     say(
         f"Rows written to {file}: {count:,}. Correct a row's fields, or write accept or dismiss under review.decision "
         "(and why under review.note). Then run `surefit review import`."
@@ -150,13 +218,24 @@ def import_rows(
     raise typer.Exit(2 if done.refused else 0)
 
 
+def _details(item: Item) -> list[str]:
+    if item.state == "dismissed":
+        return [item.decisions[-1].note]
+    return list(map(str, item.problems)) if item.is_waiting and item.problems else [show(item.draft, 300)]
+
+
 def _as_json(item: Item) -> Json:
     return {
         "id": item.id,
+        "state": item.state,
+        "task": item.task,
+        "file": item.file,
         "job": item.run.job_id,
         "call": item.call,
         "reason": item.reason,
         "problems": [{"path": each.path, "reason": each.reason, "message": each.message} for each in item.problems],
         "input": item.input,
         "draft": item.draft,
+        "confidence": item.confidence,
+        "note": item.decisions[-1].note if item.decisions else "",
     }

@@ -88,8 +88,8 @@ def decode_problems(text: str | None) -> tuple[Problem, ...]:
 
 
 def _decode_problem(parts: dict[str, Json]) -> Problem:
-    known = {name: parts[name] for name in _PROBLEM_PARTS}
-    return Problem(**known | {"reason": Reason(parts["reason"]), "path": tuple(parts["steps"])})
+    parts.update(reason=Reason(parts["reason"]), path=tuple(parts["steps"]))
+    return Problem(*(parts[name] for name in _PROBLEM_PARTS))
 
 
 def _encode_each(items: Sequence[Any]) -> str | None:

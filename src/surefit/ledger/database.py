@@ -80,11 +80,18 @@ class Database:
             raise ContractError(f"there is no ledger at {path}")
         self._link = _Link(self.path)
         self._drop = weakref.finalize(self, self._link.drop)
-        try:
-            with self._link.mutex:
-                self._link.db = _open(self.path)
-        except sqlite3.Error as error:
-            raise ContractError(f"cannot open {path} as a ledger: {error}") from error
+        with _opening(path), self._link.mutex:
+            self._link.db = _open(self.path)
+
+    @classmethod
+    def rehearsal(cls, path: str | os.PathLike[str] | None) -> Self:
+        """A throwaway copy of a ledger, or an empty one if there is none. The file is neither created nor migrated."""
+        copy = cls()
+        if path is not None and (file := Path(path).expanduser().resolve()).exists():
+            copy._link.disconnect()
+            with _opening(path):
+                copy._link.db = _copy(_connect_read_only(file), file)
+        return copy
 
     def __enter__(self) -> Self:
         return self
@@ -147,6 +154,14 @@ class Database:
             return not is_free
 
 
+@contextmanager
+def _opening(path: object) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise ContractError(f"cannot open {path} as a ledger: {error}") from error
+
+
 def _open(path: Path | None) -> sqlite3.Connection:
     if path and not _is_writable(path):
         return _open_read_only(path)
@@ -167,14 +182,25 @@ def _open(path: Path | None) -> sqlite3.Connection:
 
 
 def _open_read_only(path: Path) -> sqlite3.Connection:
-    """With no log beside it, nobody is writing, and SQLite need not make one. An older format is migrated in a copy."""
-    db = _connect(f"{path.as_uri()}?mode=ro" + "&immutable=1" * (not Path(f"{path}-wal").exists()))
+    db = _connect_read_only(path)
     if _version(db, path) < VERSION:
-        with closing(db) as original:
-            original.backup(db := _connect(""))
-        _upgrade(db, path)
+        db = _copy(db, path)
     db.execute("PRAGMA query_only = ON")
     return db
+
+
+def _connect_read_only(path: Path) -> sqlite3.Connection:
+    """With no log beside the file nobody is writing it, and SQLite need not make one."""
+    return _connect(f"{path.as_uri()}?mode=ro" + ("" if Path(f"{path}-wal").exists() else "&immutable=1"))
+
+
+def _copy(original: sqlite3.Connection, path: Path) -> sqlite3.Connection:
+    """In today's format, in a nameless file that goes when it is closed. Closes the original."""
+    copy = _connect("")
+    with closing(original):
+        original.backup(copy)
+    _upgrade(copy, path)
+    return copy
 
 
 def _is_writable(path: Path) -> bool:

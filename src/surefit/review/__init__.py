@@ -1,7 +1,17 @@
-"""What fell back, put before a person."""
+"""What fell back, and samples of what did not, put before a person."""
 
 from surefit.review.item import Item
+from surefit.review.labelled import export_labelled
 from surefit.review.queue import Conflict, InvalidCorrection, Queue
 from surefit.review.sheets import Imported, export_sheet, import_sheet
 
-__all__ = ["Conflict", "Imported", "InvalidCorrection", "Item", "Queue", "export_sheet", "import_sheet"]
+__all__ = [
+    "Conflict",
+    "Imported",
+    "InvalidCorrection",
+    "Item",
+    "Queue",
+    "export_labelled",
+    "export_sheet",
+    "import_sheet",
+]

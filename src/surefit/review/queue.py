@@ -133,15 +133,20 @@ class Queue:
             self._contracts[run.id] = _contract_for(run, self._given)
         return self._contracts[run.id]
 
-    def resolve(self, row: Item | Json, value: object, note: str = "", *, reviewer: str | None = None) -> bool:
-        """Give a row its right value, as JSON data or as the contract's type. False if that was already recorded."""
+    def check(self, row: Item | Json, value: object) -> Json:
+        """A correction as JSON data, or `InvalidCorrection`. The checks get the row's cells as their context."""
         item = self._named(row)
         contract = self.contract(item.run)
         data = contract.as_data(value, "The correction")
         if problems := contract.validate(data, item.cells):
             raise InvalidCorrection(problems)
-        answer = reviews.answer(self.ledger, item.call)
-        confirms = _is_same_value(contract, data, answer.data) if answer else None
+        return data
+
+    def resolve(self, row: Item | Json, value: object, note: str = "", *, reviewer: str | None = None) -> bool:
+        """Give a row its right value, as JSON data or as the contract's type. False if that was already recorded."""
+        item = self._named(row)
+        data, answer = self.check(item, value), reviews.answer(self.ledger, item.call)
+        confirms = _is_same_value(self.contract(item.run), data, answer.data) if answer else None
         return self._decide(item, Verdict("resolved", data, note.strip(), confirms), reviewer)
 
     def dismiss(self, row: Item | Json, reason: str, *, reviewer: str | None = None) -> bool:

@@ -1,0 +1,71 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from surefit.base.rates import rate
+from surefit.ledger import Ledger, labels
+from surefit.ledger.audits import audit
+from surefit.review import Queue
+from tests.ledger.stock import JOB, SCHEMA, answer_all, inputs
+
+
+def test_only_random_samples_count(ledger):
+    store, queue = Ledger(ledger), Queue(ledger)
+    run = answer_all(store, inputs(*range(20)), lambda row: {"n": 1} if row.id else None)
+    queue.resolve(0, {"n": 5})
+    queue.resolve(1, {"n": 5})
+    assert audit(store, run.id) == (0, 0, 0, 1, 0)
+    assert queue.sample(5) == 5
+    confirmed, wrong, dismissed, withdrawn, _ = drawn = list(queue.items())
+    assert {(item.reason, item.draft["n"]) for item in drawn} == {("audit", 1)}
+    queue.resolve(confirmed, {"n": 1})
+    queue.resolve(wrong, {"n": 2})
+    queue.dismiss(dismissed, "cannot tell")
+    queue.resolve(withdrawn, {"n": 3})
+    queue.reopen(withdrawn.id)
+    assert audit(store, run.id) == (2, 1, *rate(1, 2)[1:], 2)
+    assert queue.sample(100) == 13
+
+    again = store.start_run(JOB, inputs(*range(20)))
+    other_rows = store.start_run(JOB, inputs(99))
+    other_prompt = store.start_run(replace(JOB, prompt={}), inputs(*range(20)))
+    assert [audit(store, each.id).checked for each in (run, again, other_rows, other_prompt)] == [2, 2, 0, 0]
+
+    assert labels.audited(store, JOB) == [(confirmed.text, {"n": 1}), (wrong.text, {"n": 2})]
+    assert [text for text, _ in labels.reviewed(store, JOB)] == ["text 0", "text 1", confirmed.text, wrong.text]
+    assert labels.reviewed(store, replace(JOB, name="other")) == []
+    assert labels.reviewed(store, replace(JOB, schema=SCHEMA | {"required": ["n", "unit"]})) == []
+
+
+def test_a_sample_of_confident_rows_is_not_for_calibrating(ledger):
+    store, queue = Ledger(ledger), Queue(ledger)
+    answer_all(store, inputs(1), job=replace(JOB, settings=JOB.settings | {"calibration": {"max_error": 0.1}}))
+    queue.sample(1)
+    queue.resolve(1, {"n": 1})
+    assert (audit(store, 1).checked, labels.audited(store, JOB)) == (1, [])
+
+
+def test_the_rows_that_a_model_answered(ledger):
+    store = Ledger(ledger)
+    answer_all(store, inputs(0, 1, 2), lambda row: {"n": 1} if row.id else None)
+    Queue(ledger).resolve(2, {"n": 5})
+    assert [labels.answered_by(store, JOB, model) for model in ("m", "other")] == [[("text 1", {"n": 1})], []]
+
+
+def test_every_row_is_as_likely_to_be_drawn(ledger):
+    answer_all(Ledger(ledger), inputs(*range(1000)))
+    queue = Queue(ledger)
+    queue.sample(400)
+    quarters = [item.id // 250 for item in queue.items()]
+    assert all(60 < quarters.count(quarter) < 140 for quarter in range(4))  # five standard deviations
+
+
+@pytest.mark.parametrize("checked", [30, 100, 400])
+def test_the_interval_covers_the_true_rate_about_95_times_in_100(checked):
+    dice, covered = random.Random(checked), []
+    for _ in range(2000):
+        truth = dice.uniform(0, 0.5)
+        _, low, high = rate(sum(dice.random() < truth for _ in range(checked)), checked)
+        covered.append(low <= truth <= high)
+    assert 0.935 < sum(covered) / len(covered) < 0.97

@@ -1,0 +1,96 @@
+import shutil
+from dataclasses import replace
+from datetime import date
+
+import pytest
+
+from surefit import ContractError
+from surefit.exchange.outcome import Example
+from surefit.ledger import Ending, Ledger, files, lock_name, submissions
+from surefit.ledger.forgetting import forget
+from surefit.review import Queue
+from tests.command import run_surefit
+from tests.ledger.stock import JOB, Row, answer_all, attempt, inputs, outcome
+from tests.released.history import HERE
+
+
+def holds(ledger, text):
+    return any(text.encode() in file.read_bytes() for file in ledger.parent.iterdir())
+
+
+def test_no_byte_is_left_while_another_connection_is_open(ledger):
+    store, queue = Ledger(ledger), Queue(ledger)
+    rows = inputs("SECRET id", "kept", text=lambda id: f"{id} text " * 2000)
+    rows[0].cells["phone"] = "SECRET cell"
+    run = answer_all(store, rows, lambda row: {"n": row.id}, instructions=lambda cells: f"For {cells['id']}")
+    store.end_run(run.id, Ending("SECRET in an error"))
+    submissions.add(store, run.job_id, submissions.Submission("key", {}), [submissions.Line("SECRET line", 1, {})])
+    queue.resolve("SECRET id", {"n": 1}, "SECRET note")
+    queue.resolve("kept", {"n": 2})
+    shown, harmless = Example(rows[0].text, {"n": "SECRET label"}), Example("from a file", None)
+    taught = replace(JOB, prompt={"examples": [shown._asdict(), harmless._asdict()]})
+    answer_all(store, rows, job=taught)
+    made = attempt({"n": 1}, examples=(shown, harmless))
+    store.record(JOB, "another", [made], outcome(made), id="other")
+    assert holds(ledger, "SECRET")
+
+    assert forget(store, ["SECRET id"]) == (2, [], [])
+    assert not holds(ledger, "SECRET")
+    assert [each.total for each in store.runs()] == [1, 1, 1]
+    assert store.run(2).job.prompt == {"examples": [harmless._asdict()]}
+    assert queue.find("other").attempts[0].examples == (harmless,)
+    assert queue.find("kept").correction.value == {"n": 2}
+    assert store.query("PRAGMA foreign_key_check") == []
+
+
+def test_a_file_goes_with_its_last_row(ledger):
+    store = Ledger(ledger)
+    answer_all(store, inputs("a", "b", text=lambda id: {"file": f"{id}.png", "sha256": "f00d"}))
+    files.keep(store, "f00d", content=b"SECRET pixels")
+    files.keep_reading(store, "f00d", "ocr", files.Reading("SECRET words"))
+    store.record(JOB, "another", [attempt(examples=(Example("SECRET words", None),))])
+    assert forget(store, ["a"]).still_held == ["b"]
+    assert Queue(ledger).find("b").text == "SECRET words"
+    forget(store, ["b"])
+    assert not holds(ledger, "SECRET")
+
+
+def test_a_numbered_row_is_forgotten_wherever_it_stood(ledger):
+    store = Ledger(ledger)
+    for texts in (["SECRET"], ["x", "SECRET"]):
+        answer_all(store, [Row(n, text, {}, n) for n, text in enumerate(texts, 1)])
+    assert forget(store, [2]).rows == 2
+    assert (holds(ledger, "SECRET"), Queue(ledger).find(1).text) == (False, "x")
+
+
+def test_what_a_later_run_still_uses_outlives_the_date(ledger):
+    store = Ledger(ledger)
+    old = inputs("SECRET", "kept")
+    old[1].cells["address"] = "SECRET street"
+    answer_all(store, old, source="old.csv")
+    Queue(ledger).resolve("kept", {"n": 2})
+    store.query("UPDATE runs SET started = '2020-01-01T23:59:59'")
+    answer_all(store, inputs("kept"))
+    assert forget(store, before=date(2020, 1, 1)).rows == 0
+    assert forget(store, before=date(2020, 1, 2)) == (2, ["old.csv"], [])
+    item = Queue(ledger).find("kept")
+    assert (item.cells, len(item.attempts), item.correction.value) == ({"id": "kept"}, 1, {"n": 2})
+    assert not holds(ledger, "SECRET")
+
+
+def test_nothing_goes_if_an_id_is_unknown_or_a_run_is_at_work(ledger):
+    store = Ledger(ledger)
+    answer_all(store, inputs(1))
+    with pytest.raises(ContractError, match='no row "2"'):
+        forget(store, [1, 2])
+    with store.try_lock(lock_name(JOB)), pytest.raises(ContractError, match="still at work"):
+        forget(store, [1])
+    assert forget(store, [1]).rows == 1
+
+
+def test_the_command_on_a_released_ledger(ledger):
+    shutil.copy(HERE / "ledger.sqlite", ledger)
+    assert run_surefit("forget", "--ledger", ledger).returncode == 2
+    done = run_surefit("forget", "--ledger", ledger, "--id", "resolved", "rescued", "--id", "call-2")
+    assert (done.returncode, "Forgot 9 rows" in done.stderr, "regression" in done.stderr) == (0, True, True)
+    assert [holds(ledger, text) for text in ("广州", "dozen", "上海", "refund", "北京")] == [False] * 4 + [True]
