@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy
 import pytest
 
-from surefit import ContractError
+from surefit import Agent, ContractError
 from surefit.base.jsontext import to_data
-from surefit.decide.tools import FunctionTool
+from surefit.decide.tools import describe
+from surefit.testing import Scripted, calls
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -45,7 +46,7 @@ class Store:
     ],
 )
 def test_a_model_is_asked_only_for_what_is_not_bound(function):
-    tool = FunctionTool(function)
+    tool = describe(function)
     assert (tool.name, tool.description) == ("stock", "Count an item.")
     assert tool.contract.build({"item": "tea", "day": "2026-01-05"}) == {"item": "tea", "day": date(2026, 1, 5)}
     assert tool.contract.validate({"item": "tea", "day": "2026-01-05", "shop": "east"})[0].code == "unknown_key"
@@ -53,13 +54,18 @@ def test_a_model_is_asked_only_for_what_is_not_bound(function):
 
 def test_a_parameter_that_the_model_fills_needs_its_type():
     with pytest.raises(ContractError, match="Connection"):
-        FunctionTool(stock)
+        describe(stock)
 
 
-@pytest.mark.parametrize("text", ["", " \n", "null"])
-def test_empty_arguments_are_none_at_all(text):
-    arguments, [repair] = FunctionTool(Store().stock).arguments(text)
-    assert (arguments, repair.kind) == ("{}", "empty_arguments")
+@pytest.mark.parametrize(
+    ("arguments", "kind"), [("", "empty_arguments"), ("null", "empty_arguments"), ({"limit": None}, "null_for_absent")]
+)
+def test_a_parameter_that_is_given_nothing_takes_its_default(arguments, kind):
+    def recent(limit: int = 5) -> int:
+        return limit
+
+    step, _ = Agent(bool, Scripted(calls(("recent", arguments)), "true"), tools=[recent])("Look it up").attempts
+    assert step.uses[0].result == "5" and [repair.kind for repair in step.repairs] == [kind]
 
 
 def test_a_result_may_hold_numpy_values():

@@ -1,87 +1,59 @@
-"""An agent's tools, each with a contract for its arguments."""
+"""An agent's tool, described by its function's signature and docstring."""
 
 import inspect
 import re
 import sys
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Schema
-from surefit.base.problems import Repair
 from surefit.contract import Contract
 from surefit.decide import prompt
-from surefit.decide.judge import Verdict, judge
-from surefit.exchange import Form, Reply, ToolCall
-from surefit.schema import embed
+from surefit.decide.toolcalls import AgentTool
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
-class FunctionTool:
-    """A typed function, described by its signature and docstring."""
-
-    def __init__(self, function: Callable[..., object]) -> None:
-        self.function = function
-        described = _described(function)
-        self.name: str = getattr(described, "__name__", "")
-        if not _PORTABLE_NAME.fullmatch(self.name) or self.name == prompt.ANSWER:
-            raise ContractError(f"{function!r} needs a name of ASCII letters, digits and _, not {prompt.ANSWER}.")
-        self.description = inspect.getdoc(described) or ""
-        self.contract: Contract[dict[str, Any]] = Contract(self._parameters()).closed()
-
-    def arguments(self, text: str) -> tuple[str, tuple[Repair, ...]]:
-        """A call's arguments as JSON text. Some servers send nothing, or null, for a call that has none."""
-        return ("{}", (Repair("empty_arguments", 0),)) if text.strip() in ("", "null") else (text, ())
-
-    def check(self, call: ToolCall, form: Form, sources: Sequence[str]) -> Verdict:
-        """Judge a call's arguments exactly as an answer is judged."""
-        arguments, _ = self.arguments(call.arguments)
-        return judge(Reply(arguments), self.contract, form, sources, may_abstain=False)
-
-    def step_schema(self, definitions: Schema) -> Schema:
-        """A call of this tool, for a model that can only answer in JSON."""
-        arguments = embed(self.contract.outline, definitions)
-        properties = {prompt.TOOL_KEY: {"type": "string", "const": self.name}, "arguments": arguments}
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-
-    def _parameters(self) -> object:
-        from pydantic import Field
-        from pydantic.fields import FieldInfo
-
-        from surefit.contract.hints import as_type, typed_dict
-
-        fields: dict[str, Any] = {}
-        for name, parameter in _unbound_parameters(self.function).items():
-            hint = self._hint(parameter)
-            default = parameter.default
-            if isinstance(default, str | int | float | None):  # shown to the model; others are left to the function
-                default = Field(default=default)
-            is_required = default.is_required() if isinstance(default, FieldInfo) else default is parameter.empty
-            hint = Annotated[hint, default] if isinstance(default, FieldInfo) else hint
-            fields[name] = hint if is_required else NotRequired[hint]
-        return typed_dict(self.name, {name: as_type(hint) for name, hint in fields.items()})
-
-    def _hint(self, parameter: inspect.Parameter) -> Any:
-        """Resolved alone, since the annotations of the result and of bound parameters need not resolve at all."""
-        is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        if not is_named or parameter.annotation is parameter.empty:
-            raise ContractError(f"In the tool {self.name}, {parameter.name} must be a named parameter with a type.")
-        annotated = SimpleNamespace(__annotations__={parameter.name: parameter.annotation})
-        try:
-            return typing.get_type_hints(annotated, _namespace(self.function), include_extras=True)[parameter.name]
-        except NameError as error:
-            raise ContractError(f"The tool {self.name} has an annotation that cannot be resolved: {error}") from None
+def describe(function: Callable[..., object]) -> AgentTool:
+    named = function
+    while isinstance(named, partial) and not hasattr(named, "__name__"):
+        named = named.func
+    name = getattr(named, "__name__", "")
+    if not _PORTABLE_NAME.fullmatch(name) or name == prompt.ANSWER:
+        raise ContractError(f"{function!r} needs a name of ASCII letters, digits and _, not {prompt.ANSWER}.")
+    return AgentTool(name, inspect.getdoc(named) or "", Contract(_arguments_type(function, name)).closed(), function)
 
 
-def _described(function: Any) -> Any:
-    """What holds a tool's name and docstring."""
-    return (
-        _described(function.func) if isinstance(function, partial) and not hasattr(function, "__name__") else function
-    )
+def _arguments_type(function: Callable[..., object], tool: str) -> object:
+    from pydantic import Field
+    from pydantic.fields import FieldInfo
+
+    from surefit.contract.hints import as_type, typed_dict
+
+    fields: dict[str, Any] = {}
+    for name, parameter in _unbound_parameters(function).items():
+        hint, default = _hint(parameter, function, tool), parameter.default
+        if isinstance(default, str | int | float | None):  # shown to the model; others are left to the function
+            default = Field(default=default)
+        is_required = default.is_required() if isinstance(default, FieldInfo) else default is parameter.empty
+        hint = Annotated[hint, default] if isinstance(default, FieldInfo) else hint
+        fields[name] = as_type(hint if is_required else NotRequired[hint])
+    return typed_dict(tool, fields)
+
+
+def _hint(parameter: inspect.Parameter, function: Callable[..., object], tool: str) -> Any:
+    """Resolved alone, since the annotations of the result and of bound parameters need not resolve at all."""
+    is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    if not is_named or parameter.annotation is parameter.empty:
+        raise ContractError(f"In the tool {tool}, {parameter.name} must be a named parameter with a type.")
+    annotated = SimpleNamespace(__annotations__={parameter.name: parameter.annotation})
+    try:
+        return typing.get_type_hints(annotated, _namespace(function), include_extras=True)[parameter.name]
+    except NameError as error:
+        raise ContractError(f"The tool {tool} has an annotation that cannot be resolved: {error}") from None
 
 
 def _unwrapped(function: Any) -> Any:

@@ -8,8 +8,7 @@ from typing import Any, TypeVar, Unpack, overload
 from surefit.base.errors import ContractError
 from surefit.contract import Contract
 from surefit.decide.options import Options
-from surefit.decide.toolcalls import AgentTool
-from surefit.decide.tools import FunctionTool
+from surefit.decide.tools import describe
 from surefit.guard.extractor import Extractor
 from surefit.guard.models import ModelSpec
 
@@ -51,8 +50,7 @@ class Agent(Extractor[T]):
         max_steps: int = 10,
         **options: Unpack[Options],
     ) -> None:
-        described = [FunctionTool(function) for function in tools]
-        self.tools = [AgentTool(each.name, each.description, each.contract, each.function) for each in described]
+        self.tools = [describe(function) for function in tools]
         self.max_steps = max_steps
         if len({tool.name for tool in self.tools}) < len(self.tools):
             raise ContractError("Two tools have the same name.")

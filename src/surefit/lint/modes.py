@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from surefit.contract import Contract
+from surefit.decide.inputs import input_of
 from surefit.decide.task import Task
 from surefit.dialects import words
 from surefit.dialects.plan import safe_pattern
 from surefit.exchange import Form, Mode
-from surefit.guard.models import resolve_model
+from surefit.guard.models import abilities_of
 from surefit.lint.findings import Finding, Level
 from surefit.lint.spots import Spot
 from surefit.model import Model
@@ -16,9 +17,9 @@ from surefit.schema import QUOTED, subschemas
 
 
 def for_model(contract: Contract[Any], spec: str | Model, spots: list[Spot]) -> Iterator[Finding]:
-    is_served = isinstance(spec, str) and not spec.startswith("local:")
-    model = resolve_model(spec, "http://localhost", "unused") if is_served else resolve_model(spec)
-    form = Task(contract.closed(), [model], "", (), None, None, ()).ladders(0)[0].rungs[0].answer.form
+    model = abilities_of(spec)
+    task = Task(contract.closed(), [model], {})
+    form = task.rung(0, task.ladders(input_of(""))[0].modes[0]).form
     is_held = form.strict or form.mode is Mode.SCHEMA
     message = f"{model.name} gets the {form.mode} mode{', strict' if form.strict else ''}."
     message += "" if is_held else " No decoder holds it to the schema: only validation enforces the contract."
@@ -38,11 +39,10 @@ def _unenforced(spots: list[Spot], form: Form) -> Iterator[Finding]:
     for spot in spots:
         held = {QUOTED} if (QUOTED, True) in sent and spot.kinds == {"string"} else set()
         for shape in spot.shapes:
-            held |= {
-                k for k, v in (("format", shape.format), ("pattern", safe_pattern(shape.pattern))) if (k, v) in sent
-            }
-        if left := [n for n in spot.notes if (n.is_rule or n.keyword == QUOTED) and n.keyword not in held]:
+            own = {("format", shape.format), ("pattern", safe_pattern(shape.pattern))}
+            held |= {keyword for keyword, _ in own & sent}
+        rules = (note for note in spot.notes if note.is_rule or note.keyword == QUOTED)
+        if left := [note for note in rules if note.keyword not in held]:
+            message = f"Only validation enforces: {words.paragraph(left)}"
             remedy = "A miss costs a retry. If misses are common, add an example."
-            yield Finding(
-                spot.path, "unenforced", f"Only validation enforces: {words.paragraph(left)}", remedy, Level.NOTE
-            )
+            yield Finding(spot.path, "unenforced", message, remedy, Level.NOTE)
