@@ -2,16 +2,15 @@
 
 from surefit.schema.fields import Field, FieldKind, field_tree
 from surefit.schema.formats import FORMAT_HINTS
+from surefit.schema.normalizing import embed, normalize
 from surefit.schema.walking import (
     DEFS,
     QUOTED,
     Place,
     alternatives,
-    embed,
     implied_types,
     listed_values,
     map_children,
-    normalize,
     places,
     resolve,
     rewrite,

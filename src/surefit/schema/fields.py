@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from surefit.base.jsontext import Json, Path, Schema
-from surefit.schema.walking import alternatives, implied_types, listed_values, normalize
+from surefit.schema.normalizing import normalize
+from surefit.schema.walking import alternatives, implied_types, listed_values
 
 FieldKind: TypeAlias = Literal[
     "string", "date", "date-time", "decimal", "boolean", "integer", "number", "object", "list", "union", "any"
