@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -58,11 +59,15 @@ def _size(batch: list[_Slot]) -> int:
     return sum(slot.context.length + len(slot.unread) - slot.shared for slot in batch)
 
 
+def window_of(model: Any) -> int:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", 32_768)
+
+
 class Engine:
     def __init__(self, network: Network, chat: ChatCodec) -> None:
         self.network = network
         self.chat = chat
-        self.window: int = getattr(network.model.config.get_text_config(), "max_position_embeddings", 32_768)
+        self.window = window_of(network.model)
         self._prefix = lru_cache(8)(self._read_prefix)
 
     @torch.inference_mode()

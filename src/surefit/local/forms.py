@@ -7,12 +7,14 @@ import jsonschema_rs
 from surefit.base.jsontext import Json, Schema
 from surefit.dialects import LLGUIDANCE, PLAIN, adapt
 from surefit.exchange import Form, Mode
-from surefit.schema import QUOTED, resolve
+from surefit.schema import resolve
 
 # A mask that leaves an optional key open forces it on a model that only wanted a comma, and then forces a value.
 # Asked for every key, with null for "left out", the model can decline each one.
 _EVERY_KEY = replace(LLGUIDANCE, optional_keys=False)
-_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "title", "description", "$defs", QUOTED}
+_ACROSS_FIELDS = frozenset(
+    {"allOf", "anyOf", "oneOf", "not", "if", "dependentRequired", "dependentSchemas", "minProperties", "enum", "const"}
+)
 
 
 def full_form(mode: Mode, schema: Schema) -> Form | None:
@@ -26,7 +28,7 @@ def short_form(mode: Mode, schema: Schema) -> Form | None:
     record, *others = [resolve(each, schema) for each in (schema["anyOf"] if is_choice else [schema])]
     fields, required = record.get("properties", {}), record.get("required", [])
     stands_apart = all(set(other.get("required", ())) - fields.keys() for other in others)
-    blanks = _blanks(record, definitions) if record.keys() <= _PLAIN_OBJECT and stands_apart else {}
+    blanks = _blanks(record, definitions) if stands_apart and _ACROSS_FIELDS.isdisjoint(record) else {}
     if blanks:
         record = record | {"required": [key for key in required if key not in blanks]}
         schema = ({"anyOf": [record, *others]} if others else record) | definitions

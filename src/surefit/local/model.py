@@ -1,9 +1,10 @@
 """The engine as a `Model`. Nothing here imports torch before the first request."""
 
+import copy
 import os
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from surefit.base.errors import ContractError, ProviderError, needs_extra
 from surefit.base.jsontext import Json, Schema
@@ -19,18 +20,14 @@ if TYPE_CHECKING:
 _workers: dict[tuple[object, ...], Worker] = {}
 
 
-def require_torch() -> None:
+def require_torch(*others: str) -> None:
     """Call before importing it."""
     with needs_extra("local"):
-        for package in ("llguidance", "torch", "transformers"):
+        for package in ("llguidance", "torch", "transformers", *others):
             if not find_spec(package):
                 raise ModuleNotFoundError(name=package)
     # torch's threads spin by default, which beside one busy process is many times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-
-
-def local_form(mode: Mode, schema: Schema) -> Form | None:
-    return full_form(mode, schema)
 
 
 class LocalAbilities(Abilities):
@@ -43,6 +40,12 @@ class LocalAbilities(Abilities):
         self.name = f"local:{self.source}"
         self.syllabus = None if traits else Syllabus.read(self.source)
         self.traits = {"trained": self.syllabus.weights} if self.syllabus else traits
+
+    def taught(self, syllabus: Syllabus) -> Self:
+        """A copy that is asked as a model trained on `syllabus` is."""
+        taught = copy.copy(self)
+        taught.syllabus, taught.traits = syllabus, {"trained": syllabus.weights}
+        return taught
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         return short_form(mode, schema) if self.traits else full_form(mode, schema)

@@ -171,5 +171,9 @@ _PACKABLE = frozenset({"llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "gemma
 """Architectures whose tokens meet only in plain or sliding attention. In any other, packing could mix calls up."""
 
 
+def is_packable(config: Any) -> bool:
+    return config.model_type in _PACKABLE
+
+
 def network_for(model: Any) -> Network:
-    return PackedNetwork(model) if model.config.model_type in _PACKABLE else Network(model)
+    return PackedNetwork(model) if is_packable(model.config) else Network(model)

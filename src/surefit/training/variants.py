@@ -1,0 +1,56 @@
+"""New rows from old: a field's value is swapped for another row's, in the text and in the label alike.
+
+A model that meets each sentence with other names in it learns to copy from the right place, not to recite.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from random import Random
+
+from surefit.base.jsontext import Path, dumps
+from surefit.exchange.outcome import Example
+from surefit.training.leaves import leaves, with_leaves
+
+_SWAP_CHANCE = 0.5
+
+
+class Variants:
+    def __init__(self, examples: Sequence[Example], chance: Random) -> None:
+        self._chance = chance
+        self._values: defaultdict[Path, list[str]] = defaultdict(list)
+        for text, expected in examples:
+            for path, value in leaves(expected):
+                if isinstance(value, str) and _stands_in(value, text):
+                    self._values[_field(path)].append(value)
+
+    def of(self, example: Example) -> Example:
+        text, values = example.text, dict(leaves(example.expected))
+        if not all(_stands_in(value, text) for value in values.values()):
+            return example  # a value that is worked out, such as a city's country, may hang on any other
+        swapped: dict[Path, str] = {}
+        for path, value in values.items():
+            if isinstance(value, str) and text.count(value) == 1 and self._chance.random() < _SWAP_CHANCE:
+                other = self._chance.choice(self._values[_field(path)])
+                varied, rest = text.replace(value, other), (each for at, each in values.items() if at != path)
+                if other not in text and all(_stands_in(each, text.replace(value, "\0")) for each in rest):
+                    text, swapped[path], values[path] = varied, other, other
+        return Example(text, with_leaves(example.expected, swapped))
+
+
+def _field(path: Path) -> Path:
+    return tuple(step for step in path if isinstance(step, str))
+
+
+def _stands_in(value: object, text: str) -> bool:
+    """Whether the text spells the value, and not as a part of a word or a number."""
+    written = value if isinstance(value, str) else dumps(value)
+    return bool(written) and any(
+        not _joins(text[: found.start()][-1:], written[0]) and not _joins(written[-1], text[found.end() :][:1])
+        for found in re.finditer(re.escape(written), text)
+    )
+
+
+def _joins(left: str, right: str) -> bool:
+    """Two digits do, and two letters of a script that has case, and so has spaces between its words."""
+    return (left.isdigit() and right.isdigit()) or (left.lower() != left.upper() and right.lower() != right.upper())
