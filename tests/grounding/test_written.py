@@ -47,6 +47,7 @@ NUMBERS = {
     "35 lakh rupees": "3500000",
     "$5 million two years ago": "5000000 2",
     "3 to 5 million": "3000000 5000000",
+    "$3-$5 million": "3000000 5000000 -5000000",
     "两三万": "20000 30000",
     # words
     "三万五": "35000",
@@ -71,6 +72,7 @@ NUMBERS = {
     "someone often attends": "",
     # separators
     "12,50 €": "12.5",
+    "−3,5 °C": "-3.5",
     "1.250,00": "1250",
     "1 250 EUR": "1250",
     "1\u202f250": "1250",
@@ -88,6 +90,7 @@ NUMBERS = {
     "15%": "15 0.15",
     "百分之十五": "15 0.15",
     "百分之负五": "-5 -0.05",
+    "百分之百": "100 1",
     "四分之三": "0.75",
     "一又二分之一": "1.5",
     "2½": "2.5",
@@ -109,6 +112,7 @@ NUMBERS = {
     "１，２５０": "1250 1 250",
     "2 100.00": "2100 2 100",
     "1.250 €": "1250 1.25",
+    "apple,3,250": "3250 3 250",
     "4/5": "4 5 0.8",
 }
 
@@ -200,6 +204,17 @@ PIECES = [*"0159.,，/-−(%) 零一两五十百万亿点半又元角成折年�
 def test_any_text_can_be_read(text):
     for kind in (Decimal, datetime.date, datetime.datetime):
         assert all(written for written, _ in Sources([text]).readings(kind))
+
+
+def test_a_number_of_any_length_is_read():
+    digits = "1" * 5000
+    assert read(Decimal, digits) == {Decimal(digits)}
+    assert all(read(Decimal, digits + ending) for ending in ("万5", "点五", " point five", "/3", "%"))
+
+
+def test_a_date_is_found_anywhere_in_a_long_text():
+    days = [datetime.date(2026, 1, 1) + datetime.timedelta(each) for each in range(150)]
+    assert read(datetime.date, "".join(f"{day:%d %B %Y}{'#' * gap}#" for gap, day in enumerate(days))) == set(days)
 
 
 def test_an_endless_fraction_stands_rounded():

@@ -55,7 +55,7 @@ def _meaning(given: Json, nodes: list[Schema]) -> Value:
                 return date.fromisoformat(given)
             if name in _CLOCKS and not (clock := _CLOCKS[name].fromisoformat(given)).tzinfo and not clock.microsecond:
                 return clock
-    return given
+    return given.strip()
 
 
 def _advice(value: Value, sources: Sources | None) -> str:

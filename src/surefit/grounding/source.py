@@ -12,7 +12,7 @@ from typing import Any
 from surefit.grounding import written
 from surefit.grounding.boundaries import Boundaries, mixes_letters_and_digits
 from surefit.grounding.places import Place, Value
-from surefit.grounding.typesetting import Folded
+from surefit.grounding.typesetting import SUPERSCRIPTS, Folded
 from surefit.grounding.written import Reading
 from surefit.grounding.written.numbers import is_endless
 
@@ -23,9 +23,25 @@ _READERS: dict[type, Callable[[str], Iterable[Reading[Any]]]] = {
     time: written.read_times,
 }
 _BARE_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+_SUPERSCRIPT = re.compile(f"[{SUPERSCRIPTS}]")
 _FEW = 200
 """Up to this many strings, searching for each in C beats one pass for all of them in Python."""
 _HEAD = 4
+
+
+class Wanted:
+    """Values made ready, once, to be looked for in any number of texts."""
+
+    def __init__(self, values: Iterable[Value]) -> None:
+        self.strings: set[str] = set()
+        self.by_folding: dict[str, list[tuple[str, Folded]]] = {}
+        self.by_kind: dict[type, list[Value]] = {}
+        for value in values:
+            if not isinstance(value, str):
+                self.by_kind.setdefault(type(value), []).append(value)
+            elif (folded := Folded(value)).text:
+                self.strings.add(value)
+                self.by_folding.setdefault(folded.text, []).append((value, folded))
 
 
 class Source:
@@ -34,17 +50,26 @@ class Source:
     def __init__(self, text: str) -> None:
         self.text = text
         self._boundaries = Boundaries(text)
-        self._strings: dict[str, list[Place]] = {}
         self._readings: dict[type, list[Reading[Any]]] = {}
         self._indexes: dict[type, dict[Value, list[Place]]] = {}
 
-    def find(self, values: Collection[Value]) -> dict[Value, list[Place]]:
-        """The places of each value, in order."""
-        self._strings |= self._find_strings({each for each in values if isinstance(each, str)} - self._strings.keys())
-        return {
-            each: self._strings[each] if isinstance(each, str) else self._index(type(each)).get(each, [])
-            for each in values
-        }
+    def find(self, wanted: Wanted) -> Iterator[tuple[Value, list[Place]]]:
+        """The values that stand here, each with its places in order."""
+        for kind, values in wanted.by_kind.items():
+            index = self._index(kind)
+            yield from ((value, index[value]) for value in values if value in index)
+        if not wanted.strings:
+            return
+        found: dict[str, list[Place]] = {}
+        for text, starts in _search(self._folded.text, wanted.by_folding).items():
+            for value, folded in wanted.by_folding[text]:
+                if places := self._standing(value, (self._folded.original(start, folded) for start in starts)):
+                    found[value] = places
+        # Folding depends on what surrounds a stretch, so an exact copy such as "well-" may fold differently.
+        for value, starts in _search(self.text, wanted.strings - found.keys()).items():
+            if places := self._standing(value, ((start, start + len(value)) for start in starts)):
+                found[value] = places
+        yield from found.items()
 
     def readings(self, kind: type) -> list[Reading[Any]]:
         """All the numbers, or all the dates, in order."""
@@ -56,8 +81,8 @@ class Source:
         """The digits that stand nowhere as a string, because each time they have a sign or a scale."""
         texts = (self.text, self._plain)
         numbers = {found[0]: found.span() for text in texts for found in _BARE_NUMBER.finditer(text)}
-        doubted = [digits for digits, place in numbers.items() if not self._is_whole(digits, *place)]
-        return [str(digits) for digits, places in self.find(doubted).items() if not places]
+        doubted = {digits for digits, place in numbers.items() if not self._is_whole(digits, *place)}
+        return sorted(doubted - dict(self.find(Wanted(doubted))).keys())
 
     @cached_property
     def _plain(self) -> str:
@@ -69,37 +94,23 @@ class Source:
 
     def _index(self, kind: type) -> dict[Value, list[Place]]:
         if kind not in self._indexes:
-            index = defaultdict(list)
+            index: defaultdict[Value, list[Place]] = defaultdict(list)
             for start, end, value, _ in self.readings(kind):
                 for each in _roundings(value) if kind is Decimal and is_endless(value) else [value]:
                     if not (places := index[each]) or places[-1][1] <= start:
                         places.append((start, end))
-            self._indexes[kind] = index
+            self._indexes[kind] = dict(index)
         return self._indexes[kind]
-
-    def _find_strings(self, values: set[str]) -> dict[str, list[Place]]:
-        if not values:
-            return {}
-        folded = {value: Folded(value.strip()) for value in values}
-        starts = _search(self._folded.text, {each.text for each in folded.values()})
-        found = {
-            value: self._standing(value, (self._folded.original(start, each) for start in starts[each.text]))
-            for value, each in folded.items()
-        }
-        # Folding depends on what surrounds a stretch, so an exact copy such as "well-" may fold differently.
-        missed = {value: value.strip() for value, places in found.items() if not places}
-        starts = _search(self.text, set(missed.values()))
-        for value, copy in missed.items():
-            found[value] = self._standing(value, ((start, start + len(copy)) for start in starts[copy]))
-        return found
 
     def _standing(self, value: str, places: Iterable[Place | None]) -> list[Place]:
         is_mixed, is_number = mixes_letters_and_digits(value), _BARE_NUMBER.fullmatch(value)
-        is_boundary, copy = self._boundaries.has, value.strip()
+        is_boundary, marks = self._boundaries.has, _SUPERSCRIPT.findall(value)
         standing: list[Place] = []
         for start, end in filter(None, places):
-            if self.text.startswith(copy, start):  # with the footnote mark that it ends in
-                end = max(end, start + len(copy))
+            if self.text.startswith(value, start):  # with the footnote mark that it ends in
+                end = max(end, start + len(value))
+            if marks and not set(marks) <= set(self.text[start : end + len(marks)]):  # 2³ is not 2⁴
+                continue
             is_apart = not standing or standing[-1][1] <= start
             is_cut_well = is_apart and is_boundary(start, is_mixed) and is_boundary(end, is_mixed)
             if is_cut_well and (not is_number or self._is_whole(value, start, end)):
@@ -120,23 +131,22 @@ def _roundings(fraction: Decimal) -> set[Decimal]:
     return {Decimal(repr(float(fraction))), *(Context(prec=digits).plus(fraction) for digits in range(shortest, 18))}
 
 
-def _search(text: str, strings: set[str]) -> defaultdict[str, list[int]]:
+def _search(text: str, strings: Collection[str]) -> defaultdict[str, list[int]]:
     """Every offset at which each string occurs."""
     found = defaultdict(list)
-    strings = strings - {""}
     for string, start in _one_by_one(text, strings) if len(strings) <= _FEW else _in_one_pass(text, strings):
         found[string].append(start)
     return found
 
 
-def _one_by_one(text: str, strings: set[str]) -> Iterator[tuple[str, int]]:
+def _one_by_one(text: str, strings: Collection[str]) -> Iterator[tuple[str, int]]:
     for string in strings:
         start = -1
         while (start := text.find(string, start + 1)) >= 0:
             yield string, start
 
 
-def _in_one_pass(text: str, strings: set[str]) -> Iterator[tuple[str, int]]:
+def _in_one_pass(text: str, strings: Collection[str]) -> Iterator[tuple[str, int]]:
     """Looks up what stands at each offset: its first characters tell which lengths are worth trying."""
     lengths = defaultdict(set)
     for string in strings:

@@ -33,9 +33,12 @@ class Sources:
 
     def locate(self, values: Sequence[tuple[Path, Value]]) -> list[Span | None]:
         """The span of each value that stands in a text. The paths tell which values belong together."""
+        from surefit.grounding.source import Wanted
+
         places: dict[Value, list[Place]] = {value: [] for _, value in values}
+        wanted = Wanted(places)
         for source, offset in zip(self._sources(), self._offsets, strict=False):
-            for value, found in source.find(places).items():
+            for value, found in source.find(wanted):
                 places[value] += [(offset + start, offset + end) for start, end in found] if offset else found
         return [self._span(*place) if place else None for place in choose(values, places, "\n".join(self.texts))]
 

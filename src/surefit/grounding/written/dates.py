@@ -5,10 +5,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
+from itertools import chain
 
 from surefit.grounding.written.chinese import NUMERAL, read_chinese
 from surefit.grounding.written.english import BELOW_HUNDRED, read_english
 from surefit.grounding.written.reading import Reading, before
+
+Stretch = tuple[int, int]
 
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
 _MONTHS += ["august", "september", "october", "november", "december"]
@@ -34,9 +37,11 @@ _WHOLE = [
         rf"{_MONTH}{_GAP}(?:the\s)?{_DAY}(?!-\d\d?,? \d{{4}}){_OF}{_YEAR}",
         rf"(?<!\d)(?P<year>\d{{4}})[ /.-]{_MONTH}[ /.-]{_DAY}(?!,? \d{{4}})",
         rf"(?<!\d)(?P<year>\d{{4}})[/-]{_DAY}[/-]{_MONTH}",
-        r"(?<![\d.])(?P<year>(?:19|20)\d\d)(?P<gap> ?)(?P<month>\d\d)(?P=gap)(?P<day>\d\d)(?!\.?\d)",
     )
 ]
+_COMPACT = re.compile(
+    r"(?=[12])(?<![\d.])(?P<year>(?:19|20)\d\d)(?P<gap> ?)(?P<month>\d\d)(?P=gap)(?P<day>\d\d)(?!\.?\d)"
+)
 _NUMERIC = re.compile(r"(?<!\d)(?<!\d\.)(\d{1,4}) ?(?P<mark>[-/.]) ?(\d\d?) ?(?P=mark) ?(\d{1,4})(?!\d|\.\d)")
 _YEARLESS = [re.compile(pattern) for pattern in (_ZH_DAY, _DAY + _OF + _MONTH, rf"{_MONTH}\.?\s{_DAY}")]
 _DAYS_OF_A_MONTH = re.compile(rf"{_MONTH}\.?\s(?P<first>\d\d?){_TO}{_DAY},?\s(?P<year>\d{{4}})(?!\d)")
@@ -44,20 +49,36 @@ _DAY_BEFORE = re.compile(rf"(?<![\d:./-]){_DAY}{_TO}\Z")
 _DAY_AFTER = re.compile(rf"{_TO}(?P<day>{_ZH})[日号]")
 _RANGE = re.compile(_TO)
 _OTHER_YEAR = re.compile(r"[。!?\n]|\.\s|[明去前后次今]年|(?:next|last) year|\d{4}")
-_SAME_SENTENCE = 60
+_ANY_MONTH = re.compile(f"(?=[月adfjmnos])(?:月|{_MONTH})")
+_SAME_SENTENCE = _LONGEST = 60
 
 
 def read_dates(text: str) -> list[Reading[date]]:
-    whole = sorted(set(_whole_dates(text)))
-    return [*whole, *_other_ends(text, whole), *_yearless(text, whole)] if whole else []
+    stretches = _around_months(text)
+    whole = sorted(set(_whole_dates(text, stretches)))
+    return [*whole, *_other_ends(text, whole), *_yearless(text, stretches, whole)] if whole else []
 
 
-def _whole_dates(text: str) -> Iterator[Reading[date]]:
-    for pattern in _WHOLE:
-        for found in pattern.finditer(text):
-            years = [whole_number(found["year"]) + 1911] if found.groupdict().get("era") else _years(found["year"])
-            yield from _dates(found.span(), years, found["month"], found["day"])
-    for found in _DAYS_OF_A_MONTH.finditer(text):
+def _around_months(text: str) -> list[Stretch]:
+    """Most of a long text names no month, and is spared the slow patterns."""
+    stretches: list[Stretch] = []
+    for found in _ANY_MONTH.finditer(text):
+        start = max(0, found.start() - _LONGEST)
+        if stretches and start <= stretches[-1][1]:
+            start = stretches.pop()[0]
+        stretches.append((start, found.end() + _LONGEST))
+    return stretches
+
+
+def _matches(patterns: list[re.Pattern[str]], text: str, stretches: list[Stretch]) -> Iterator[re.Match[str]]:
+    return (found for pattern in patterns for stretch in stretches for found in pattern.finditer(text, *stretch))
+
+
+def _whole_dates(text: str, stretches: list[Stretch]) -> Iterator[Reading[date]]:
+    for found in chain(_matches(_WHOLE, text, stretches), _COMPACT.finditer(text)):
+        years = [whole_number(found["year"]) + 1911] if found.groupdict().get("era") else _years(found["year"])
+        yield from _dates(found.span(), years, found["month"], found["day"])
+    for found in _matches([_DAYS_OF_A_MONTH], text, stretches):
         for day in ("first", "day"):
             yield from _dates(found.span(), _years(found["year"]), found["month"], found[day])
     for found in _NUMERIC.finditer(text):
@@ -76,8 +97,8 @@ def _other_ends(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]
                 yield from _dates(found.span("day"), [known.year], str(known.month), found["day"])
 
 
-def _yearless(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]]:
-    for found in (found for pattern in _YEARLESS for found in pattern.finditer(text)):
+def _yearless(text: str, stretches: list[Stretch], whole: list[Reading[date]]) -> Iterator[Reading[date]]:
+    for found in _matches(_YEARLESS, text, stretches):
         start, end = found.span()
         index = bisect_left(whole, (end,))
         if (index and whole[index - 1].end > start) or text.endswith("年", 0, start):
@@ -96,7 +117,7 @@ def _yearless(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]]:
                     yield each
 
 
-def _dates(span: tuple[int, int], years: list[int], month: str, day: str) -> Iterator[Reading[date]]:
+def _dates(span: Stretch, years: list[int], month: str, day: str) -> Iterator[Reading[date]]:
     for year in years:
         with suppress(ValueError):
             yield Reading(*span, date(year, _MONTH_NUMBERS.get(month[:3]) or whole_number(month), whole_number(day)))

@@ -22,8 +22,10 @@ _DECIMAL_COMMA = re.compile(r"\d+,\d\d?|0,\d+")
 _LEADING_ZERO = re.compile(r"[^\d.]0\d")
 _MONEY_BEFORE = re.compile(rf"{CURRENCY} ?\Z")
 _MONEY_AFTER = re.compile(rf"\s?{CURRENCY}(?! ?\d)")
+_UNIT_AFTER = re.compile(r"\s?(?:[%°℃]|(?:[kcm]?[gml]|[mb]illion)\b)")
 _EURO_AFTER = re.compile(r"\s?(?:€|eur)")
 _YUAN_AFTER = re.compile(" ?[万亿]?[美欧日港]?[元圆块]")
+_CSV_CELL = re.compile(r"[a-z],\Z")
 _SEPARATORS = [re.compile(f"[^{marks}]+") for marks in (" ", "，" + WIDE_GROUP, _TIGHT, ",")]
 
 
@@ -52,7 +54,7 @@ def _as_one(text: str, start: int, end: int) -> tuple[list[Decimal], bool]:
     precedes_currency = bool(_MONEY_AFTER.match(text, end))
     is_money = precedes_currency or follows_currency(text, start)
     if _DECIMAL_COMMA.fullmatch(written):
-        return [Decimal(written.replace(",", "."))], not (is_money or has_leading_zero)
+        return [Decimal(written.replace(",", "."))], not (is_money or has_leading_zero or _UNIT_AFTER.match(text, end))
     if not (grouped := _GROUPED.fullmatch(written)):
         return [], True
     value = Decimal(re.sub(r"\D", "", grouped["whole"]) + "." + (grouped["fraction"] or ""))
@@ -60,4 +62,6 @@ def _as_one(text: str, start: int, end: int) -> tuple[list[Decimal], bool]:
         return [value], False
     if grouped["group"] == "，":  # punctuation, unless someone typed an amount without switching the keyboard
         return [value] if is_money or _YUAN_AFTER.match(text, end) else [], True
+    if grouped["group"] == ",":
+        return [value], bool(before(_CSV_CELL, text, start))
     return [value], grouped["group"] == WIDE_GROUP or (grouped["group"] == " " and not precedes_currency)

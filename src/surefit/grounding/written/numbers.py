@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from decimal import Context, Decimal, localcontext
+from decimal import MAX_EMAX, Context, Decimal, localcontext
 
 from surefit.grounding.written import chinese, english
 from surefit.grounding.written.digits import CURRENCY, DIGITS, follows_currency, read_digits
@@ -18,11 +18,11 @@ _VULGAR = "[¼-¾⅐-⅞]"
 _START = re.compile(rf"(?P<digits>{DIGITS})|(?P<chinese>{chinese.START})|(?P<sign>{_VULGAR}|半)|{english.START}")
 _POWER = re.compile(r"\^|(?<=\b10)[⁻⁰¹²³⁴-⁹]")
 
-_LETTERS = {"k": 10**3, "w": 10**4, "m": 10**6, "mm": 10**6, "b": 10**9, "grand": 10**3}
-_LETTER = re.compile(r"(?P<space> ?)(?P<letter>k|w|mm?|b|grand)(?![a-z²³\d])")
+_LETTERS = {"k": 10**3, "w": 10**4, "m": 10**6, "mm": 10**6, "b": 10**9, "t": 10**12, "grand": 10**3}
+_LETTER = re.compile(r"(?P<space> ?)(?P<letter>[kwbt]|mm?|grand)(?![a-z²³\d])")
 # What follows a number, and the factors that give its readings.
 _SUFFIXES = {
-    r"[ \u00a0\u202f]?%|\s(?:per ?cent|pct|percentage(?: points?)?)\b| *个? *百 *分 *点": ("1", ".01"),
+    r"[ \u00a0\u202f]?%|\s(?:per ?cent|pct|percentage(?: points?)?)\b| *+个? *+百 *分 *点": ("1", ".01"),
     r" ?‰": ("1", ".001"),
     r" ?(?:cents?|pence)\b|¢": ("1", ".01"),
     r" ?[角毛]": ("1", ".1"),
@@ -42,7 +42,7 @@ _LINK = re.compile(
        | (?P<change>[美欧港]?[元圆块]又?|\ ?{CURRENCY},?\ (?:and\ )?)
        | (?P<tenths>[米成](?!半))
        | (?P<half>[个年天岁斤米倍周点成](?=半))
-       | (?P<range>%?\ ?[-~—到至或]\ ?|\ (?:to|and|or)\ {CURRENCY}?|(?<=[一二两三四五六七八])(?=[二两三四五六七八九]))
+       | (?P<range>%?\ ?[-~—到至或]\ ?{CURRENCY}?|\ (?:to|and|or)\ {CURRENCY}?|(?<=[一二两三四五六七八])(?=[二两三四五六七八九]))
     """,
     re.VERBOSE,
 )
@@ -51,7 +51,7 @@ _SLASHED = re.compile(r"(?<![\d/.])[1-9]\d?/[1-9]\d?\d?(?![\d/]|\.\d)")
 
 
 def read_numbers(text: str) -> list[Number]:
-    with localcontext(Context(prec=_PRECISION)):
+    with localcontext(Context(prec=_PRECISION, Emax=MAX_EMAX, traps=[])):
         return list(_Reader(text).numbers())
 
 
