@@ -12,7 +12,7 @@ from typing import Any
 from surefit.grounding import written
 from surefit.grounding.boundaries import Boundaries, mixes_letters_and_digits
 from surefit.grounding.places import Place, Value
-from surefit.grounding.typesetting import SUPERSCRIPTS, Folded
+from surefit.grounding.typesetting import Folded, superscripts
 from surefit.grounding.written import Reading
 from surefit.grounding.written.numbers import is_endless
 
@@ -23,7 +23,6 @@ _READERS: dict[type, Callable[[str], Iterable[Reading[Any]]]] = {
     time: written.read_times,
 }
 _BARE_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
-_SUPERSCRIPT = re.compile(f"[{SUPERSCRIPTS}]")
 _FEW = 200
 """Up to this many strings, searching for each in C beats one pass for all of them in Python."""
 _HEAD = 4
@@ -39,7 +38,7 @@ class Wanted:
         for value in values:
             if not isinstance(value, str):
                 self.by_kind.setdefault(type(value), []).append(value)
-            elif (folded := Folded(value)).text:
+            elif (folded := Folded(value)).text.strip():
                 self.strings.add(value)
                 self.by_folding.setdefault(folded.text, []).append((value, folded))
 
@@ -104,12 +103,12 @@ class Source:
 
     def _standing(self, value: str, places: Iterable[Place | None]) -> list[Place]:
         is_mixed, is_number = mixes_letters_and_digits(value), _BARE_NUMBER.fullmatch(value)
-        is_boundary, marks = self._boundaries.has, _SUPERSCRIPT.findall(value)
+        is_boundary, marks = self._boundaries.has, superscripts(value)
         standing: list[Place] = []
         for start, end in filter(None, places):
             if self.text.startswith(value, start):  # with the footnote mark that it ends in
                 end = max(end, start + len(value))
-            if marks and not set(marks) <= set(self.text[start : end + len(marks)]):  # 2³ is not 2⁴
+            if marks and not marks <= superscripts(self.text[start : end + len(marks)]):  # 2³ is not 2⁴
                 continue
             is_apart = not standing or standing[-1][1] <= start
             is_cut_well = is_apart and is_boundary(start, is_mixed) and is_boundary(end, is_mixed)

@@ -9,14 +9,14 @@ from collections.abc import Callable
 # Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean: a word may end at any character.
 UNSPACED = "[\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]"
 SOFT_HYPHENS = "\u00ad\ufffe"  # PDF libraries write the second
-SUPERSCRIPTS = "⁰¹²³⁴-⁹"
+_SUPERSCRIPTS = "⁰¹²³⁴-⁹"
 # The ² of m², x² and 10² is part of what is said. Anywhere else it points to a footnote.
 POWER = (
     r"(?i:(?<=\b[a-zａ-ｚ])|(?<=[\d\u3400-\u9fff][ms])|(?<=(?<![a-z])(?:[kcdm]m|ft|in|yd|mi))|(?<=\b10))"
-    f"[{SUPERSCRIPTS}]"
+    f"[{_SUPERSCRIPTS}]"
 )
 
-_FOOTNOTE = rf"(?<=[^\s{SUPERSCRIPTS}])(?:(?!{POWER})[{SUPERSCRIPTS}]+(?:,[{SUPERSCRIPTS}]+)*|[†‡™®]+)"
+_FOOTNOTE = rf"(?<=[^\s{_SUPERSCRIPTS}])(?:(?!{POWER})[{_SUPERSCRIPTS}]+(?:,[{_SUPERSCRIPTS}]+)*|[†‡™®]+)"
 _INVISIBLE = "[\u200b\u200e\u200f\u2060\ufeff]+"
 _ACCENTED = "[^ ][\u0300-\u036f\u1160-\u11ff\u3099\u309a]+"
 _LETTER = r"[^\W\d]"
@@ -111,6 +111,10 @@ class Folded:
         if (done < len(self._starts) and self._starts[done] < start) or (begun and self._ends[begun - 1] > end):
             return None
         return start + self._shifts[done], end + self._shifts[begun]
+
+
+def superscripts(text: str) -> set[str]:
+    return set() if text.isascii() else set(re.findall(f"[{_SUPERSCRIPTS}]", text.translate(_RETYPED)))
 
 
 def spellings(text: str) -> list[str]:

@@ -42,7 +42,8 @@ _LINK = re.compile(
        | (?P<change>[美欧港]?[元圆块]又?|\ ?{CURRENCY},?\ (?:and\ )?)
        | (?P<tenths>[米成](?!半))
        | (?P<half>[个年天岁斤米倍周点成](?=半))
-       | (?P<range>%?\ ?[-~—到至或]\ ?{CURRENCY}?|\ (?:to|and|or)\ {CURRENCY}?|(?<=[一二两三四五六七八])(?=[二两三四五六七八九]))
+       | (?P<range>%?\ ?[-~—到至或]\ ?{CURRENCY}?|\ (?:to|and|or)\ {CURRENCY}?
+           | (?<=[一二两三四五六七八])(?=[二两三四五六七八九]))
     """,
     re.VERBOSE,
 )
