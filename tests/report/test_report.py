@@ -1,41 +1,27 @@
+import ast
 import json
+import re
 from html.parser import HTMLParser
+from importlib.resources import files
 
 import pytest
 
-from surefit import Agent, ContractError, Extractor, Review
+from surefit import Agent, Contract, ContractError, Extractor, Review
+from surefit.base.problems import Reason
+from surefit.base.rates import rate
 from surefit.batch import parse_batch, run_batch
 from surefit.exchange import Usage
 from surefit.ledger import Ledger
 from surefit.report import report
-from surefit.report.rates import change, rate
+from surefit.report.chinese import CHINESE
+from surefit.report.rates import change
 from surefit.report.text import percent
 from surefit.review import Queue
 from surefit.testing import Reply, Scripted, Stop, calls
 from tests.command import run_surefit
+from tests.report.runs import BAD, GOOD, OUTAGE, SCHEMA, InTurn, paid, run
 
-SCHEMA = {
-    "type": "object",
-    "properties": {"degrees": {"type": "number"}, "wind": {"type": ["string", "null"]}},
-    "required": ["degrees"],
-}
-GOOD, BAD = '{"degrees": 1}', '{"degrees": "warm"}'
 MARKUP = '<img src=x onerror="alert(1)">\x1b[2J\u202e[bold]'
-
-
-def paid(text, stop=Stop.COMPLETE):
-    return Reply(text, stop, usage=Usage(90, 10, 0.01))
-
-
-def run(rows, ledger=None, schema=SCHEMA, **options):
-    """Each row is the list of its replies."""
-    model = Scripted(*(reply for row in rows for reply in row))
-    extractor = Extractor(schema, model, **{"retries": 1, **options})
-    return run_batch(extractor, [f"row {number}" for number in range(len(rows))], ledger=ledger, concurrency=1)
-
-
-def advice(batch):
-    return {(each.kind, each.field): each.remedy for each in report(batch.ledger).advice}
 
 
 def surefit(folder, *arguments):
@@ -63,7 +49,7 @@ def test_every_figure_of_a_small_run():
     ]
     assert data["repairs"] == {"fence": 1}
     assert data["modes"] == [
-        {"model": "testing:scripted", "mode": "prompt", "requests": 8, "faulty": 4, "rejected": 0, "outages": 1}
+        {"model": "testing:in-turn", "mode": "prompt", "requests": 8, "faulty": 4, "rejected": 0, "outages": 1}
     ]
     assert data["usage"] == {"requests": 8, "input_tokens": 630, "output_tokens": 70, "cost": pytest.approx(0.07)}
     assert data["retries"]["share"] == pytest.approx(2 / 7)
@@ -95,13 +81,12 @@ def test_a_reviewed_row_still_counts_as_having_fallen_back(tmp_path):
 
 
 def test_pending_rows_are_in_no_share():
-    batch = run([[GOOD], [Reply(stop=Stop.UNAVAILABLE, wait=0)] * 5])
+    batch = run([[GOOD], OUTAGE])
     found = report(batch.ledger)
     assert (found.pending, found.rates["first_pass"].share) == (1, 1)
-    assert ("resume", "") in advice(batch)
 
 
-@pytest.mark.parametrize("rows", [[], [[Reply(stop=Stop.UNAVAILABLE, wait=0)] * 5]])
+@pytest.mark.parametrize("rows", [[], [OUTAGE]])
 def test_a_run_with_nothing_settled_still_has_a_report(rows):
     found = report(run(rows).ledger, compare=1)
     assert found.to_json()["rates"] == {}
@@ -141,39 +126,6 @@ def test_a_large_run_is_sampled_without_sharing_its_period(monkeypatch):
     assert found.null_fields == {}
 
 
-def test_a_clean_run_gets_no_advice():
-    assert advice(run([[GOOD]] * 3)) == {}
-
-
-def test_advice_names_the_token_limit_that_was_enough():
-    assert "--max-tokens 400" in advice(run([[Reply("{", Stop.LENGTH), GOOD]], max_tokens=100))["token_limit", ""]
-
-
-def test_advice_to_describe_a_field_only_where_it_has_no_description():
-    assert ("describe", "degrees") in advice(run([[BAD, GOOD]]))
-    described = SCHEMA | {"properties": {"degrees": {"type": "number", "description": "Celsius"}}}
-    assert advice(run([[BAD, GOOD]], schema=described)).keys() == {("example", "degrees"), ("mode", "")}
-
-
-def test_advice_to_flatten_and_to_unpin_the_mode():
-    schema = SCHEMA
-    for name in ("now", "sky"):
-        schema = {"type": "object", "properties": {name: schema}}
-    found = advice(run([['{"sky": {"now": {}}}', "{}"]], schema=schema, mode="prompt"))
-    assert ("flatten", "sky.now") in found
-    assert "leave out --mode" in found["mode", ""]
-
-
-def test_two_runs_side_by_side(tmp_path):
-    run([[GOOD]] * 30, tmp_path / "a.db")
-    run([[BAD, GOOD]] * 30, tmp_path / "a.db", instructions="Be vague.")
-    found = report(tmp_path / "a.db", compare=1)
-    comparison = found.to_json()["comparison"]
-    assert comparison["differs"] == {"prompt": ['instructions: "" → "Be vague."']}
-    assert comparison["rates"]["rescued"]["low"] > 0.8
-    assert "beyond chance" in str(found)
-
-
 def test_the_models_text_stays_text():
     found = report(run([[{"degrees": MARKUP, MARKUP: 1}, GOOD]]).ledger)
     tags, texts = [], []
@@ -197,10 +149,79 @@ def test_the_command(tmp_path):
     assert "Advice" in surefit(tmp_path).stdout
     assert json.loads(surefit(tmp_path, "--json", "--html", "out/page.html").stdout)["fallback"] == 2
     assert "<svg" in (tmp_path / "out/page.html").read_text("utf-8")
-    assert "testing:scripted" in surefit(tmp_path, "--runs").stdout
+    assert "testing:in-turn" in surefit(tmp_path, "--runs").stdout
     assert [surefit(tmp_path, *wrong).returncode for wrong in (["--run", "9"], ["--html", "surefit.db"])] == [2, 2]
 
 
 def test_a_ledger_with_no_runs_is_refused():
     with pytest.raises(ContractError, match="no runs yet"):
         report(Ledger())
+
+
+def test_a_later_run_changes_no_figure_of_an_earlier_one(ledger):
+    run([[paid(GOOD)], [paid(BAD), paid(BAD)], OUTAGE], ledger)
+    before = report(ledger, 1).to_json()
+    run([[], [], [paid(GOOD)]], ledger)
+    run([[], [], []], ledger, schema=Contract(SCHEMA, checks=[lambda value: False]), retries=0)
+    assert report(ledger, 1).to_json() == before
+
+
+def test_paid_is_apart_from_reused_with_what_caching_saved(ledger):
+    run([[paid(GOOD)]], ledger)
+    run([[], [Reply(GOOD, usage=Usage(90, 10, 0.004, cached_tokens=80, saved=0.006))]], ledger)
+    data = report(ledger).to_json()
+    assert [data[name]["cost"] for name in ("paid", "reused", "usage")] == pytest.approx([0.004, 0.01, 0.014])
+    assert data["saved"] == {"cached_tokens": 80, "cost": 0.006}
+    assert "saved this run $0.0060" in str(report(ledger))
+
+
+def test_what_each_model_answered_and_cost():
+    small, large = InTurn([paid(GOOD), paid(BAD), paid(GOOD)], "a:small"), InTurn([paid(GOOD)], "a:large")
+    found = report(run([[]] * 3, model=[small, large], retries=0).ledger).to_json()["by_model"]
+    assert [(each["model"], each["answered"], each["requests"]) for each in found] == [
+        ("a:small", 2, 3),
+        ("a:large", 1, 1),
+    ]
+    assert [each["cost"] for each in found] == pytest.approx([0.03, 0.01])
+
+
+def test_accuracy_is_not_measured_until_rows_are_audited(ledger):
+    run([[GOOD]] * 10, ledger)
+    assert report(ledger).to_json()["audit"] == {"checked": 0, "wrong": 0, "low": 0, "high": 1}
+    assert all("Accuracy is not measured" in text for text in (str(report(ledger)), report(ledger).to_html()))
+    with Queue(ledger) as queue:
+        queue.sample(4)
+        for item, degrees in zip(list(queue.items()), (1, 1, 1, 2), strict=True):
+            queue.resolve(item, {"degrees": degrees})
+    run([[]] * 10, ledger)
+    found = report(ledger)
+    assert found.to_json()["audit"] == pytest.approx(
+        {"checked": 4, "wrong": 1, "low": 0.0456, "high": 0.6994}, abs=1e-4
+    )
+    assert "not measured" not in str(found)
+    assert (found.reviewed, found.rates["fallback"].share, found.rates["first_pass"].share) == (4, 0, 1)
+
+
+def test_expected_values_measure_accuracy_too(ledger):
+    rows = [{"text": "one", "label": GOOD}, {"text": "two", "label": '{"degrees": 2}'}]
+    run_batch(Extractor(SCHEMA, Scripted(GOOD, GOOD)), rows, expected="label", ledger=ledger)
+    assert report(ledger).to_json()["score"] == {"checked": 2, "wrong": 1}
+    assert "not measured" not in str(report(ledger))
+
+
+def test_the_report_in_chinese_leaves_users_words_alone():
+    found = report(run([[{"rows": 1}, GOOD], *MIXED]).ledger, compare=1)
+    assert '<html lang="zh-CN">' in found.to_html("zh")
+    assert "模型在 1 行中多写了字段 rows。" in found.to_text("zh")
+    assert ">rows</td>" in found.to_html("zh")
+    with pytest.raises(ContractError, match="language"):
+        found.to_html("fr")
+
+
+def test_every_phrase_has_its_chinese():
+    sources = (each.read_text("utf-8") for each in files("surefit.report").iterdir() if each.name.endswith(".py"))
+    calls = (node for source in sources for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call))
+    said = {getattr(call.args[0], "value", "") for call in calls if getattr(call.func, "id", "") == "say"}
+    worded = {template for template in said if isinstance(template, str) and re.search("[a-z]", template)}
+    assert worded | set(Reason) <= CHINESE.keys() <= said | set(Reason)
+    assert all(english.count("{") == chinese.count("{") for english, chinese in CHINESE.items())

@@ -10,8 +10,11 @@ from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
 from surefit.ledger import Ledger
 from surefit.report import report as report_on
+from surefit.report.phrases import Language
 from surefit.report.sections import listing
 from surefit.report.text import to_text
+
+LanguageOption = Annotated[Language | None, typer.Option("--language", "--lang", help="English or Chinese.")]
 
 
 def _run_option(help: str) -> object:
@@ -26,20 +29,22 @@ def report(
     runs: Annotated[bool, typer.Option("--runs", help="List the ledger's runs instead.")] = False,
     as_json: JsonOption = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with charts.")] = None,
+    language: LanguageOption = None,
 ) -> None:
     """Show how a run went, why rows failed, what it cost, and what to change."""
     if html and html.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot overwrite the ledger or the data
         raise ContractError(f"--html takes a name that ends in .html, not {html}.")
     if runs and (as_json or html or run is not None or compare is not None):
-        raise ContractError("--runs goes with no option but --ledger.")
+        raise ContractError("--runs goes with no option but --ledger and --language.")
+    language = language or "en"
     with Ledger(ledger, create=False) as store:
         if runs:
-            emit(to_text([listing(store.runs())]))
+            emit(to_text([listing(store.runs()).translated(language)]))
             return
         found = report_on(store, run, compare=compare)
     if html:
         html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(found.to_html(), encoding="utf-8")
+        html.write_text(found.to_html(language), encoding="utf-8")
         say(f"Wrote {html}")
     if as_json or not html:
-        emit(dumps(found.to_json()) if as_json else str(found))
+        emit(dumps(found.to_json()) if as_json else found.to_text(language))

@@ -3,64 +3,83 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, Path
+from surefit.base.problems import Code
+from surefit.exchange.outcome import Status
 from surefit.ledger import codec
 from surefit.ledger.database import Database
 
 MOST_PROBLEMS = 100  # a model can invent any number of keys
 SAMPLED_VALUES = 5000
 
-_SPOKE = "stop IN ('complete', 'length', 'broken')"
+_ACCEPTED = (Status.FIRST_PASS, Status.RESCUED)
+_APART = (Code.EMPTY_INPUT, Code.UNKNOWN_KEY)  # their causes are unlike the rest of their reasons'
 
 _OUTCOMES = """SELECT coalesce(status, 'pending'), reason, count(*) FROM rows LEFT JOIN outcomes ON row = rows.id
     WHERE run = ? GROUP BY 1, 2 ORDER BY 3 DESC"""
 
+_SECOND_LOOKS = """SELECT count(*) FROM rows JOIN outcomes ON row = rows.id JOIN reviews ON reviews.id = review
+    WHERE run = ? AND status = 'reviewed' AND confirms NOTNULL"""
+
+_WAITING = """SELECT count(DISTINCT item) FROM outcomes CROSS JOIN rows ON rows.id = outcomes.row
+    CROSS JOIN standings USING (item) WHERE status = 'fallback' AND run = ? AND state = 'waiting'"""
+
+# A pending row has reused nothing yet.
+_ATTEMPTS = "run_attempts AS this WHERE run = ?1 AND (status NOTNULL OR is_paid)"
+
 # A retry is a request that follows a faulty answer. An agent's next step is none.
-_REQUESTS = f"""SELECT model, mode, stop,
+_REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNULL,
         number > 0 AND coalesce((
-            SELECT problems IS NOT NULL FROM attempts
-            WHERE call = this.call AND number < this.number AND {_SPOKE} ORDER BY number DESC LIMIT 1
+            SELECT problems NOTNULL FROM run_attempts
+            WHERE row = this.row AND number < this.number AND part = this.part AND {codec.ANSWERED}
+            ORDER BY number DESC LIMIT 1
         ), 0),
-        count(*), count(problems), sum(status IS 'first_pass' AND repairs IS NOT NULL AND uses IS NULL),
-        sum(input_tokens), sum(output_tokens), sum(cost), count(cost), max(max_tokens)
-    FROM run_attempts AS this WHERE run = ? GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC"""
+        count(*), count(problems), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
+        sum(cost), count(cost), sum(saved)
+    FROM {_ATTEMPTS} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 ORDER BY 9 DESC"""
 
 # An outcome with no attempt, such as an empty input's, carries its own problems.
-_ROWS = """SELECT status, sum(seconds), group_concat(problems), group_concat(repairs)
-        FROM run_attempts WHERE run = ?1 GROUP BY row
-    UNION ALL SELECT status, NULL, problems, NULL FROM outcomes CROSS JOIN rows ON rows.id = row
+_ROWS = f"""SELECT status, max(rank), sum(seconds), group_concat(problems), group_concat(repairs),
+            max(repairs NOTNULL AND uses ISNULL)
+        FROM {_ATTEMPTS} GROUP BY row
+    UNION ALL SELECT status, NULL, NULL, problems, NULL, 0 FROM outcomes CROSS JOIN rows ON rows.id = row
         WHERE status = 'fallback' AND attempts = 0 AND run = ?1"""
 
 # Multiplying by the golden ratio spreads the sample evenly, with no period for the input to share.
-_VALUES = """SELECT value FROM rows JOIN outcomes ON row = rows.id
-    WHERE run = ? AND status IN ('first_pass', 'rescued') AND rows.id * 2654435761 % 4294967296 < ? * 4294967296"""
+_VALUES = f"""SELECT value FROM rows JOIN outcomes ON row = rows.id
+    WHERE run = ? AND {codec.ACCEPTED} AND rows.id * 2654435761 % 4294967296 < ? * 4294967296"""
+
+_INPUTS = "SELECT digest FROM rows JOIN calls ON calls.id = call WHERE run = ?"
 
 
 class Requests(NamedTuple):
     """The requests of one kind."""
 
     model: str
+    rank: int
     mode: str
     stop: str
+    token_limit: int
+    is_paid: bool
+    """By this run, and not by an earlier one."""
+    is_pending: bool
     is_retry: bool
     sent: int
     faulty: int
-    repaired: int
-    """Answers that were accepted at the first pass, after a local repair."""
     input_tokens: int
     output_tokens: int
+    cached_tokens: int
     cost: float | None
     priced: int
-    token_limit: int
-    """The highest."""
+    saved: float
 
 
 class Fault(NamedTuple):
-    """The problems of one reason in one field."""
+    """The problems of one reason in one field. What follows `unrescued` is of the first of them."""
 
     reason: str
     field: str
@@ -68,52 +87,90 @@ class Fault(NamedTuple):
     unrescued: int
     example: str
     is_described: bool
+    code: str
+    steps: Path
 
 
-@dataclass(frozen=True, slots=True)
+class Overlap(NamedTuple):
+    """How many inputs one run has that another lacks, and the reverse."""
+
+    added: int
+    removed: int
+
+
+@dataclass(slots=True)
 class Figures:
     outcomes: list[tuple[str, str | None, int]]
     """Rows by status and reason."""
+    second_looks: int
+    """Reviewed rows that had been accepted, and had not fallen back."""
+    waiting: int
+    """Fallbacks that are in the queue now."""
     requests: list[Requests]
-    faults: list[Fault]
-    repairs: dict[str, int]
-    seconds: list[float]
-    """Each settled row's time in requests, in ascending order."""
     values: list[Json]
     """The model's accepted values, or an even sample of them."""
+    faults: list[Fault] = field(default_factory=list)
+    repairs: Counter[str] = field(default_factory=Counter)
+    repaired: int = 0
+    """First-pass rows whose answer needed a local repair."""
+    answered: Counter[int] = field(default_factory=Counter)
+    """Accepted rows, by their model's place in the list."""
+    seconds: list[float] = field(default_factory=list)
+    """Each settled row's time in requests, in ascending order."""
 
 
 def figures(ledger: Database, run: int) -> Figures:
     with ledger.connection() as db, db:
         db.execute("BEGIN")  # one moment's figures, even while the run goes on
         outcomes = [tuple(row) for row in db.execute(_OUTCOMES, (run,))]
-        accepted = sum(count for status, _, count in outcomes if status in ("first_pass", "rescued"))
-        requests = [Requests(*row) for row in db.execute(_REQUESTS, (run,))]
-        values = [codec.decode(text) for (text,) in db.execute(_VALUES, (run, SAMPLED_VALUES / max(accepted, 1)))]
-        return Figures(outcomes, requests, *_by_row(db.execute(_ROWS, (run,))), values)
+        accepted = sum(count for status, _, count in outcomes if status in _ACCEPTED)
+        found = Figures(
+            outcomes,
+            second_looks=db.execute(_SECOND_LOOKS, (run,)).fetchone()[0],
+            waiting=db.execute(_WAITING, (run,)).fetchone()[0] if ledger.path else 0,
+            requests=[Requests(*row) for row in db.execute(_REQUESTS, (run,))],
+            values=[codec.decode(text) for (text,) in db.execute(_VALUES, (run, SAMPLED_VALUES / max(accepted, 1)))],
+        )
+        _count_rows(found, db.execute(_ROWS, (run,)))
+    return found
 
 
-def _by_row(rows: Iterable[sqlite3.Row]) -> tuple[list[Fault], dict[str, int], list[float]]:
+def overlap(ledger: Database, before: int, after: int) -> Overlap:
+    old, new = ({digest for (digest,) in ledger.query(_INPUTS, (run,))} for run in (before, after))
+    return Overlap(len(new - old), len(old - new))
+
+
+def _count_rows(found: Figures, rows: Iterable[sqlite3.Row]) -> None:
     """A row counts once for each kind of problem or repair, however often it met that."""
-    faulty, unrescued, repaired = Counter[tuple[str, str]](), Counter[tuple[str, str]](), Counter[str]()
-    examples: dict[tuple[str, str], Json] = {}
-    times = []
-    for status, seconds, problems, repairs in rows:
+    faulty, unrescued, repairs = Counter[tuple[str, ...]](), Counter[tuple[str, ...]](), Counter[str]()
+    examples: dict[tuple[str, ...], Json] = {}
+    for status, rank, seconds, own_problems, own_repairs, is_repaired in rows:
         if status and seconds is not None:
-            times.append(seconds)
-        if repairs:
-            for kind in {repair["kind"] for repair in _joined(repairs)}:
-                repaired[kind] += 1
-        if problems:
-            for key, problem in {(each["reason"], each["field"]): each for each in _joined(problems)}.items():
+            found.seconds.append(seconds)
+        if status in _ACCEPTED:
+            found.answered[rank] += 1
+        if own_repairs:
+            repairs.update({repair["kind"] for repair in _joined(own_repairs)})
+            found.repaired += is_repaired and status == Status.FIRST_PASS
+        if own_problems:
+            for key, problem in {_kind_of(each): each for each in _joined(own_problems)}.items():
                 examples.setdefault(key, problem)
                 faulty[key] += 1
-                unrescued[key] += status in ("fallback", "reviewed")
-    faults = [
-        Fault(*key, count, unrescued[key], examples[key]["message"], bool(examples[key]["description"]))
-        for key, count in faulty.most_common(MOST_PROBLEMS)
-    ]
-    return faults, dict(sorted(repaired.items(), key=lambda pair: (-pair[1], pair[0]))), sorted(times)
+                unrescued[key] += status in (Status.FALLBACK, Status.REVIEWED)
+    found.seconds.sort()
+    found.repairs.update(dict(sorted(repairs.items(), key=lambda pair: (-pair[1], pair[0]))))
+    found.faults = [_fault(examples[key], count, unrescued[key]) for key, count in faulty.most_common(MOST_PROBLEMS)]
+
+
+def _kind_of(problem: Json) -> tuple[str, ...]:
+    return problem["reason"], problem["field"], problem["code"] if problem["code"] in _APART else ""
+
+
+def _fault(example: Json, rows: int, unrescued: int) -> Fault:
+    reason, field, message, description, code, steps = (
+        example[name] for name in ("reason", "field", "message", "description", "code", "steps")
+    )
+    return Fault(reason, field, rows, unrescued, message, bool(description), code, tuple(steps))
 
 
 def _joined(arrays: str) -> Iterable[Json]:

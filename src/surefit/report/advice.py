@@ -3,26 +3,39 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from surefit.base.problems import Reason
-from surefit.contract.validation import UNKNOWN_KEY
+from surefit.base.problems import Code, Reason
 from surefit.exchange import Mode, Stop
-from surefit.ledger.figures import Fault
+from surefit.ledger.figures import Fault, Requests
+from surefit.ledger.records import Ending
+from surefit.report.phrases import rows_of, say
 from surefit.report.summary import Summary
-from surefit.report.text import percent, rows_of
+from surefit.report.text import percent
 
 _WORTH_A_WORD = 0.01  # of the rows
 _DEEP = 3
 _MOST_FIELDS = 5
 _UNREADABLE = (Reason.SYNTAX, Reason.NO_JSON, Reason.AMBIGUOUS)
-_BY_REASON = {
-    Reason.INPUT_TOO_LONG: ("did not fit the model's context", "Split those inputs, or add a model with a longer one."),
-    Reason.REFUSED: ("met a refusal or a content filter", "Read those inputs; a retry would meet the same."),
-    Reason.ABSTAINED: (
-        "held no answer, by the model's word",
-        "If they do hold one, add an example like them. If only part is missing, let that field be null.",
+_BY_CODE: dict[str, tuple[str, str]] = {
+    Reason.INPUT_TOO_LONG: (
+        say("did not fit the model's context"),
+        say("Read them in parts with --split, or add a model with a longer context."),
     ),
-    Reason.MAX_STEPS: ("ran out of steps", "Raise max_steps, or give the agent a tool that does more in one."),
-    Reason.EMPTY: ("had an empty input or reply", "Check the input's column, and drop blank rows before the run."),
+    Reason.REFUSED: (say("met a refusal or a content filter"), say("Read those inputs; a retry would meet the same.")),
+    Reason.ABSTAINED: (
+        say("held no answer, by the model's word"),
+        say("If they do hold one, add an example like them. If only part is missing, let that field be null."),
+    ),
+    Reason.MAX_STEPS: (
+        say("ran out of steps"),
+        say("Raise max_steps, or give the agent a tool that does more in one."),
+    ),
+    Reason.DEADLINE: (say("passed the deadline"), say("Allow more time, or use a faster model.")),
+    Reason.UNREADABLE: (say("had a file that could not be read"), say("The failures file gives each one's cause.")),
+    Reason.EMPTY: (
+        say("got an empty reply"),
+        say("The inputs were not empty. Try another --mode or model, and see the server's log."),
+    ),
+    Code.EMPTY_INPUT: (say("had an empty input"), say("Check the input's column, and drop blank rows before the run.")),
 }
 
 
@@ -37,87 +50,138 @@ def advise(summary: Summary) -> list[Advice]:
     faults = [fault for fault in summary.figures.faults if fault.rows >= _WORTH_A_WORD * summary.total]
     in_fields = [fault for fault in faults if fault.reason in (Reason.SCHEMA, Reason.UNGROUNDED, Reason.CHECK)]
     return [
+        *_pending(summary),
         *_token_limit(summary, faults),
         *_mode(summary, faults),
         *map(_field, in_fields[:_MOST_FIELDS]),
-        *_nesting(in_fields),
+        *_nesting(summary, in_fields),
         *_whole_rows(faults),
         *_null_fields(summary),
         *_operation(summary),
     ]
 
 
+def _pending(summary: Summary) -> Iterator[Advice]:
+    if not summary.pending:
+        return
+    rows, (stopped, is_transient) = rows_of(summary.pending), summary.run.ending or Ending()
+    outages = summary.count_requests(lambda kind: kind.is_paid and kind.is_pending and Stop(kind.stop).is_outage)
+    if summary.is_running:
+        finding = say("The run is still going, with {} left.", rows)
+        yield Advice("running", "", finding, say("These figures are of the rows so far. Let it finish."))
+    elif not is_transient:
+        finding = say("The run stopped with {} left: {}", rows, stopped)
+        yield Advice("error", "", finding, say("Mend that first: the same command would stop in the same way."))
+    elif outages:
+        finding = say("The service failed, and left {} with no outcome.", rows)
+        remedy = say("Check the server's address and its status. Once it answers, run the same command again.")
+        yield Advice("outage", "", finding, remedy)
+    else:
+        finding = say("The run stopped with {} left: {}", rows, stopped) if stopped else ""
+        yield Advice("resume", "", finding or say("{} had no outcome yet.", rows), say("Run the same command again."))
+
+
 def _token_limit(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
-    requests = summary.figures.requests
-    cut = [kind for kind in requests if kind.stop == Stop.LENGTH]
-    if cut and (fault := next((fault for fault in faults if fault.reason == Reason.TRUNCATED), None)):
-        too_low = max(kind.token_limit for kind in cut)
-        enough = max((kind.token_limit for kind in requests if kind.stop == Stop.COMPLETE), default=0)
-        remedy = f"Raise the token limit: --max-tokens {enough if enough > too_low else 2 * too_low}."
+    job, requests = summary.run.job, summary.figures.requests
+    in_force = job.settings.get("max_tokens") or 0
+    cut = [kind for kind in requests if kind.stop == Stop.LENGTH and kind.token_limit >= in_force]
+    fault = next((fault for fault in faults if fault.reason == Reason.TRUNCATED), None)
+    if not (cut and fault):
+        return
+    highest = max(cut, key=lambda kind: kind.token_limit)
+    cap = dict(enumerate(job.settings.get("token_caps", ()))).get(highest.rank)
+    if (limit := _better_limit(highest, requests, cap or 0)) > highest.token_limit:
+        remedy = say("Raise the token limit: --max-tokens {}.", limit)
         if fault.unrescued:
-            remedy += " If the model repeats itself until it is cut, try a stronger one."
-        yield Advice("token_limit", "", f"{rows_of(fault.rows)} had a reply cut short and paid for in vain.", remedy)
+            remedy = say("{} If the model repeats itself until it is cut, try a stronger one.", remedy)
+    elif cap is None:
+        remedy = say("Raise --max-tokens above {}, if the model allows that.", highest.token_limit)
+    else:
+        remedy = say(
+            "Even {:,} tokens were too few. Ask for less at a time, as with --split, or use another model.",
+            highest.token_limit,
+        )
+    yield Advice("token_limit", "", say("{} had a reply cut short and paid for in vain.", rows_of(fault.rows)), remedy)
+
+
+def _better_limit(cut: Requests, requests: list[Requests], cap: int) -> int:
+    """One that was enough in this run, or else twice the one that was not, as far as the model allows."""
+    whole = (kind.token_limit for kind in requests if kind.stop == Stop.COMPLETE and kind.rank == cut.rank)
+    enough = max(whole, default=0)
+    return enough if enough > cut.token_limit else min(2 * cut.token_limit, cap)
 
 
 def _mode(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
-    """In these modes nothing holds the model to the contract's shape."""
+    unreadable = next((fault for fault in faults if fault.reason in _UNREADABLE), None)
+    # In these modes nothing holds the model to the contract's shape.
     weak = [use for use in summary.modes if use.mode in (Mode.JSON, Mode.PROMPT) and use.faulty]
-    if weak and any(fault.reason in (*_UNREADABLE, Reason.SCHEMA) for fault in faults):
+    if weak and (unreadable or any(fault.reason == Reason.SCHEMA for fault in faults)):
         use = max(weak, key=lambda use: use.faulty)
-        finding = f"{use.faulty:,} of {use.requests:,} replies in the {use.mode} mode were faulty."
+        finding = say("{:,} of {:,} replies in the {} mode were faulty.", use.faulty, use.requests, use.mode)
         if summary.run.job.settings.get("mode"):
-            remedy = "Use a stronger mode: leave out --mode, and the strongest that the model has is taken."
+            remedy = say("Use a stronger mode: leave out --mode, and the strongest that the model has is taken.")
         else:
-            remedy = f"Use a stronger mode: choose a model or server that enforces this schema, as {use.model} did not."
+            remedy = say(
+                "Use a stronger mode: choose a model or server that enforces this schema, as {} did not.", use.model
+            )
         yield Advice("mode", "", finding, remedy)
+    elif unreadable and summary.modes:
+        finding = say(
+            "{} got prose or broken JSON, so the server did not enforce the schema.", rows_of(unreadable.rows)
+        )
+        remedy = say("Try another --mode, show the answer's shape with --examples, or use another model or server.")
+        yield Advice("unenforced", "", finding, remedy)
 
 
 def _field(fault: Fault) -> Advice:
     field, rows = fault.field, rows_of(fault.rows)
+    name = field or say("The value")
     if fault.reason == Reason.CHECK:
-        finding = f"{field or 'The value'} failed a check in {rows}."
-        return Advice("check", field, finding, "State the rule in the instructions, so that it needs no retry.")
+        remedy = say("State the rule in the instructions, so that it needs no retry.")
+        return Advice("check", field, say("{} failed a check in {}.", name, rows), remedy)
     if fault.reason == Reason.UNGROUNDED:
-        remedy = "Say in its description to copy the input's words, or unmark it if it has to be reworded."
-        return Advice("quote", field, f"{field or 'The value'} did not stand in the input in {rows}.", remedy)
-    if fault.example == UNKNOWN_KEY:
-        remedy = "Declare it if you want it. If it is the model's name for one of your fields, rename that field."
-        return Advice("unknown_key", field, f"The model added the key {field} in {rows}.", remedy)
+        remedy = say("Say in its description to copy the input's words, or unmark it if it has to be reworded.")
+        return Advice("quote", field, say("{} did not stand in the input in {}.", name, rows), remedy)
+    if fault.code == Code.UNKNOWN_KEY:
+        remedy = say("Declare it if you want it. If it is the model's name for one of your fields, rename that field.")
+        return Advice("unknown_key", field, say("The model added the key {} in {}.", field, rows), remedy)
     if not field:
-        return Advice("example", "", f"The answer had the wrong shape in {rows}.", "Show one with --examples.")
-    finding = f"{field} missed the contract in {rows}."
+        finding = say("The answer had the wrong shape in {}.", rows)
+        return Advice("example", "", finding, say("Show one with --examples."))
+    finding = say("{} missed the contract in {}.", field, rows)
     if fault.is_described:
-        return Advice("example", field, finding, "Add an example, or loosen the constraint if the model is right.")
-    return Advice("describe", field, finding, "Describe this field: its meaning, its unit and an example.")
+        return Advice("example", field, finding, say("Add an example, or loosen the constraint if the model is right."))
+    return Advice("describe", field, finding, say("Describe this field: its meaning, its unit and an example."))
 
 
-def _nesting(faults: list[Fault]) -> Iterator[Advice]:
-    deep = (fault for fault in faults if fault.reason == Reason.SCHEMA and fault.field.count(".") + 1 >= _DEEP)
-    if fault := next(deep, None):
-        parent = fault.field.rpartition(".")[0]
-        finding = f"{fault.field} lies {fault.field.count('.') + 1} levels deep and failed in {rows_of(fault.rows)}."
-        yield Advice("flatten", parent, finding, f"Flatten this nesting: move the fields of {parent} up.")
+def _nesting(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
+    for fault in faults:
+        field = summary.fields.at(fault.steps) if fault.reason == Reason.SCHEMA else None
+        if field and field.parent and (depth := sum(isinstance(step, str) for step in fault.steps)) >= _DEEP:
+            finding = say("{} lies {} levels deep and failed in {}.", fault.field, depth, rows_of(fault.rows))
+            remedy = say("Flatten this nesting: move the fields of {} up.", field.parent.path)
+            yield Advice("flatten", field.parent.path, finding, remedy)
+            return
 
 
 def _whole_rows(faults: list[Fault]) -> Iterator[Advice]:
     for fault in faults:
-        if fault.reason in _BY_REASON:
-            what, remedy = _BY_REASON[Reason(fault.reason)]
-            yield Advice(fault.reason, "", f"{rows_of(fault.rows)} {what}.", remedy)
+        if fault.code in _BY_CODE:
+            what, remedy = _BY_CODE[fault.code]
+            yield Advice(fault.code, "", say("{} {}.", rows_of(fault.rows), what), remedy)
 
 
 def _null_fields(summary: Summary) -> Iterator[Advice]:
     for field, share in list(summary.null_fields.items())[:_MOST_FIELDS]:
-        remedy = "If the inputs do hold it, describe it better. If they do not, remove it."
-        yield Advice("null_field", field, f"{field} is null in {percent(share)} of the values.", remedy)
+        remedy = say("If the inputs do hold it, describe it better. If they do not, remove it.")
+        yield Advice("null_field", field, say("{} is null in {} of the values.", field, percent(share)), remedy)
 
 
 def _operation(summary: Summary) -> Iterator[Advice]:
-    limited = summary.count_requests(lambda kind: kind.stop == Stop.RATE_LIMITED)
-    if limited and limited >= _WORTH_A_WORD * summary.spend.requests:
-        remedy = "Lower --concurrency, or set --requests-per-minute."
-        yield Advice("rate_limit", "", f"{limited:,} of {summary.spend.requests:,} requests met a rate limit.", remedy)
-    if summary.pending:
-        yield Advice("resume", "", f"{rows_of(summary.pending)} had no outcome yet.", "Run the same command again.")
-    if summary.fallback:
-        yield Advice("review", "", f"{rows_of(summary.fallback)} fell back.", "See them with: surefit review list")
+    limited = summary.count_requests(lambda kind: kind.is_paid and kind.stop == Stop.RATE_LIMITED)
+    if limited and limited >= _WORTH_A_WORD * summary.paid.requests:
+        finding = say("{:,} of {:,} requests met a rate limit.", limited, summary.paid.requests)
+        yield Advice("rate_limit", "", finding, say("Send more slowly, by --concurrency or --requests-per-minute."))
+    if waiting := summary.figures.waiting:
+        finding = say("The queue holds {} of this run.", rows_of(waiting))
+        yield Advice("review", "", finding, say("See them with: surefit review list"))

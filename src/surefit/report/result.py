@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from html import escape
 from os import PathLike
 
+from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
 from surefit.ledger import Ledger
-from surefit.ledger.figures import figures
+from surefit.ledger.audits import audit
+from surefit.ledger.figures import Overlap, figures, overlap
 from surefit.report import page, sections
 from surefit.report.advice import Advice, advise
-from surefit.report.changes import changes
-from surefit.report.rates import DAILY_CALLS, change
-from surefit.report.summary import Summary, summarize
+from surefit.report.comparison import Comparison
+from surefit.report.phrases import LANGUAGES, Language
+from surefit.report.rates import DAILY_CALLS
+from surefit.report.summary import Summary
 from surefit.report.text import to_text
 
 _COUNTS = ("total", "first_pass", "repaired", "rescued", "fallback", "reviewed", "pending")
@@ -25,17 +28,27 @@ class Report(Summary):
 
     other: Report | None = None
     """The run that this one is compared with."""
+    inputs: Overlap | None = None
+    """How this run's inputs differ from the other's."""
 
     @property
     def advice(self) -> list[Advice]:
         return advise(self)
 
-    def __repr__(self) -> str:
-        return to_text([sections.heading(self), *sections.sections(self, self.other), sections.advice(self)])
+    @property
+    def comparison(self) -> Comparison | None:
+        return Comparison(self.other, self, self.inputs) if self.other and self.inputs else None
 
-    def to_html(self) -> str:
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def to_text(self, language: Language = "en") -> str:
+        found = [sections.heading(self), *sections.sections(self, self.comparison), sections.advice(self)]
+        return to_text(section.translated(_checked(language)) for section in found)
+
+    def to_html(self, language: Language = "en") -> str:
         """One whole page, which has no script and loads nothing."""
-        return page.render(self, self.other)
+        return page.render(self, self.comparison, _checked(language))
 
     def _repr_html_(self) -> str:
         """For a notebook, in a frame that keeps the page's style to itself."""
@@ -45,6 +58,7 @@ class Report(Summary):
         run = self.run
         data = {
             "run": run.id,
+            "task": run.task,
             "source": run.source,
             "started": run.started,
             "models": [model["name"] for model in run.job.models],
@@ -52,27 +66,34 @@ class Report(Summary):
             "rates": {
                 name: rate._asdict() | {"per_10000": round(rate.share * DAILY_CALLS)}
                 for name, rate in self.rates.items()
-                if self.settled
             },
+            "audit": {name: getattr(self.audit, name) for name in ("checked", "wrong", "low", "high")},
+            "score": run.score and run.score._asdict(),
             "reasons": self.reasons,
-            "problems": [fault._asdict() for fault in self.figures.faults],
+            "problems": [fault._asdict() | {"steps": list(fault.steps)} for fault in self.figures.faults],
             "repairs": self.figures.repairs,
+            "by_model": [{"model": use.model, "answered": use.answered, **use.spend._asdict()} for use in self.models],
             "modes": [use._asdict() for use in self.modes],
+            "currency": self.currency,
             "usage": self.spend._asdict(),
+            "paid": self.paid._asdict(),
+            "reused": self.reused._asdict(),
+            "saved": self.saved._asdict(),
             "retries": self.retries._asdict() | {"share": self.retry_share},
             "latency": self.latency,
             "null_fields": self.null_fields,
             "advice": [each._asdict() for each in self.advice],
         }
-        return data | {"comparison": self._beside(self.other)} if self.other else data
+        if self.other and (comparison := self.comparison):
+            rates = {name: moved._asdict() for name, moved in comparison.rates.items()}
+            data["comparison"] = {"differs": comparison.differs, "rates": rates, "other": self.other.to_json()}
+        return data
 
-    def _beside(self, other: Report) -> Json:
-        moved = {name: change(other.rates[name], rate)._asdict() for name, rate in self.rates.items()}
-        return {
-            "differs": changes(other.run.job, self.run.job),
-            "rates": moved if self.settled and other.settled else {},
-            "other": other.to_json(),
-        }
+
+def _checked(language: Language) -> Language:
+    if language not in LANGUAGES:
+        raise ContractError(f"language must be {' or '.join(LANGUAGES)}, not {language!r}.")
+    return language
 
 
 def report(ledger: Ledger | str | PathLike[str], run: int | None = None, *, compare: int | None = None) -> Report:
@@ -81,5 +102,7 @@ def report(ledger: Ledger | str | PathLike[str], run: int | None = None, *, comp
         with Ledger(ledger, create=False) as opened:
             return report(opened, run, compare=compare)
     found = ledger.run(run)
-    other = None if compare is None else report(ledger, compare)
-    return Report(**summarize(found, figures(ledger, found.id)), other=other)
+    own = found, figures(ledger, found.id), audit(ledger, found.id), ledger.is_running(found)
+    if compare is None:
+        return Report(*own)
+    return Report(*own, report(ledger, compare), overlap(ledger, compare, found.id))

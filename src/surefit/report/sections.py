@@ -1,44 +1,54 @@
 """What the report says, in the order that it says it. The terminal and the page show the same sections."""
 
-from collections.abc import Callable
 from pathlib import PurePath
 
+from surefit.base.rates import Rate
 from surefit.ledger import Run
 from surefit.report.advice import advise
-from surefit.report.changes import changes
-from surefit.report.rates import DAILY_CALLS, Rate, change
-from surefit.report.summary import Spend, Summary
-from surefit.report.text import Section, percent, rows_of
+from surefit.report.comparison import Comparison
+from surefit.report.phrases import rows_of, say
+from surefit.report.rates import DAILY_CALLS
+from surefit.report.summary import Summary
+from surefit.report.text import RATE_NAMES, Section, percent, seconds
 
-OUTCOMES, LATENCY = "Outcomes", "Latency of a row, retries included"
-NO_ADVICE = "Nothing in these figures calls for a change."
+OUTCOMES, LATENCY = say("Outcomes"), say("Latency of a row, retries included")
+NO_ADVICE = say("Nothing in these figures calls for a change.")
+NOT_MEASURED = say(
+    "Accuracy is not measured: a valid value may still be wrong. To measure it, review the rows that "
+    "`surefit review sample 100` picks, or run with --expected COLUMN."
+)
 
 _MOST_PROBLEMS = 15
-_NAMES = {"first_pass": "first pass", "repaired": "  with a repair", "rescued": "rescued", "fallback": "fallback"}
 
 
 def heading(summary: Summary) -> Section:
-    title = f"Run {summary.run.id}: {rows_of(summary.total)}"
-    return Section(title, notes=[" · ".join(filter(None, _facts(summary.run)))])
+    title = say("Run {}: {}", summary.run.id, rows_of(summary.total))
+    facts = [fact for fact in _facts(summary.run) if fact]
+    return Section(title, notes=[say(" · ".join(["{}"] * len(facts)), *facts)])
 
 
 def listing(runs: list[Run]) -> Section:
     rows = [[str(run.id), f"{run.total:,}", *_facts(run)] for run in runs]
-    return Section("Runs", [">run", ">rows", "input", "model", "started"], rows)
+    return Section(
+        say("Runs"), [say(">run"), say(">rows"), say("task"), say("input"), say("model"), say("started")], rows
+    )
 
 
 def _facts(run: Run) -> list[str]:
-    source = "single calls" if run.kind == "calls" else PurePath(run.source).name
-    return [source, ", ".join(model["name"] for model in run.job.models), f"{run.started[:16].replace('T', ' ')} UTC"]
+    source = say("single calls") if run.kind == "calls" else PurePath(run.source).name
+    models = ", ".join(model["name"] for model in run.job.models)
+    return [run.task, source, models, f"{run.started[:16].replace('T', ' ')} UTC"]
 
 
-def sections(summary: Summary, other: Summary | None) -> list[Section]:
+def sections(summary: Summary, comparison: Comparison | None) -> list[Section]:
     found = [
         _outcomes(summary),
-        *([_comparison(other, summary)] if other else []),
+        _accuracy(summary),
+        *([comparison.section()] if comparison else []),
         _problems(summary),
         _reasons(summary),
         _repairs(summary),
+        _models(summary),
         _modes(summary),
         _spend(summary),
         _latency(summary),
@@ -48,119 +58,127 @@ def sections(summary: Summary, other: Summary | None) -> list[Section]:
 
 
 def advice(summary: Summary) -> Section:
-    notes = [f"- {each.finding} {each.remedy}" for each in advise(summary)]
-    return Section("Advice", notes=notes or [NO_ADVICE])
-
-
-def seconds(amount: float) -> str:
-    return f"{amount * 1000:.3g} ms" if amount < 0.9995 else f"{amount:.3g} s" if amount < 100 else f"{amount:,.0f} s"
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}" if amount >= 0.001 else f"${amount:.6f}"
+    notes = [say("- {} {}", each.finding, each.remedy) for each in advise(summary)]
+    return Section(say("Advice"), notes=notes or [NO_ADVICE])
 
 
 def daily(rate: Rate) -> str:
-    share, low, high = (round(each * DAILY_CALLS) for each in rate)
-    return f"{share:,} ({low:,} to {high:,})"
+    return say("{:,} ({:,} to {:,})", *(round(each * DAILY_CALLS) for each in rate))
+
+
+def interval(low: float, high: float) -> str:
+    return say("{} to {}", percent(low), percent(high))
 
 
 def _outcomes(summary: Summary) -> Section:
-    header = ["", ">rows", ">share", ">95% interval", f">of {DAILY_CALLS:,} calls a day"]
+    header = ["", say(">rows"), say(">share"), say(">95% interval"), say(">of {:,} calls a day", DAILY_CALLS)]
     rows = [
-        [_NAMES[name], f"{round(rate.share * summary.settled):,}", percent(rate.share), _interval(rate), daily(rate)]
-        for name, rate in summary.rates.items()
-        if summary.settled
+        [RATE_NAMES[name], f"{round(own.share * summary.rated):,}", percent(own.share), interval(*own[1:]), daily(own)]
+        for name, own in summary.rates.items()
     ]
-    if summary.reviewed:
-        rows.append(["  since reviewed", f"{summary.reviewed:,}", "", "", ""])
-    if summary.pending:
-        rows.append(["pending, in no share", f"{summary.pending:,}", "", "", ""])
+    others = {
+        say("  since reviewed"): summary.reviewed - summary.figures.second_looks,
+        say("accepted and then reviewed, in no share"): summary.figures.second_looks,
+        say("pending, in no share"): summary.pending,
+    }
+    rows += [[name, f"{count:,}", "", "", ""] for name, count in others.items() if count]
     return Section(OUTCOMES, header, rows)
 
 
-def _interval(rate: Rate) -> str:
-    return f"{percent(rate.low)} to {percent(rate.high)}"
-
-
-def _comparison(before: Summary, after: Summary) -> Section:
-    rows = []
-    for (name, old), new in zip(before.rates.items(), after.rates.values(), strict=True):
-        if before.settled and after.settled:
-            points, low, high = (each * 100 for each in change(old, new))
-            verdict = "within chance" if low <= 0 <= high else "beyond chance"
-            moved = f"{points:+.1f} points ({low:+.1f} to {high:+.1f})"
-            rows.append([_NAMES[name], percent(old.share), percent(new.share), moved, verdict])
-    measures: dict[str, Callable[[Summary], str]] = {
-        "rows": lambda run: f"{run.settled:,}",
-        "tokens a row": lambda run: (
-            f"{run.spend.tokens / run.settled:,.0f}" if run.spend.tokens and run.settled else ""
-        ),
-        "cost a row": lambda run: dollars(run.spend.cost / run.settled) if run.spend.cost and run.settled else "",
-        "spent on retries": lambda run: percent(run.retry_share),
-        "median latency": lambda run: seconds(run.latency["p50"]) if run.latency else "",
-    }
-    rows += [[name, of(before), of(after), "", ""] for name, of in measures.items() if of(before) or of(after)]
-    found = changes(before.run.job, after.run.job)
-    notes = [f"Differs in the {part}: {line}" for part, lines in found.items() for line in lines]
-    header = ["", f">run {before.run.id}", f">run {after.run.id}", ">change (95% interval)", ""]
-    return Section(f"Beside run {before.run.id}", header, rows, notes or ["Same prompt, contract, model and settings."])
+def _accuracy(summary: Summary) -> Section:
+    rows = [
+        [name, f"{own.checked:,}", f"{own.wrong:,}", percent(own.wrong / own.checked), interval(own.low, own.high)]
+        for name, own in summary.accuracy.items()
+    ]
+    notes = [] if rows else [NOT_MEASURED]
+    if waiting := summary.audit.waiting:
+        notes.append(say("The queue still holds {} of the sample.", rows_of(waiting)))
+    header = [say("measured by"), say(">checked"), say(">wrong"), say(">share"), say(">95% interval")]
+    return Section(say("Accuracy"), header, rows, notes)
 
 
 def _shares(title: str, name: str, counts: dict[str, int], total: int) -> Section:
-    rows = [[key, f"{count:,}", percent(count / total)] for key, count in counts.items()]
-    return Section(title, [name, ">rows", ">share"], rows, bars=list(counts.values()))
+    rows = [[say(key), f"{count:,}", percent(count / total)] for key, count in counts.items()]
+    return Section(title, [name, say(">rows"), say(">share")], rows, bars=list(counts.values()))
 
 
 def _reasons(summary: Summary) -> Section:
-    return _shares("Why rows fell back", "reason", summary.reasons, summary.settled)
+    return _shares(say("Why rows fell back"), say("reason"), summary.reasons, summary.rated)
 
 
 def _repairs(summary: Summary) -> Section:
-    return _shares("Repairs", "kind", summary.figures.repairs, summary.total)
+    return _shares(say("Repairs"), say("kind"), summary.figures.repairs, summary.total)
 
 
 def _problems(summary: Summary) -> Section:
     faults = summary.figures.faults
     shown = faults[:_MOST_PROBLEMS]
     return Section(
-        "Problems, in any attempt",
-        ["reason", "field", ">rows", ">not rescued", "for example"],
-        [[each.reason, each.field, f"{each.rows:,}", f"{each.unrescued:,}", each.example] for each in shown],
-        [f"These are the commonest {len(shown)}; the JSON report has more."] if len(faults) > len(shown) else [],
+        say("Problems, in any attempt"),
+        [say("reason"), say("field"), say(">rows"), say(">not rescued"), say("for example")],
+        [[say(each.reason), each.field, f"{each.rows:,}", f"{each.unrescued:,}", each.example] for each in shown],
+        [say("These are the commonest {}; the JSON report has more.", len(shown))] if len(faults) > len(shown) else [],
         [each.rows for each in shown],
     )
 
 
+def _models(summary: Summary) -> Section:
+    models = summary.models if len(summary.run.job.models) > 1 else []
+    rows = [
+        [
+            name,
+            f"{answered:,}",
+            f"{spend.requests:,}",
+            f"{spend.tokens:,}",
+            summary.money(spend.cost) if spend.cost else "",
+        ]
+        for name, answered, spend in models
+    ]
+    header = [say("model"), say(">rows answered"), say(">requests"), say(">tokens"), say(">cost")]
+    return Section(say("Models"), header, rows, bars=[use.answered for use in models])
+
+
 def _modes(summary: Summary) -> Section:
     rows = [[use.model, use.mode, *(f"{count:,}" for count in use[2:])] for use in summary.modes]
-    return Section("Modes", ["model", "mode", ">requests", ">faulty", ">rejected", ">outages"], rows)
+    header = [say("model"), say("mode"), say(">requests"), say(">faulty"), say(">rejected"), say(">outages")]
+    return Section(say("Modes"), header, rows)
 
 
 def _spend(summary: Summary) -> Section:
     if not summary.modes:
         return Section("")
-    spend, retries = summary.spend, summary.retries
+    spend, saved = summary.spend, summary.saved
+    columns = summary.paid, summary.reused, spend, summary.retries
     rows = [
-        [name.replace("_", " "), f"{whole:,}", f"{part:,}", percent(part / whole)]
-        for name, whole, part in zip(Spend._fields, spend[:3], retries[:3], strict=False)
-        if whole
+        [name, *(f"{column[index]:,}" for column in columns)]
+        for index, name in enumerate([say("requests"), say("input tokens"), say("output tokens")])
+        if spend[index]
     ]
     if spend.cost:
-        rows.append(["cost", dollars(spend.cost), dollars(retries.cost or 0), percent(summary.retry_share)])
-        daily_cost = dollars(spend.cost / max(summary.settled, 1) * DAILY_CALLS)
-        note = f"At {DAILY_CALLS:,} calls a day: {daily_cost} a day."
+        rows.append([say("cost"), *(summary.money(column.cost) for column in columns)])
+        daily_cost = summary.money(spend.cost / max(summary.settled, 1) * DAILY_CALLS)
+        notes = [say("At {:,} calls a day: {} a day.", DAILY_CALLS, daily_cost)]
     else:
-        note = "No price is known for these requests." if spend.tokens else "The model gave no token counts."
-    return Section("Tokens and cost", ["", ">all", ">retries", ">share"], rows, [note])
+        notes = [
+            say("No price is known for these requests.") if spend.tokens else say("The model gave no token counts.")
+        ]
+    if saved.cached_tokens:
+        share = percent(saved.cached_tokens / summary.paid.input_tokens)
+        notes.append(say("The provider's cache held {:,} of this run's input tokens ({}).", saved.cached_tokens, share))
+    if saved.cost > 0:
+        notes.append(say("Caching and batch prices saved this run {}.", summary.money(saved.cost)))
+    elif saved.cost < 0:
+        notes.append(say("Writing to the cache cost this run {} more than it saved.", summary.money(-saved.cost)))
+    header = ["", say(">paid by this run"), say(">reused"), say(">all"), say(">of which retries")]
+    return Section(say("Tokens and cost"), header, rows, notes)
 
 
 def _latency(summary: Summary) -> Section:
     row = [seconds(amount) for amount in summary.latency.values()]
-    header = [">median", ">90% within", ">99% within", ">slowest"]
+    header = [say(">median"), say(">90% within"), say(">99% within"), say(">slowest")]
     return Section(LATENCY, header, [row] if summary.modes and row else [])
 
 
 def _null_fields(summary: Summary) -> Section:
     rows = [[field, percent(share)] for field, share in summary.null_fields.items()]
-    return Section("Nearly always null", ["field", ">null"], rows, bars=[*summary.null_fields.values()])
+    return Section(say("Nearly always null"), [say("field"), say(">null")], rows, bars=[*summary.null_fields.values()])

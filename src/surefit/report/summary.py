@@ -1,18 +1,21 @@
 """One run's figures, as the report states them."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import NamedTuple
 
-from surefit.base.jsontext import Json, Schema
+from surefit.base.jsontext import Json
+from surefit.base.rates import Rate, rate
 from surefit.exchange import Stop
 from surefit.exchange.outcome import Status
 from surefit.ledger import Run
+from surefit.ledger.audits import Audit
 from surefit.ledger.figures import Figures, Requests
-from surefit.report.rates import Rate, rate
-from surefit.schema import normalize, resolve
+from surefit.report.phrases import say
+from surefit.report.text import money
+from surefit.schema import Field, field_tree
 
 _NEARLY_ALL = 0.95
 _FEWEST_VALUES = 20  # below this, an empty field may well be chance
@@ -24,11 +27,18 @@ class Spend(NamedTuple):
     input_tokens: int
     output_tokens: int
     cost: float | None
-    """In US dollars; None unless every request that used tokens has a price."""
+    """None unless every request that used tokens has a price."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+
+class Saving(NamedTuple):
+    """What a provider's cache or batch API took off the requests that a run paid for."""
+
+    cached_tokens: int
+    cost: float
 
 
 class ModeUse(NamedTuple):
@@ -40,42 +50,96 @@ class ModeUse(NamedTuple):
     outages: int
 
 
+class ModelUse(NamedTuple):
+    model: str
+    answered: int
+    """Rows whose accepted value it gave."""
+    spend: Spend
+
+
+def _rows_with(status: str) -> property:
+    return property(lambda self: sum(count for own, _, count in self.figures.outcomes if own == status))
+
+
 @dataclass(frozen=True)
 class Summary:
     run: Run
-    total: int
-    first_pass: int
-    repaired: int
-    """Of the first pass."""
-    rescued: int
-    fallback: int
-    reviewed: int
-    pending: int
-    reasons: dict[str, int]
-    """Why rows fell back."""
-    modes: list[ModeUse]
-    spend: Spend
-    retries: Spend
-    latency: dict[str, float]
-    """Percentiles of a row's seconds in requests."""
-    null_fields: dict[str, float]
-    """Those that are null or left out in nearly every value, with that share."""
     figures: Figures
+    audit: Audit
+    is_running: bool
+
+    first_pass = _rows_with(Status.FIRST_PASS)
+    rescued = _rows_with(Status.RESCUED)
+    fallback = _rows_with(Status.FALLBACK)
+    reviewed = _rows_with(Status.REVIEWED)
+    pending = _rows_with("pending")
+
+    @property
+    def total(self) -> int:
+        return sum(count for _, _, count in self.figures.outcomes)
 
     @property
     def settled(self) -> int:
-        return self.total - self.pending
+        return self.total - int(self.pending)
+
+    @property
+    def rated(self) -> int:
+        """The rows that the rates are shares of. One that a person saw only after it was accepted says nothing."""
+        return self.settled - self.figures.second_looks
+
+    @property
+    def repaired(self) -> int:
+        """Of the first pass."""
+        return self.figures.repaired
+
+    @property
+    def reasons(self) -> dict[str, int]:
+        """Why rows fell back."""
+        return {str(reason): count for status, reason, count in self.figures.outcomes if status == Status.FALLBACK}
 
     @property
     def rates(self) -> dict[str, Rate]:
-        """Shares of the settled rows. A reviewed row had fallen back, so it counts in that rate."""
+        """A row that fell back and was then reviewed still counts as a fallback."""
         counts = {
             "first_pass": self.first_pass,
             "repaired": self.repaired,
             "rescued": self.rescued,
-            "fallback": self.fallback + self.reviewed,
+            "fallback": self.fallback + self.reviewed - self.figures.second_looks,
         }
-        return {name: rate(count, self.settled) for name, count in counts.items()}
+        return {name: rate(count, self.rated) for name, count in counts.items() if self.rated}
+
+    @property
+    def accuracy(self) -> dict[str, Audit]:
+        """Each way in which the run's values were checked, if any."""
+        checked, wrong = self.run.score or (0, 0)
+        scored = Audit(checked, wrong, *rate(wrong, checked)[1:], waiting=0)
+        ways = {say("a random sample of accepted rows"): self.audit, say("expected values"): scored}
+        return {name: found for name, found in ways.items() if found.checked}
+
+    @property
+    def currency(self) -> str:
+        return str(self.run.job.settings.get("currency", "USD"))
+
+    def money(self, amount: float | None) -> str:
+        return money(amount or 0, self.currency)
+
+    @property
+    def spend(self) -> Spend:
+        """All that stands behind the run's rows: `paid` and `reused` together."""
+        return _spend(self.figures.requests)
+
+    @property
+    def paid(self) -> Spend:
+        return _spend(self._requests(lambda kind: kind.is_paid))
+
+    @property
+    def reused(self) -> Spend:
+        """What earlier runs paid for."""
+        return _spend(self._requests(lambda kind: not kind.is_paid))
+
+    @property
+    def retries(self) -> Spend:
+        return _spend(self._requests(lambda kind: kind.is_retry))
 
     @property
     def retry_share(self) -> float:
@@ -85,79 +149,79 @@ class Summary:
                 return float((getattr(self.retries, measure) or 0) / whole)
         return 0.0
 
+    @property
+    def saved(self) -> Saving:
+        paid = self._requests(lambda kind: kind.is_paid)
+        return Saving(sum(kind.cached_tokens for kind in paid), sum(kind.saved for kind in paid))
+
+    @property
+    def modes(self) -> list[ModeUse]:
+        uses = []
+        for pair in dict.fromkeys((kind.model, kind.mode) for kind in self.figures.requests if kind.model):
+            own = [kind for kind in self.figures.requests if (kind.model, kind.mode) == pair]
+            rejected = _sent(kind for kind in own if kind.stop == Stop.MODE_REJECTED)
+            outages = _sent(kind for kind in own if Stop(kind.stop).is_outage)
+            uses.append(ModeUse(*pair, _sent(own), sum(kind.faulty for kind in own), rejected, outages))
+        return uses
+
+    @property
+    def models(self) -> list[ModelUse]:
+        """In the order of the run's list."""
+        requests, answered = self.figures.requests, self.figures.answered
+        return [
+            ModelUse(model["name"], answered[rank], _spend([kind for kind in requests if kind.rank == rank]))
+            for rank, model in enumerate(self.run.job.models)
+        ]
+
+    @property
+    def latency(self) -> dict[str, float]:
+        """Percentiles of a row's seconds in requests."""
+        seconds = self.figures.seconds
+        return {name: seconds[ceil(share * len(seconds)) - 1] for name, share in _PERCENTILES.items() if seconds}
+
+    @cached_property
+    def fields(self) -> Field:
+        return field_tree(self.run.job.schema)
+
+    @cached_property
+    def null_fields(self) -> dict[str, float]:
+        """Those that are null or left out in nearly every value, with that share."""
+        return dict(_nulls(self.figures.values, self.fields))
+
     def count_requests(self, holds: Callable[[Requests], bool]) -> int:
-        return sum(kind.sent for kind in self.figures.requests if holds(kind))
+        return _sent(self._requests(holds))
+
+    def _requests(self, holds: Callable[[Requests], bool]) -> list[Requests]:
+        return list(filter(holds, self.figures.requests))
 
 
-def summarize(run: Run, figures: Figures) -> dict[str, Json]:
-    """The fields of a `Summary`."""
-    statuses: Counter[str] = Counter()
-    for status, _, count in figures.outcomes:
-        statuses[status] += count
-    seconds = figures.seconds
-    return {
-        "run": run,
-        "total": statuses.total(),
-        **{status: statuses[status] for status in (*map(str, Status), "pending")},
-        "repaired": sum(kind.repaired for kind in figures.requests),
-        "reasons": {reason: count for status, reason, count in figures.outcomes if status == Status.FALLBACK},
-        "modes": _modes(figures.requests),
-        "spend": _spend(figures.requests),
-        "retries": _spend([kind for kind in figures.requests if kind.is_retry]),
-        "latency": {name: seconds[ceil(share * len(seconds)) - 1] for name, share in _PERCENTILES.items() if seconds},
-        "null_fields": _null_fields(figures.values, normalize(run.job.schema)),
-        "figures": figures,
-    }
+def _sent(kinds: Iterable[Requests]) -> int:
+    return sum(kind.sent for kind in kinds)
 
 
 def _spend(kinds: list[Requests]) -> Spend:
-    paid = [kind for kind in kinds if kind.input_tokens or kind.output_tokens]
-    is_priced = paid and all(kind.priced == kind.sent for kind in paid)
+    used = [kind for kind in kinds if kind.input_tokens or kind.output_tokens]
+    is_priced = used and all(kind.priced == kind.sent for kind in used)
     return Spend(
-        sum(kind.sent for kind in kinds),
+        _sent(kinds),
         sum(kind.input_tokens for kind in kinds),
         sum(kind.output_tokens for kind in kinds),
         sum(kind.cost or 0 for kind in kinds) if is_priced else None,
     )
 
 
-def _modes(kinds: list[Requests]) -> list[ModeUse]:
-    uses = []
-    for pair in dict.fromkeys((kind.model, kind.mode) for kind in kinds if kind.model):
-        own = [kind for kind in kinds if (kind.model, kind.mode) == pair]
-        rejected = sum(kind.sent for kind in own if kind.stop == Stop.MODE_REJECTED)
-        outages = sum(kind.sent for kind in own if Stop(kind.stop).is_outage)
-        uses.append(ModeUse(*pair, sum(kind.sent for kind in own), sum(kind.faulty for kind in own), rejected, outages))
-    return uses
-
-
-def _null_fields(values: list[Json], outline: Schema) -> dict[str, float]:
-    return dict(_nulls(values, [outline], outline, ""))
-
-
-def _nulls(values: list[Json], nodes: list[Json], outline: Schema, path: str) -> Iterator[tuple[str, float]]:
-    """`values` are all that stand at one path, and `nodes` the subschemas that speak of it."""
-    nodes = list(_branches(nodes, outline))
-    if items := [item for value in values if isinstance(value, list) for item in value]:
-        yield from _nulls(items, [node.get("items") for node in nodes], outline, f"{path}[]")
-    objects = [value for value in values if isinstance(value, dict)]
-    if len(objects) < _FEWEST_VALUES:
-        return
-    shapes = [node["properties"] for node in nodes if "properties" in node]
-    for key in dict.fromkeys(key for shape in shapes for key in shape):
-        # In a union, a key that is left out may belong to another branch.
-        found = [each.get(key) for each in objects if len(shapes) == 1 or key in each]
-        field = f"{path}.{key}" if path else key
-        if len(found) >= _FEWEST_VALUES and (share := found.count(None) / len(found)) >= _NEARLY_ALL:
-            yield field, share
+def _nulls(values: list[Json], field: Field, is_variant: bool = False) -> Iterator[tuple[str, float]]:
+    """`values` are all that stand at the field's path."""
+    for variant in field.variants:
+        yield from _nulls(values, variant, is_variant=True)
+    if field.item and (items := [item for value in values if isinstance(value, list) for item in value]):
+        yield from _nulls(items, field.item)
+    for key, child in field.fields.items():
+        # In a union, a key that is left out may belong to another variant.
+        found = [each.get(key) for each in values if isinstance(each, dict) and (key in each or not is_variant)]
+        if len(found) < _FEWEST_VALUES:
+            continue
+        if (share := found.count(None) / len(found)) >= _NEARLY_ALL:
+            yield child.path, share
         else:
-            yield from _nulls(found, [shape.get(key) for shape in shapes], outline, field)
-
-
-def _branches(nodes: Iterable[Json], outline: Schema) -> Iterator[Schema]:
-    seen = set()
-    for node in (pending := list(nodes)):
-        if isinstance(node, dict) and id(node) not in seen:
-            seen.add(id(node))
-            yield (node := resolve(node, outline))
-            pending += [branch for keyword in ("allOf", "anyOf", "oneOf") for branch in node.get(keyword, ())]
+            yield from _nulls(found, child)

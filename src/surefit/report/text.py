@@ -1,8 +1,17 @@
 """Sections of tables and notes, and how a terminal shows them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+from surefit.report.phrases import Language, say, translated
+
+RATE_NAMES = {
+    "first_pass": say("first pass"),
+    "repaired": say("  with a repair"),
+    "rescued": say("rescued"),
+    "fallback": say("fallback"),
+}
 _WIDEST_CELL = 72
 
 
@@ -16,6 +25,13 @@ class Section:
     bars: Sequence[float] = ()
     """For a chart beside the table, each row's size."""
 
+    def translated(self, language: Language) -> Self:
+        def each(texts: Iterable[str]) -> list[str]:
+            return [translated(text, language) for text in texts]
+
+        title, rows = translated(self.title, language), list(map(each, self.rows))
+        return replace(self, title=title, header=each(self.header), rows=rows, notes=each(self.notes))
+
 
 def visible(text: str) -> str:
     """One line that cannot steer a terminal or turn the text beside it round."""
@@ -28,8 +44,13 @@ def clip(text: str, width: int = _WIDEST_CELL) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def rows_of(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
+def seconds(amount: float) -> str:
+    return f"{amount * 1000:.3g} ms" if amount < 0.9995 else f"{amount:.3g} s" if amount < 100 else f"{amount:,.0f} s"
+
+
+def money(amount: float, currency: str) -> str:
+    digits = 2 if amount >= 1 or not amount else 4 if amount >= 0.001 else 6
+    return f"${amount:,.{digits}f}" if currency == "USD" else f"{amount:,.{digits}f} {currency}"
 
 
 def percent(share: float) -> str:
