@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from surefit.review import Queue
 from surefit.web import listen
@@ -26,9 +26,9 @@ def chromium():
 
 
 @contextmanager
-def serving(ledger, contract=None):
+def serving(ledger, *contracts):
     """The page's address."""
-    with Queue(ledger, contract) as queue:
+    with Queue(ledger, *contracts) as queue:
         server, address = listen(queue)
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
@@ -37,3 +37,25 @@ def serving(ledger, contract=None):
         finally:
             server.shutdown()
             thread.join()
+
+
+def at(page, path):
+    return page.locator(f'[data-path="{path}"]')
+
+
+def expect_row(page, id):
+    expect(page.locator("#title:visible")).to_have_text(f"Row {id}")
+
+
+def expect_all_done(page):
+    expect(page.get_by_role("heading", name="All done")).to_be_visible()
+
+
+def show(page, view):
+    page.locator(f"[data-view={view}]").click()
+    expect(page.locator(f"[data-view={view}]")).to_have_attribute("aria-current", "true")
+
+
+def decisions(ledger, id):
+    with Queue(ledger) as queue:
+        return queue.find(id).decisions

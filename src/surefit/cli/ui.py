@@ -12,28 +12,37 @@ import typer
 
 from surefit.base.errors import ContractError, needs_extra
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, app, say
-from surefit.cli.review import ContractOption, ReviewerOption, open_queue
+from surefit.cli.report import LanguageOption
+from surefit.cli.review import ReviewerOption
+from surefit.loading import load_contract
 
 
 @app.command()
 def ui(
-    schema: ContractOption = None,
+    schemas: Annotated[
+        list[str] | None,
+        typer.Option("--schema", metavar="SCHEMA", help="A task's contract again, if it is file.py:Name. May repeat."),
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 0,
     open_browser: Annotated[bool, typer.Option("--open", help="Open the page in your browser.")] = False,
+    language: LanguageOption = None,
     reviewer: ReviewerOption = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
-    """Serve a page on this machine, in which a person can review what fell back."""
+    """Serve a page on this machine, in which a person can review rows."""
+    from surefit.review import Queue
+
     with needs_extra("ui"):
         from surefit.web import listen
 
-    with open_queue(ledger, schema, reviewer) as queue:
+    with Queue(ledger, *map(load_contract, schemas or ()), reviewer=reviewer) as queue:
         if first := next(queue.items(), None):
             try:
                 queue.contract(first.run)
             except ContractError as error:
                 say(str(error))
         server, address = listen(queue, port)
+        address += f"&language={language}" if language else ""
         say(f"Review at {address} (Ctrl-C stops)")
         with _opened(address) if open_browser else nullcontext():
             server.serve_forever()

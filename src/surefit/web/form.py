@@ -1,85 +1,79 @@
-"""A contract as a form, and values on their way to the page and back.
+"""A contract as a form: each field's control, and the name that a reviewer knows it by."""
 
-A browser would round long numbers, so each scalar travels as its own JSON text: `{"price": "12.50"}`.
-"""
+from collections.abc import Iterator
+from itertools import count
 
-from surefit.base.jsontext import Json, Path, Schema, dumps, show_path
-from surefit.review.queue import read_value
-from surefit.schema import alternatives, implied_types
+from surefit.base.jsontext import Json, Path, dumps
+from surefit.schema import FORMAT_HINTS, Field
+from surefit.web.values import to_form
 
-_MAX_FIELDS = 2000  # past this, and where a contract refers to itself, a part is edited as JSON
-_HINTS = {
-    "date": "YYYY-MM-DD",
-    "date-time": "YYYY-MM-DDThh:mm:ss+08:00",
-    "iso-date-time": "YYYY-MM-DDThh:mm:ss",
-    "iso-time": "hh:mm:ss",
-    "email": "name@example.com",
-}
+MAX_FIELDS = 2000  # past this, and where a contract refers to itself, a part is edited as JSON
+_UNSTATED = object()
 
 
-def to_form(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: to_form(each) for key, each in value.items()}
-    return list(map(to_form, value)) if isinstance(value, list) else dumps(value)
+def form_of(root: Field, has_defaults: bool) -> Json:
+    """`has_defaults`: whether a field that is left out gets its default, as in a Python type."""
+    return _part(root, has_defaults, count())
 
 
-def from_form(tree: Json, path: Path = ()) -> Json:
-    if isinstance(tree, dict):
-        return {key: from_form(each, (*path, key)) for key, each in tree.items()}
-    if isinstance(tree, list):
-        return [from_form(each, (*path, index)) for index, each in enumerate(tree)]
-    return read_value(tree, show_path(path)) if isinstance(tree, str) else tree
+def _part(field: Field, has_defaults: bool, numbers: Iterator[int]) -> Json:
+    part = {
+        "key": field.key,
+        "title": title_of(field),
+        "description": field.description,
+        "required": field.required,
+        "nullable": field.nullable or field.kind == "any",
+    }
+    # A schema does not state what a default factory gives, so an empty field must be saved as null.
+    default = field.keyword("default", None if field.nullable else _UNSTATED)
+    if has_defaults and not field.required and default is not _UNSTATED:
+        part["default"] = to_form(default)
+    if next(numbers) > MAX_FIELDS or field.is_recursive:
+        return part | {"kind": "json"}
+    if field.choices and not any(isinstance(value, dict | list) for value in field.choices):
+        return part | {"kind": "choice", "choices": list(map(dumps, field.choices))}
+    if field.fields:
+        return part | {"kind": "object", "fields": [_part(f, has_defaults, numbers) for f in field.fields.values()]}
+    if field.item:
+        return part | {"kind": "list", "item": _part(field.item, has_defaults, numbers)}
+    if field.variants:
+        variants = [_part(each, has_defaults, numbers) | {"title": _variant_title(each)} for each in field.variants]
+        return part | {"kind": "variants", "variants": variants}
+    kinds = {"string": "text", "date-time": "text", "object": "json", "any": "json"}
+    return part | {"kind": kinds.get(field.kind, field.kind), "hint": hint_for(field.format)}
 
 
-def form_of(schema: Schema) -> Json:
-    """Each part's `kind` is text, number, choice, object, list, variants or json."""
-    return _Planner(schema).part({key: value for key, value in schema.items() if key != "$defs"}, ())
+def hint_for(format: str) -> str:
+    return FORMAT_HINTS[format].placeholder if format in FORMAT_HINTS else ""
 
 
-class _Planner:
-    def __init__(self, schema: Schema) -> None:
-        self._schema, self._count = schema, 0
-
-    def part(self, node: Json, around: tuple[Schema, ...]) -> Json:
-        options = alternatives(node, self._schema)
-        own = [node] if isinstance(node, dict) else []
-        words = {
-            "nullable": any("null" in (implied_types(option) or {"null"}) for option in options),
-            "description": next((each["description"] for each in own + options if "description" in each), ""),
-        }
-        self._count += 1
-        options = [option for option in options if implied_types(option) != {"null"}]
-        is_endless = self._count > _MAX_FIELDS or any(option in around for option in options)
-        return words | ({"kind": "json"} if is_endless else self._control(options, (*around, *options)))
-
-    def _control(self, options: list[Schema], around: tuple[Schema, ...]) -> Json:
-        types = {name for option in options for name in implied_types(option) or {"any"}} - {"null"}
-        if options and all(map(_choices, options)):
-            values = [value for option in options for value in _choices(option) if value is not None]
-            is_scalar = not any(isinstance(value, dict | list) for value in values)
-            return {"kind": "choice", "choices": list(map(dumps, values))} if is_scalar else {"kind": "json"}
-        if types == {"string"} or (types == {"string", "number"} and options[0].get("format") == "decimal"):
-            return {"kind": "text", "hint": _HINTS.get(options[0].get("format", ""), "")}
-        if types and types <= {"integer", "number"}:
-            return {"kind": "number"}
-        if len(options) > 1:
-            return {"kind": "variants", "variants": [self._variant(option, around) for option in options]}
-        if types == {"object"} and options[0].get("properties"):
-            required = options[0].get("required", ())
-            fields = [
-                self.part(child, around) | {"key": key, "required": key in required}
-                for key, child in options[0]["properties"].items()
-            ]
-            return {"kind": "object", "fields": fields}
-        if types == {"array"} and "prefixItems" not in options[0]:
-            return {"kind": "list", "item": self.part(options[0].get("items", True), around)}
-        return {"kind": "json"}
-
-    def _variant(self, option: Schema, around: tuple[Schema, ...]) -> Json:
-        return self._control([option], around) | {"title": option.get("title", "")}
+def title_of(field: Field) -> str:
+    """A class's name is no title for a field, as two fields may be of one class."""
+    own = field.node.get("title") if isinstance(field.node, dict) else ""
+    is_class = field.fields or field.choices or field.variants
+    return str(own or (not is_class and field.title) or _label(field.key))
 
 
-def _choices(node: Schema) -> list[Json]:
-    if "const" in node:
-        return [node["const"]]
-    return list(node.get("enum") or ([True, False] if implied_types(node) - {"null"} == {"boolean"} else []))
+def place_of(root: Field, path: Path) -> str:
+    """`Items › 2 › Unit price` for `items[1].unit_price`."""
+    names = []
+    for depth, step in enumerate(path, 1):
+        field = root.at(path[:depth])
+        names.append(str(step + 1) if isinstance(step, int) else title_of(field) if field else step)
+    return " › ".join(names)
+
+
+def full_title(field: Field) -> str:
+    """`Items › Unit price`."""
+    outer = full_title(field.parent) if field.parent else ""
+    return " › ".join(filter(None, [outer, title_of(field) if field.key else ""]))
+
+
+def _variant_title(variant: Field) -> str:
+    tags = (each.choices[0] for each in variant.fields.values() if len(each.choices) == 1)
+    return _label(str(next(tags, variant.title)))
+
+
+def _label(key: str) -> str:
+    words = key.replace("_", " ").strip()
+    return words[:1].upper() + words[1:] or key

@@ -1,13 +1,12 @@
 """The page's routes."""
 
-import re
 import secrets
 import socket
 from itertools import islice
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, abort, current_app, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
@@ -15,21 +14,49 @@ from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 from surefit.base.errors import ContractError, SurefitError
 from surefit.base.jsontext import Json
 from surefit.report import report
+from surefit.report.phrases import Language
 from surefit.review import Conflict, InvalidCorrection, Item, Queue
+from surefit.schema import field_tree
 from surefit.web import access, views
-from surefit.web.form import from_form
+from surefit.web.values import from_form, readings, to_form
 
 PAGE_ROWS = 50
 _LOOPBACK = "127.0.0.1"
+_ROW = "/api/rows/<int(max=999999999999):key>"
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; sandbox; frame-ancestors 'self'"
+_Number = Annotated[int, pydantic.Field(ge=0, lt=2**63)]
+
+
+class _Filters(pydantic.BaseModel):
+    state: Literal["waiting", "resolved", "dismissed", "accepted"] = "waiting"
+    task: str | None = None
+    file: str | None = None
+    reason: str | None = None
+    field: str | None = None
+    search: str | None = None
+
+
+class _Query(_Filters):
+    after: _Number = 0
+    run: _Number | None = None
+    compare: _Number | None = None
+    language: Language = "en"
+
+    @property
+    def filters(self) -> dict[str, Json]:
+        return self.model_dump(include=set(_Filters.model_fields), exclude_none=True)
 
 
 class _Decision(pydantic.BaseModel):
-    action: Literal["resolve", "dismiss", "reopen"]
-    version: pydantic.NonNegativeInt
+    action: Literal["check", "resolve", "dismiss", "reopen"]
+    version: _Number
     reviewer: str = ""
     note: str = ""
     value: Json = "null"
+
+
+class _Typed(pydantic.BaseModel):
+    value: str
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -57,8 +84,8 @@ def create_app(queue: Queue, token: str) -> Flask:
     for kind in (SurefitError, HTTPException, pydantic.ValidationError):
         app.register_error_handler(kind, _refusal)
 
-    def item_at(row: int, version: int | None = None) -> Item:
-        return queue.at(row, version) or abort(404, "There is no such row to review.")
+    def item_at(key: int, version: int | None = None) -> Item:
+        return queue.current(key, version) or abort(404, "There is no such row.")
 
     @app.get("/")
     def page() -> Response:
@@ -66,50 +93,72 @@ def create_app(queue: Queue, token: str) -> Flask:
 
     @app.get("/report")
     def report_page() -> ResponseReturnValue:
-        html = report(queue.ledger, _number("run")).to_html()
+        query = _query()
+        html = report(queue.ledger, query.run, compare=query.compare).to_html(query.language)
         return html, {"Content-Security-Policy": _REPORT_POLICY}
 
     @app.get("/api/overview")
     def overview() -> ResponseReturnValue:
-        return views.overview(queue)
+        return views.overview(queue, _query().filters)
 
     @app.get("/api/rows")
     def rows() -> ResponseReturnValue:
-        reason, field = (request.args.get(name) or None for name in ("reason", "field"))
-        items = list(islice(queue.items(reason=reason, field=field, after=_number("after") or 0), PAGE_ROWS + 1))
-        return {"rows": list(map(views.summary, items[:PAGE_ROWS])), "more": len(items) > PAGE_ROWS}
+        query = _query()
+        found = queue.items(**query.filters, after=query.after, by_confidence=query.state == "waiting")
+        items = list(islice(found, PAGE_ROWS))
+        return {"rows": list(map(views.summary, items)), "rest": items[-1].row if next(found, None) else None}
 
-    @app.get("/api/rows/<int(max=999999999999):row>")
-    def detail(row: int) -> ResponseReturnValue:
-        return views.detail(queue, item_at(row))
+    @app.get(_ROW)
+    def detail(key: int) -> ResponseReturnValue:
+        return views.detail(queue, item_at(key))
 
-    @app.post("/api/rows/<int(max=999999999999):row>")
-    def decide(row: int) -> ResponseReturnValue:
+    @app.post(_ROW)
+    def decide(key: int) -> ResponseReturnValue:
         asked = _Decision.model_validate(request.get_json())
-        item, reviewer = item_at(row, asked.version), asked.reviewer.strip()
-        if asked.action == "resolve":
-            is_new = queue.resolve(item, from_form(asked.value), reviewer=reviewer)
-        elif asked.action == "dismiss":
-            is_new = queue.dismiss(item, asked.note, reviewer=reviewer)
-        else:
-            is_new = queue.reopen(item, reviewer=reviewer)
+        item = item_at(key, asked.version)
+        try:
+            is_new = _decide(queue, item, asked)
+        except InvalidCorrection as error:
+            problems = views.problems(error.problems, field_tree(item.run.job.schema))
+            return {"message": str(error), "problems": problems}, 422
+        except SurefitError:
+            raise
+        except Exception as error:  # the user's own checks and validators ran
+            current_app.logger.exception("A check crashed on row %r", item.id)
+            return {"message": "A check crashed.", "crash": f"{type(error).__name__}: {error}"}, 500
         return {"version": asked.version + is_new, "isNew": is_new}
+
+    @app.post("/api/read")
+    def read() -> ResponseReturnValue:
+        found = readings(_Typed.model_validate(request.get_json()).value) or []
+        return {"value": to_form(found[0]) if len(found) == 1 else None}
 
     return app
 
 
-def _number(name: str) -> int | None:
-    if not re.fullmatch("[0-9]{0,12}", text := request.args.get(name, "")):
-        abort(400, f"{name} must be a number.")
-    return int(text) if text else None
+def _query() -> _Query:
+    return _Query.model_validate(request.args.to_dict())
+
+
+def _decide(queue: Queue, item: Item, asked: _Decision) -> bool:
+    """Whether a decision was recorded."""
+    reviewer = asked.reviewer.strip()
+    match asked.action:
+        case "check":
+            queue.check(item, from_form(asked.value))
+            return False
+        case "resolve":
+            return queue.resolve(item, from_form(asked.value), reviewer=reviewer)
+        case "dismiss":
+            return queue.dismiss(item, asked.note, reviewer=reviewer)
+        case "reopen":
+            return queue.reopen(item, reviewer=reviewer)
 
 
 def _refusal(error: Exception) -> ResponseReturnValue:
     match error:
-        case InvalidCorrection():
-            return {"message": "Not saved yet.", "problems": views.problems(error.problems)}, 422
         case Conflict():
-            return {"message": "Someone else decided on this row first.", "standing": views.standing(error.item)}, 409
+            return {"message": str(error), "standing": views.standing(error.item)}, 409
         case HTTPException():
             return {"message": error.description}, error.code or 500
     return {"message": str(error)}, 400 if isinstance(error, ContractError | pydantic.ValidationError) else 500

@@ -1,35 +1,39 @@
-// The queue, and what each button and key does.
+// What each button and key does.
 
-import { $, el, isEnter } from "./dom.js";
-import { forgetTyped, showRow, showStanding } from "./row.js";
-import { pathName, reasonName } from "./words.js";
+import { address, go, readAddress } from "./address.js";
+import { get, post } from "./api.js";
+import { $, isEnter } from "./dom.js";
+import * as list from "./list.js";
+import { Row } from "./row.js";
+import { language, t, translatePage } from "./words.js";
 
-const UNREACHABLE = "Cannot reach surefit. Is it still running? What you typed is kept.";
-let rows = [];
-let hasMore = false;
-let current = null; // {row, form}
+const READING_MS = 1000; // a decision sooner than this after the last is the second half of a double press
+const TYPING_MS = 250;
+const EMPTY_VIEWS = {
+  waiting: [t("All done"), t("No rows are waiting for review.")],
+  resolved: [t("Nothing here yet"), t("Rows that you save will be here.")],
+  dismissed: [t("Nothing here yet"), t("Rows that you dismiss will be here.")],
+  accepted: [t("Nothing here yet"), t("Rows that passed every check will be here.")],
+  filtered: [t("Nothing matches"), t("Change the search or the filters, or look in another view.")],
+};
+let current = null;
+let decidedAt = -Infinity;
 let toastTimer;
+let searchTimer;
 let work = Promise.resolve();
 let unfinished = 0;
+
+const complain = (error) => toast(error.message);
+const count = () => list.count(complain);
 
 /** Actions run one after another, so that a slow answer cannot land on another row. */
 const inTurn = (action) => (event) => {
   unfinished++;
-  work = work.then(() => action(event)).catch((error) => toast(error.message)).finally(() => unfinished--);
+  work = work.then(() => action(event)).catch(complain).finally(() => unfinished--);
 };
 
 /** A decision is about the row on screen, so one made while that is changing is dropped. */
 const ifIdle = (action) => (event) => void (unfinished || inTurn(action)(event));
-
-const token = new URLSearchParams(location.search).get("token");
-
-async function api(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/${path}${path.includes("?") ? "&" : "?"}token=${token}`, body && post).catch(() => Promise.reject(new Error(UNREACHABLE)));
-  const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(), answer);
-  return answer;
-}
 
 function toast(message, undo) {
   $("#toast span").textContent = message;
@@ -40,160 +44,177 @@ function toast(message, undo) {
   toastTimer = setTimeout(() => ($("#toast").hidden = true), 10_000);
 }
 
-function fill(select, all, counts, name) {
-  const chosen = select.value;
-  if (chosen && !counts.some(([value]) => value === chosen)) counts.push([chosen, 0]);
-  const options = counts.map(([value, count]) => new Option(`${name(value)} (${count.toLocaleString()})`, value));
-  select.replaceChildren(new Option(all, ""), ...options);
-  select.value = chosen;
-}
-
-/** Counting reads the whole queue, so nothing waits for it, and one count runs at a time. */
-let counting = null;
-let isCountStale = false;
-function count() {
-  isCountStale = Boolean(counting);
-  counting ??= api("overview")
-    .then(showOverview, (error) => toast(error.message))
-    .finally(() => {
-      counting = null;
-      if (isCountStale) count();
-    });
-}
-
-function showOverview({ reviewer, reasons, fields, runs }) {
-  $("#total").textContent = reasons.reduce((sum, [, count]) => sum + count, 0).toLocaleString();
-  $("#reviewer").placeholder = reviewer;
-  fill($("#reason"), "Any reason", reasons, reasonName);
-  fill($("#field"), "Any field", fields, pathName);
-  if ($("#run").length) return;
-  const name = (run) => `Run ${run.id} · ${run.name || new Date(run.started).toLocaleDateString()}`;
-  $("#run").replaceChildren(...runs.map((run) => new Option(name(run), run.id)));
-}
-
-async function load(after = 0) {
-  const page = await api(`rows?${new URLSearchParams({ reason: $("#reason").value, field: $("#field").value, after })}`);
-  rows = after ? [...rows, ...page.rows] : page.rows;
-  hasMore = page.more;
-  showList();
-}
-
-function showList() {
-  const entry = ({ row, id, reason, preview }) => {
-    const head = el("span", {}, el("b", {}, id), el("small", {}, reasonName(reason)));
-    const ariaCurrent = String(row === current?.row.row);
-    return el("li", {}, el("button", { ariaCurrent, onclick: inTurn(() => open(row)) }, head, el("p", {}, preview)));
-  };
-  $("#rows").replaceChildren(...rows.map(entry));
-  $("#more").hidden = !hasMore;
-}
-
-async function open(number) {
-  const row = number && (await api(`rows/${number}`));
-  const isFiltered = $("#reason").value || $("#field").value;
-  $("#row").hidden = !row;
-  $("#empty").hidden = Boolean(row);
-  $("#empty h1").textContent = isFiltered ? "Nothing matches" : "All done";
-  $("#empty p").textContent = isFiltered ? "Change the filters to see other rows." : "No rows are waiting for review.";
-  current = row ? { row, form: showRow(row) } : null;
-  showList();
+async function open(key, { takesFocus = true } = {}) {
+  const data = key && (await get(`rows/${Number(key)}`));
+  go({ row: key ?? "" });
+  const isFiltered = ["task", "file", "reason", "field", "search"].some((name) => address[name]);
+  [$("#empty h1").textContent, $("#empty p").textContent] = EMPTY_VIEWS[isFiltered ? "filtered" : address.view];
+  $("#row").hidden = !data;
+  $("#empty").hidden = Boolean(data);
+  if (takesFocus) $("#queue").classList.remove("listing");
+  current = data ? new Row(data) : null;
+  list.showList();
   $("#rows [aria-current=true]")?.scrollIntoView({ block: "nearest" });
-  current?.form.focus();
+  if (takesFocus) current?.form.focus();
 }
 
-async function start() {
-  await load();
-  await open(rows[0]?.row);
+/** Show what the address names. */
+async function start(options) {
+  const isReport = address.view === "report";
+  $("#queue").hidden = isReport;
+  $("#reports").hidden = !isReport;
+  if (document.activeElement !== $("#search")) $("#search").value = address.search;
+  list.showTabs();
+  try {
+    if (isReport) return;
+    await list.load();
+    if (!address.row) return await open(list.first(), options);
+    await open(address.row, options);
+    if (current.standing.state === address.view) await list.loadUpTo(address.row);
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    complain(error);
+    await open(list.first(), options);
+  } finally {
+    count();
+  }
 }
 
-async function following(number) {
-  if (hasMore && !rows.some(({ row }) => row > number)) await load(rows.at(-1)?.row);
-  return rows.find(({ row }) => row > number)?.row;
+const filter = (changes) =>
+  inTurn(() => {
+    go({ ...changes, row: "" });
+    return start({ takesFocus: false });
+  })();
+
+const next = async () => open((await list.after(address.row)) ?? list.first());
+const previous = () => open(list.before(address.row) ?? address.row);
+
+function send({ key }, version, decision) {
+  return post(`rows/${key}`, { ...decision, version, reviewer: $("#reviewer").value });
 }
 
-const next = async () => current && open((await following(current.row.row)) ?? rows[0]?.row);
-const previous = () => current && open(rows.findLast(({ row }) => row < current.row.row)?.row ?? current.row.row);
-
-const send = (row, version, decision) => api(`rows/${row.row}`, { ...decision, version, reviewer: $("#reviewer").value });
+/** The server's answer to a decision on the current row, or nothing if it was refused. */
+async function propose(decision) {
+  try {
+    return await send(current, current.standing.version, decision);
+  } catch (error) {
+    current.askToConfirm(false);
+    $("#failure").textContent = error.crash
+      ? t("Not saved: a check crashed, which is no fault of yours. Please pass this on: {}", error.crash)
+      : error.message;
+    if (error.standing) {
+      current.standing = error.standing;
+      current.showStanding(true);
+    } else if (error.problems) {
+      current.refuse(error.problems);
+      current.form.focus();
+    }
+  }
+}
 
 async function decide(decision, done) {
-  const { row, form } = current;
-  let saved;
-  try {
-    saved = await send(row, row.standing.version, decision);
-  } catch (error) {
-    $("#failure").textContent = error.message;
-    if (error.standing) {
-      showStanding(Object.assign(row, { standing: error.standing }));
-      $("#standing").scrollIntoView({ block: "nearest" });
-    } else if (error.problems) {
-      form.mark(error.problems);
-      form.focus();
-    }
-    return;
-  }
-  if (decision.action === "resolve") forgetTyped(row);
-  toast(`Row ${row.id} ${done}.`, saved.isNew && (() => reopen(row, saved.version)));
-  rows = rows.filter((each) => each.row !== row.row);
-  const after = await following(row.row);
-  await (after ? open(after) : start());
+  const row = current;
+  const saved = await propose(decision);
+  if (!saved) return;
+  if (decision.action === "resolve") row.forget();
+  toast(done, saved.isNew && (() => reopen(row, saved.version)));
+  const following = await list.after(row.key);
+  list.remove(row.key);
+  if (!following || following === row.key) await list.load();
+  await open(following ?? list.first());
+  decidedAt = performance.now();
   count();
 }
 
 async function reopen(row, version) {
   await send(row, version, { action: "reopen" });
   $("#toast").hidden = true;
-  rows = [...rows.filter((each) => each.row !== row.row), row].sort((a, b) => a.row - b.row);
-  await open(row.row);
-  count();
+  go({ view: "waiting", row: row.key });
+  await start();
 }
 
-const save = ifIdle(() => $("#save").disabled || decide({ action: "resolve", value: current.form.read() }, "saved"));
+const save = ifIdle(async () => {
+  if ($("#save").disabled) return;
+  const value = current.form.read();
+  if (!current.isTouched && !$("#confirm").checked && performance.now() - decidedAt < READING_MS) {
+    decidedAt = performance.now();
+    $("#failure").textContent = t("This is the next row. Please read it before you save.");
+  } else if (current.needsConfirming && !$("#confirm").checked) {
+    const isValid = !$("#confirmation").hidden || (await propose({ action: "check", value }));
+    if (isValid) current.askToConfirm(true);
+  } else {
+    await decide({ action: "resolve", value }, t("Row {} saved.", current.id));
+  }
+});
+
+function askToDismiss() {
+  if ($("#ask-dismiss").disabled) return;
+  $("#note").value = $("#dismissal .error").textContent = "";
+  $("#dismissal").showModal();
+}
 
 const dismiss = ifIdle(() => {
   const note = $("#note").value.trim();
-  $("#dismissal .error").textContent = note ? "" : "Please give a reason.";
+  $("#dismissal .error").textContent = note ? "" : t("Please give a reason.");
   if (!note) return;
   $("#dismissal").close();
-  return decide({ action: "dismiss", note }, "dismissed");
+  return decide({ action: "dismiss", note }, t("Row {} dismissed.", current.id));
 });
 
-function showView(isReport) {
-  $("#queue").hidden = isReport;
-  $("#report").hidden = !isReport;
-  $("#run").hidden = !isReport || $("#run").length < 2;
-  $("#show-queue").ariaPressed = !isReport;
-  $("#show-report").ariaPressed = isReport;
-  if (isReport) $("#report").src = `report?token=${token}&run=${$("#run").value}`;
-}
+const SHORTCUTS = { ArrowDown: ifIdle(next), ArrowUp: ifIdle(previous), KeyX: askToDismiss };
 
 function onKey(event) {
-  const { target, key } = event;
+  const { target } = event;
   if ($("#queue").hidden || !current) return;
-  const isInForm = target.matches("#form :is(input, textarea:not(.code))");
+  const isInForm = target.matches("#form :is(input, select, textarea:not(.code)), #confirm");
   let action;
   if ($("#dismissal").open) action = isEnter(event) && target.id === "note" && dismiss;
   else if (isEnter(event)) action = (isInForm || event.ctrlKey || event.metaKey) && save;
-  else if (event.altKey) action = { ArrowDown: ifIdle(next), ArrowUp: ifIdle(previous) }[key];
+  else if (event.altKey && !event.ctrlKey) action = SHORTCUTS[event.code]; // AltGr, which types letters, is both
   if (!action) return;
   event.preventDefault();
-  if (!(event.repeat && key === "Enter")) action(); // a key held down must not accept rows unread
+  if (!(event.repeat && event.key === "Enter")) action(); // a key held down must not accept rows unread
 }
 
+/** A row's link opens it in place, with no need to load the list again. */
+function onRowClick(event) {
+  const link = event.target.closest("a");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  inTurn(() => {
+    go({ row: new URLSearchParams(link.hash.slice(1)).get("row") }, true);
+    return open(address.row);
+  })();
+}
+
+translatePage();
 document.onkeydown = onKey;
-$("#save").onclick = save;
-$("#dismiss").onclick = dismiss;
-$("#skip").onclick = inTurn(next);
-$("#ask-dismiss").onclick = () => {
-  $("#dismissal").showModal();
-  $("#note").select();
+window.onfocus = count;
+window.onhashchange = () => {
+  readAddress();
+  inTurn(() => start())();
 };
+$("#rows").onclick = onRowClick;
+$("#save").onclick = (event) => event.detail > 1 || save();
+$("#skip").onclick = inTurn(next);
+$("#ask-dismiss").onclick = askToDismiss;
+$("#dismiss").onclick = dismiss;
 $("#cancel").onclick = () => $("#dismissal").close();
-$("#reopen").onclick = ifIdle(() => reopen(current.row, current.row.standing.version));
-$("#more").onclick = inTurn(() => load(rows.at(-1)?.row));
-$("#reason").onchange = $("#field").onchange = inTurn(start);
-$("#show-queue").onclick = () => showView(false);
-$("#show-report").onclick = $("#run").onchange = () => showView(true);
+$("#reopen").onclick = ifIdle(() => reopen(current, current.standing.version));
+$("#more").onclick = inTurn(list.loadMore);
+$("#show-list").onclick = () => $("#queue").classList.add("listing");
+for (const name of ["task", "file", "reason", "field", "run", "compare"]) {
+  $(`#${name}`).onchange = ({ target }) => filter({ [name]: target.value });
+}
+$("#search").oninput = ({ target }) => {
+  clearTimeout(searchTimer);
+  searchTimer = setTimeout(() => filter({ search: target.value.trim() }), TYPING_MS);
+};
+$("#language").onclick = () => {
+  const query = new URLSearchParams(location.search);
+  query.set("language", language === "zh" ? "en" : "zh");
+  location.search = query;
+};
 $("#reviewer").value = localStorage.getItem("reviewer") ?? "";
 $("#reviewer").oninput = () => localStorage.setItem("reviewer", $("#reviewer").value);
-inTurn(() => start().finally(count))();
+inTurn(() => start())();

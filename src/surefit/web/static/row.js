@@ -1,80 +1,124 @@
-// One row: its text, the model's attempts, and the form.
+// The row on screen.
 
 import { $, el } from "./dom.js";
+import { showAttempts, showInput } from "./evidence.js";
 import { Form } from "./form.js";
-import { pathName, plain, reasonName, reasonText } from "./words.js";
+import { reasonName, reasonText, t, valueName, when } from "./words.js";
 
-const STANDINGS = {
-  resolved: "corrected this row",
-  dismissed: "dismissed this row",
-  reopened: "reopened this row",
-  outdated: "corrected this row, but the rules have changed and no longer allow that answer",
+const DECISIONS = {
+  resolved: t("{} corrected this row ({})."),
+  dismissed: t("{} dismissed this row ({})."),
+  reopened: t("{} reopened this row ({})."),
+  outdated: t("{} corrected this row ({}), but the rules have changed and no longer allow that answer."),
 };
+const STATES = { resolved: t("Resolved"), dismissed: t("Dismissed"), accepted: t("Accepted") };
 
-/** What was typed and not saved outlives moving to another row, and reloading the page. */
-const typedKey = (row) => JSON.stringify([row.row, row.id, row.preview]);
-export const forgetTyped = (row) => sessionStorage.removeItem(typedKey(row));
+export class Row {
+  #draft;
+  #draftMarks;
+  #refusals = [];
+  /** Whether anything was typed since the row was opened. */
+  isTouched = false;
 
-export function showRow(row) {
-  const typed = sessionStorage.getItem(typedKey(row));
-  const form = new Form(row.form, typed ? JSON.parse(typed) : row.draft);
-  form.element.oninput = () => sessionStorage.setItem(typedKey(row), JSON.stringify(form.read()));
-
-  $("#title").textContent = `Row ${row.id}`;
-  $("#badge").textContent = reasonName(row.reason);
-  $("#why").textContent = reasonText(row.reason);
-  $("#origin").textContent = origin(row, typed);
-  $("#locked").hidden = !row.locked;
-  $("#locked pre").textContent = row.locked;
-  $("#failure").textContent = "";
-  $("#attempts").replaceChildren(...row.attempts.map(attempt));
-  if (!row.attempts.length) $("#attempts").append(el("p", {}, "The model was not asked."));
-  $("#form").replaceChildren(form.element);
-  showInput(row, form);
-  showStanding(row);
-  form.mark(typed ? [] : row.problems);
-  for (const pane of document.querySelectorAll("#row .scroll")) pane.scrollTop = 0;
-  return form;
-}
-
-export function showStanding({ standing: { decision, isWaiting }, locked }) {
-  $("#standing").hidden = !decision;
-  $("#reopen").hidden = isWaiting;
-  $("#save").disabled = !isWaiting || Boolean(locked);
-  $("#ask-dismiss").disabled = !isWaiting;
-  if (!decision) return;
-  const when = new Date(decision.at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  $("#standing p").textContent = `${decision.reviewer} ${STANDINGS[decision.action]} (${when}).`;
-  $("#standing pre").textContent = decision.detail;
-}
-
-function origin(row, typed) {
-  if (typed) return "As you left it. Not saved yet.";
-  if (row.draft === null) return "The model left nothing to start from.";
-  return `Filled in from ${row.standing.decision ? "the latest answer" : "the model's best try"}. Please check every field.`;
-}
-
-function showInput(row, form) {
-  const marks = [];
-  function piece({ text, paths }) {
-    if (!paths.length) return text;
-    const mark = el("mark", { title: paths.map(pathName).join(", "), onclick: () => form.focus(paths[0]) }, text);
-    marks.push([mark, paths]);
-    return mark;
+  constructor(data) {
+    Object.assign(this, data);
+    const untouched = new Form(this.layout, this.draft);
+    this.#draft = JSON.stringify(untouched.read());
+    this.#draftMarks = untouched.pin(this.problems);
+    const kept = this.isOpen && JSON.parse(sessionStorage.getItem(this.key));
+    this.form = kept ? new Form(this.layout, kept.value) : untouched;
+    this.#refusals = kept ? kept.refusals : [];
+    this.form.element.oninput = () => {
+      this.isTouched = true;
+      this.askToConfirm(false);
+      this.#keep();
+    };
+    this.#show();
   }
-  const turn = ({ role, pieces }) =>
-    el("div", { className: "turn", dir: "auto" }, role && el("small", {}, role), ...pieces.map(piece));
-  $("#input").replaceChildren(...row.turns.map(turn));
-  form.element.addEventListener("focusin", ({ target }) => {
-    const { path } = target.closest(".field").dataset;
-    for (const [mark, paths] of marks) mark.classList.toggle("current", paths.includes(path));
-  });
-}
 
-function attempt({ model, reply, problems, isBest }, index, all) {
-  const title = el("summary", {}, el("b", {}, `Try ${index + 1}`), el("small", {}, model));
-  if (isBest && all.length > 1) title.append(el("span", { className: "badge best" }, "Best try"));
-  const line = (problem) => el("li", {}, problem.path && el("b", {}, `${pathName(problem.path)}: `), plain(problem));
-  const open = isBest || all.length < 4;
-  return el("details", { className: "card", open }, title, el("pre", {}, reply), el("ul", {}, ...problems.map(line)));
+  /** Whether it takes a decision without being reopened. */
+  get isOpen() {
+    return this.standing.state === "waiting" || this.standing.state === "accepted";
+  }
+
+  get isUnchanged() {
+    return JSON.stringify(this.form.read()) === this.#draft;
+  }
+
+  /** Whether saving would pass off as reviewed what the row came here for. The server runs the checks again. */
+  get needsConfirming() {
+    const isSuspect = this.standing.state === "waiting" && this.reason !== "audit";
+    const isMarked = this.#mark().some((mark) => this.#draftMarks.includes(mark) && mark.problem.reason !== "check");
+    return isMarked || (isSuspect && this.isUnchanged);
+  }
+
+  askToConfirm(isAsked) {
+    $("#confirmation").hidden = !isAsked;
+    $("#confirm").checked = false;
+    $("#failure").textContent = "";
+    if (isAsked) $("#confirm").focus();
+  }
+
+  refuse(problems) {
+    this.#refusals = this.form.pin(problems);
+    this.#keep();
+  }
+
+  forget() {
+    sessionStorage.removeItem(this.key);
+  }
+
+  /** Show the decision that stands. One that came in meanwhile is spelt out, as the form holds this reviewer's. */
+  showStanding(isNews = false) {
+    const { decision, state } = this.standing;
+    const isCalm = state in STATES || this.reason === "audit";
+    $("#badge").textContent = STATES[state] ?? reasonName(this.reason);
+    $("#badge").classList.toggle("calm", isCalm);
+    $("#why").textContent = state === "waiting" ? `${reasonText(this.reason)} ${this.cause}` : "";
+    $("#standing").hidden = !decision;
+    $("#reopen").hidden = this.isOpen;
+    $("#form").disabled = !this.isOpen;
+    $("#save").disabled = !this.isOpen || Boolean(this.locked);
+    $("#ask-dismiss").disabled = state !== "waiting";
+    if (!decision) return;
+    $("#standing p").textContent = t(DECISIONS[decision.action], decision.reviewer, when(decision.at));
+    $("#standing q").textContent = decision.note;
+    const line = ([place, leaf]) => [el("dt", {}, place), el("dd", {}, valueName(leaf))];
+    $("#standing dl").replaceChildren(...(isNews ? decision.fields.flatMap(line) : []));
+    if (isNews) $("#standing").scrollIntoView({ block: "nearest" });
+  }
+
+  /** What was typed, and what was said to it, outlives moving to another row, a reload and a rerun. */
+  #keep() {
+    sessionStorage.setItem(this.key, JSON.stringify({ value: this.form.read(), refusals: this.#refusals }));
+    this.#mark();
+  }
+
+  #mark() {
+    $("#origin").textContent = this.#origin();
+    return this.form.show(this.isOpen ? [...this.#refusals, ...this.#draftMarks] : []);
+  }
+
+  #origin() {
+    if (!this.isOpen) return "";
+    if (!this.isUnchanged) return t("Changed, and not saved yet.");
+    if (this.draft === null) return t("The model left nothing to start from.");
+    return this.isCorrected
+      ? t("Filled in from the latest correction. Please check every field.")
+      : t("Filled in from the model's answer. Please check every field.");
+  }
+
+  #show() {
+    $("#title").textContent = t("Row {}", this.id);
+    $("#source").textContent = [this.task, this.file].filter(Boolean).join(" · ");
+    $("#locked").hidden = !this.locked || !this.isOpen;
+    $("#locked pre").textContent = this.locked;
+    $("#form").replaceChildren(this.form.element);
+    showInput(this, this.form);
+    showAttempts(this);
+    this.showStanding();
+    this.askToConfirm(false);
+    this.#mark();
+    for (const pane of document.querySelectorAll("#row, #row .scroll, #input")) pane.scrollTop = 0;
+  }
 }
