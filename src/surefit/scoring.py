@@ -10,14 +10,12 @@ from surefit.base.jsontext import Json, Path, dumps, show, show_path
 from surefit.base.paths import FieldPath
 from surefit.base.wording import plural
 from surefit.contract import Contract
+from surefit.exchange.outcome import NO_VALUE as NO_VALUE
 from surefit.exchange.outcome import Status
 from surefit.ledger import Entry
 from surefit.reader import same
-from surefit.tables.labels import NO_LABEL, read_json, read_label
+from surefit.tables.labels import read_json, read_label
 from surefit.tables.layout import part_at, with_part
-
-NO_VALUE: Any = NO_LABEL
-"""Stands for the value of a row that fell back, and for the expected value of a row that has no label."""
 
 _WHOLE = "(whole value)"
 _WORST_SHOWN = 5

@@ -79,7 +79,9 @@ def test_windows_files_of_other_languages(save, text, encoding, english):
     assert read(save(f"text\n{rows}{text}\n", encoding=encoding))[-1][1] == text
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("Юг", "cp1251"), ("서울", "cp949"), ("你好", "gbk")])
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Юг", "cp1251"), ("Иван", "cp1251"), ("서울", "cp949"), ("你好", "gbk")]
+)
 def test_too_little_text_to_tell_the_encoding_is_refused(save, text, encoding):
     with pytest.raises(ContractError, match=r"too little of it.*encoding="):
         read(save(f"id,text\n1,{text}\n", encoding=encoding))

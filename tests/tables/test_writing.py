@@ -19,8 +19,7 @@ from surefit.tables import (
     failures_path,
     read_rows,
     to_frame,
-    write_failures,
-    write_results,
+    write_output,
     write_table,
 )
 from tests.tables.test_layout import DECIMAL, record
@@ -41,6 +40,10 @@ VALUE = {"text": "杭州", "count": None, "price": "19.90", "day": "2024-01-02",
 VALUE["tags"] = ["雨"]
 RESULT = ResultRow("007", "rescued", VALUE, {"id": "007", "text": "在杭州", "status": "open"})
 TITLES = ["id", "text", "input.status", "value.text", "count", "price", "day", "at", "tags", "status"]
+
+
+def write_results(path, layout, results):
+    return write_output(path, layout, results, [])[0]
 
 
 def cells(path, **options):
@@ -112,14 +115,14 @@ def test_failures(tmp_path):
     problem = Problem(Reason.SCHEMA, "too big", "n")
     failure = FailureRow(7, Reason.SCHEMA, [problem], ["a", "b"], {"id": "7", "text": "t", "reason": "mine"})
     assert failures_path("a.b/out.v2.csv").as_posix() == "a.b/out.v2.failures.csv"
-    write_failures(tmp_path / "f.csv", [failure])
-    assert raw_csv(tmp_path / "f.csv") == [
+    write_output(tmp_path / "f.csv", LAYOUT, [], [failure])
+    assert raw_csv(tmp_path / "f.failures.csv") == [
         ["id", "reason", "problems", "replies", "text", "input.reason"],
         ["7", "schema", "n: too big", '["a", "b"]', "t", "mine"],
     ]
-    write_failures(tmp_path / "f.jsonl", [failure])
+    write_output(tmp_path / "f.jsonl", LAYOUT, [], [failure])
     problems = [{"reason": "schema", "path": "n", "message": "too big"}]
-    assert cells(tmp_path / "f.jsonl") == [
+    assert cells(tmp_path / "f.failures.jsonl") == [
         {"id": 7, "reason": "schema", "problems": problems, "replies": ["a", "b"], "input": failure.cells}
     ]
 

@@ -12,27 +12,18 @@ from surefit.tables.results import (
     count_results,
     failures_path,
     to_frame,
-    write_failures,
     write_output,
-    write_results,
 )
 from surefit.tables.rows import Source, read_rows
 from surefit.tables.text import read_text
 from surefit.tables.writers import Written, write_table
 
-Input = InputRow
-Result = ResultRow
-Failure = FailureRow
-
 __all__ = [
     "TEXT_FILES",
     "Column",
-    "Failure",
     "FailureRow",
-    "Input",
     "InputRow",
     "Layout",
-    "Result",
     "ResultRow",
     "Row",
     "Source",
@@ -44,8 +35,6 @@ __all__ = [
     "read_rows",
     "read_text",
     "to_frame",
-    "write_failures",
     "write_output",
-    "write_results",
     "write_table",
 ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from surefit.base.errors import needs_extra
 from surefit.base.jsontext import Json, dumps
-from surefit.schema import Field, subschemas
+from surefit.schema import Field
 from surefit.tables.cells import encodable, to_json
 from surefit.tables.columns import Column
 from surefit.tables.typed import CONVERT, Fit
@@ -50,11 +50,16 @@ def build_frame(columns: Sequence[Column], rows: Sequence[dict[str, Json]]) -> A
             return pandas.Series(fit.convert(cells), dtype=_DTYPES[fit.kind])
         if fit.kind == "decimal":
             cells = fit.convert(cells)
-        elif column.field and any("format" in node for node in subschemas(column.field.outline)):
+        elif column.field and _may_be_typed(column.field):
             cells = [_typed(cell, [column.field]) for cell in cells]
         return pandas.Series(list(map(_storable, cells)), dtype=object)
 
     return pandas.DataFrame({column.name: series(column) for column in columns})
+
+
+def _may_be_typed(field: Field) -> bool:
+    """Spares the walk through each cell of a list of plain texts or numbers."""
+    return (field.item or field).kind not in ("string", "integer", "number", "boolean")
 
 
 def _typed(value: Json, fields: list[Field]) -> Any:

@@ -96,7 +96,12 @@ class Header:
 
     def name(self, cells: list[Json]) -> dict[str, Json] | None:
         """None for a row without data: a blank one, or the header again where two files were joined."""
-        if all(map(is_blank, cells)) or (self.width > 1 and cells == self._cells):
+        for cell in cells:  # for each row of a file, so `is_blank` is spelt out
+            if cell is not None and (type(cell) is not str or cell.strip()):
+                break
+        else:
+            return None
+        if self.width > 1 and cells == self._cells:
             return None
         named = dict(zip(self.names, cells, strict=False))
         for name in self._unnamed:

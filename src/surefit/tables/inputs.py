@@ -85,12 +85,13 @@ def read_inputs(
         if template is not None:
             text = _fill(template, needed, row, name)
         elif file_column and not is_blank(text):
-            cell = str(text) if isinstance(text, Path) else row.shown(file_column)
-            text = named_file(cell, folder, allow_outside, f"{name}, line {row.line}")
+            file = str(text) if isinstance(text, Path) else row.shown(file_column)
+            text = named_file(file, folder, allow_outside, f"{name}, line {row.line}")
         elif not isinstance(text, str) and not is_chat(text):
             text = text.absolute() if isinstance(text, Path) else row.shown(needed[0])
-        if may_hold_paths:
-            row.cells.update({key: str(cell) for key, cell in row.cells.items() if isinstance(cell, Path)})
+        for key, cell in row.cells.items() if may_hold_paths else ():
+            if isinstance(cell, Path):
+                row.cells[key] = str(cell)
         if not has_ids and id_column in row.cells:
             raise ContractError(f"{name}, line {row.line}: this row has an id, but the rows before it have none")
         yield InputRow(_id(row, id_column, name) if has_ids else number, text or "", row.cells, row.line, row.formats)
@@ -126,10 +127,12 @@ def _default_column(columns: list[str], source: str) -> str:
 
 def _id(row: Row, column: str, source: str) -> str | int | float:
     cell = row.cells.get(column)
+    if type(cell) is int:
+        return cell
     if is_blank(cell) or isinstance(cell, bool | list | dict):
         found = "empty" if is_blank(cell) else f"{show(cell)}, not a text or a number"
         raise ContractError(f"{source}, line {row.line}: the id in column {show(column)} is {found}")
-    return cell if isinstance(cell, int | float) else str(cell).strip()
+    return cell if isinstance(cell, float) else str(cell).strip()
 
 
 def _fill(template: str, names: list[str], row: Row, source: str) -> str:

@@ -2,17 +2,18 @@
 
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
 from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, show
 from surefit.contract import Contract
+from surefit.exchange.outcome import NO_VALUE
 from surefit.reader import read
 from surefit.schema import field_tree
 from surefit.tables.columns import Column
 from surefit.tables.layout import column_for
 
-NO_LABEL: Any = object()
+NO_LABEL: Final = NO_VALUE
 """What a blank cell gives. Null is a label: it says that no answer is the right one."""
 
 

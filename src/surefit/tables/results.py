@@ -65,14 +65,6 @@ def write_output(
     return write_table(path, *tables[0]), write_table(failures_path(path), *tables[1])
 
 
-def write_results(path: File, layout: Layout, results: Iterable[ResultRow]) -> Written:
-    return write_table(path, *_results_table(format_of(path), layout, results))
-
-
-def write_failures(path: File, failures: Iterable[FailureRow]) -> Written:
-    return write_table(path, *_failures_table(format_of(path), failures))
-
-
 def to_frame(layout: Layout, results: Iterable[ResultRow]) -> Any:
     """The table of results as a pandas frame, with lists and maps as Python's own."""
     rows = [_row(layout, row, _plain_cells(layout, row.value)) for row in _exploded(layout, results)]

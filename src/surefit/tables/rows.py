@@ -102,11 +102,9 @@ def _python_items(source: Any) -> Iterable[Any]:
 
 def _python_item(item: Any) -> Json:
     """A path stands for its file. Any other object's repr is no text to send to a model."""
-    if isinstance(item, PathLike):
-        return Path(item)
-    plain = to_json(item)
     if isinstance(item, Mapping):
-        return plain | {str(name): cell for name, cell in item.items() if isinstance(cell, Path)}
+        return {str(name): cell if isinstance(cell, Path) else to_json(cell) for name, cell in item.items()}
+    plain = item if isinstance(item, Path) else to_json(item)
     if isinstance(plain, str) and not isinstance(item, str):
         raise ContractError(f"expected a text, a mapping or a list of chat messages, got {type(item).__name__}")
     return plain

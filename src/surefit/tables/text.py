@@ -24,7 +24,8 @@ log = logging.getLogger("surefit")
 _BLOCK = 1 << 17
 _ASCII = bytes(range(128))
 _WINDOWS_CODECS = {"Big5": "big5hkscs", "EUC-KR": "cp949", "Shift_JIS": "cp932"}
-_COMMON = ("gb18030", "Big5", "windows-1252")
+_NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}")  # four accented letters in a row
+_CHINESE = ("gb18030", "Big5")
 _TELLING = 7
 """With fewer different bytes outside ASCII than this, a rarer encoding is as often wrong as right."""
 _REMEDY = "Save it as UTF-8, or name its encoding (encoding= or --encoding)"
@@ -89,16 +90,15 @@ def _detect(stream: IO[bytes], name: str) -> str:
     import chardetng_py  # type: ignore[import-untyped]
 
     guess: str = chardetng_py.detect(data)
-    if guess == "windows-1252" and stray < len(foreign):  # it takes any bytes, but Western text is never partly UTF-8
+    is_western = guess == "windows-1252"  # which takes any bytes, and so is also its answer where nothing fits
+    if is_western and stray < len(foreign):
         return "utf-8"
     encoding = _WINDOWS_CODECS.get(guess, guess)
     found = re.search(r"[^\x00-\x7f].{0,20}", data.decode(encoding, errors="ignore"))
-    example = f", where it says {found[0].strip()!r}" if found else ""
-    if guess not in _COMMON and len(set(foreign)) < _TELLING:
-        raise ContractError(
-            f"{name} is not UTF-8, and too little of it shows whether it is {encoding}{example}. {_REMEDY}"
-        )
-    log.warning("Reading %s as %s%s. If that is wrong, name its encoding", name, encoding, example)
+    reading = f"{encoding}, where it says {found[0].strip()!r}" if found else encoding
+    if _NOT_WESTERN.search(data) if is_western else guess not in _CHINESE and len(set(foreign)) < _TELLING:
+        raise ContractError(f"{name} is not UTF-8, and too little of it shows whether it is {reading}. {_REMEDY}")
+    log.warning("Reading %s as %s. If that is wrong, name its encoding", name, reading)
     return encoding
 
 

@@ -66,13 +66,13 @@ class _Book:
 
 def _values(sheet: Any) -> Iterator[list[Json]]:
     for row in sheet.iter_rows(preserve_errors=True) if sheet.height else ():
-        yield [cell if type(cell) is str else _read_cell(cell) for cell in row]
-
-
-def _read_cell(cell: Any) -> Json:
-    if type(cell) is float and -_WHOLE < cell < _WHOLE:  # past that, Excel has dropped digits, and a float says so
-        return int(cell) if cell.is_integer() else cell
-    return to_json(getattr(cell, "value", cell))  # an error cell's value is its text, such as #N/A
+        for place, cell in enumerate(row):
+            if type(cell) is float:  # past 15 digits Excel has dropped some, and a float says so
+                if cell.is_integer() and -_WHOLE < cell < _WHOLE:
+                    row[place] = int(cell)
+            elif type(cell) is not str:
+                row[place] = to_json(getattr(cell, "value", cell))  # an error cell's value is its text, such as #N/A
+        yield row
 
 
 def _unstacked(title: str, stream: IO[bytes], places: list[Place], survey: Survey) -> _Sheet:
@@ -137,11 +137,11 @@ def _read_sheet(sheet: _Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row
     header = Header(_joined(titles[:], [(place, place) for place, _ in parts]), wanted, where)
     if merged := [corners for corners in sheet.survey.merged if corners[0][0] > start]:
         body = _filled(body, merged, sheet, [place for place, title in enumerate(titles) if not is_blank(title)])
-    names = dict(enumerate(header.names, sheet.left))
+    names, coded = dict(enumerate(header.names, sheet.left)), sheet.survey.formats
     for row, cells in body:
         if named := header.name(_joined(cells, parts) if parts else cells):
             formats = {}
-            for column, code in sheet.survey.formats.pop(row, {}).items():
+            for column, code in coded.pop(row).items() if row in coded else ():
                 title = names.get(column, "")
                 if type(named.get(title)) in (int, float):
                     formats[title] = code

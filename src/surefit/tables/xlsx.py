@@ -22,10 +22,11 @@ _BUILT_IN |= {12: "# ?/?", 13: "# ??/??"} | dict.fromkeys((5, 6, 37, 38, 41, 42)
 _BUILT_IN |= dict.fromkeys((7, 8, 39, 40, 43, 44), _AMOUNTS[1])
 
 _FREE_CELLS = 1_000_000
-"""calamine takes 32 bytes for each cell between a sheet's corners, filled or not. This many may be empty."""
+"""calamine takes 32 bytes for each cell between a sheet's corners, filled or not. A sheet may span this many,
+and one more for each few bytes of its own."""
+_BYTES_PER_CELL = 4
 _PREFIX = re.compile(rb"<(\w+:|)sheetData\b")
 _ADDRESS = rb"([A-Z]{1,3})(\d{1,7})"
-_COLUMN = re.compile(rb"""r=["']([A-Z]+)""")
 _REFERENCE = re.compile(rb"""\sr=["']([A-Z]*)(\d+)["']""")
 _STYLE = re.compile(rb"""\ss=["'](\d+)""")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
@@ -56,10 +57,10 @@ class Package:
         prefix, end = data[1], xml.rfind(b"sheetData")
         merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
         formats: dict[int, dict[int, str]] = defaultdict(dict)
-        if _is_dense(xml, prefix, data.end(), end):
+        if _is_ordinary(xml, prefix, data.end(), end):
             styles = b"|".join(self._formats)
-            cell = rb"""<%bc(?=[^>]*?\ss=["'](%b)["'])[^>]*?\sr=["']%b""" % (prefix, styles, _ADDRESS)
-            for style, column, row in re.findall(cell, xml) if styles else ():
+            cell = rb'<%bc r="%b"[^>]*? s="(%b)"' % (prefix, _ADDRESS, styles)
+            for column, row, style in re.findall(cell, xml) if styles else ():
                 formats[int(row) - 1][_column(column)] = self._formats[style]
             return Survey(formats, merged)
         places, cells = [], []
@@ -115,13 +116,19 @@ class Package:
         return stream
 
 
-def _is_dense(xml: bytes, prefix: bytes, start: int, end: int) -> bool:
-    """Whether the cells name their places, and fill a fair part of the room between them."""
-    columns = _COLUMN.findall(xml, start, end)
-    if not columns:
-        return xml.find(b"<%bc" % prefix, start, end) < 0
-    last = _REFERENCE.search(xml, xml.rfind(b"<%bc " % prefix, start, end), end)
-    return last is not None and int(last[2]) * (max(map(_column, set(columns))) + 1) <= _FREE_CELLS + 8 * len(columns)
+def _is_ordinary(xml: bytes, prefix: bytes, start: int, end: int) -> bool:
+    """Whether each cell starts with its place, as in Excel's own files, and none lies far from the others."""
+    cell = b"<%bc" % prefix
+    if (at := xml.rfind(cell, start, end)) < 0:
+        return True
+    if not (last := re.compile(rb'%b r="%b' % (cell, _ADDRESS)).match(xml, at)):
+        return False
+    room = (_FREE_CELLS + (end - start) // _BYTES_PER_CELL) // max(int(last[2]), 1)
+    if room < 52:
+        columns = b"[A-%c]" % (64 + min(max(room, 1), 26))
+    else:
+        columns = b"[A-%c]?[A-Z]" % (64 + min(room // 26 - 1, 26))
+    return not re.compile(rb'%b(?! r="%b\d)' % (cell, columns)).search(xml, start, end)
 
 
 def _cells(xml: bytes, prefix: bytes) -> Iterator[tuple[Place, bytes, bytes]]:
