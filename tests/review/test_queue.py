@@ -191,11 +191,11 @@ def test_single_calls_wait_too_and_the_draft_is_the_best_attempt(ledger):
 
 def test_a_reply_that_could_not_be_parsed_is_corrected_alike(ledger):
     replies = [{"id": 1, "text": [{"name": "Ann", "role": "chair"}]}]
-    parse_batch(replies, SCHEMA, ledger=ledger)
+    parse_batch(replies, SCHEMA, source=False, ledger=ledger)
     with Queue(ledger) as queue:
         assert "chair" in queue.find(1).text
         queue.resolve(1, GOOD)
-    assert outcomes(parse_batch(replies, SCHEMA, ledger=ledger)) == {1: ("reviewed", GOOD)}
+    assert outcomes(parse_batch(replies, SCHEMA, source=False, ledger=ledger)) == {1: ("reviewed", GOOD)}
 
 
 def test_a_row_filled_by_a_default_waits(ledger):

@@ -41,6 +41,11 @@ def encode(data: Json) -> str:
     return storable(dumps(data))
 
 
+def encode_utf8(data: Json) -> bytes:
+    """`encode`, for what is long: it is converted once, and bound as `CAST(? AS TEXT)`."""
+    return dumps(data).encode(errors="backslashreplace")
+
+
 _decode = decoder(object_pairs_hook=None).decode
 
 
@@ -59,13 +64,13 @@ def file_hash(input: Json) -> str | None:
     return sha256 if sha256 and isinstance(sha256, str) else None
 
 
-def encode_input(input: Json) -> tuple[bytes, str]:
+def encode_input(input: Json) -> tuple[bytes, bytes]:
     """An input's digest and its JSON. A file is the same input under any name."""
-    text, sha256 = encode(input), file_hash(input)
-    return digest(f"file {sha256}" if sha256 else text), text
+    text, sha256 = encode_utf8(input), file_hash(input)
+    return digest(f"file {sha256}") if sha256 else hashlib.sha256(text).digest(), text
 
 
-def encode_instructions(instructions: str) -> tuple[bytes, str | None]:
+def encode_instructions(instructions: str) -> tuple[bytes, bytes | None]:
     return encode_input(instructions) if instructions else (b"", None)
 
 
@@ -202,10 +207,12 @@ def decode_entry(row: sqlite3.Row) -> Entry:
 def decode_run(row: sqlite3.Row) -> Run:
     """From a row of `runs` joined with its job and its task."""
     parts = {name: decode(row[name]) for name in ("schema", "prompt", "models", "settings", "code", "traits")}
+    job = Job(**parts, name=row["name"] if row["is_named"] else "")
+    vars(job)["fingerprint"] = row["fingerprint"]  # it stays the same job when an example of its prompt is forgotten
     return Run(
         id=row["id"],
         job_id=row["job"],
-        job=Job(**parts, name=row["name"] if row["is_named"] else ""),
+        job=job,
         kind=row["kind"],
         source=row["source"],
         columns=decode(row["columns"]),

@@ -173,6 +173,7 @@ def _open(path: Path | None) -> sqlite3.Connection:
         # With a write-ahead log, a commit survives a killed process without waiting for the disk.
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA journal_size_limit = 8000000")
+        db.execute("PRAGMA cache_size = -16000")  # KB; the index of inputs is written all over
         if path is None:
             db.execute("PRAGMA temp_store = MEMORY")
     except BaseException:

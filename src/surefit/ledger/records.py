@@ -79,10 +79,6 @@ class Settled(NamedTuple):
     outcome: Outcome[Any]
     """As `as_stored` gives it."""
 
-    @property
-    def call(self) -> Any:
-        return self.pending
-
 
 def as_stored(outcome: Outcome[Any], contract: Contract[Any]) -> Outcome[Json]:
     """The outcome with its value as JSON, the way that it goes to the output."""
@@ -124,16 +120,3 @@ class Entry:
     """The correction that was merged, or that no longer passed."""
     numbers: Sequence[int]
     """Those of the call's attempts on which the outcome rests."""
-
-    @property
-    def attempt_count(self) -> int | None:
-        return len(self.numbers) if self.status else None
-
-
-class Call(NamedTuple):
-    row: int
-    id: int
-    input: Json
-    attempts: tuple[Attempt, ...] = ()
-    was_unanswered: bool = False
-    correction: Correction | None = None

@@ -12,6 +12,7 @@ from surefit.ledger import codec
 
 _CHUNK = 256  # rows
 
+_STAGE = "INSERT INTO staged VALUES (?, ?, ?, CAST(? AS TEXT), ?, CAST(? AS TEXT), ?, CAST(? AS TEXT))"
 _ENTER = (
     "INSERT OR IGNORE INTO instructions SELECT instructions, words FROM staged WHERE words NOTNULL",
     "INSERT OR IGNORE INTO items (task, digest) SELECT :task, digest FROM staged ORDER BY rowid",
@@ -60,8 +61,9 @@ def spool(
 
     def encoded(row: InputRow) -> tuple[object, ...]:
         columns.update(row.cells)
+        id = codec.id_text(row.id)
         return (
-            *(codec.id_text(row.id), row.line, codec.encode(row.id), codec.encode(row.cells)),
+            *(id, row.line, codec.encode(row.id) if isinstance(row.id, str) else id, codec.encode_utf8(row.cells)),
             *codec.encode_input(row.text),
             *codec.encode_instructions(instructions(row.cells) if instructions else ""),
         )
@@ -87,7 +89,7 @@ def stage(db: sqlite3.Connection, spooled: Spooled) -> None:
         while size := int.from_bytes(spooled.file.read(8)):
             chunk = marshal.loads(spooled.file.read(size))
             try:
-                db.executemany("INSERT INTO staged VALUES (?, ?, ?, ?, ?, ?, ?, ?)", chunk)
+                db.executemany(_STAGE, chunk)
             except sqlite3.IntegrityError:
                 (taken,) = db.execute("SELECT count(*) FROM staged").fetchone()
                 row_id, line, given_id, *_ = chunk[taken % _CHUNK]

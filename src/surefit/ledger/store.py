@@ -5,7 +5,6 @@ import sqlite3
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from surefit.base.errors import ContractError
@@ -14,11 +13,11 @@ from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.ledger import attempts as stored_attempts
 from surefit.ledger import codec, staging, tasks
 from surefit.ledger.database import Database
-from surefit.ledger.records import Call, Carried, Correction, Ending, Entry, Pending, Run, Scored, Settled
+from surefit.ledger.records import Carried, Correction, Ending, Entry, Pending, Run, Scored, Settled
 
 _PAGE = 256  # rows read at a time, so that memory does not grow with the run
 
-_RUNS = """SELECT runs.*, schema, prompt, models, traits, name, is_named
+_RUNS = """SELECT runs.*, fingerprint, schema, prompt, models, traits, name, is_named
     FROM runs JOIN jobs ON jobs.id = job JOIN tasks ON tasks.id = task"""
 _CORRECTIONS = """SELECT items.id, reviews.id, value, schema, fingerprint FROM items
     JOIN reviews ON reviews.id = review AND action = 'resolved' JOIN jobs ON jobs.id = job"""
@@ -69,10 +68,10 @@ class Ledger(Database):
             ).fetchone()
             id = f"call-{call}" if id is None else id
             if words:
-                db.execute("INSERT OR IGNORE INTO instructions VALUES (?, ?)", (own, words))
+                db.execute("INSERT OR IGNORE INTO instructions VALUES (?, CAST(? AS TEXT))", (own, words))
             db.execute("INSERT OR IGNORE INTO items (task, digest) VALUES (?, ?)", (task, digest))
             columns = (call, job_id, codec.id_text(id), digest, own, call, text, context)
-            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", columns)
+            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)", columns)
             sql = "INSERT INTO rows SELECT NULL, ?, ?, id, ?, NULL, NULL FROM items WHERE task = ? AND digest = ?"
             row = db.execute(sql, (run, call, codec.encode(id), task, digest)).lastrowid or 0
             stored_attempts.add(db, run, ((call, attempt) for attempt in attempts))
@@ -133,22 +132,25 @@ class Ledger(Database):
         sql = (
             "SELECT row, call, item, given_id, input, cells, instructions FROM entries WHERE run = ? AND status ISNULL"
         )
-        among = "IN (SELECT value FROM json_each(?))"
         for page in self.pages(sql, run):
-            calls, items = (codec.encode([row[column] for row in page]) for column in ("call", "item"))
-            attempts = defaultdict(list)
+            attempts = self.attempts_by_call(row["call"] for row in page)
+            items = codec.encode([row["item"] for row in page if started.kind != "trial"])
             with self.connection() as db:
-                corrections = (
-                    {} if started.kind == "trial" else _corrections(db, started.job, f"items.id {among}", items)
-                )
-                of_calls = f"SELECT * FROM attempts WHERE call {among} ORDER BY call, number"
-                for call, attempt in stored_attempts.read(db, of_calls, calls):
-                    attempts[call].append(attempt)
+                corrections = _corrections(db, started.job, "items.id IN (SELECT value FROM json_each(?))", items)
             for row, call, item, *texts in page:
                 id, input, cells, instructions = map(codec.decode, texts)
                 yield Pending(
                     row, call, id, input, cells, instructions or "", tuple(attempts[call]), corrections.get(item)
                 )
+
+    def attempts_by_call(self, calls: Iterable[int]) -> defaultdict[int, list[Attempt]]:
+        """All that were ever made for each, by number."""
+        sql = "SELECT * FROM attempts WHERE call IN (SELECT value FROM json_each(?)) ORDER BY call, number"
+        attempts, wanted = defaultdict(list), codec.encode(list(calls))
+        with self.connection() as db:
+            for call, attempt in stored_attempts.read(db, sql, wanted):
+                attempts[call].append(attempt)
+        return attempts
 
     def append_attempts(self, run: int, attempts: Iterable[tuple[int, Attempt]]) -> None:
         """Each with its call, as paid for by `run`. Once this returns, they survive a killed process."""
@@ -211,49 +213,7 @@ class Ledger(Database):
             yield page
             after = page[-1]["row"]
 
-    # SHIM
-    def record_call(self, job: Job, input: Json, end: Outcome[Any] | Sequence[Attempt]) -> None:
-        made = _numbered(end.attempts if isinstance(end, Outcome) else end)
-        if isinstance(end, Outcome):
-            end = replace(end, attempts=made, _value=end.data) if end.has_value else replace(end, attempts=made)
-        self.record(job, input, made, end if isinstance(end, Outcome) else None)
 
-    def add_attempts(self, attempts: Iterable[tuple[int, int, Attempt]]) -> None:
-        with self.transaction() as db:
-            for call, number, attempt in attempts:
-                (run,) = db.execute("SELECT max(run) FROM rows WHERE call = ?", (call,)).fetchone()
-                db.execute("DELETE FROM attempts WHERE call = ? AND number >= ?", (call, number))
-                stored_attempts.add(db, run, [(call, replace(attempt, number=number))])
-
-    def add_outcomes(self, run: int, settled: Iterable[Any]) -> None:
-        rows = [
-            Settled(
-                Pending(call.row, call.id, None, None, attempts=call.attempts, correction=call.correction),
-                replace(outcome, attempts=_numbered(outcome.attempts)),
-            )
-            for call, outcome in settled
-        ]
-        self.settle(run, rows)
-
-    def attempts(self, call: int, count: int | None = None) -> tuple[Attempt, ...]:
-        with self.connection() as db:
-            sql = "SELECT * FROM run_attempts WHERE row = (SELECT max(id) FROM rows WHERE call = ?) ORDER BY number"
-            found = stored_attempts.read(db, sql, call)
-            return tuple(attempt for _, attempt in found)[:count]
-
-    def pending(self, run: int) -> Iterator[Call]:
-        for row in self.pending_rows(run):
-            earlier = list(row.attempts)
-            while earlier and not earlier[-1].reply.stop.is_about_input:
-                earlier.pop()
-            yield Call(row.row, row.call, row.input, tuple(earlier), len(earlier) < len(row.attempts), row.correction)
-
-
-def _numbered(attempts: Sequence[Attempt]) -> tuple[Attempt, ...]:
-    return tuple(replace(attempt, number=number) for number, attempt in enumerate(attempts))
-
-
-# END SHIM
 def lock_name(job: Job) -> str:
     return job.fingerprint[-12:]
 

@@ -3,10 +3,10 @@
 import sqlite3
 from dataclasses import replace
 
-from surefit.base.jsontext import Json, Schema
+from surefit.base.jsontext import Schema
 from surefit.exchange.outcome import Job
 from surefit.ledger import codec
-from surefit.schema import normalize, resolve
+from surefit.schema import field_tree
 
 _UNKNOWN_TRAITS = "[]"
 
@@ -18,7 +18,7 @@ def find_task(db: sqlite3.Connection, job: Job) -> int | None:
     unnamed = db.execute("SELECT id, name, fields FROM tasks WHERE NOT is_named ORDER BY id DESC").fetchall()
     if not unnamed:
         return None
-    title, fields = _title(job.schema, job.code), fields_of(job.schema)
+    title, fields = _title(job.schema, job.code), _fields(job.schema)
     kin = []
     for id, name, known in unnamed:
         if known is None and name == title and job.name in ("", title, *job.code):
@@ -41,7 +41,7 @@ def enter_task(db: sqlite3.Connection, job: Job) -> int:
 
 def enter_unnamed(db: sqlite3.Connection, schema: Schema, code: list[str]) -> int:
     """The one task of all unnamed jobs with this title, or with no title and these fields."""
-    title, fields = _title(schema, code), fields_of(schema)
+    title, fields = _title(schema, code), _fields(schema)
     key = (title, None) if title else (codec.storable(", ".join(fields)) or "value", codec.encode(fields))
     if known := db.execute("SELECT id FROM tasks WHERE NOT is_named AND name = ? AND fields IS ?", key).fetchone():
         return int(known["id"])
@@ -80,25 +80,16 @@ def _title(schema: Schema, code: list[str]) -> str:
     return codec.storable(title) if isinstance(title, str) else ""
 
 
-def fields_of(schema: Schema) -> dict[str, list[str]]:
+def _fields(schema: Schema) -> dict[str, list[str]]:
     """The top-level fields, each with its choices or else its types. A value that has no fields is one with no name."""
-    outline = normalize(schema)
-    root = resolve(outline, outline)
-    nodes = [root, root.get("items"), *root.get("anyOf", ()), *root.get("oneOf", ())]
-    objects = [resolve(node, outline) for node in nodes if isinstance(node, dict)]
-    fields = {name: field for node in objects for name, field in node.get("properties", {}).items()} or {"": root}
-    return {name: _kinds(fields[name], outline) for name in sorted(fields)}
-
-
-def _kinds(node: Json, outline: Schema) -> list[str]:
-    node = resolve(node, outline) if isinstance(node, dict) else {}
-    kinds = node.get("enum") or node.get("type") or []
-    return sorted(map(codec.encode, kinds if isinstance(kinds, list) else [kinds]))
+    root = field_tree(schema)
+    objects = [root.item] if root.item else root.variants or [root]
+    fields = {name: field for each in objects for name, field in each.fields.items()} or {"": root}
+    return {
+        name: sorted(map(codec.encode, fields[name].choices or fields[name].types or [None])) for name in sorted(fields)
+    }
 
 
 def _has_grown_from(earlier: dict[str, list[str]], fields: dict[str, list[str]]) -> bool:
     """Whether each earlier field is still there, and not plainly something else."""
-    return all(
-        name in fields and (not kinds or not fields[name] or not set(kinds).isdisjoint(fields[name]))
-        for name, kinds in earlier.items()
-    )
+    return all(not set(kinds).isdisjoint(fields.get(name, ())) for name, kinds in earlier.items())

@@ -2,7 +2,7 @@
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.decide.inputs import to_messages
+from surefit.decide.inputs import input_of
 from surefit.exchange import Message
 from surefit.ledger import codec, files
 from surefit.ledger.database import Database
@@ -20,6 +20,6 @@ def text_of(ledger: Database, input: Json) -> str:
 
 def turns_of(chat: Json) -> tuple[Message, ...]:
     try:
-        return to_messages(chat)[: len(chat)]  # less the turn that we add to some
+        return input_of(chat).messages
     except ContractError:  # a reply given to `surefit parse` may only look like a chat
         return (Message("user", dumps(chat)),)

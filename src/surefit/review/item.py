@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from surefit.base.jsontext import Json, Path, show_path
 from surefit.base.problems import Code, Problem
+from surefit.decide.corrections import Change
 from surefit.exchange import Message
 from surefit.exchange.outcome import Attempt, Status
 from surefit.exchange.span import Span
 from surefit.ledger import Run
 from surefit.ledger.reviews import Decision, State
-from surefit.ledger.tasks import fields_of
 from surefit.ledger.texts import turns_of
 
 
@@ -82,11 +82,7 @@ class Item:
         correction, answer = self.correction, self._answer
         if correction is None or (self.status is Status.REVIEWED and self.review == correction.id):
             return answer
-        value = _without_unknown(correction.value, self.problems) if self.review == correction.id else correction.value
-        if isinstance(value, dict) and isinstance(answer, dict):
-            gained = fields_of(self.run.job.schema).keys() - fields_of(correction.schema).keys()
-            return value | {name: answer[name] for name in answer if name in gained}
-        return value
+        return Change(correction.schema, self.run.job.schema).merged(correction.value, answer)
 
     @property
     def draft_problems(self) -> tuple[Problem, ...]:
