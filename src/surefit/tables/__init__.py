@@ -9,6 +9,7 @@ from surefit.tables.results import (
     FailureRow,
     ResultRow,
     check_output,
+    check_target,
     count_results,
     failures_path,
     to_frame,
@@ -16,7 +17,7 @@ from surefit.tables.results import (
 )
 from surefit.tables.rows import Source, read_rows
 from surefit.tables.text import read_text
-from surefit.tables.writers import Written, write_table
+from surefit.tables.writers import Written, replacing, write_table
 
 __all__ = [
     "TEXT_FILES",
@@ -29,11 +30,13 @@ __all__ = [
     "Source",
     "Written",
     "check_output",
+    "check_target",
     "count_results",
     "failures_path",
     "read_inputs",
     "read_rows",
     "read_text",
+    "replacing",
     "to_frame",
     "write_output",
     "write_table",

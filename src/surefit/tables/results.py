@@ -186,10 +186,9 @@ def check_output(path: File, inputs: Iterable[object] = ()) -> None:
     if (suffix := format_of(path)) == ".parquet":
         with needs_extra("tables"):
             import pyarrow.parquet  # noqa: F401
-    files = [Path(file) for file in inputs if isinstance(file, str | PathLike) and file != "-"]
-    for target in (Path(path), failures_path(path)):
-        with naming_errors(target):
-            _check_target(target, files)
+    inputs = list(inputs)
+    for target in (path, failures_path(path)):
+        check_target(target, inputs)
     if suffix in DATABASES:
         from surefit.tables.database import check_database
 
@@ -197,10 +196,13 @@ def check_output(path: File, inputs: Iterable[object] = ()) -> None:
             check_database(Path(path), _TABLE_NAMES)
 
 
-def _check_target(target: Path, inputs: list[Path]) -> None:
-    for file in inputs:
-        if target.resolve() == file.resolve() or (target.exists() and file.exists() and target.samefile(file)):
-            raise ContractError(f"writing {target} would overwrite the input {file}. Choose another name")
-    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-        raise ContractError(f"cannot write {target}: it is {'read-only' if target.is_file() else 'not a file'}")
-    tempfile.TemporaryFile(dir=next(folder for folder in target.resolve().parents if folder.exists())).close()
+def check_target(path: File, inputs: Iterable[object] = ()) -> None:
+    """Refuse a file of any format that cannot be written, or is one of the `inputs`."""
+    target = Path(path)
+    with naming_errors(path):
+        for file in (Path(each) for each in inputs if isinstance(each, str | PathLike) and each != "-"):
+            if target.resolve() == file.resolve() or (target.exists() and file.exists() and target.samefile(file)):
+                raise ContractError(f"writing {target} would overwrite the input {file}. Choose another name")
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise ContractError(f"cannot write {target}: it is {'read-only' if target.is_file() else 'not a file'}")
+        tempfile.TemporaryFile(dir=next(folder for folder in target.resolve().parents if folder.exists())).close()

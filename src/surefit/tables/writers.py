@@ -49,7 +49,7 @@ def write_table(path: File, columns: Sequence[str | Column], rows: Iterable[Mapp
     """Write rows of named cells. A key that is not among `columns` becomes one more column."""
     if (suffix := format_of(path)) in DATABASES:
         raise ContractError(f"cannot write {path}: only a batch's results go to SQLite")
-    with naming_errors(path), _replacing(Path(path)) as draft:
+    with replacing(path) as draft:
         if suffix in JSON_FORMATS:
             return Written(_write_json(draft, rows, as_array=suffix == ".json"), 0)
         # A table's header, widths and types depend on every row, so the rows wait on disk.
@@ -62,7 +62,7 @@ def write_tables(path: File, tables: Mapping[str, Table]) -> list[Written]:
     """Write tables by name into a SQLite file, beside whatever else it holds."""
     from surefit.tables.database import TypedTable, write_database
 
-    place = nullcontext(Path(path)) if Path(path).exists() else _replacing(Path(path))
+    place = nullcontext(Path(path)) if Path(path).exists() else replacing(path)
     with naming_errors(path), place as target, ExitStack() as files:
         # The rows wait on disk, so that the file is locked only while they go in.
         spools = {
@@ -82,18 +82,19 @@ def naming_errors(path: File) -> Iterator[None]:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: File) -> Iterator[Path]:
     """A draft in a hidden folder of its own, which takes the place of `path` once it is complete and on disk."""
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".surefit-", dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    target = Path(path).resolve()
+    with naming_errors(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".surefit-", dir=target.parent) as folder:
+            draft = Path(folder, "draft")
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
 
 
 def _write_json(path: Path, rows: Iterable[Mapping[str, Json]], as_array: bool) -> int:
