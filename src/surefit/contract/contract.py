@@ -227,9 +227,6 @@ class Contract(Generic[T]):
         """Where the quoted values stand, and a problem for each that stands nowhere."""
         return locate(self._structure, data, sources, may_abstain)
 
-    def spans(self, data: Json, *texts: str) -> dict[str, Span]:
-        return self.locate(data, Sources(texts)).spans
-
     def ground(self, data: Json, *texts: str) -> dict[str, Span]:
         """Where the quoted values stand in `texts`, or `ParseError`."""
         spans, problems = self.locate(data, Sources(texts))

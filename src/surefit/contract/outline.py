@@ -9,8 +9,8 @@ from jsonschema_rs import Validator
 
 from surefit.base.jsontext import Json, Path, Schema, show
 from surefit.base.paths import FieldPath
-from surefit.base.problems import Code, Problem
-from surefit.contract.validation import UNKNOWN_KEY, compile_schema, miss, misses, passes
+from surefit.base.problems import Problem
+from surefit.contract.validation import compile_schema, miss, misses, passes, unknown_key
 from surefit.schema import DEFS, QUOTED, resolve, subschemas, types_of
 
 _SHALLOW = 6
@@ -72,7 +72,7 @@ class Outline:
                 declared, judged = children_of(possible, step), children_of(applying, step)
                 if is_closed and isinstance(step, str) and not judged:
                     if not declared and not is_required(possible, step):
-                        yield miss((*path, step), UNKNOWN_KEY, Code.UNKNOWN_KEY)
+                        yield unknown_key((*path, step))
                     elif declared and not self.fits_any(declared, child):
                         # Declared only by a branch that the value fails, it would slip through an open one.
                         yield miss((*path, step), f"{show(child)} is not what the schema declares for this key")

@@ -13,7 +13,6 @@ from surefit.base.problems import Code, Problem, Reason
 from surefit.base.wording import plural
 from surefit.schema import FORMAT_HINTS
 
-UNKNOWN_KEY = "this key is not in the schema"
 UNROUNDED = "x-unrounded"
 """A keyword for what no draft can say: the number keeps its digits as an "int", or as a "float"."""
 
@@ -106,6 +105,10 @@ def miss(path: Path, message: str, code: str = "", expected: Json = None) -> Pro
     return Problem(Reason.SCHEMA, message, path, code=code, expected=expected)
 
 
+def unknown_key(path: Path) -> Problem:
+    return miss(path, "this key is not in the schema", Code.UNKNOWN_KEY)
+
+
 def _word(error: ValidationError) -> Iterator[Problem]:
     path, keyword, detail = tuple(error.instance_path), error.kind.name, error.kind.value
 
@@ -115,7 +118,7 @@ def _word(error: ValidationError) -> Iterator[Problem]:
     if keyword == "required":
         yield miss((*path, detail), "this required key is missing", Code.MISSING)
     elif keyword in ("additionalProperties", "unevaluatedProperties"):
-        yield from (miss((*path, key), UNKNOWN_KEY, Code.UNKNOWN_KEY) for key in detail)
+        yield from (unknown_key((*path, key)) for key in detail)
     elif (branches := _branches(error)) and all(branches):
         if near := [branch for branch in branches if not any(_is_other_type(inner, error) for inner in branch)]:
             for inner in min(near, key=_distance):
