@@ -44,6 +44,7 @@ def test_a_sample_of_confident_rows_is_not_for_calibrating(ledger):
     queue.sample(1)
     queue.resolve(1, {"n": 1})
     assert (audit(store, 1).checked, labels.audited(store, JOB)) == (1, [])
+    assert audit(store, store.start_run(JOB, inputs(1)).id).checked == 0
 
 
 def test_the_rows_that_a_model_answered(ledger):

@@ -6,12 +6,15 @@ from surefit.base.rates import rate
 from surefit.ledger.reviews import Filters, selection
 from surefit.ledger.store import Ledger
 
-# Single calls are one population, whichever day's run each is in.
+# Single calls are one population, whichever day's run each is in. Another calibration accepts another population.
 _SAMPLED = """SELECT action, reason = 'audit' AND state = 'waiting', (
         SELECT confirms FROM reviews WHERE item = items.id AND job = runs.job AND confirms NOTNULL ORDER BY version DESC
     ) FROM runs JOIN items ON items.task = runs.task JOIN standings ON standings.item = items.id
     LEFT JOIN reviews AS last ON last.id = items.review
-    WHERE runs.id = ?1 AND sampled NOTNULL AND (kind = 'calls' OR items.id IN (SELECT item FROM rows WHERE run = ?1))"""
+    WHERE runs.id = ?1 AND sampled NOTNULL AND (kind = 'calls' OR items.id IN (SELECT item FROM rows WHERE run = ?1))
+    AND json_extract(settings, '$.calibration') IS (
+        SELECT json_extract(settings, '$.calibration') FROM runs WHERE id = sampled
+    )"""
 
 
 class Audit(NamedTuple):
