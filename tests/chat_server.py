@@ -42,6 +42,7 @@ class ChatServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
+        self.keys = set()
         self.script()
 
     def script(self, *answers):
@@ -67,6 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
+        self.server.keys.add(self.headers["Authorization"])
         answer = self.server.answer(body)
         if answer is DROP:
             self.close_connection = True

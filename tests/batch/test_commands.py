@@ -1,11 +1,13 @@
+import json
 import os
 import pty
+import subprocess
 from contextlib import suppress
 
 import pytest
 
 from tests.batch.project import Project
-from tests.chat_server import error
+from tests.chat_server import ChatServer, error
 from tests.command import run_surefit
 
 
@@ -98,3 +100,52 @@ def test_a_failed_export_does_not_replace_the_last_table(tmp_path, server, left)
     code, messages = project.run()
     assert code == 2 and "in.csv has no rows" in messages
     project.assert_whole()
+
+
+def test_a_run_that_falls_short_keeps_a_fuller_table(project):
+    project.run()
+    for short in (["--instructions", "New.", "--token-budget", "60"], ["--limit", "3"]):
+        code, messages = project.run(*short)
+        assert (code, "out.jsonl was left as it is" in messages) == (1, True)
+    project.server.answer = lambda body: "no"
+    assert project.run("--instructions", "Worse.", "--retries", "0")[0] == 1
+    project.assert_whole()
+
+
+def test_a_run_with_no_value_exits_1_and_lists_its_failures(project):
+    project.server.answer = lambda body: "no"
+    assert (project.run("--limit", "5")[0], len(project.read("out.failures.jsonl"))) == (1, 5)
+
+
+def test_a_dry_run_sends_and_writes_nothing(project):
+    def dry_run():
+        process = project.start("--dry-run", "--prices", "input=2,output=0", stdout=subprocess.PIPE)
+        return json.loads(process.communicate()[0])
+
+    first = dry_run()
+    assert (first["rows"], first["to_send"], project.server.requests) == (100, 100, [])
+    assert first["cost"] == pytest.approx(first["input_tokens"] * 2e-6)
+    assert sorted(path.name for path in project.folder.iterdir()) == ["in.csv", "schema.json"]
+    assert "Accuracy is not measured" in project.run("--limit", "30")[1]
+    assert dry_run()["to_send"] == 70
+
+
+def test_each_model_has_its_own_address_and_key(project):
+    with ChatServer() as backup:
+        backup.answer = lambda body: {"n": -1}
+        second = ["--model", "compatible:b", "--base-url", backup.url, "--key-variable", "-", "--key-variable", "KEY_B"]
+        assert project.run("--limit", "2", *second, env=os.environ | {"KEY_B": "key-of-b"})[0] == 0
+    assert [row["value"]["n"] for row in project.read("out.jsonl")] == [-1, 1]
+    assert (backup.keys, project.server.keys) == ({"Bearer key-of-b"}, {None})
+    assert "one --base-url for each --model" in project.run("--model", "compatible:b")[1]
+
+
+def test_quoted_values_are_never_parsed_unchecked(project):
+    (project.folder / "schema.json").write_text('{"properties": {"n": {"type": "number", "x-quoted": true}}}')
+    (project.folder / "replies.csv").write_text("reply,said\n{n: 12000},合计1.2万元\n{n: 1.2},合计1.2万元\n", "utf-8")
+    table = ["replies.csv", "--column", "reply", "--out", "out.jsonl"]
+    assert parse(project, *table).returncode == 2
+    assert parse(project, *table, "--source", "said").returncode == 0
+    assert [row["value"] for row in project.read("out.jsonl")] == [{"n": 12000}]
+    assert parse(project, "--source", "replies.csv", input="{n: 7}").returncode == 1
+    assert parse(project, "--no-source", input="{n: 7}").stdout == '{"n": 7}\n'

@@ -60,8 +60,9 @@ def test_kill_9_resends_at_most_the_concurrency(project):
     assert NEEDED < len(requests) <= NEEDED + 4 * CONCURRENCY
 
 
-def test_ctrl_c_keeps_even_the_replies_in_flight(project):
-    messages, code = signal_at(project, 30, signal.SIGINT)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_ctrl_c_and_its_kin_keep_even_the_replies_in_flight(project, number):
+    messages, code = signal_at(project, 30, number)
     assert code == 1 and "pending" in messages and "Traceback" not in messages
     assert 0 < len(project.read("out.jsonl")) < 100
     assert project.run()[0] == 0
@@ -136,7 +137,7 @@ def test_a_failed_write_of_outcomes_stops_the_requests(monkeypatch):
         return echo(messages)
 
     asked = []
-    monkeypatch.setattr("surefit.ledger.Ledger.add_outcomes", fail)
+    monkeypatch.setattr("surefit.ledger.Ledger.settle", fail)
     with pytest.raises(LedgerError):
         run_batch(Extractor(SCHEMA, slow), map(str, range(5000)), concurrency=2)
     assert len(asked) < 5000

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from surefit.base.blocking import background
 from surefit.batch.gate import Gate, Pace
 from surefit.batch.recorder import TICK, Recorder
-from surefit.batch.workers import Workers
+from surefit.batch.workers import Divert, Workers
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Pending
 
@@ -18,11 +18,11 @@ _GRACE = 10.0  # seconds; a second Ctrl-C cuts it short
 
 
 def in_process(
-    extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace, may_send: bool = True
+    extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace, divert: Divert | None = None
 ) -> str:
     """The work runs on another thread: this one may be running a loop already, and must stay free for Ctrl-C."""
     gate = Gate(pace)
-    workers = Workers(extractor.task, extractor.models, pace, gate, may_send)
+    workers = Workers(extractor.task, extractor.models, pace, gate, divert)
     with background.running(workers.work(rows, recorder)) as work:
         attend(work, recorder, lambda why: background.run(gate.stop(why)))
     return background.run(gate.why())

@@ -1,7 +1,7 @@
 """A batch's rows on their way into the ledger."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from importlib.metadata import version
 from itertools import islice
@@ -12,8 +12,8 @@ from typing import Any, TypedDict
 from surefit import tables
 from surefit.base import blocking
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, show
-from surefit.contract import Contract
+from surefit.base.jsontext import dumps, show
+from surefit.contract import Context, Contract
 from surefit.decide.call import as_instructions
 from surefit.decide.options import check_positive
 from surefit.decide.task import Task
@@ -49,10 +49,7 @@ def enter(
     if expected is not None:
         inputs = _labelled(inputs, expected, task.contract)
     function = task.options.get("instructions")
-
-    def instructions(cells: dict[str, Json]) -> str:
-        return as_instructions(blocking.call(partial(function, cells))) if callable(function) else ""
-
+    instructions = partial(_instructions, function) if callable(function) else None
     return ledger.start_run(
         job, inputs, source_of(rows), reading.get("id") or "id", instructions=instructions, judge=_judge(job)
     )
@@ -60,6 +57,10 @@ def enter(
 
 def source_of(rows: tables.Source) -> str:
     return str(Path(rows).resolve()) if isinstance(rows, str | PathLike) and rows != "-" else ""
+
+
+def _instructions(function: Callable[[Context], object], cells: Context) -> str:
+    return as_instructions(blocking.call(partial(function, cells)))
 
 
 def _labelled(inputs: Iterable[tables.InputRow], column: str, contract: Contract[Any]) -> Iterator[tables.InputRow]:

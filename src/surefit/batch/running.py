@@ -15,15 +15,18 @@ from surefit.batch.entering import InputOptions, enter
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
+from surefit.batch.workers import without_requests
 from surefit.exchange.outcome import ExtractionError
 from surefit.guard import jobs
 from surefit.guard.extractor import Extractor
 from surefit.guard.keeping import learn_from
-from surefit.ledger import Ending, Ledger, LedgerError, Pending, Scored, lock_name
+from surefit.ledger import Ending, Ledger, LedgerError, Pending, Scored, lock_name, submissions
 
 T = TypeVar("T")
 
 log = logging.getLogger("surefit")
+
+_SUBMITTED = "they wait in a provider's batch, which engine=BatchEngine() or --engine batch collects"
 
 
 def run_batch(
@@ -102,13 +105,22 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine:
     ledger, run, tally = recorder.ledger, recorder.run, recorder.tally
     try:
         recorder.carry_over()
-        in_process(extractor, filter(_may_need_no_request, ledger.pending_rows(run.id)), recorder, pace, may_send=False)
+        in_process(
+            extractor, filter(_may_need_no_request, ledger.pending_rows(run.id)), recorder, pace, without_requests
+        )
         check()
-        why = engine(extractor, _unanswered_last(ledger.pending_rows(run.id)), recorder, pace) if tally.pending else ""
+        submitted = _submitted(ledger, run.job_id)
+        rows = _unanswered_last(row for row in ledger.pending_rows(run.id) if row.call not in submitted)
+        why = engine(extractor, rows, recorder, pace) if tally.pending else ""
     finally:
         recorder.flush()
     check()
-    return why if tally.pending else ""
+    return (why or _SUBMITTED) if tally.pending else ""
+
+
+def _submitted(ledger: Ledger, job: int) -> set[int]:
+    """The calls that wait in a provider's batch. To send them another way would pay twice."""
+    return {line.call for each in submissions.unfinished(ledger, job) for line in submissions.lines(ledger, each.key)}
 
 
 def _may_need_no_request(row: Pending) -> bool:

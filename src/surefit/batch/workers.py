@@ -1,24 +1,27 @@
 """One process's workers, which take rows to their ends as the gate allows."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from surefit.base.errors import ProviderError
 from surefit.batch.gate import Gate, Pace
 from surefit.decide.call import Call
 from surefit.decide.inputs import input_of
-from surefit.decide.steps import Expired, Send
+from surefit.decide.steps import Expired, Flow, Send, Together
 from surefit.decide.task import Task
 from surefit.exchange import Reply, Stop
-from surefit.exchange.outcome import Attempt, Status
+from surefit.exchange.outcome import Attempt, Outcome, Status
 from surefit.guard import telemetry
 from surefit.guard.drivers import AsyncDriver, WouldSend
 from surefit.guard.roster import Roster
-from surefit.guard.stepping import jittered
+from surefit.guard.stepping import Stepper, jittered
 from surefit.ledger import Pending, Settled, as_stored
 from surefit.model import Model, guess_input_tokens, guess_tokens
+
+T = TypeVar("T")
 
 _PAUSE = 1.0  # seconds, after a 429 that names none
 _LONGEST_PAUSE = 60.0  # past this, a row is better off with the next model or the next run
@@ -30,6 +33,10 @@ class Sink(Protocol):
     def settle(self, row: Settled) -> None: ...
 
 
+Divert: TypeAlias = Callable[[Pending, Call[Any], Flow[Outcome[Any]]], Flow[Outcome[Any]]]
+"""Stands between a row's flow and its driver. Where it raises `WouldSend`, the row stays pending."""
+
+
 class _Stopped(Exception):
     pass
 
@@ -39,11 +46,23 @@ def call_for(task: Task[Any], row: Pending) -> Call[Any]:
     return Call(task, input_of(row.input), row.cells, row.attempts, row.instructions or None)
 
 
-class Workers:
-    """Unless they `may_send`, they settle only the rows that need no request, and leave the others pending."""
+def without_requests(row: Pending, call: Call[Any], flow: Flow[T]) -> Flow[T]:
+    """A `Divert` for the rows that stored attempts or a correction settle."""
+    for step in (stepper := Stepper(flow)):
+        with stepper:
+            if isinstance(step, Send):
+                raise WouldSend([step])
+            if isinstance(step, Together):
+                step = replace(step, flows=[without_requests(row, call, each) for each in step.flows])
+            stepper.result = yield step
+    return stepper.value
 
-    def __init__(self, task: Task[Any], models: Sequence[Model], pace: Pace, gate: Gate, may_send: bool = True) -> None:
-        self.task, self.roster, self.gate, self.may_send = task, Roster(models), gate, may_send
+
+class Workers:
+    def __init__(
+        self, task: Task[Any], models: Sequence[Model], pace: Pace, gate: Gate, divert: Divert | None = None
+    ) -> None:
+        self.task, self.roster, self.gate, self.divert = task, Roster(models), gate, divert
         self.slots = asyncio.Semaphore(pace.concurrency)
         """For requests in flight, of which one row may have several."""
         self._pace = pace
@@ -71,7 +90,8 @@ class Workers:
         call = call_for(self.task, row)
         driver = _RowDriver(self, row, call, sink)
         try:
-            outcome = await driver.run(call.flow(row.correction))
+            flow = call.flow(row.correction)
+            outcome = await driver.run(self.divert(row, call, flow) if self.divert else flow)
         except WouldSend:
             pass
         except Expired:
@@ -97,7 +117,7 @@ class _RowDriver(AsyncDriver):
     """Its requests pass the gate, and each attempt is stored before the row goes on."""
 
     def __init__(self, workers: Workers, row: Pending, call: Call[Any], sink: Sink) -> None:
-        super().__init__(workers.roster, workers.task.options.get("deadline") if workers.may_send else None)
+        super().__init__(workers.roster, None if workers.divert else workers.task.options.get("deadline"))
         self._workers, self._row, self._new, self._sink = workers, row, call.row.new, sink
         self._handed_over = 0
 
@@ -109,8 +129,6 @@ class _RowDriver(AsyncDriver):
         return bool(lacking)
 
     async def _wait(self, send: Send) -> None:
-        if not self._workers.may_send:
-            raise WouldSend([send])
         self._require_time(send.wait)
         ready = monotonic() + send.wait
         await self._workers.slots.acquire()  # until `_send` ends

@@ -30,14 +30,11 @@ from surefit.exchange.outcome import ExtractionError
 from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
 from surefit.ledger.audits import audit
+from surefit.report.sections import NOT_MEASURED
 from surefit.tables import Layout, check_output
 
 _GO_ON = "Run the same command again to go on."
 _REVIEW_FIRST = "To go on, correct the row with surefit review and run again, or leave out --stop-on-fallback."
-_NOT_MEASURED = (
-    "Accuracy is not measured: a valid value can still be wrong. "
-    "To measure it, audit some rows (surefit review sample 50, then surefit ui), or give labels with --expected."
-)
 
 
 @command
@@ -90,7 +87,7 @@ def _accuracy(batch: Batch[Any]) -> str:
     if batch.score:
         return str(batch.score)
     if not (found := audit(batch.ledger, batch.run.id)).checked:
-        return _NOT_MEASURED
+        return NOT_MEASURED
     return (
         f"Of {found.checked:,} audited rows, {found.wrong:,} had a wrong value: "
         f"between {found.low:.1%} and {found.high:.1%} of the accepted rows are wrong, with 95% confidence."

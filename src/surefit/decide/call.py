@@ -94,12 +94,14 @@ class Call(Generic[T]):
         else:
             for stored in self.row.earlier(""):
                 self.row.restore(stored)
+        failures = []
         for answer in [*answers, None]:
             data = contract.decode(dumps(change.merged(correction.value, answer)))
             verdict = yield from checked(judge_data(data, contract, None), contract, self.row.context)
             if not verdict.problems:
-                break
-        return verdict
+                return verdict
+            failures.append(verdict)
+        return min(failures, key=lambda verdict: len(verdict.problems))
 
 
 def as_instructions(result: object) -> str:

@@ -77,10 +77,6 @@ def input_of(given: Given) -> Input:
     return Input(data, messages, passages)
 
 
-def to_messages(given: Given) -> tuple[Message, ...]:
-    return input_of(given).messages
-
-
 def quotable(result: str) -> str:
     """A tool's result with JSON's escapes undone, since the model quotes the text and not its spelling."""
     if not (result.startswith(("{", "[")) and "\\" in result):

@@ -26,7 +26,6 @@ INTERRUPTED = "The call was interrupted, and gave no result."
 ANSWERED_TOO_EARLY = "Not accepted: read the other tools' results, then answer."
 
 _PROBLEMS_SHOWN = 10
-_COPIED = words.paragraph(words.annotations({QUOTED: True}))
 
 
 def system(form: Form, instructions: str, abstention: Json, tools: Sequence[Tool] = ()) -> Message:
@@ -53,8 +52,10 @@ def example(text: str, expected: Json) -> tuple[Message, Message]:
 def _spell_out_quoting(node: Schema) -> Schema:
     """No model knows our keyword, so it is told in words, unless a dialect has done that."""
     shown = {keyword: value for keyword, value in node.items() if keyword != QUOTED}
-    if node.get(QUOTED) and _COPIED not in (description := str(node.get("description", ""))):
-        shown["description"] = f"{description} ({_COPIED})" if description else _COPIED
+    description = str(node.get("description", ""))
+    said = words.paragraph(note for note in words.annotations(node) if note.keyword == QUOTED)
+    if said not in description:
+        shown["description"] = f"{description} ({said})" if description else said
     return shown
 
 

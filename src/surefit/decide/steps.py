@@ -4,7 +4,7 @@ The driver sends each step's result back into the flow, and throws in whatever w
 """
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from surefit.exchange import Reply, Request
@@ -26,6 +26,8 @@ class Send:
     examples: tuple[Example, ...] = ()
 
     def attempt(self, reply: Reply, seconds: float) -> Attempt:
+        if self.request.logprobs and not reply.tokens:
+            reply = replace(reply, tokens_withheld=True)
         mode, limit = self.request.mode, self.request.max_tokens
         return Attempt(self.model, mode, limit, reply, seconds, self.rank, part=self.part, examples=self.examples)
 

@@ -184,6 +184,8 @@ class Reply:
     """Of a broken reply: it was not cut, but the server found that it does not fit the tool or the schema."""
     tokens: tuple[Token, ...] = ()
     """Where they were asked for and given. In order, they cover `raw` exactly."""
+    tokens_withheld: bool = False
+    """Whether they were asked for and not given."""
 
     @property
     def raw(self) -> str:

@@ -43,15 +43,15 @@ def digest(function: object) -> str:
 
 class _Reader:
     def __init__(self) -> None:
-        self._seen: dict[int, object] = {}
+        self._seen: dict[tuple[int, frozenset[str]], object] = {}
         self._module: str | None = None
 
     def read(self, value: object, attributes: frozenset[str]) -> Iterator[object]:
         """`attributes` are those that the code at hand reads of any object."""
         if isinstance(value, _PLAIN):
             yield value
-        elif id(value) not in self._seen:
-            self._seen[id(value)] = value
+        elif (id(value), attributes) not in self._seen:
+            self._seen[id(value), attributes] = value  # held, so that no other value takes its id
             for part in self._parts(value, attributes):
                 yield from self.read(*part)
 

@@ -17,6 +17,9 @@ from surefit.exchange.outcome import Attempt
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Pending, Settled
 from surefit.loading import MODULE_PREFIX
+from surefit.providers.secrets import trust
+
+trust(ray.cloudpickle.CloudPickler.dispatch)  # the workers need the keys that other pickles leave out
 
 _ROUNDS = 8  # a block's last replies leave the worker part idle, so a block is several times the concurrency
 

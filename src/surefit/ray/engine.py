@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow
@@ -30,7 +30,9 @@ class RayEngine:
         with connected():
             job, pending = SharedJob(extractor, pace), recorder.tally.pending
             workers = min(count_workers(self._workers, self._remote), pending)
-            blocks = _blocks(rows, min(job.block_rows, math.ceil(pending / workers)))
+            if (first := next(rows, None)) is None:
+                return ""
+            blocks = _blocks(chain([first], rows), min(job.block_rows, math.ceil(pending / workers)))
             collector = _Collector(job.map(blocks, _Worker, 1, workers, **self._remote), recorder)
             try:
                 attend(collector.finished, recorder, job.gate.stop.remote)
