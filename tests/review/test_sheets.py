@@ -1,8 +1,12 @@
 import csv
-from datetime import datetime
+import shutil
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import pytest
+from pydantic import BaseModel
 
 from surefit import ContractError
 from surefit.review import Imported, Queue, export_sheet, import_sheet
@@ -273,6 +277,47 @@ def test_a_sheet_outlives_a_run_and_is_replaced_once_imported(queue, ledger, she
     edit(sheet, {"007": {"price": "9"}})
     assert import_sheet(queue, sheet).resolved == 1
     assert export_sheet(queue, sheet) == 3
+
+
+def test_a_sheet_outlives_a_change_of_prompt_and_order(queue, ledger, sheet):
+    edit(sheet, {"007": {"price": "9"}})
+    reordered = dict(reversed(ROWS.items()))
+    run(ledger, reordered, instructions="Take care.")
+    assert import_sheet(queue, sheet) == Imported(resolved=1, untouched=3)
+    assert outcomes(run(ledger, reordered, instructions="Again."))["007"] == ("reviewed", ROWS["007"][1] | {"price": 9})
+
+
+class Sale(BaseModel):
+    total: Decimal
+    day: date
+    invoiced: bool | None = True
+
+
+@pytest.mark.parametrize("delimiter", [",", ";"])
+def test_accepted_rows_are_audited_in_a_sheet(ledger, tmp_path, delimiter):
+    rows = {id: (f"sale {id}", {"total": "19.90", "day": "2026-03-04"}) for id in "abc"}
+    run(ledger, rows, Sale)
+    with Queue(ledger, Sale) as queue:
+        queue.sample(3)
+        export_sheet(queue, sheet := tmp_path / "sheet.csv")
+        edit(
+            sheet, {"a": {"review.decision": "accept"}, "b": {"total": "9,90"}}, {"19.90": "19.9"}, delimiter=delimiter
+        )
+        assert import_sheet(queue, sheet) == Imported(resolved=2, untouched=1)
+    merged = outcomes(batch := run(ledger, rows, Sale))
+    assert [merged[id][1] for id in "ab"] == [Sale(total=total, day="2026-03-04") for total in ("19.90", "9.90")]
+    audit = batch.report().to_json()["audit"]
+    assert (audit["checked"], audit["wrong"]) == (2, 1)
+
+
+def test_a_sheet_that_0_1_0_exported(tmp_path):
+    here = Path(__file__).parent
+    sheet = shutil.copy(here / "released_sheet.csv", tmp_path / "sheet.csv")
+    with Queue(shutil.copy(here.parent / "released/ledger.sqlite", tmp_path)) as queue:
+        assert import_sheet(queue, sheet) == Imported(untouched=11)
+        edit(sheet, {"waiting": {"count": "6"}})
+        assert import_sheet(queue, sheet) == Imported(resolved=1, already_recorded=1, untouched=9)  # it ran in two jobs
+        assert queue.at(38).correction.value == {"city": "成都", "count": 6}
 
 
 def test_a_sheet_without_its_columns_is_refused(queue, sheet):

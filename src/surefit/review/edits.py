@@ -17,6 +17,7 @@ from surefit.review.spreadsheet import (
     unguarded,
 )
 from surefit.tables import Column, Layout, Row
+from surefit.tables.columns import ABSENT
 from surefit.tables.header import respell
 
 _NO_EDIT: Json = object()
@@ -52,7 +53,12 @@ class Edits:
         self._cells = written | self.edited
 
     def value(self) -> Json:
-        return self._layout.unflatten(self._cells)
+        """An optional key that the draft left out stays out, or null would take the place of its default."""
+        parts = self._layout.parts(self._draft)
+        left_out = {
+            each.name: ABSENT for each, part in parts if part is ABSENT and each.field and not each.field.required
+        }
+        return self._layout.unflatten(self._cells | left_out | self.edited)
 
     def left_empty(self) -> list[str]:
         """Cells that would pass as an empty text, though they were more likely overlooked."""

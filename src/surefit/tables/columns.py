@@ -54,6 +54,8 @@ class Column:
 
     def read(self, cell: Json) -> Json:
         """The value in a cell. One that could mean two things, such as 1,234, stays text for validation to refuse."""
+        if cell is ABSENT:
+            return cell
         if cell is None or cell == "":
             return self.blank
         if isinstance(cell, float) and abs(cell) >= 1e15 and self.kind in ("integer", "string"):

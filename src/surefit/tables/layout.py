@@ -171,5 +171,5 @@ def _join(plan: Column | _Group, cells: Mapping[str, Json], rest: Json) -> Json:
 
 def _is_empty(plan: Column | _Group, cells: Mapping[str, Json]) -> bool:
     if isinstance(plan, Column):
-        return cells.get(plan.name) in (None, "")
+        return cells.get(plan.name) in (None, "", ABSENT)
     return all(_is_empty(child, cells) for child in plan.fields.values())
