@@ -48,6 +48,15 @@ def assert_placed(marked, data, spec=object):
             [{"who": "Acme", "n": 100}, {"who": "Acme", "n": 200}],
         ),
         (
+            "<[0].who [1].who|Acme> pays <[0].n|100> or <[1].n|200>.\nSee Acme.\n100 100 200 200",
+            [{"who": "Acme", "n": 100}, {"who": "Acme", "n": 200}],
+        ),
+        (
+            "Quantity: <[0].n|2>\nId: <[0].id|Ax>\nWho: <[0].who|Mia>\nQuantity: <[1].n|3>\nId: <[1].id|Bo>\n"
+            "Who: <[1].who|Bob>\n<[2].n|2>\nThe id: <[2].id|Cy>\n2",
+            [{"id": "Ax", "n": 2, "who": "Mia"}, {"id": "Bo", "n": 3, "who": "Bob"}, {"id": "Cy", "n": 2}],
+        ),
+        (
             "Acme is here.\n<[0].payer.name|Acme> pays <[0].sum.n|100>.",
             [{"payer": {"name": "Acme"}, "sum": {"n": 100}}],
         ),

@@ -56,13 +56,19 @@ def choose(values: Sequence[tuple[Path, Value]], places: Mapping[Value, list[Pla
     chosen: list[Place | None] = [None] * len(values)
     placed: dict[Path, list[_Placed]] = {}
     cursors: dict[Path, int] = {}
+    layouts: dict[Path, dict[Path, Place]] = {}
     for key in _parents_first(records):
         ancestors = [key[:length] for length in reversed(range(len(key)))]
         parent = next((each for each in ancestors if each in placed), None)
         context = [] if parent is None else placed[parent]
         # An item is looked for after the one before it, or else from where its parent starts.
         cursor = next((cursors[each] for each in ancestors if each in cursors), 0)
-        record = chooser.place(records[key], context, cursor, is_nested=bool(parent))
+        # Items of a list tend to be laid out alike, so each is compared with the one before it.
+        fields = {index: values[index][0][len(key) :] for index in records[key]}
+        previous = layouts.get(key[:-1], {})
+        layout = {index: previous[field] for index, field in fields.items() if field in previous}
+        record = chooser.place(records[key], context, cursor, layout, is_nested=bool(parent))
+        layouts[key[:-1]] = {fields[index]: each.place for index, each in record.items()}
         for index, each in record.items():
             chosen[index] = each.place
         placed[key] = list(record.values())[:_SIBLINGS]
@@ -92,16 +98,20 @@ class _Chooser:
         self._text = text
 
     def place(
-        self, record: dict[int, Value], context: list[_Placed], cursor: int, is_nested: bool
+        self, record: dict[int, Value], context: list[_Placed], cursor: int, layout: dict[int, Place], is_nested: bool
     ) -> dict[int, _Placed]:
         """The value with the fewest occurrences fixes where the record is, and the others gather round it."""
-        first, *others = sorted(record, key=lambda index: self._rarity(record[index]))
+        first, *others = order = sorted(record, key=lambda index: self._rarity(record[index]))
         siblings = [record[index] for index in others[:_SIBLINGS]]
-        placed = [self._use(record[first], self._anchor(record[first], siblings, context, cursor, is_nested))]
-        for index in others:
-            recent = placed if len(placed) <= _SIBLINGS else [placed[0], *placed[-_SIBLINGS:]]
-            placed.append(self._use(record[index], self._nearest(record[index], recent)))
-        return dict(zip([first, *others], placed, strict=True))
+        placed = {first: self._use(record[first], self._anchor(record[first], siblings, context, cursor, is_nested))}
+        for count, index in enumerate(others, 1):
+            recent = [first, *order[max(1, count - _SIBLINGS) : count]]
+            known = [each for each in recent if each in layout and index in layout]
+            leads = {placed[each].place: layout[index] < layout[each] for each in known}
+            placed[index] = self._use(
+                record[index], self._nearest(record[index], [placed[each] for each in recent], leads)
+            )
+        return placed
 
     def _rarity(self, value: Value) -> tuple[int, bool, int]:
         start, end = (places := self._places[value])[0]
@@ -113,6 +123,9 @@ class _Chooser:
         self._wanted[value] -= 1
         return _Placed(place, value)
 
+    def _available(self, value: Value) -> list[Place]:
+        return self._unused[value] or self._places[value]
+
     def _is_used(self, value: Value, place: Place) -> bool:
         index = bisect_left(self._unused[value], place)
         return self._unused[value][index : index + 1] != [place]
@@ -120,14 +133,14 @@ class _Chooser:
     def _anchor(
         self, value: Value, siblings: list[Value], context: list[_Placed], cursor: int, is_nested: bool
     ) -> Place:
-        places = self._unused[value] or self._places[value]
-        if len(places) == 1:
+        places = self._available(value)
+        if len(self._places[value]) == 1:
             return places[0]
 
         def cost(place: Place) -> tuple[int, int]:
             here = _Placed(place, value)
             to_siblings = sum(
-                min(self._within(_Placed(each, sibling), here) for each in _around(self._places[sibling], place))
+                min(self._within(_Placed(each, sibling), here) for each in _around(self._available(sibling), place))
                 for sibling in siblings
             )
             to_parent = min((self._within(here, each) for each in context), default=_Within.TEXT)
@@ -138,24 +151,28 @@ class _Chooser:
         candidates = places[following : following + _TRIED] + places[max(0, following - 1) : following]
         for other in [each.place for each in context] + [self._places[each][0] for each in siblings[:1]]:
             candidates += sorted(_around(places, other))
+        if siblings:  # this item may share the mention that the one before it took
+            candidates += sorted(_around(self._places[value], (cursor, cursor)))
         return min(dict.fromkeys(candidates), key=cost) if siblings or context else candidates[0]
 
-    def _nearest(self, value: Value, siblings: list[_Placed]) -> Place:
+    def _nearest(self, value: Value, siblings: list[_Placed], leads: dict[Place, bool]) -> Place:
+        """`leads` says of a sibling's place whether the value is expected before it."""
         places, unused = self._places[value], self._unused[value]
         if len(places) == 1:
             return places[0]
         spare = len(unused) - self._wanted[value]
 
-        def cost(place: Place) -> tuple[int, bool, int, int]:
+        def cost(place: Place) -> tuple[int, bool, int, int, int]:
             within = min(self._within(_Placed(place, value), each) for each in siblings)
             is_used = self._is_used(value, place)
             if spare < 0 and any(place == each.place for each in siblings):
                 within = _Within.SENTENCE
             elif is_used and within > _Within.SENTENCE:  # items share a mention only within its sentence
                 within = _Within.NOTHING
-            # With an occurrence for each use and none over, they go in order.
+            out_of_turn = sum((place < other) != is_before for other, is_before in leads.items())
             gap = min(max(place[0] - each.place[1], each.place[0] - place[1]) for each in siblings)
-            return within, is_used, place[0] if spare == 0 else 0, gap
+            in_order = place[0] if spare == 0 else 0  # an occurrence for each use, and none over
+            return within, is_used, in_order, out_of_turn, gap
 
         candidates = {near for each in siblings for some in (places, unused) for near in _around(some, each.place)}
         return min(sorted(candidates), key=cost)
