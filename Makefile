@@ -35,5 +35,5 @@ lock: .venv/dev.stamp
 	touch $@
 
 .venv/dev.stamp: .venv/pip.stamp pyproject.toml requirements.lock
-	$(INSTALL) --editable '.[local,tables,prices,ray,ui]' --group dev
+	$(INSTALL) --editable '.[calibration,documents,local,ocr,prices,ray,tables,ui]' --group dev
 	touch $@

@@ -111,7 +111,7 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine:
         check()
         submitted = _submitted(ledger, run.job_id)
         rows = _unanswered_last(row for row in ledger.pending_rows(run.id) if row.call not in submitted)
-        why = engine(extractor, rows, recorder, pace) if tally.pending else ""
+        why = engine(extractor, rows, recorder, pace)  # even with no rows: it may have to clean up after a crash
     finally:
         recorder.flush()
     check()

@@ -27,11 +27,11 @@ class RayEngine:
         self._workers, self._remote = workers, remote
 
     def __call__(self, extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace) -> str:
+        if (first := next(rows, None)) is None:
+            return ""
         with connected():
             job, pending = SharedJob(extractor, pace), recorder.tally.pending
             workers = min(count_workers(self._workers, self._remote), pending)
-            if (first := next(rows, None)) is None:
-                return ""
             blocks = _blocks(chain([first], rows), min(job.block_rows, math.ceil(pending / workers)))
             collector = _Collector(job.map(blocks, _Worker, 1, workers, **self._remote), recorder)
             try:
