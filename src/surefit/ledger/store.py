@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
@@ -21,6 +21,7 @@ _RUNS = """SELECT runs.*, fingerprint, schema, prompt, models, traits, name, is_
     FROM runs JOIN jobs ON jobs.id = job JOIN tasks ON tasks.id = task"""
 _CORRECTIONS = """SELECT items.id, reviews.id, value, schema, fingerprint FROM items
     JOIN reviews ON reviews.id = review AND action = 'resolved' JOIN jobs ON jobs.id = job"""
+_NEXT_CALL = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'calls'"
 _ADD_OUTCOME = f"INSERT OR IGNORE INTO outcomes VALUES ({', '.join('?' * 12)})"
 _ADD_VERDICT = """INSERT OR IGNORE INTO verdicts SELECT ?1, number, ?4, ?5, ?6 FROM attempts
     WHERE call = ?2 AND number = ?3 AND (repairs, problems, data) IS NOT (?4, ?5, ?6)"""
@@ -42,8 +43,21 @@ _CARRIED = """SELECT status, count(*), sum(status = 'first_pass' AND EXISTS (
     )) FROM carried CROSS JOIN outcomes ON row = old GROUP BY status"""
 
 
+class _Day(NamedTuple):
+    """The run of a job's single calls on one day."""
+
+    job: Job
+    date: str
+    task: int
+    job_id: int
+    run: int
+
+
 class Ledger(Database):
     """`Ledger(path)` opens the file, or creates it unless `create=False`. `Ledger()` lives in memory."""
+
+    _today: _Day | None = None
+    """Where the last single call went. An extractor's next one goes there too, and need not look it up."""
 
     def record(
         self,
@@ -61,11 +75,9 @@ class Ledger(Database):
         (digest, text), context = codec.encode_input(input), codec.encode(dict(cells or {}))
         own, words = codec.encode_instructions(instructions)
         with self.transaction() as db:
-            task, job_id = tasks.enter_task(db, job), tasks.enter_job(db, job)
-            run = _todays_run(db, task, job_id, job)
-            (call,) = db.execute(
-                "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'calls'"
-            ).fetchone()
+            today = self._known_day(job) or _enter_day(db, job)
+            task, job_id, run = today.task, today.job_id, today.run
+            (call,) = db.execute(_NEXT_CALL).fetchone()
             id = f"call-{call}" if id is None else id
             if words:
                 db.execute("INSERT OR IGNORE INTO instructions VALUES (?, CAST(? AS TEXT))", (own, words))
@@ -79,14 +91,20 @@ class Ledger(Database):
                 pending = Pending(row, call, id, input, attempts=tuple(attempts), correction=correction)
                 _settle(db, [Settled(pending, outcome)])
             db.execute("UPDATE runs SET total = total + 1, updated = ? WHERE id = ?", (codec.now(), run))
+        self._today = today  # only now is it committed
         return id
 
     def correction(self, job: Job, input: Json) -> Correction | None:
         """The one that stands for an input under the job's task."""
         digest, _ = codec.encode_input(input)
         with self.connection() as db:
-            found = _corrections(db, job, "task = ? AND digest = ?", tasks.find_task(db, job), digest)
+            task = today.task if (today := self._known_day(job)) else tasks.find_task(db, job)
+            found = _corrections(db, job, "task = ? AND digest = ?", task, digest)
         return next(iter(found.values()), None)
+
+    def _known_day(self, job: Job) -> _Day | None:
+        today = self._today
+        return today if today and today.job is job and today.date == codec.now()[:10] else None
 
     def start_run(
         self,
@@ -260,10 +278,11 @@ def _enter_run(
     )
 
 
-def _todays_run(db: sqlite3.Connection, task: int, job_id: int, job: Job) -> int:
+def _enter_day(db: sqlite3.Connection, job: Job) -> _Day:
+    date, task, job_id = codec.now()[:10], tasks.enter_task(db, job), tasks.enter_job(db, job)
     found = db.execute(
         """SELECT id FROM runs WHERE job = ? AND task = ? AND kind = 'calls' AND settings = ? AND code = ?
             AND started > ? ORDER BY id DESC""",
-        (job_id, task, codec.encode(job.settings), codec.encode(job.code), codec.now()[:10]),
+        (job_id, task, codec.encode(job.settings), codec.encode(job.code), date),
     ).fetchone()
-    return int(found["id"]) if found else _enter_run(db, task, job_id, job, "calls")
+    return _Day(job, date, task, job_id, found["id"] if found else _enter_run(db, task, job_id, job, "calls"))

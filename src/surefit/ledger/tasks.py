@@ -85,9 +85,8 @@ def _fields(schema: Schema) -> dict[str, list[str]]:
     root = field_tree(schema)
     objects = [root.item] if root.item else root.variants or [root]
     fields = {name: field for each in objects for name, field in each.fields.items()} or {"": root}
-    return {
-        name: sorted(map(codec.encode, fields[name].choices or fields[name].types or [None])) for name in sorted(fields)
-    }
+    kinds = {name: field.choices or field.types or ["any"] for name, field in fields.items()}
+    return {name: sorted(map(codec.encode, kinds[name])) for name in sorted(kinds)}
 
 
 def _has_grown_from(earlier: dict[str, list[str]], fields: dict[str, list[str]]) -> bool:
