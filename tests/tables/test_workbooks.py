@@ -150,6 +150,17 @@ def test_cells_that_do_not_name_their_places(workbook):
     assert read(path) == [("007", "15%"), (8, "Fog")]
 
 
+def test_a_date_that_shows_no_day_gains_none(workbook):
+    codes = ['yyyy"年"m"月"', "mmm-yy", "yyyy", "d-mmm"]
+    path = workbook(Data=[["text"], *([(date(2026, 3, 1), code)] for code in codes)])
+    assert [text for _, text in read(path)] == ["2026-03", "2026-03", "2026", "2026-03-01"]
+
+
+def test_a_stray_cell_changes_no_row_of_a_longer_sheet(workbook):
+    rows = [["id", "text", "sum"], *([id, f"row {id}", "=1+1"] for id in range(300))]
+    assert read(workbook(Data=rows, far=["Z1048576"])) == [(id, f"row {id}") for id in range(300)]
+
+
 def test_merged_cells(workbook):
     rows = [["Report"], ["shop", "am", "pm"], ["A", (0.5, "0%")], [None, "x", "y"], ["B", "tall", "row"], [], ["C"]]
     path = workbook(Data=rows, merged=["A1:C1", "A3:A4", "B3:C3", "A5:A6", "B5:B6", "C5:C6"])

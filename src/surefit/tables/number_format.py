@@ -53,6 +53,13 @@ def shows_numbers(code: str) -> bool:
 
 
 @lru_cache(256)
+def date_length(code: str) -> int:
+    """How much of an ISO date it shows, if that is only the year or the month. The stored day would be made up."""
+    parts = {token.lower() for token in _sections(code)[0].tokens if _DATE_PART.fullmatch(token)}
+    return len("2026-03") if parts == {"y", "m"} else len("2026") if parts == {"y"} else 0
+
+
+@lru_cache(256)
 def is_label(code: str) -> bool:
     """Whether it shows a code such as 00007 or 555-0100, which is no amount."""
     whole, _ = _around(_sections(code)[0].tokens, (".", "/", "E+", "E-"))

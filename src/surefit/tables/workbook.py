@@ -1,26 +1,35 @@
 """Reading workbooks: which sheet is meant, and its rows as the sheet shows them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 from zipfile import BadZipFile
 from zlib import error as BadDeflate
 
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, show
 from surefit.tables.cells import to_json
 from surefit.tables.excel import MAX_DIGITS, continues
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
-from surefit.tables.number_format import is_label, show_number
-from surefit.tables.xlsx import Package, Place, Survey
+from surefit.tables.number_format import date_length, is_label, show_number
+from surefit.tables.xlsx import PACKED_WIDTH, Package, Packed, Place, Survey
 
 Lines: TypeAlias = Iterator[tuple[int, list[Json]]]
 """Rows of one width, each with its index in the sheet."""
 
 _WHOLE = 10**MAX_DIGITS
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.]+)?\Z")
 
 
 class _Sheet(NamedTuple):
@@ -54,17 +63,22 @@ class _Book:
 
     def sheet(self, title: str) -> _Sheet:
         survey = self._package.survey(title) if self._package else None
-        if survey and survey.stacked:
-            return _unstacked(title, *survey.stacked, survey)
+        if survey and survey.packed:
+            return _unpacked(title, survey.packed, survey)
         try:
             sheet = self._opened.get_sheet_by_name(title, load_merged_cells=not survey)
             survey = survey or Survey({}, sheet.merged_cell_ranges)
         except MergedCellsNotSupported:
             sheet, survey = self._opened.get_sheet_by_name(title, load_merged_cells=False), Survey({}, [])
-        return _Sheet(enumerate(_values(sheet)), sheet.start[1] if sheet.start else 0, survey)
+        return _Sheet(enumerate(_values(sheet)), _left(sheet), survey)
 
 
-def _values(sheet: Any) -> Iterator[list[Json]]:
+def _left(sheet: CalamineSheet) -> int:
+    """calamine gives the empty rows above a sheet's first cell, but not the empty columns before it."""
+    return sheet.start[1] if sheet.start else 0
+
+
+def _values(sheet: CalamineSheet) -> Iterator[list[Json]]:
     for row in sheet.iter_rows(preserve_errors=True) if sheet.height else ():
         for place, cell in enumerate(row):
             if type(cell) is float:  # past 15 digits Excel has dropped some, and a float says so
@@ -75,13 +89,15 @@ def _values(sheet: Any) -> Iterator[list[Json]]:
         yield row
 
 
-def _unstacked(title: str, stream: IO[bytes], places: list[Place], survey: Survey) -> _Sheet:
+def _unpacked(title: str, packed: Packed, survey: Survey) -> _Sheet:
     rows: dict[int, dict[int, Json]] = defaultdict(dict)
-    with CalamineWorkbook.from_filelike(stream) as book:
-        stack = _values(book.get_sheet_by_name(title, load_merged_cells=False))
-        for (row, column), [cell] in zip(places, stack, strict=False):  # calamine drops empty cells at the end
-            if not is_blank(cell):
-                rows[row][column] = cell
+    with CalamineWorkbook.from_filelike(packed.workbook) as book:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+        for number, cells in enumerate(_values(sheet)):
+            for index, cell in enumerate(cells, number * PACKED_WIDTH + _left(sheet)):
+                if not is_blank(cell):
+                    row, column = packed.places[index]
+                    rows[row][column] = cell
     columns = {column for cells in rows.values() for column in cells} or {0}
     left, right = min(columns), max(columns)
 
@@ -140,14 +156,25 @@ def _read_sheet(sheet: _Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row
     names, coded = dict(enumerate(header.names, sheet.left)), sheet.survey.formats
     for row, cells in body:
         if named := header.name(_joined(cells, parts) if parts else cells):
-            formats = {}
-            for column, code in coded.pop(row).items() if row in coded else ():
-                title = names.get(column, "")
-                if type(named.get(title)) in (int, float):
-                    formats[title] = code
-                    if is_label(code):
-                        named[title] = show_number(named[title], code)
-            yield Row(row + 1, named, formats)
+            codes = coded.pop(row) if row in coded else None
+            yield Row(row + 1, named, _apply_formats(named, names, codes) if codes else {})
+
+
+def _apply_formats(cells: dict[str, Json], names: dict[int, str], codes: dict[int, str]) -> dict[str, str]:
+    """Change the cells whose stored value would mislead, and give the formats of the other numbers."""
+    formats = {}
+    for column, code in codes.items():
+        name = names.get(column, "")
+        cell = cells.get(name)
+        if length := date_length(code):
+            if isinstance(cell, str) and _ISO_DAY.match(cell):
+                cells[name] = cell[:length]
+        elif isinstance(cell, float) or type(cell) is int:
+            if is_label(code):
+                cells[name] = show_number(cell, code)
+            else:
+                formats[name] = code
+    return formats
 
 
 def _filled(lines: Lines, merged: list[tuple[Place, Place]], sheet: _Sheet, named: list[int]) -> Lines:

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple, Self, TypeAlias
 from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
-from surefit.tables.number_format import shows_numbers
+from surefit.tables.number_format import date_length, shows_numbers
 
 Place: TypeAlias = tuple[int, int]
 """A row and a column, from 0."""
@@ -19,8 +19,10 @@ Place: TypeAlias = tuple[int, int]
 _AMOUNTS = ("#,##0;(#,##0)", "#,##0.00;(#,##0.00)")
 _BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%", 11: "0.00E+00", 48: "##0.0E+0"}
 _BUILT_IN |= {12: "# ?/?", 13: "# ??/??"} | dict.fromkeys((5, 6, 37, 38, 41, 42), _AMOUNTS[0])
+_BUILT_IN[17] = "mmm-yy"
 _BUILT_IN |= dict.fromkeys((7, 8, 39, 40, 43, 44), _AMOUNTS[1])
 
+PACKED_WIDTH = 256
 _FREE_CELLS = 1_000_000
 """calamine takes 32 bytes for each cell between a sheet's corners, filled or not. A sheet may span this many,
 and one more for each few bytes of its own."""
@@ -32,12 +34,20 @@ _STYLE = re.compile(rb"""\ss=["'](\d+)""")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
 
 
+class Packed(NamedTuple):
+    """A sheet with its cells moved together, so that calamine spends nothing on the room between them."""
+
+    workbook: IO[bytes]
+    places: list[Place]
+    """Where each cell stood. They now fill rows of `PACKED_WIDTH` in this order."""
+
+
 class Survey(NamedTuple):
     formats: dict[int, dict[int, str]]
     """For a row and a column, the cell's number format."""
     merged: list[tuple[Place, Place]]
-    stacked: tuple[IO[bytes], list[Place]] | None = None
-    """For a sheet that is mostly empty: the workbook with that sheet's cells in one column, and where each stood."""
+    packed: Packed | None = None
+    """For a sheet that is mostly empty, or spelt in an unusual way."""
 
 
 class Package:
@@ -64,14 +74,15 @@ class Package:
                 formats[int(row) - 1][_column(column)] = self._formats[style]
             return Survey(formats, merged)
         places, cells = [], []
-        for number, ((row, column), attributes, content) in enumerate(_cells(xml, prefix), 1):
+        for (row, column), attributes, content in _cells(xml, prefix):
             if (style := _STYLE.search(attributes)) and style[1] in self._formats:
                 formats[row][column] = self._formats[style[1]]
             places.append((row, column))
-            cells.append(b'<%bc r="A%d"%b>%b' % (prefix, number, _REFERENCE.sub(b"", attributes), content))
-        column_of_cells = b"<%brow>%b</%brow>" % (prefix, b"".join(cells), prefix)
-        sheet = b"%b>%b</%b%b" % (xml[: data.end()], column_of_cells, prefix, xml[end:])
-        return Survey(formats, merged, (self._with(part, sheet), places))
+            cells.append(b"<%bc%b>%b" % (prefix, _REFERENCE.sub(b"", attributes), content))
+        rows = (b"".join(cells[at : at + PACKED_WIDTH]) for at in range(0, len(cells), PACKED_WIDTH))
+        packed = b"".join(b"<%brow>%b</%brow>" % (prefix, each, prefix) for each in rows)
+        sheet = b"%b>%b</%b%b" % (xml[: data.end()], packed, prefix, xml[end:])
+        return Survey(formats, merged, Packed(self._with(part, sheet), places))
 
     @cached_property
     def _sheets(self) -> dict[str, str]:
@@ -94,7 +105,7 @@ class Package:
         own = {int(each.attrib["numFmtId"]): each.attrib["formatCode"] for each in styles.iterfind("{*}numFmts/*")}
         known = _BUILT_IN | own
         codes = (known.get(int(each.get("numFmtId", 0)), "") for each in styles.iterfind("{*}cellXfs/*"))
-        return {b"%d" % style: code for style, code in enumerate(codes) if shows_numbers(code)}
+        return {b"%d" % style: code for style, code in enumerate(codes) if shows_numbers(code) or date_length(code)}
 
     def _name(self, path: str) -> str:
         """A part's name as the file spells it."""
