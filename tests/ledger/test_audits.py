@@ -7,7 +7,7 @@ from surefit.base.rates import rate
 from surefit.ledger import Ledger, labels
 from surefit.ledger.audits import audit
 from surefit.review import Queue
-from tests.ledger.stock import JOB, SCHEMA, answer_all, inputs
+from tests.ledger.stock import JOB, SCHEMA, answer_all, attempt, inputs, outcome
 
 
 def test_only_random_samples_count(ledger):
@@ -70,3 +70,14 @@ def test_the_interval_covers_the_true_rate_about_95_times_in_100(checked):
         _, low, high = rate(sum(dice.random() < truth for _ in range(checked)), checked)
         covered.append(low <= truth <= high)
     assert 0.935 < sum(covered) / len(covered) < 0.97
+
+
+def test_a_sample_is_of_one_run_or_of_all_days_single_calls(ledger):
+    store, queue = Ledger(ledger), Queue(ledger)
+    for day in (1, 2):
+        Ledger(ledger).record(JOB, f"day {day}", [attempt({"n": 1})], outcome(attempt({"n": 1})))
+        store.query("UPDATE runs SET started = '2020-01-01'")
+    answer_all(store, inputs(1, 2, 3), source="may.csv")
+    answer_all(store, inputs(4), source="june.csv")
+    assert [queue.sample(9, run) for run in (None, queue.latest_run(file="may.csv").id, 2)] == [1, 3, 2]
+    assert [audit(store, run).waiting for run in (1, 2, 3, 4)] == [2, 2, 3, 1]

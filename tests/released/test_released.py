@@ -51,8 +51,8 @@ def test_every_cell_is_still_there(name):
 
 def test_the_queue_has_each_input_once_and_each_decision():
     with Queue() as queue:
-        tickets = {"task": "city, count"}
-        assert queue.tasks() == ["Order", "place", "city, count", "mood"]
+        tickets = {"task": "city+count"}
+        assert queue.tasks() == ["Order", "place", "city+count", "mood"]
         assert [item.id for item in queue.items(**tickets)] == ["reopened", "waiting", "empty"]
         assert [item.id for item in queue.items(state="resolved")] == ["call-2", "resolved", "resolved earlier"]
         assert [item.decisions[-1].note for item in queue.items(state="dismissed")] == ["spam"]

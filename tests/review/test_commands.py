@@ -61,7 +61,7 @@ def test_an_import_with_a_bad_row_says_where_and_exits_2(review, ledger, tmp_pat
 
 def test_auditing_and_exporting_labels(review, ledger):
     run(ledger, {"007": ("A1 at 3.5", GOOD), 2: ("A1", BAD)})
-    assert "1 accepted row in the queue, which is all" in review("sample", "5").stderr
+    assert "1 accepted row of run 1 in the queue, which is all" in review("sample", "5").stderr
     (row,) = json.loads(review("list", "--json", "--reason", "audit").stdout)
     assert review("resolve", row["id"], json.dumps(row["draft"])).returncode == 0
     assert [row["id"] for row in json.loads(review("list", "--json", "--state", "resolved").stdout)] == ["007"]

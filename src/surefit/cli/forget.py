@@ -21,7 +21,7 @@ _EXPORTS = (
 @app.command()
 def forget(
     ids: Annotated[list[str] | None, typer.Option("--id", metavar="ID...", help="The rows with these ids.")] = None,
-    more_ids: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_ids: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="ID")] = None,
     before: Annotated[
         datetime | None,
         typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The rows of runs that began before this UTC day."),

@@ -95,15 +95,17 @@ def sample(
     source: SourceOption = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
-    """Put random accepted rows in the queue, to measure how many are wrong."""
+    """Put random accepted rows of the latest run in the queue, to measure how many are wrong."""
     with open_queue(ledger) as queue:
-        drawn = queue.sample(count, task=task, job=job, file=source)
+        run = queue.latest_run(task=task, job=job, file=source)
+        drawn = queue.sample(count, run.id)
     if not drawn:
-        say("There is no accepted row left to draw.")
+        say(f"Run {run.id} has no accepted row left to draw.")
         return
     say(
-        f"Put {plural(drawn, 'accepted row')} in the queue{', which is all that were left' * (drawn < count)}. "
-        "Resolve each: the same value confirms it. Then `surefit report` gives the error rate."
+        f"Put {plural(drawn, 'accepted row')} of run {run.id} in the queue"
+        + (", which is all that were left" if drawn < count else "")
+        + f". Resolve each: the same value confirms it. Then `surefit report --run {run.id}` gives the error rate."
     )
 
 

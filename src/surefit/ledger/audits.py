@@ -3,18 +3,26 @@
 from typing import NamedTuple
 
 from surefit.base.rates import rate
-from surefit.ledger.reviews import Filters, selection
 from surefit.ledger.store import Ledger
 
-# Single calls are one population, whichever day's run each is in. Another calibration accepts another population.
-_SAMPLED = """SELECT action, reason = 'audit' AND state = 'waiting', (
+# A batch's inputs are one population. So are a job's single calls, whichever day's run each is in.
+_POPULATION = """SELECT item FROM runs AS own JOIN runs ON runs.id = own.id OR (
+        own.kind = 'calls' AND (runs.kind, runs.job, runs.task) = (own.kind, own.job, own.task)
+    ) JOIN rows ON run = runs.id WHERE own.id = :run"""
+
+_DRAW = f"""UPDATE items SET sampled = :run WHERE id IN (
+    SELECT standings.item FROM standings JOIN rows ON rows.id = row JOIN calls ON calls.id = call
+    WHERE state = 'accepted' AND standings.item IN ({_POPULATION}) AND job = (SELECT job FROM runs WHERE id = :run)
+    ORDER BY random() LIMIT :count
+)"""
+
+# Another calibration accepts other rows, so its samples say nothing of this run's.
+_DRAWN = f"""SELECT action, reason = 'audit' AND state = 'waiting', (
         SELECT confirms FROM reviews WHERE item = items.id AND job = runs.job AND confirms NOTNULL ORDER BY version DESC
-    ) FROM runs JOIN items ON items.task = runs.task JOIN standings ON standings.item = items.id
+    ) FROM runs, items JOIN runs AS origin ON origin.id = sampled JOIN standings ON standings.item = items.id
     LEFT JOIN reviews AS last ON last.id = items.review
-    WHERE runs.id = ?1 AND sampled NOTNULL AND (kind = 'calls' OR items.id IN (SELECT item FROM rows WHERE run = ?1))
-    AND json_extract(settings, '$.calibration') IS (
-        SELECT json_extract(settings, '$.calibration') FROM runs WHERE id = sampled
-    )"""
+    WHERE runs.id = :run AND sampled NOTNULL AND items.id IN ({_POPULATION})
+    AND json_extract(runs.settings, '$.calibration') IS json_extract(origin.settings, '$.calibration')"""
 
 
 class Audit(NamedTuple):
@@ -27,19 +35,16 @@ class Audit(NamedTuple):
     """Drawn, and not yet checked."""
 
 
-def sample(ledger: Ledger, count: int, filters: Filters) -> int:
-    """Draw from the accepted rows on which nobody has decided. Gives how many there were to draw."""
-    where, parameters = selection(ledger, {**filters, "state": "accepted"})
-    sql = f"""UPDATE items SET sampled = (SELECT run FROM rows WHERE id = items.row)
-        WHERE id IN (SELECT item FROM standings WHERE {where} ORDER BY random() LIMIT :count)"""
+def sample(ledger: Ledger, run: int, count: int) -> int:
+    """Draw from a run's accepted rows that nobody has in hand, and no other job has answered since. Gives how many."""
     with ledger.transaction() as db:
-        return db.execute(sql, parameters | {"count": count}).rowcount
+        return db.execute(_DRAW, {"run": run, "count": count}).rowcount
 
 
 def audit(ledger: Ledger, run: int) -> Audit:
     """What the samples say of a run: those among its inputs, where a reviewer judged the answer of its job."""
-    sampled = ledger.query(_SAMPLED, (run,))
-    verdicts = [confirms for action, _, confirms in sampled if action == "resolved" and confirms is not None]
+    drawn = ledger.query(_DRAWN, {"run": run})
+    verdicts = [confirms for action, _, confirms in drawn if action == "resolved" and confirms is not None]
     _, low, high = rate(verdicts.count(False), len(verdicts))
-    waiting = sum(is_waiting for _, is_waiting, _ in sampled)
+    waiting = sum(bool(is_waiting) for _, is_waiting, _ in drawn)
     return Audit(len(verdicts), verdicts.count(False), float(low), float(high), waiting)

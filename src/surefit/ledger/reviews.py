@@ -85,7 +85,7 @@ class Standing(NamedTuple):
 
 def matching(ledger: Ledger, filters: Filters, after: int = 0, by_confidence: bool = False) -> Iterator[Entry]:
     """The latest row of each input, from the one that follows the row `after`: in input order, or least sure first."""
-    where, parameters = selection(ledger, filters)
+    where, parameters = _selection(ledger, filters)
     order, cursor = "row", ":after"
     if by_confidence:
         order, cursor = f"{_DOUBT}, row", f"coalesce((SELECT {_DOUBT} FROM outcomes WHERE row = :after), -1), :after"
@@ -100,7 +100,7 @@ def matching(ledger: Ledger, filters: Filters, after: int = 0, by_confidence: bo
 
 
 def counts(ledger: Ledger, filters: Filters) -> Counts:
-    where, parameters = selection(ledger, filters)
+    where, parameters = _selection(ledger, filters)
     sql = f"""SELECT reason, iif(problems NOTNULL, (SELECT json_group_array({_FIELD}) FROM json_each(problems)), '[]'),
         count(*) FROM standings WHERE {where} AND reason NOTNULL GROUP BY 1, 2"""
     found = Counts(Counter(), Counter())
@@ -111,9 +111,20 @@ def counts(ledger: Ledger, filters: Filters) -> Counts:
 
 
 def states(ledger: Ledger, filters: Filters) -> Counter[str]:
-    where, parameters = selection(ledger, filters)
+    where, parameters = _selection(ledger, filters)
     found = ledger.query(f"SELECT state, count(*) FROM standings WHERE {where} GROUP BY 1", parameters)
     return Counter(dict.fromkeys(STATES, 0) | dict(map(tuple, found)))
+
+
+def latest_run(ledger: Ledger, filters: Filters) -> int:
+    """Of those that hold a row which the filters let through."""
+    where, parameters = _selection(ledger, filters)
+    sql = f"""SELECT id FROM runs WHERE id IN (
+        SELECT run FROM rows WHERE id IN (SELECT row FROM standings WHERE {where})
+    ) ORDER BY updated DESC LIMIT 1"""
+    for (run,) in ledger.query(sql, parameters):
+        return int(run)
+    raise ContractError("The ledger has no such run.")
 
 
 def tasks(ledger: Ledger) -> list[str]:
@@ -125,7 +136,7 @@ def files(ledger: Ledger) -> list[str]:
     return [source for (source,) in ledger.query(sql)]
 
 
-def selection(ledger: Ledger, filters: Filters) -> tuple[str, dict[str, Json]]:
+def _selection(ledger: Ledger, filters: Filters) -> tuple[str, dict[str, Json]]:
     """A condition on the view `standings`, and its parameters."""
     if unknown := filters.keys() - _CONDITIONS.keys():
         raise TypeError(f"There is no filter {min(unknown)}, only {', '.join(_CONDITIONS)}.")

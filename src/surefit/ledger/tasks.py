@@ -42,7 +42,7 @@ def enter_task(db: sqlite3.Connection, job: Job) -> int:
 def enter_unnamed(db: sqlite3.Connection, schema: Schema, code: list[str]) -> int:
     """The one task of all unnamed jobs with this title, or with no title and these fields."""
     title, fields = _title(schema, code), _fields(schema)
-    key = (title, None) if title else (codec.storable(", ".join(fields)) or "value", codec.encode(fields))
+    key = (title, None) if title else (codec.storable("+".join(fields)) or "value", codec.encode(fields))
     if known := db.execute("SELECT id FROM tasks WHERE NOT is_named AND name = ? AND fields IS ?", key).fetchone():
         return int(known["id"])
     return db.execute("INSERT INTO tasks VALUES (NULL, ?, 0, ?)", key).lastrowid or 0

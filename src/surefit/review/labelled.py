@@ -19,17 +19,15 @@ class Labelled(NamedTuple):
 
 def export_labelled(queue: Queue, path: str | PathLike[str], *, task: str | None = None) -> Labelled:
     """Write the resolved rows of one task as JSON Lines of `id`, `text` and `expected`."""
-    runs = [run for run in queue.ledger.runs() if run.kind != "trial"]
     if Path(path).suffix.lower() not in (".jsonl", ".ndjson"):
         raise ContractError(f"Labelled rows are JSON Lines, so the name {path} must end in .jsonl.")
-    check_output(path, [queue.ledger.path, *(run.source or None for run in runs)])
+    check_output(path, [queue.ledger.path, *queue.files()])
     resolved = {name: queue.states(task=name)["resolved"] for name in ([task] if task else queue.tasks())}
     names = [name for name, count in resolved.items() if count]
     if not names:
         raise ContractError("No row has been resolved, so there are no labels to write.")
     if len(names) > 1:
         raise ContractError(f"Several tasks have labels: {show(names, 300)}. Name the task to export.")
-    latest = max((run for run in runs if run.task == names[0]), key=lambda run: run.updated)
-    found = labels.corrected(queue.ledger, latest.job)
+    found = labels.corrected(queue.ledger, queue.latest_run(task=names[0]).job)
     write_table(path, labels.Label._fields, (label._asdict() for label in found))
     return Labelled(len(found), resolved[names[0]] - len(found))

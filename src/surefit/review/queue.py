@@ -88,11 +88,14 @@ class Queue:
     def files(self) -> list[str]:
         return reviews.files(self.ledger)
 
-    def sample(self, count: int, *, task: str | None = None, job: int | None = None, file: str | None = None) -> int:
-        """Put random accepted rows in the queue, to be audited. Gives their number, which is less if they ran out."""
+    def latest_run(self, *, task: str | None = None, job: int | None = None, file: str | None = None) -> Run:
+        return self._run(reviews.latest_run(self.ledger, {"task": task, "job": job, "file": file}))
+
+    def sample(self, count: int, run: int | None = None) -> int:
+        """Queue random accepted rows of a run, by default the latest, to be audited. Gives how many there were."""
         if count < 1:
             raise ContractError(f"count must be 1 or more, not {count}.")
-        return audits.sample(self.ledger, count, {"task": task, "job": job, "file": file})
+        return audits.sample(self.ledger, self.ledger.run(run).id, count)
 
     def find(self, id: Json, *, call: int | None = None, task: str | None = None, file: str | None = None) -> Item:
         """The row of that id, in any state. `call`, `task` and `file` pick one of several."""
