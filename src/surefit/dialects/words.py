@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json, Schema, dumps, show
-from surefit.schema import FORMAT_HINTS, QUOTED
+from surefit.schema import FORMAT_HINTS, QUOTED, types_of
 
 _NUMBERS = ("number", "integer")
+_READ_FORMATS = ("decimal", "date", "time", "iso-time", "date-time", "iso-date-time")
 _RULES = {
     "minimum": (_NUMBERS, "At least {}."),
     "exclusiveMinimum": (_NUMBERS, "More than {}."),
@@ -58,7 +59,10 @@ def annotations(node: Schema, key: str = "") -> Iterator[Note]:
     elif title and _letters(str(title)) != _letters(key):
         yield Note("title", str(title))
     if node.get(QUOTED):
-        yield Note(QUOTED, "Copied exactly from the input.")
+        # A number or a date is read: the value of 1.2万 is not a copy of its digits.
+        branches = [each for each in (node, *node.get("anyOf", ())) if isinstance(each, dict)]
+        is_read = any(each.get("format") in _READ_FORMATS or {*types_of(each)} & {*_NUMBERS} for each in branches)
+        yield Note(QUOTED, "The full value that the input states." if is_read else "Copied exactly from the input.")
     if (examples := node.get("examples")) and isinstance(examples, list):
         yield Note("examples", f"For example: {', '.join(show(example, _LONGEST_RULE) for example in examples)}.")
     if node.get("default") not in (None, [], {}):
