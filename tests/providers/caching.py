@@ -9,8 +9,10 @@ MARKS = ("cache_control", "prompt_cache_breakpoint")
 
 
 class Cache:
-    def __init__(self):
-        self._prefixes = set()
+    """What a request writes is not there yet for the `in_flight` requests beside it."""
+
+    def __init__(self, in_flight=1):
+        self._prefixes, self._in_flight, self._writing = set(), in_flight, []
 
     def billed(self, wire, request, say):
         """The body that answers `request` with `say`, with the usage that the provider would report."""
@@ -22,7 +24,9 @@ class Cache:
         assert len(marks) <= 4
         marks = [at for at in marks if _tokens(blocks[:at]) >= SHORTEST[wire]]
         hits = [at for at in range(max(marks, default=0) + 1) if _key(request, blocks[:at]) in self._prefixes]
-        self._prefixes |= {_key(request, blocks[:at]) for at in marks}
+        self._writing.append({_key(request, blocks[:at]) for at in marks})
+        if len(self._writing) >= self._in_flight:
+            self._prefixes |= self._writing.pop(0)
         total, read = _tokens(blocks), _tokens(blocks[: max(hits, default=0)])
         written = _tokens(blocks[: max(marks, default=0)]) - read
         body = FORMATS[wire].body(say if isinstance(say, Say) else Say(say))

@@ -26,16 +26,20 @@ def _validator(typed_dict):
     return jsonschema_rs.validator_for(_closed(TypeAdapter(typed_dict).json_schema()))
 
 
+def check_against(typed_dict, body):
+    _validator(typed_dict).validate(body)
+
+
 def check_chat_request(body):
-    _validator(chat.completion_create_params.CompletionCreateParams).validate(body)
+    check_against(chat.completion_create_params.CompletionCreateParams, body)
 
 
 def check_responses_request(body):
-    _validator(responses.response_create_params.ResponseCreateParams).validate(body)
+    check_against(responses.response_create_params.ResponseCreateParams, body)
 
 
 def check_anthropic_request(body):
-    _validator(anthropic.message_create_params.MessageCreateParams).validate(body)
+    check_against(anthropic.message_create_params.MessageCreateParams, body)
 
 
 def check_gemini_request(body):

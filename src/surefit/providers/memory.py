@@ -1,5 +1,7 @@
 """What this process has learnt about each endpoint and model, so that no call repeats another's failed probe."""
 
+import os
+import threading
 from collections.abc import Hashable
 from functools import lru_cache
 
@@ -13,21 +15,25 @@ from surefit.providers.tuning import Tuning
 _CAPACITY = 4096
 _LIFETIME = 3600.0  # servers are upgraded and routers change their routes
 
-# Only the transport's thread reads or writes entries, so there is no lock. Others ask `in`, which changes nothing.
 _tunings: TTLCache[str, Tuning] = TTLCache(_CAPACITY, _LIFETIME)
 _rejections: TTLCache[Hashable, bool] = TTLCache(_CAPACITY, _LIFETIME)
 _suspects: TTLCache[Hashable, frozenset[Hashable]] = TTLCache(_CAPACITY, _LIFETIME)
+_lock = threading.Lock()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Memory:
-    """One endpoint's view of it."""
+    """One endpoint's view of it. Asking `in` changes no cache, and so needs no lock."""
 
     def __init__(self, endpoint: str, untuned: Tuning) -> None:
         self._endpoint, self._untuned = endpoint, untuned
 
     @property
     def tuning(self) -> Tuning:
-        return _tunings.get(self._endpoint, self._untuned)
+        with _lock:
+            return _tunings.get(self._endpoint, self._untuned)
 
     @property
     def has_answered(self) -> bool:
@@ -41,31 +47,34 @@ class Memory:
         return (self._endpoint, _digest(form)) in _rejections
 
     def found_too_complex(self, form: Form) -> None:
-        _rejections[self._endpoint, _digest(form)] = True
+        with _lock:
+            _rejections[self._endpoint, _digest(form)] = True
 
     def rejected(self, request: Request, cause: Cause) -> None:
         key = self._key(request.answer.form)
-        if cause is Cause.UNEXPLAINED:
-            # The input may be to blame. The form is, once the same input is answered in another.
-            case = self._case(request)
-            _suspects[case] = _suspects.get(case, frozenset()) | {key}
-        else:
-            _rejections[(self._endpoint, request.mode) if cause is Cause.MODE else key] = True
+        with _lock:
+            if cause is Cause.UNEXPLAINED:
+                # The input may be to blame. The form is, once the same input is answered in another.
+                case = self._case(request)
+                _suspects[case] = _suspects.get(case, frozenset()) | {key}
+            else:
+                _rejections[(self._endpoint, request.mode) if cause is Cause.MODE else key] = True
 
     def answered(self, request: Request, tuning: Tuning) -> None:
         """Keep what got `request` through. A change that did not lead to an answer was a wrong guess."""
-        known = _tunings.get(self._endpoint)
-        if tuning is not known:
-            known = known or tuning  # else another call has learnt something meanwhile
-            _tunings[self._endpoint] = Tuning(
-                tuning.limit_field,
-                min(known.cap, tuning.cap),
-                known.dropped | tuning.dropped,
-                known.tools_on_responses or tuning.tools_on_responses,
-                max(known.context, tuning.context),
-            )
-        if (case := self._case(request)) in _suspects:
-            _rejections.update(dict.fromkeys(_suspects.pop(case) - {self._key(request.answer.form)}, True))
+        with _lock:
+            known = _tunings.get(self._endpoint)
+            if tuning is not known:
+                known = known or tuning  # else another call has learnt something meanwhile
+                _tunings[self._endpoint] = Tuning(
+                    tuning.limit_field,
+                    min(known.cap, tuning.cap),
+                    known.dropped | tuning.dropped,
+                    known.tools_on_responses or tuning.tools_on_responses,
+                    max(known.context, tuning.context),
+                )
+            if (case := self._case(request)) in _suspects:
+                _rejections.update(dict.fromkeys(_suspects.pop(case) - {self._key(request.answer.form)}, True))
 
     def _key(self, form: Form) -> Hashable:
         return self._endpoint, form.mode, _digest(form)

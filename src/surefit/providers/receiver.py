@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 
 from surefit.base.jsontext import Json
 from surefit.exchange import Mode, Request
@@ -44,20 +45,24 @@ class Collector:
     def feed(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
 
-    def json(self) -> Json:
+    def content(self) -> bytes:
         """Raises `ErrorResponse` for a status other than success."""
         data = b"".join(self._chunks)
+        if self._status < 300:
+            return data
+        body: Json = "a redirect, which is never followed. Set base_url to the final address."
+        if self._status >= 400:
+            body = _start_of(data)
+            with suppress(*UNREADABLE):
+                body = loads(data.decode("utf-8-sig"))
+        raise ErrorResponse(self._status, body, self._headers)
+
+    def json(self) -> Json:
+        data = self.content()
         try:
-            body = loads(data.decode("utf-8-sig"))
-        except UNREADABLE:
-            body = data[:4000].decode(errors="replace").strip()
-            if self._status < 300:  # a gateway's page, or a queue that gave up
-                raise ConnectionLost(f"the response is not JSON: {body}") from None
-        if 300 <= self._status < 400:
-            body = "a redirect, which is never followed. Set base_url to the final address."
-        if self._status >= 300:
-            raise ErrorResponse(self._status, body, self._headers)
-        return body
+            return loads(data.decode("utf-8-sig"))
+        except UNREADABLE:  # a gateway's page, or a queue that gave up
+            raise ConnectionLost(f"the response is not JSON: {_start_of(data)}") from None
 
 
 class Receiver(Collector):
@@ -124,3 +129,7 @@ def checked(wire: Wire, body: Json, headers: Mapping[str, str]) -> Body:
     if (error := wire.error(body)) or not wire.is_own(body):
         raise ErrorResponse(200, error or body, headers)
     return body
+
+
+def _start_of(data: bytes) -> str:
+    return data[:4000].decode(errors="replace").strip()

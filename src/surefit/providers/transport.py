@@ -140,19 +140,25 @@ def _hand_over(source: Loop, target: Loop) -> None:
 
 
 async def send(
-    method: str, url: str, headers: Mapping[str, str], data: bytes | None, proxy: str | None, sink: Sink
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    data: object,
+    proxy: str | None,
+    sink: Sink,
+    most_bytes: int | None = None,
 ) -> None:
     """Give `sink` the response as it arrives. Only on the pool's loop."""
     import aiohttp
 
-    size = 0
+    size, most_bytes = 0, most_bytes or MAX_BYTES
     try:
         request = _session().request(method, url, headers=headers, data=data, proxy=proxy, allow_redirects=False)
         async with request as response:
             sink.begin(response.status, response.headers)
             while chunk := await response.content.readany():
-                if (size := size + len(chunk)) > MAX_BYTES:
-                    raise TooLarge(f"the response is larger than {MAX_BYTES >> 20} MiB")
+                if (size := size + len(chunk)) > most_bytes:
+                    raise TooLarge(f"the response is larger than {most_bytes >> 20} MiB")
                 sink.feed(chunk)
         return
     except aiohttp.ClientConnectorCertificateError as error:

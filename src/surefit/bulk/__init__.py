@@ -1,0 +1,5 @@
+"""A batch at half price, through the providers' own batch APIs."""
+
+from surefit.bulk.engine import BatchEngine
+
+__all__ = ["BatchEngine"]

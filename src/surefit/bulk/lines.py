@@ -1,0 +1,60 @@
+"""One request in a provider's batch, as the ledger keeps it and as it comes back."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple, Self
+
+from surefit.base.jsontext import Json
+from surefit.exchange import Mode, Reply
+from surefit.exchange.outcome import Attempt
+from surefit.providers.failures import ErrorResponse
+from surefit.providers.translator import Asked
+from surefit.providers.tuning import Tuning
+
+
+class Question(NamedTuple):
+    """What a row asks one request at a time."""
+
+    call: int
+    part: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """How a question went out. A later process may no longer ask it in the same way."""
+
+    question: Question
+    model: str
+    rank: int
+    max_tokens: int
+    since: int
+    """The number that the row's next attempt would have had."""
+    asked: Asked
+    tuning: Tuning
+    refusals: int
+    """How often its parameters were refused and mended."""
+
+    @property
+    def mode(self) -> Mode:
+        return Mode(self.asked.mode)
+
+    def attempt(self, reply: Reply) -> Attempt:
+        return Attempt(self.model, self.mode, self.max_tokens, reply, rank=self.rank, part=self.question.part)
+
+    def is_answered_in(self, attempts: Iterable[Attempt]) -> bool:
+        later = (each for each in attempts if each.number >= self.since and each.part == self.question.part)
+        return any(each.reply.stop.is_about_input for each in later)
+
+    def to_json(self) -> Json:
+        return asdict(self) | {"tuning": asdict(self.tuning) | {"dropped": sorted(self.tuning.dropped)}}
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        tuning = Tuning(**data["tuning"] | {"dropped": frozenset(data["tuning"]["dropped"])})
+        return replace(cls(**data), question=Question(*data["question"]), asked=Asked(*data["asked"]), tuning=tuning)
+
+
+class Returned(NamedTuple):
+    sent: Sent
+    result: Reply | ErrorResponse | str
+    """A text says why there is none."""
