@@ -17,6 +17,7 @@ from surefit import ContractError, ProviderError, Quoted
 from surefit.exchange import Message, Mode, Stop
 from surefit.local import LocalModel, engine, grammar
 from surefit.local.chat import ChatCodec
+from surefit.local.halving import can_halve, halve
 from surefit.local.network import Context, PackedNetwork, network_for
 from tests.local import tiny
 from tests.local.tiny import request
@@ -245,6 +246,23 @@ def test_a_model_that_needs_its_own_code_is_refused_in_one_line(tmp_path):
     with pytest.raises(ProviderError, match=r"\ACannot load .*\Z"):
         model.send(request(model, "Oslo"))
     assert not (tmp_path / "ran").exists()
+
+
+def test_tokens_are_counted_as_they_will_be_used(model):
+    asked = request(model, TEXTS[2])
+    assert model.count_tokens(asked) == model.send(asked).usage.input_tokens
+
+
+@pytest.mark.parametrize("architecture", PACKED)
+def test_weights_in_16_bits_give_nearly_the_same_logits(tmp_path, architecture):
+    plain = AutoModelForCausalLM.from_pretrained(tiny.save_model(tmp_path, architecture, **PACKED[architecture]))
+    if not can_halve(plain):
+        pytest.skip("torch has no such kernel for this processor")
+    ids = torch.arange(5, 40)[None]
+    expected = plain(ids).logits
+    halve(plain)
+    assert not any(isinstance(module, torch.nn.Linear) for module in plain.modules())
+    torch.testing.assert_close(plain(ids).logits, expected, atol=0.05, rtol=0)
 
 
 def test_copies_share_the_weights(model, monkeypatch):

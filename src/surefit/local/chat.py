@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import llguidance.hf
 from jinja2 import TemplateError
 
+from surefit.base.jsontext import Json
 from surefit.exchange import Message
 
 _WEDGE = "\ufdd0"
@@ -52,30 +54,40 @@ class ChatCodec:
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         """The tokens up to the start of the model's answer."""
-        turns = [{"role": message.role, "content": self.spelling.disarm(message.content)} for message in messages]
-        try:
-            return self._tokens(self._render(turns))
-        except TemplateError:  # some templates take no system turn, and only turns that alternate
-            return self._tokens(self._render(_alternating(turns)))
-
-    def _render(self, turns: list[dict[str, str]]) -> str:
-        return str(
-            self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, enable_thinking=False)
-        )
-
-    def _tokens(self, text: str) -> list[int]:
-        text = text.encode(errors="replace").decode()  # the tokenizer refuses lone surrogates
+        text = render(self.tokenizer, self.disarmed(messages))
         encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         spans = zip(encoded.input_ids, encoded.offset_mapping, strict=True)
         return [token for token, (start, end) in spans if text[start:end] != _WEDGE]
 
+    def disarmed(self, messages: Sequence[Message]) -> list[Message]:
+        return [replace(message, content=self.spelling.disarm(message.content)) for message in messages]
 
-def _alternating(turns: list[dict[str, str]]) -> list[dict[str, str]]:
-    merged: list[dict[str, str]] = []
-    for turn in turns:
-        role = "assistant" if turn["role"] == "assistant" else "user"
-        if merged and merged[-1]["role"] == role:
-            merged[-1]["content"] += "\n\n" + turn["content"]
+
+def render(tokenizer: Any, messages: Sequence[Message]) -> str:
+    """The text up to the start of the model's answer, by the chat template."""
+
+    def rendered(turns: Sequence[Message]) -> str:
+        chat = [{"role": turn.role, "content": _content(turn)} for turn in turns]
+        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False, enable_thinking=False)
+        return str(text).encode(errors="replace").decode()  # a tokenizer refuses lone surrogates
+
+    try:
+        return rendered(messages)
+    except TemplateError:  # some templates take no system turn, and only turns that alternate
+        return rendered(_alternating(messages))
+
+
+def _content(message: Message) -> Json:
+    pictures = [{"type": "image"} for _ in message.images]
+    return [*pictures, {"type": "text", "text": message.content}] if pictures else message.content
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    merged: list[Message] = []
+    for message in messages:
+        turn = message if message.role == "assistant" else replace(message, role="user")
+        if merged and (last := merged[-1]).role == turn.role:
+            merged[-1] = replace(last, content=f"{last.content}\n\n{turn.content}", images=last.images + turn.images)
         else:
-            merged.append({"role": role, "content": turn["content"]})
+            merged.append(turn)
     return merged

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -16,6 +16,7 @@ from surefit.local.chat import ChatCodec
 from surefit.local.grammar import matcher_for
 from surefit.local.network import Context, Feed, Network
 from surefit.local.ticket import Ticket
+from surefit.local.vision import ImageCodec
 
 STEP_TOKENS = 512
 """How many tokens one pass reads, which bounds its working memory."""
@@ -70,6 +71,10 @@ class Engine:
         self.window = window_of(network.model)
         self._prefix = lru_cache(8)(self._read_prefix)
 
+    @cached_property
+    def _eyes(self) -> ImageCodec:
+        return ImageCodec(self.network.model.name_or_path, self.chat)
+
     @torch.inference_mode()
     def serve(self, waiting: deque[Ticket]) -> None:
         """Answer calls until none is left. More may be added meanwhile."""
@@ -86,8 +91,9 @@ class Engine:
         room = STEP_TOKENS
         # Answers under way go first, then inputs in the order that they came.
         for slot in sorted(batch, key=lambda slot: len(slot.unread) > _FEW_TOKENS):
-            if tokens := slot.unread[:room]:
-                feeds[slot], slot.unread = (slot.context, tokens), slot.unread[room:]
+            if room > 0:
+                tokens = slot.unread if slot.context.pixels else slot.unread[:room]  # an image is read whole
+                feeds[slot], slot.unread = (slot.context, tokens), slot.unread[len(tokens) :]
                 room -= len(tokens)
         try:
             logits = self.network.read(list(feeds.values())).cpu()
@@ -104,11 +110,13 @@ class Engine:
         detail = f"the input and the answer do not fit in the model's {self.window:,} tokens"
         if sum(len(message.content) for message in request.messages) > self.window * self.chat.spelling.longest:
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)  # not worth tokenizing
-        prompt = self.chat.encode(request.messages)
+        has_images = any(message.images for message in request.messages)
+        prompt, pixels = self._eyes.encode(request.messages) if has_images else (self.chat.encode(request.messages), {})
         if (room := self.window - len(prompt)) <= 0:
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)
-        shared = self._shared_tokens(request, prompt)
+        shared = () if has_images else self._shared_tokens(request, prompt)
         context, unread = self.network.fork(self._prefix(shared)), prompt[len(shared) :]
+        context.pixels = pixels
         limit = min(request.max_tokens, room)
         answer = Answer(self.network, self.chat, limit, ticket.tell, request.logprobs, request.temperature)
         if request.mode is Mode.SCHEMA:

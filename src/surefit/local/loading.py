@@ -6,30 +6,45 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 from transformers.utils.logging import set_tqdm_hook
 
 from surefit.base.errors import ContractError, ProviderError
 from surefit.local.chat import ChatCodec
 from surefit.local.engine import Engine
-from surefit.local.network import network_for
+from surefit.local.halving import can_halve, halve
+from surefit.local.network import is_packable, network_for
+from surefit.local.vision import SEEING
 
 
 def load_engine(name: str, device: str | None, dtype: str | None) -> Engine:
     with reading(name):
         place = best_device(device)
     model, chat = load(name, place, dtype or best_dtype(place))
+    if dtype is None and is_packable(model.config) and can_halve(model):
+        halve(model)
     return Engine(network_for(model), chat)
 
 
 def load(name: str, device: torch.device, dtype: str | torch.dtype) -> tuple[Any, ChatCodec]:
+    tokenizer = load_tokenizer(name)
     with reading(name), without_bars():
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+        kind = AutoModelForImageTextToText if sees(name) else AutoModelForCausalLM
+        model = kind.from_pretrained(name, dtype=dtype, trust_remote_code=False)
         model.to(device)
+    return model, ChatCodec(tokenizer, model)
+
+
+def load_tokenizer(name: str) -> Any:
+    with reading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if not tokenizer.chat_template:
         raise ContractError(f"{name} has no chat template. Name a chat or instruct model.")
-    return model, ChatCodec(tokenizer, model)
+    return tokenizer
+
+
+def sees(name: str) -> bool:
+    return AutoConfig.from_pretrained(name, trust_remote_code=False).model_type in SEEING
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 import copy
 import os
 from contextlib import AbstractContextManager
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from surefit.base.errors import ContractError, ProviderError, needs_extra
 from surefit.base.jsontext import Json, Schema
@@ -30,10 +31,19 @@ def require_torch(*others: str) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
+@lru_cache(4)
+def _tokenizer(name: str) -> Any:
+    from surefit.local.loading import load_tokenizer
+
+    return load_tokenizer(name)
+
+
 class LocalAbilities(Abilities):
     """Needs no extra. With the `traits` of a stored job, it reads a trained model's replies without the folder."""
 
     modes = (Mode.SCHEMA, Mode.PROMPT)
+    takes_images = True
+    """Only the model's own files can tell otherwise."""
 
     def __init__(self, name_or_folder: str | os.PathLike[str], traits: Json = None) -> None:
         self.source = os.fspath(name_or_folder)
@@ -79,6 +89,21 @@ class LocalModel(LocalAbilities, Relaying):
 
         form = super().form(mode, schema)
         return form if form and (mode is Mode.PROMPT or compiles(form.schema)) else None
+
+    @cached_property
+    def takes_images(self) -> bool:  # type: ignore[override]
+        from surefit.local.loading import reading, sees
+
+        with reading(self.source):
+            return sees(self.source)
+
+    def count_tokens(self, request: Request) -> int:
+        from surefit.local.chat import render
+
+        if any(message.images for message in request.messages):
+            return super().count_tokens(request)
+        tokenizer = _tokenizer(self.source)
+        return len(tokenizer.encode(render(tokenizer, request.messages), add_special_tokens=False, verbose=False))
 
     def send(self, request: Request) -> Reply:
         *_, reply = self.stream(request)

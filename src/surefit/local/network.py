@@ -1,7 +1,7 @@
 """Running a transformers model on many token sequences, each of which goes on from where it stopped."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakSet
@@ -20,6 +20,8 @@ class Context:
 
     length: int = 0
     memory: Any = None
+    pixels: Mapping[str, Tensor] = field(default_factory=dict)
+    """The images that belong to the tokens to be read next, as the model's own arguments."""
 
 
 Feed = tuple[Context, list[int]]
@@ -39,8 +41,9 @@ class Network:
         logits = []
         for context, tokens in feeds:
             ids = torch.tensor([tokens], device=self.model.device)
-            output = self.model(ids, cache=context.memory, use_cache=True, logits_to_keep=1)
-            context.length, context.memory = context.length + len(tokens), output.cache
+            pixels = {name: each.to(self.model.device) for name, each in context.pixels.items()}
+            output = self.model(ids, cache=context.memory, use_cache=True, logits_to_keep=1, **pixels)
+            context.length, context.memory, context.pixels = context.length + len(tokens), output.cache, {}
             logits.append(output.logits[0, -1])
         return torch.stack(logits)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
 from surefit.contract import Contract
 from surefit.exchange import Message
@@ -32,6 +33,8 @@ class Trainee:
         with reading(base.source):
             device = best_device(base.device)
             dtype = getattr(torch, base.dtype) if base.dtype else best_dtype(device)
+        if base.takes_images:
+            raise ContractError(f"{base.name} reads images, and only a model of text can be trained.")
         self._memory = Memory(base.source, device, dtype)
         self._memory.require(_USUAL_TOKENS)
         self._weights, self._chat = load(base.source, device, dtype)
