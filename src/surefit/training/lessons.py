@@ -12,8 +12,8 @@ from surefit.exchange.outcome import Example
 from surefit.local.chat import ChatCodec
 from surefit.training.variants import Variants
 
-_ANSWER_TOKENS = 25_000
-"""How much a model is to have written by the end, unless the number of epochs is given."""
+_ENOUGH_ROWS, _ENOUGH_ANSWER_TOKENS = 1000, 25_000
+"""By default a model goes through the rows until it has had about so many, or written about so much."""
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 10
 _LEAST_STEP_TOKENS, _MOST_STEP_TOKENS, _STEPS_AN_EPOCH = 192, 1024, 200
 """Small steps learn the most from few rows, and large ones run faster on many."""
@@ -56,7 +56,8 @@ class Teacher:
                     f"The example {show(example.text, 40)} takes {lesson.size:,} tokens, and the model's window holds "
                     f"{self._window:,}. Shorten it or leave it out."
                 )
-        enough = round(_ANSWER_TOKENS / sum(len(lesson.answer) for lesson in rounds[0]))
+        written = sum(len(lesson.answer) for lesson in rounds[0])
+        enough = round(min(_ENOUGH_ROWS / len(examples), _ENOUGH_ANSWER_TOKENS / written))
         while len(rounds) < (epochs or min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS)):
             varied = zip(map(self.lesson, map(variants.of, examples)), rounds[0], strict=True)
             rounds.append([variant if variant.size <= self._window else own for variant, own in varied])
