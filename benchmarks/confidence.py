@@ -1,0 +1,107 @@
+"""Calibrate on each task's calibration.jsonl, run its rows.jsonl, and set raw probabilities beside ours.
+
+python benchmarks/confidence.py SLOTS_FOLDER 'local:MODELS/{task}' --ledger confidence.db
+python benchmarks/confidence.py SLOTS_FOLDER ollama:NAME --base-url URL --tasks GetWeather --readings 2 --no-logprobs
+
+Each row goes through the model once, and the ledger answers the rest.
+"""
+
+import argparse
+import math
+from pathlib import Path
+from statistics import fmean
+
+from scipy import stats
+
+from surefit import Extractor
+from surefit.batch import run_batch
+from surefit.calibration import CalibrationError, calibrate
+from surefit.calibration.asking import Probe, ask
+from surefit.calibration.labelled import read_labelled
+from surefit.calibration.threshold import Scored, accepted, choose
+from surefit.calibration.trial import fitting_size
+from surefit.loading import load_contract, load_examples
+
+BOUNDS = (0.10, 0.05)
+
+
+def auroc(scored):
+    """The chance that a right row has the higher confidence, beside a wrong one."""
+    right, wrong = ([each.confidence for each in scored if each.is_wrong == kind] for kind in (False, True))
+    return stats.mannwhitneyu(right, wrong).statistic / (len(right) * len(wrong)) if right and wrong else math.nan
+
+
+def raw(cases):
+    """Each row scored by the probability of its whole reply."""
+    return [
+        [Scored(math.exp(sum(token.logprob for token in answer.reply.tokens)), bool(wrong)) for answer, wrong in marked]
+        for marked in (case.answers.values() for case in cases)
+    ]
+
+
+def measure(folder, options):
+    contract = load_contract(folder / "schema.json").quoting()
+    examples = load_examples(folder / "examples.jsonl", contract) if options.examples else ()
+    model = options.model.format(task=folder.name)
+    extractor = Extractor(contract, model, base_url=options.base_url, examples=examples, ledger=options.ledger)
+    signals = {"logprobs": not options.no_logprobs, "readings": options.readings}
+    labelled, rows = (read_labelled(extractor.task, folder / f"{name}.jsonl") for name in ("calibration", "rows"))
+    known, new = (ask(extractor, each, Probe(True, options.readings)) for each in (labelled, rows))
+
+    def run(max_error):
+        """Each valid answer's confidence, and those that were accepted."""
+        calibration = calibrate(extractor, folder / "calibration.jsonl", max_error=max_error, **signals)
+        batch = run_batch(extractor.replace(calibration=calibration), [each.row.text for each in rows])
+        scored = [
+            (Scored(math.prod(outcome.confidence.values()), bool(case.answers[0].wrong)), outcome.has_value)
+            for outcome, case in zip(batch, new, strict=True)
+            if case.answers
+        ]
+        return [each for each, _ in scored], [each for each, is_accepted in scored if is_accepted]
+
+    def delivered(max_error):
+        try:
+            ours = run(max_error)[1]
+        except CalibrationError:
+            ours = []
+        size = fitting_size(len(known), max_error)
+        threshold = choose(raw(known[:size]), raw(known[size:]), max_error)
+        return ours, [] if threshold is None else accepted(raw(new), threshold)
+
+    every = accepted(raw(new), 0)
+    columns = [every, *(answers for max_error in BOUNDS for answers in delivered(max_error))]
+    return len(rows), (auroc(run(0.99)[0]), auroc(every)), columns
+
+
+def show(name, rows, aurocs, columns):
+    cells = [
+        f"{len(each) / rows:.0%}, {fmean(one.is_wrong for one in each):.1%}" if each else "none" for each in columns
+    ]
+    print(f"| {name} | {aurocs[0]:.3f} | {aurocs[1]:.3f} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("model")
+    parser.add_argument("--base-url")
+    parser.add_argument("--tasks", nargs="+")
+    parser.add_argument("--ledger", default="confidence.db")
+    parser.add_argument("--examples", action="store_true", help="Show the task's ten examples.")
+    parser.add_argument("--readings", type=int, default=0)
+    parser.add_argument("--no-logprobs", action="store_true")
+    options = parser.parse_args()
+
+    print("Each pair is the share of all rows that was accepted, and the share of those that is wrong.\n")
+    print("| Task | AUROC | AUROC, raw | No bound | At 10% | At 10%, raw | At 5% | At 5%, raw |\n" + "|---" * 8 + "|")
+    results = []
+    for task in options.tasks or sorted(path.parent.name for path in options.folder.glob("*/schema.json")):
+        results.append(measure(options.folder / task, options))
+        show(task, *results[-1])
+    rows, aurocs, columns = zip(*results, strict=True)
+    pooled = [[answer for each in column for answer in each] for column in zip(*columns, strict=True)]
+    show("All", sum(rows), [fmean(each) for each in zip(*aurocs, strict=True)], pooled)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""A model's answers, as confidence is worked out from them and as labels mark them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from surefit.base.jsontext import Json, Path
+from surefit.calibration.fields import Fields, fields_of
+from surefit.exchange.messages import Reply
+from surefit.exchange.outcome import Example
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A valid answer, with all that its confidence may depend on."""
+
+    data: Json
+    reply: Reply
+    text: str
+    """The input."""
+    readings: Sequence[Json] = ()
+    """The data of each further reading; None for one that failed."""
+
+    @cached_property
+    def fields(self) -> Fields:
+        return fields_of(self.data)
+
+
+class Marked(NamedTuple):
+    answer: Answer
+    wrong: Sequence[Path]
+    """Where it differs from its label."""
+
+
+class Case(NamedTuple):
+    """A labelled row. Models go by their place in the list."""
+
+    label: Example
+    answers: dict[int, Marked]
+    """The valid ones."""
+    ended_by: set[int]
+    """The models that refused, after which a call goes no further."""

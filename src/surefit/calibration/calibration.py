@@ -1,0 +1,168 @@
+"""A calibration as a run uses it, and as its file holds it."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps, show_path
+from surefit.base.problems import Problem, Reason
+from surefit.calibration.answers import Answer
+from surefit.calibration.scorer import Scorer, row_confidence
+from surefit.calibration.tradeoff import Point, flawless_rows_needed, percent, table
+from surefit.calibration.vocabulary import Vocabulary
+from surefit.decide.assessing import Assessment
+from surefit.exchange.outcome import Attempt, Job
+from surefit.tables import replacing
+
+FORMAT = 1
+TEMPERATURE = 1.0
+"""Of a further reading: the model's own odds, so that it differs about as often as the model is unsure."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Gives each field a confidence, and holds back enough rows to keep `max_error`. `calibrate` makes one."""
+
+    max_error: float
+    threshold: float
+    """What a row's confidence, the product of its fields', must reach."""
+    stand_in_thresholds: Sequence[float | None]
+    """For each model when one before it is down. None if it cannot keep the bound alone."""
+    readings: int
+    rows: int
+    """How many labelled rows tested the threshold."""
+    tradeoff: Sequence[Point]
+    made_for: Mapping[str, str]
+    scorers: Sequence[Scorer]
+    vocabulary: Vocabulary
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        try:
+            data = json.loads(Path(path).read_bytes())
+            if (version := data.pop("format")) != FORMAT:
+                raise ContractError(f"{path} has the format {version!r}, and this surefit reads {FORMAT}. Upgrade it.")
+            data["tradeoff"] = [Point(**point) for point in data["tradeoff"]]
+            data["scorers"] = [Scorer(**scorer) for scorer in data["scorers"]]
+            data["vocabulary"] = Vocabulary(dict(data["vocabulary"]))
+            loaded = cls(**data)
+            if not (0 <= loaded.threshold <= 1 and len(loaded.scorers) == len(loaded.stand_in_thresholds)):
+                raise ValueError("its parts do not fit together")
+        except OSError as error:
+            raise ContractError(f"{path} cannot be read: {error.strerror}.") from None
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise ContractError(f"{path} is not a calibration that surefit wrote ({error!r}).") from None
+        return loaded
+
+    def save(self, path: str | PathLike[str]) -> None:
+        with replacing(Path(path)) as draft:
+            draft.write_text(json.dumps(self.to_json()) + "\n")
+
+    def to_json(self) -> Json:
+        return {
+            "format": FORMAT,
+            "max_error": self.max_error,
+            "threshold": self.threshold,
+            "stand_in_thresholds": self.stand_in_thresholds,
+            "readings": self.readings,
+            "rows": self.rows,
+            "tradeoff": [point._asdict() for point in self.tradeoff],
+            "made_for": self.made_for,
+            "scorers": [asdict(scorer) for scorer in self.scorers],
+            "vocabulary": self.vocabulary.counts,
+        }
+
+    def __repr__(self) -> str:
+        return f"Calibration(max_error={self.max_error}, threshold={self.threshold:.4f}, rows={self.rows})"
+
+    def __str__(self) -> str:
+        [chosen] = [point for point in self.tradeoff if point.threshold == self.threshold]
+        tighter = [bound for bound in (0.05, 0.02, 0.01, 0.001) if bound < self.max_error][:3] or [self.max_error / 2]
+        needs = ", ".join(f"{flawless_rows_needed(bound):,} for {percent(bound)}" for bound in tighter)
+        lines = [
+            table(self.tradeoff, self.rows, self.threshold),
+            f"With 95% confidence, at most {percent(self.max_error)} of the accepted rows have a wrong field. "
+            f"About {chosen.accepted / self.rows:.0%} of all rows are accepted.",
+            f"A tighter bound takes more accepted test rows. With no error: {needs}.",
+        ]
+        if self.readings:
+            lines.append(f"With its further readings, each answer takes {self.readings + 1} requests.")
+        return "\n".join(lines)
+
+    # What follows is the core's `Assessor`.
+
+    is_trial = False
+
+    def admit(self, job: Job) -> None:
+        if changed := [part for part, digest in identity(job).items() if digest != self.made_for.get(part)]:
+            raise ContractError(
+                f"The calibration was made for another {' and '.join(changed)}, so its bound does not hold here. "
+                "Use the same options, or calibrate again."
+            )
+
+    def describe(self) -> Json:
+        return self._summary
+
+    def wants_logprobs(self, rank: int) -> bool:
+        return self.scorers[rank].logprobs
+
+    def temperatures(self, rank: int) -> Sequence[float]:
+        return [TEMPERATURE] * self.readings
+
+    def can_assess(self, stored: Attempt) -> bool:
+        return not (self.wants_logprobs(stored.rank) and lacks_tokens(stored))
+
+    def assess(self, attempt: Attempt, texts: Sequence[str], readings: Sequence[Json], stands_in: bool) -> Assessment:
+        scorer = self.scorers[attempt.rank]
+        fields = scorer.score(Answer(attempt.data, attempt.reply, "\n".join(texts), readings), self.vocabulary)
+        confidence = {show_path(path): value for path, value in fields.items()}
+        threshold = self.stand_in_thresholds[attempt.rank] if stands_in else self.threshold
+        if threshold is None:
+            return _uncertain(confidence, "an earlier model is down, and this one is not shown to keep the bound alone")
+        if row_confidence(fields) >= threshold:
+            return Assessment(confidence)
+        if scorer.logprobs and not attempt.reply.tokens:
+            return _uncertain(confidence, "the reply came without the log-probabilities that the calibration needs")
+        # The doubtful fields are the fewest without which the row would pass.
+        doubtful, rest = sorted(fields, key=fields.__getitem__), 1.0
+        while len(doubtful) > 1 and (rest := rest * fields[doubtful[-1]]) >= threshold:
+            doubtful.pop()
+        message = "the confidence is only {:.3f}, and the whole row needs {:.3f}"
+        problems = (Problem(Reason.UNCERTAIN, message.format(fields[path], threshold), path) for path in doubtful)
+        return Assessment(confidence, tuple(problems))
+
+    @cached_property
+    def _summary(self) -> Json:
+        whole = self.to_json()
+        return {key: whole[key] for key in ("max_error", "threshold", "rows", "tradeoff")} | {"digest": _digest(whole)}
+
+
+def identity(job: Job) -> dict[str, str]:
+    """All that decides which answers a job gives, by the name that a user knows it under."""
+    settings = job.settings
+    return {
+        "contract": _digest([job.schema, job.code, settings.get("checks")]),
+        "prompt": _digest([job.prompt, settings["mode"], settings.get("split")]),
+        "model": _digest([job.models, job.traits]),
+        "number of retries": _digest(settings["retries"]),
+    }
+
+
+def lacks_tokens(stored: Attempt) -> bool:
+    """Whether a stored attempt is a valid answer whose log-probabilities were never asked for."""
+    is_valid = stored.reply.stop.is_answer and not stored.uses and stored.reason in (None, Reason.UNCERTAIN)
+    return is_valid and not (stored.reply.tokens or stored.reply.tokens_withheld)
+
+
+def _uncertain(confidence: dict[str, float], why: str) -> Assessment:
+    return Assessment(confidence, (Problem(Reason.UNCERTAIN, why),))
+
+
+def _digest(data: Json) -> str:
+    return hashlib.sha256(dumps(data).encode(errors="surrogatepass")).hexdigest()[:16]

@@ -1,0 +1,80 @@
+"""Choosing a threshold with a finite-sample guarantee, by Learn then Test (Angelopoulos et al., arXiv 2110.01052).
+
+The thresholds and their order are fixed on the fitting rows alone. Each is then put to an exact binomial test on rows
+that the fit never saw, from strict to lenient, until one fails. A threshold that passes the bound can only be reached
+by rejecting the first such one in that order, which happens with a chance of at most `RISK`. So the tests need no
+correction for their number, and the error rate need not fall as the threshold rises.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from scipy import stats
+
+from surefit.calibration.tradeoff import RISK, flawless_rows_needed
+
+_STEPS = 50
+
+
+class Scored(NamedTuple):
+    """One model's valid answer to a row."""
+
+    confidence: float
+    is_wrong: bool
+
+
+Row = Sequence[Scored]
+"""The answers that a row would get, in the order of the models, if each were found uncertain."""
+
+
+def accepted(rows: Sequence[Row], threshold: float) -> list[Scored]:
+    """What a run delivers: for each row, the first answer that reaches the threshold."""
+    firsts = (next((answer for answer in row if answer.confidence >= threshold), None) for row in rows)
+    return [answer for answer in firsts if answer]
+
+
+def rows_needed(max_error: float, error: float) -> int:
+    """How many accepted rows show `max_error`, if the share `error` of them is wrong, which must be less."""
+    count = flawless_rows_needed(max_error)
+    while upper_bound(count * error, count) > max_error:
+        count = math.ceil(count * 1.02)
+    return count
+
+
+def upper_bound(wrong: float, count: float) -> float:
+    """Clopper and Pearson's one-sided bound on an error rate."""
+    return float(stats.beta.ppf(1 - RISK, wrong + 1, count - wrong)) if wrong < count else 1.0
+
+
+def candidates(fitting: Sequence[Row]) -> list[float]:
+    """Thresholds from strict to lenient, each of which lets in about as many more answers."""
+    levels = sorted({answer.confidence for row in fitting for answer in row}, reverse=True)
+    between = [(high + low) / 2 for high, low in pairwise(levels)]
+    return [*between[:: max(len(between) // _STEPS, 1)], 0.0]
+
+
+def choose(fitting: Sequence[Row], testing: Sequence[Row], max_error: float) -> float | None:
+    """The most lenient threshold that `testing` shows to keep the bound, if any."""
+    # What is left of the bound is not spent on rows that are probably wrong, unless it allows every row.
+    floor = min(0.5, 1 - 2 * max_error)
+    thresholds = list(dict.fromkeys([*(max(each, floor) for each in candidates(fitting)), 0.0]))
+    chosen = None
+    for threshold in thresholds[_likeliest(thresholds, fitting, len(testing)) :]:
+        answers = accepted(testing, threshold)
+        if upper_bound(sum(answer.is_wrong for answer in answers), len(answers)) > max_error:
+            break
+        chosen = threshold
+    return chosen
+
+
+def _likeliest(thresholds: Sequence[float], fitting: Sequence[Row], test_size: int) -> int:
+    """Where to start. A stricter threshold leaves too few rows to show anything, and would end the tests at once."""
+
+    def expected_bound(index: int) -> float:
+        answers = accepted(fitting, thresholds[index])
+        scale = test_size / max(len(fitting), 1)
+        return upper_bound(scale * sum(1 - answer.confidence for answer in answers), scale * len(answers))
+
+    return min(reversed(range(len(thresholds))), key=expected_bound)
