@@ -81,3 +81,11 @@ def test_a_sample_is_of_one_run_or_of_all_days_single_calls(ledger):
     answer_all(store, inputs(4), source="june.csv")
     assert [queue.sample(9, run) for run in (None, queue.latest_run(file="may.csv").id, 2)] == [1, 3, 2]
     assert [audit(store, run).waiting for run in (1, 2, 3, 4)] == [2, 2, 3, 1]
+
+
+def test_a_chat_of_one_question_is_labelled_by_its_text(ledger):
+    store = Ledger(ledger)
+    chat = [{"role": role, "content": role[0]} for role in ("system", "user", "assistant", "user")]
+    for turns in (chat[:2], chat):
+        Queue(ledger).resolve(store.record(JOB, turns, [attempt()], outcome(attempt())), {"n": 1})
+    assert [text for text, _ in labels.reviewed(store, JOB)] == ["u", "system: s\nuser: u\nassistant: a\nuser: u"]

@@ -87,7 +87,7 @@ def test_threads_with_one_ledger_or_their_own_lose_nothing(path):
         list(pool.map(lambda n: Ledger(path).record(JOB, str(n), [ATTEMPT], FALLBACK), range(40)))
         ledger = Ledger(path)
         list(pool.map(lambda n: ledger.record(JOB, str(n), [ATTEMPT], FALLBACK), range(40)))
-    assert sum(ledger.counts(run.id)["fallback"] for run in ledger.runs()) == 80
+    assert len(ledger.query("SELECT * FROM entries WHERE status = 'fallback'")) == 80
 
 
 def test_only_the_owner_can_read_it(path):
@@ -148,7 +148,7 @@ def test_runs_share_calls_but_keep_their_own_order_and_columns():
     assert [entry.id for entry in ledger.entries(first.id)] == list(range(600))
     same, other = ledger.entries(second.id)
     assert (same.call, same.cells, other.call > 600, other.cells) == (600, changed[0].cells, True, {"id": 0})
-    assert (ledger.run().id, second.columns, ledger.counts(second.id)) == (second.id, ["id", "note"], {"pending": 2})
+    assert (ledger.run().id, second.columns, second.total) == (second.id, ["id", "note"], 2)
 
 
 def test_a_duplicate_is_found_far_into_the_input():

@@ -10,7 +10,7 @@ from surefit.base.jsontext import Json, show
 from surefit.ledger import codec
 from surefit.ledger.database import LedgerError
 from surefit.ledger.store import Ledger
-from surefit.ledger.texts import text_of
+from surefit.ledger.texts import example_text
 
 # A row that is known only by its number was the same row under another number, before or after it moved.
 _CHOSEN = """CREATE TEMP TABLE gone AS WITH named AS (
@@ -96,7 +96,7 @@ def _delete_texts(ledger: Ledger, db: sqlite3.Connection) -> Iterator[bytes]:
             db.execute("DELETE FROM readings WHERE sha256 = ?", (sha256,))
             db.execute("DELETE FROM files WHERE sha256 = ?", (sha256,))
         else:
-            yield codec.digest(codec.encode(text_of(ledger, input)))
+            yield codec.digest(codec.encode(example_text(ledger, input)))
 
 
 def _delete_examples(db: sqlite3.Connection, texts: set[bytes]) -> None:

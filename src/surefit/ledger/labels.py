@@ -8,7 +8,7 @@ from surefit.contract import Contract
 from surefit.exchange.outcome import Example, Job
 from surefit.ledger import codec, tasks
 from surefit.ledger.store import Ledger
-from surefit.ledger.texts import text_of
+from surefit.ledger.texts import example_text
 
 _CORRECTED = """SELECT entries.row, given_id, input, reviews.value FROM standings
     JOIN items ON items.id = standings.item JOIN reviews ON reviews.id = items.review
@@ -52,5 +52,5 @@ def _labels(ledger: Ledger, job: Job, sql: str, *parameters: object) -> Iterator
         task = tasks.find_task(db, job)
     for _, *parts in ledger.query(f"{sql} ORDER BY 1", (task, *parameters)):
         id, input, expected = map(codec.decode, parts)
-        if contract.fits(expected) and (text := text_of(ledger, input)):
+        if contract.fits(expected) and (text := example_text(ledger, input)):
             yield Label(id, text, expected)

@@ -204,12 +204,6 @@ class Ledger(Database):
         later = self.query("SELECT 1 FROM runs WHERE job = ? AND kind != 'calls' AND id > ?", (run.job_id, run.id))
         return run.kind != "calls" and not (run.ending or later) and self.is_locked(lock_name(run.job))
 
-    def counts(self, run: int) -> Counter[str]:
-        """How many of a run's rows have each status, or are `pending`."""
-        sql = """SELECT coalesce(status, 'pending'), count(*) FROM rows LEFT JOIN outcomes ON row = rows.id
-            WHERE run = ? GROUP BY 1"""
-        return Counter(dict(map(tuple, self.query(sql, (run,)))))
-
     def entries(self, run: int, status: Status | None = None) -> Iterator[Entry]:
         """A run's rows in input order: all, or those of one status."""
         for page in self.pages(

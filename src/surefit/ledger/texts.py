@@ -18,6 +18,14 @@ def text_of(ledger: Database, input: Json) -> str:
     return "\n".join(f"{message.role}: {message.content}" for message in turns_of(input))
 
 
+def example_text(ledger: Database, input: Json) -> str:
+    """As a model is shown it in an example, which is a user's turn. So a chat of one such turn is just its text."""
+    match [turn for turn in turns_of(input) if turn.role != "system"] if isinstance(input, list) else []:
+        case [Message(role="user", content=text)]:
+            return text
+    return text_of(ledger, input)
+
+
 def turns_of(chat: Json) -> tuple[Message, ...]:
     try:
         return input_of(chat).messages
