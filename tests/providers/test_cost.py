@@ -3,10 +3,11 @@
 import pytest
 
 from surefit import Agent, Extractor
+from surefit.exchange import Mode
 from surefit.providers import PROFILES, ServedAbilities, prices
 from surefit.providers.wire import Counts
 from tests.providers.caching import Cache
-from tests.providers.cases import GOOD, TEXT, VALUE, Weather
+from tests.providers.cases import GOOD, TEXT, VALUE, Weather, request
 from tests.providers.fake import Raw, error, openai_error
 from tests.providers.formats import Chat, Say, write
 
@@ -79,3 +80,18 @@ def test_cost_agrees_with_the_price_library_for_every_listed_model(fake, connect
     fake.script(GOOD)
     usage = Extractor(Weather, connect("anthropic:claude-haiku-4-5"))(TEXT).usage
     assert (usage.cost * 1e6, usage.saved * 1e6) == pytest.approx((70 * 1 + 30 * 0.1 + 20 * 5, 30 * 0.9))
+
+
+def test_an_estimate_counts_the_schema_where_it_is_billed():
+    def beside_the_messages(spec, mode):
+        model = ServedAbilities(spec)
+        return model.count_tokens(request(model, mode)) > model.count_tokens(request(model, Mode.PROMPT))
+
+    assert [beside_the_messages(spec, Mode.SCHEMA) for spec in ("anthropic:m", "vllm:m")] == [True, False]
+    assert beside_the_messages("vllm:m", Mode.TOOL)
+
+
+def test_a_batch_halves_all_but_geminis_cached_tokens():
+    tariffs = [prices.Tariff("m", vendor, PRICES) for vendor in ("anthropic", "google")]
+    costs = [tariff.usage(Counts(3000, 100, 2000), is_batched=True).cost * 1e6 for tariff in tariffs]
+    assert costs == pytest.approx([500 + 250 + 100, 500 + 250 + 200])

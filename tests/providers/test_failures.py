@@ -79,6 +79,7 @@ FATAL = [
     ),
     ("minimax", error(200, {"choices": [{}], "base_resp": {"status_code": 1004, "status_msg": "login fail"}})),
     ("compatible", error(200, {"code": 401, "msg": "No.", "success": False})),
+    ("compatible", error(200, {"code": 30001, "msg": "余额不足", "choices": [{"finish_reason": "stop"}]})),
     ("compatible", error(200, {"error_code": 111, "error_msg": "Access token expired"})),
     ("compatible", error(200, {"Response": {"Error": {"Code": "AuthFailure", "Message": "账户欠费"}}})),
     ("anthropic", error(200, {"code": "InvalidApiKey", "message": "Invalid API-key provided."})),

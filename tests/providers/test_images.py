@@ -103,3 +103,11 @@ def test_one_refused_image_stops_no_batch_and_walks_no_ladder(fake, connect):
     with pytest.raises(ProviderError, match="refused an image") as raised:
         endpoint.send(showing(endpoint, image()))
     assert (raised.value.transient, len(fake.requests)) == (True, 1)
+
+
+def test_a_vision_model_that_refuses_a_mode_is_not_called_blind(fake, connect):
+    fake.script(
+        openai_error(400, "response_format is not supported for vision models"), openai_error(400, "m-vision: no")
+    )
+    endpoint = connect("compatible:m-vision")
+    assert [endpoint.send(showing(endpoint, image())).stop for _ in range(2)] == [Stop.MODE_REJECTED] * 2

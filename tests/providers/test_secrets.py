@@ -58,6 +58,10 @@ def test_a_lost_secret_is_named_but_a_copy_in_this_process_keeps_it(options):
         saved_and_loaded_elsewhere(endpoint)
 
 
+def test_an_extractors_pickle_holds_no_key():
+    assert KEY.encode() not in pickle.dumps(Extractor(Weather, "openai:m", api_key=KEY))
+
+
 def key_of(endpoint):
     return endpoint.client.headers["Authorization"]
 

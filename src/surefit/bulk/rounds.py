@@ -116,7 +116,7 @@ class Round:
         if isinstance(result, Reply):
             result = client.redacted(result)
             return f"{client.spec} ({result.stop}): {result.detail}" if result.stop.is_outage else result
-        if result:
+        if isinstance(result, str):
             return result
         if self._restraint.tokens <= 0:
             return "the budget of tokens is spent"

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from surefit.base.jsontext import Json, Schema
+from surefit.base.jsontext import Json, Schema, dumps
 from surefit.dialects import PLAIN, Dialect, adapt
-from surefit.exchange import Form, Mode
-from surefit.model import Abilities
+from surefit.exchange import Form, Mode, Request
+from surefit.model import Abilities, guess_tokens
 from surefit.providers.images import ImageLimits
 from surefit.providers.prices import Tariff
 from surefit.providers.profiles import PROFILES, REPLY_NEUTRAL, Profile, profile_for
-from surefit.providers.wire import Counts
+from surefit.providers.wire import Counts, offered
 
 
 class ServedAbilities(Abilities):
@@ -29,6 +29,13 @@ class ServedAbilities(Abilities):
         self.thinking_tokens = self.profile.thinking_tokens
         self.takes_images = self.profile.takes_images
         self.currency = self.profile.currency
+
+    def count_tokens(self, request: Request) -> int:
+        """Hosted providers also bill for the schema beside the messages, where others only mask by it."""
+        is_billed = request.mode is Mode.SCHEMA and self.profile.needs_key
+        tools = (request.answer,) if is_billed else offered(request)
+        beside = "".join(tool.description + dumps(tool.form.schema) for tool in tools)
+        return super().count_tokens(request) + guess_tokens(beside)
 
     def price(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
         tariff = Tariff(self.name.partition(":")[2].strip(), self.profile.price_list, self.profile.prices)

@@ -40,6 +40,8 @@ _STOP_WORDS = {
 }
 _STOPS = {word: stop for stop, words in _STOP_WORDS.items() for word in words.split()}
 _MISFITS = ("malformed_function_call", "unexpected_tool_call", "schema_enforcement_failed")
+_VENDORS_KEYS = frozenset({"base_resp", "msg", "message", "error_msg"})
+"""Under which an error may stand even beside a choice."""
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
 
@@ -153,7 +155,7 @@ class ChatCompletions(Wire):
         return bool(_choice(body))
 
     def error(self, body: Body) -> Json:
-        if "base_resp" in body and (error := vendor_error(body["base_resp"])):  # MiniMax's, even beside choices
+        if not _VENDORS_KEYS.isdisjoint(body) and _choice(body) and (error := vendor_error(body | {"choices": None})):
             return error
         return body if body.get("object") == "error" else body.get("error") or _choice(body).get("error")
 
@@ -213,7 +215,7 @@ def _message(message: Message, needs_reasoning: bool) -> Body:
         encoded["tool_call_id"] = message.answers.id
     if message.role != "assistant":
         return encoded
-    reasoning = native(message, dict)
+    reasoning: Body = native(message, dict)
     if message.tool_calls:
         encoded["content"] = message.content or None
         encoded["tool_calls"] = [

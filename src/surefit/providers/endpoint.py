@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -70,8 +71,12 @@ class Endpoint(ServedAbilities, Relaying):
 
     @contextmanager
     def answering(self, request: Request, tell: Tell) -> Iterator[None]:
+        def end(ended: Future[Reply]) -> None:
+            if not ended.cancelled():
+                tell(ended.exception() or ended.result())
+
         exchange = transport.start(self._exchange(request, tell))
-        exchange.add_done_callback(lambda ended: ended.cancelled() or tell(ended.exception() or ended.result()))
+        exchange.add_done_callback(end)
         try:
             yield
         finally:

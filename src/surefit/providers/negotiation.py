@@ -89,7 +89,7 @@ class Negotiation:
 
     def _blame_images(self, error: ErrorResponse, cause: Cause) -> None:
         """No other mode or parameter would help with these."""
-        if cause in _STOPS and cause is not Cause.OUTAGE:
+        if cause not in (Cause.UNEXPLAINED, Cause.OUTAGE, Cause.FATAL) and not error.no_route:
             return
         if wording.BAD_IMAGE.search(error.text):
             raise ProviderError(f"it refused an image: {error}", transient=True)

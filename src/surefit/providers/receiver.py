@@ -88,12 +88,12 @@ class Receiver(Collector):
                 self.feed(start)
 
     def _is_stream(self, start: bytes) -> bool:
-        """By its first byte: servers stream unasked, ignore the request to, and label either wrongly."""
+        """By its first bytes: servers stream unasked, ignore the request to, and label either wrongly."""
         if self._status >= 300:
             return False
         if self._wire.streams_lines:
             return start.startswith(b"{") and bool(self._show or "ndjson" in self._headers.get("content-type", ""))
-        return start[:1] in b"deir:"  # data, event, id, retry or a comment
+        return any(field.startswith(start[: len(field)]) for field in (b"data:", b"event:", b"id:", b"retry:", b":"))
 
     def body(self) -> Body:
         """The whole body. Raises `ErrorResponse` for an error, wherever in the response it stands."""

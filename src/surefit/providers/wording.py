@@ -74,7 +74,8 @@ BAD_IMAGE = _any_of(
 )
 NO_IMAGES = _any_of(
     r"image[ _](input|url|content)|mmproj",  # llama.cpp, DeepSeek, recorded; OpenAI, OpenRouter, Ollama, reported
-    r"multi-?modal|\bvision\b|\bvlm\b|not support images?|at most 0 image|content must be a string",  # reported
+    r"(?<![\w-])(multi-?modal|vision|vlm)(?![\w-])",  # but not in a model's name; reported
+    r"not support images?|at most 0 image|content must be a string",  # reported
 )
 STATUSES = {
     429: _any_of(r"rate[ _]?limit|resource_exhausted|too many requests|throttl|qps|限流|频率"),
