@@ -143,7 +143,7 @@ def test_the_usual_engine_does_not_pay_again_for_rows_that_are_with_the_provider
 
 def test_many_or_large_rows_make_several_batches(provider, ledger, monkeypatch):
     monkeypatch.setattr(outbox, "MOST_LINES", 3)
-    monkeypatch.setattr(batches._OpenAi, "most_bytes", 10_000)
+    monkeypatch.setattr(batches.OpenAiBatches, "most_bytes", 10_000)
     rows = [*ROWS[:3], "order #4", "order #5" + " " * 20_000 + ".", "order #6"]
     assert (run(endpoint(provider, QWEN), ledger, rows).pending, sizes(provider)) == (0, [3, 1, 1, 1])
 

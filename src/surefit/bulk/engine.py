@@ -12,7 +12,7 @@ from surefit.base.errors import ContractError, ProviderError
 from surefit.batch.engine import in_process
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder
-from surefit.bulk.lines import Question, Returned
+from surefit.bulk.lines import Question, Returned, next_number
 from surefit.bulk.rounds import Restraint, Round
 from surefit.bulk.shipments import Shipment, Shipments
 from surefit.exchange import Reply
@@ -122,7 +122,7 @@ class _Rounds:
         stored = self._recorder.ledger.attempts_by_call(sent.question.call for sent, _ in paid)
         for sent, reply in paid:
             if not sent.is_answered_in(attempts := stored[sent.question.call]):
-                attempts.append(replace(sent.attempt(reply), number=attempts[-1].number + 1 if attempts else 0))
+                attempts.append(replace(sent.attempt(reply), number=next_number(attempts)))
                 self._recorder.attempt(sent.question.call, attempts[-1])
         self._recorder.secure()
 

@@ -1,6 +1,6 @@
 """One request in a provider's batch, as the ledger keeps it and as it comes back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple, Self
 
@@ -58,3 +58,7 @@ class Returned(NamedTuple):
     sent: Sent
     result: Reply | ErrorResponse | str
     """A text says why there is none."""
+
+
+def next_number(attempts: Sequence[Attempt]) -> int:
+    return attempts[-1].number + 1 if attempts else 0

@@ -13,7 +13,7 @@ from surefit.exchange import Reply, Stop
 from surefit.ledger import Ledger, submissions
 from surefit.providers.batches import BatchApi, Ended, Ticket, Undecided
 from surefit.providers.failures import Cause, ErrorResponse
-from surefit.providers.profiles import WIRES
+from surefit.providers.quirks import WIRES
 from surefit.providers.receiver import checked
 from surefit.providers.transport import ConnectionLost, TooLarge
 from surefit.providers.verbatim import MALFORMED
@@ -98,8 +98,7 @@ class Shipments:
             return Ended({}, "gone from the provider")
 
     def returned(self, shipment: Shipment, ended: Ended) -> Iterator[Returned]:
-        client = self._apis[shipment.rank].client
-        missing = client.address.redact(f"the batch {shipment.ticket.id} left them unanswered ({ended.state})")
+        missing = f"the batch {shipment.ticket.id} left them unanswered ({ended.state})"
         for line, sent in self._sent(shipment).items():
             result = ended.results.get(line, missing)
             yield Returned(sent, result if isinstance(result, str | ErrorResponse) else self._read(result, sent))

@@ -3,6 +3,7 @@
 from surefit.providers.abilities import ServedAbilities
 from surefit.providers.endpoint import Endpoint
 from surefit.providers.images import ImageLimits
-from surefit.providers.profiles import PROFILES, Profile
+from surefit.providers.profiles import PROFILES
+from surefit.providers.quirks import Profile
 
 __all__ = ["PROFILES", "Endpoint", "ImageLimits", "Profile", "ServedAbilities"]

@@ -10,7 +10,8 @@ from surefit.exchange import Form, Mode, Request
 from surefit.model import Abilities, guess_tokens
 from surefit.providers.images import ImageLimits
 from surefit.providers.prices import Tariff
-from surefit.providers.profiles import PROFILES, REPLY_NEUTRAL, Profile, profile_for
+from surefit.providers.profiles import PROFILES, profile_for
+from surefit.providers.quirks import REPLY_NEUTRAL, Profile
 from surefit.providers.wire import Counts, offered
 
 

@@ -12,7 +12,7 @@ from surefit.providers.address import Address
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.memory import Memory
 from surefit.providers.negotiation import MOST_POSTS, USE_OCR, Negotiation
-from surefit.providers.profiles import WIRES, Profile
+from surefit.providers.quirks import WIRES, Profile
 from surefit.providers.receiver import AnswerFilter, Collector, Receiver
 from surefit.providers.translator import Translator, as_bytes
 from surefit.providers.tuning import Tuning

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -17,7 +18,8 @@ from surefit.model import Relaying, Tell
 from surefit.providers import transport
 from surefit.providers.abilities import ServedAbilities
 from surefit.providers.client import Client
-from surefit.providers.profiles import PROFILES, Profile
+from surefit.providers.profiles import PROFILES
+from surefit.providers.quirks import Profile
 from surefit.providers.secrets import Secret
 
 _NAME_OF_SECRET = re.compile(r"(?i)key|token|auth|secret|cookie|password|sig")
@@ -55,10 +57,16 @@ class Endpoint(ServedAbilities, Relaying):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled by its arguments, so a key from the environment is read again where it is unpickled."""
         base_url, api_key, timeout = self._given
-        parts = {"base_url": base_url or self.profile.base_url, "api_key": api_key}
-        headers = {name: _hidden(name, value) for name, value in self.profile.headers.items()}
-        bare = replace(self.profile, base_url=None, headers={})
-        return _rebuild, (type(self), self.name, timeout, bare, headers, {k: _hidden(k, v) for k, v in parts.items()})
+        base_url, headers = base_url or self.profile.base_url or "", dict(self.profile.headers)
+        options: dict[str, Any] = {"api_key": api_key, "base_url": base_url, "headers": headers}
+        is_secret = {
+            "api_key": api_key,
+            "base_url": _CREDENTIALS.search(base_url),
+            "headers": any(map(_NAME_OF_SECRET.search, headers)),
+        }
+        hidden = {name: options.pop(name) for name in is_secret if is_secret[name]}
+        options |= {"timeout": timeout, "profile": replace(self.profile, base_url=None, headers={})}
+        return _rebuild, (type(self), self.name, options, list(hidden), Secret(json.dumps(hidden)))
 
     def has_rejected(self, form: Form) -> bool:
         return self.client.memory.has_rejected(form)
@@ -88,22 +96,14 @@ class Endpoint(ServedAbilities, Relaying):
         return reply
 
 
-def _hidden(name: str, value: str | None) -> Secret | str | None:
-    is_secret = _CREDENTIALS.search(value or "") if name == "base_url" else _NAME_OF_SECRET.search(name)
-    return Secret(value) if value and is_secret else value
-
-
-def _rebuild(
-    kind: type[Endpoint], spec: str, timeout: float, bare: Profile, headers: dict[str, Any], parts: dict[str, Any]
-) -> Endpoint:
-    usual = PROFILES.get(spec.partition(":")[0], bare).base_url
-    # The environment's key may stand in for a lost one, but the vendor's own must not go to another address.
-    if parts["api_key"] == Secret(None) and usual in (None, parts["base_url"]):
-        parts["api_key"] = None if any(map(os.environ.get, bare.key_variables)) else parts["api_key"]
-    if lost := [name for name, value in (parts | headers).items() if value == Secret(None)]:
-        raise ContractError(
-            f"A pickle holds no secrets, so {spec} has lost its {' and '.join(lost)}. Make the endpoint anew, "
-            f"or give it its key through {' or '.join(bare.key_variables) or 'key_variables='}."
-        )
-    headers, parts = ({k: v.text if isinstance(v, Secret) else v for k, v in each.items()} for each in (headers, parts))
-    return kind(spec, timeout=timeout, profile=replace(bare, headers=headers), **parts)
+def _rebuild(kind: type[Endpoint], spec: str, options: dict[str, Any], hidden: list[str], secret: Secret) -> Endpoint:
+    if secret.text or not hidden:
+        return kind(spec, **options, **json.loads(secret.text or "{}"))
+    variables, home = options["profile"].key_variables, PROFILES.get(spec.partition(":")[0], Profile()).base_url
+    # The environment's key may stand in for a lost one, but a vendor's own must not go to another address.
+    if hidden == ["api_key"] and home in (None, options["base_url"]) and any(map(os.environ.get, variables)):
+        return kind(spec, **options)
+    raise ContractError(
+        f"A pickle holds no secrets, so {spec} has lost its {' and '.join(hidden)}. Make the endpoint anew. "
+        "To save one, let it read its key from the environment: see key_variables=."
+    )

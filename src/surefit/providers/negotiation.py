@@ -9,7 +9,7 @@ from surefit.exchange import Mode, Reply, Request, Stop
 from surefit.providers import images, wording
 from surefit.providers.failures import Cause, ErrorResponse
 from surefit.providers.memory import Memory
-from surefit.providers.profiles import Profile
+from surefit.providers.quirks import Profile
 from surefit.providers.tuning import Tuning, context_for
 from surefit.providers.wire import offered
 

@@ -9,7 +9,7 @@ from surefit.base.jsontext import Json, dumps
 from surefit.exchange import Message, Mode, Reply, Request, Stop, Tool, ToolCall
 from surefit.providers import logprobs
 from surefit.providers.prices import Tariff
-from surefit.providers.profiles import WIRES, Profile
+from surefit.providers.quirks import WIRES, Profile
 from surefit.providers.tuning import CACHING, LOGPROBS, Tuning
 from surefit.providers.verbatim import MALFORMED, UNREADABLE, loads
 from surefit.providers.wire import Body, Settings, argument_text, merged, offered

@@ -1,0 +1,118 @@
+"""What a batch API must do. None takes an idempotency key, so each says how a lost batch is found again."""
+
+import asyncio
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+from urllib.parse import quote, urlencode
+
+from surefit.base.jsontext import Json
+from surefit.providers import transport
+from surefit.providers.client import Client
+from surefit.providers.failures import ErrorResponse
+from surefit.providers.quirks import WIRES
+from surefit.providers.receiver import Collector
+from surefit.providers.translator import as_bytes
+from surefit.providers.verbatim import UNREADABLE, loads
+from surefit.providers.wire import Body
+
+_MOST_RESULT_BYTES = 2**31
+
+
+@dataclass
+class Ticket:
+    """All that is known of one batch. It is saved after each step, so that another process can take the next."""
+
+    key: str
+    """Our own name for it. Its lines' ids are `key-0`, `key-1` and so on."""
+    size: int
+    id: str | None = None
+    """The provider's."""
+    files: list[str] = field(default_factory=list)
+    """To delete afterwards."""
+    newest_before: str = ""
+    """When the account's latest other batch was made, by the provider's clock."""
+
+    @property
+    def name(self) -> str:
+        return f"surefit-{self.key}"
+
+
+class Ended(NamedTuple):
+    results: dict[str, Body | ErrorResponse]
+    """By line. One that expired or was cancelled is missing."""
+    state: str
+    is_over_quota: bool = False
+    """It failed whole, as the account may not have so much waiting at once."""
+
+
+class Undecided(Exception):
+    """A batch that may be ours has not ended yet, and only its results can tell."""
+
+
+class BatchApi(ABC):
+    """Its methods raise `ErrorResponse`, and `ConnectionLost` where no whole response came."""
+
+    most_bytes: ClassVar[int]
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._route = WIRES[client.profile.wire].path(client.address.path, client.model, False)
+        self.account = hashlib.sha256(as_bytes(client.address.headers)).hexdigest()[:8]
+        """Tells one key from another, and nothing of either."""
+
+    @abstractmethod
+    def line(self, id: str, body: Body) -> Body: ...
+
+    @abstractmethod
+    def prepare(self, ticket: Ticket, lines: list[bytes]) -> Callable[[], str]:
+        """Do all that costs nothing. Gives the one step that does, which gives the batch's id."""
+
+    @abstractmethod
+    def find(self, ticket: Ticket, known: Collection[str | None]) -> str | None:
+        """The id of a batch whose making was never confirmed, if it was made. The `known` ones are others."""
+
+    @abstractmethod
+    def ended(self, ticket: Ticket) -> Ended | None:
+        """None while it is running."""
+
+    def clean_up(self, ticket: Ticket) -> None:  # noqa: B027
+        """Delete what was uploaded for it."""
+
+    def _call(self, method: str, path: str, data: Any = None, **query: Json) -> Collector:
+        client, response = self.client, Collector()
+        query = {name: value for name, value in query.items() if value}
+        url = client.address.url(f"{path}?{urlencode(query)}" if query else path)
+        headers = {name: v for name, v in client.headers.items() if name != "Content-Type" or isinstance(data, bytes)}
+
+        async def exchange() -> None:
+            try:
+                async with asyncio.timeout(client.timeout):
+                    await transport.send(method, url, headers, data, client.address.proxy, response, _MOST_RESULT_BYTES)
+            except TimeoutError:
+                raise transport.ConnectionLost(f"no whole response within {client.timeout:g} s") from None
+
+        transport.wait(exchange())
+        return response
+
+    def _listed(self, path: str, cursor: str, **query: Json) -> Iterator[Body]:
+        """Newest first."""
+        last = None
+        while True:
+            page = self._call("GET", path, limit=100, **query, **{cursor: last}).json()
+            yield from page["data"] or ()
+            if not (page.get("has_more") and page["data"]):
+                return
+            last = page["data"][-1]["id"]
+
+    def _json_lines(self, path: str) -> Iterator[Body]:
+        for line in self._call("GET", path).content().split(b"\n"):
+            with suppress(*UNREADABLE):  # a blank one; and a damaged one must not cost the rest
+                yield loads(line.decode())
+
+
+def path_step(id: str | None) -> str:
+    return quote(str(id), safe="")

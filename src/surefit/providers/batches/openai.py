@@ -1,0 +1,68 @@
+"""OpenAI's files and batches."""
+
+from collections.abc import Callable, Collection
+from io import BytesIO
+
+from surefit.providers.batches.api import BatchApi, Ended, Ticket, path_step
+from surefit.providers.client import Client
+from surefit.providers.failures import ErrorResponse
+from surefit.providers.translator import as_bytes
+from surefit.providers.wire import Body
+
+
+class OpenAiBatches(BatchApi):
+    """Qwen speaks it too."""
+
+    most_bytes = 100_000_000
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        tail = "/responses" if client.profile.wire == "responses" else "/chat/completions"
+        self._root, self._endpoint = self._route.removesuffix(tail), f"/v1{tail}"
+
+    def line(self, id: str, body: Body) -> Body:
+        return {"custom_id": id, "method": "POST", "url": self._endpoint, "body": body}
+
+    def prepare(self, ticket: Ticket, lines: list[bytes]) -> Callable[[], str]:
+        import aiohttp
+
+        form = aiohttp.FormData({"purpose": "batch"})
+        form.add_field("file", BytesIO(b"\n".join([*lines, b""])), filename=f"{ticket.name}.jsonl")
+        ticket.files = [self._call("POST", f"{self._root}/files", form).json()["id"]]
+        batch = {"input_file_id": ticket.files[0], "endpoint": self._endpoint, "completion_window": "24h"}
+        data = as_bytes(batch | {"metadata": {"surefit": ticket.key}})
+        return lambda: self._call("POST", f"{self._root}/batches", data).json()["id"]
+
+    def find(self, ticket: Ticket, known: Collection[str | None]) -> str | None:
+        batches = self._listed(f"{self._root}/batches", "after")
+        return next((batch["id"] for batch in batches if batch["input_file_id"] in ticket.files), None)
+
+    def ended(self, ticket: Ticket) -> Ended | None:
+        batch = self._call("GET", f"{self._root}/batches/{path_step(ticket.id)}").json()
+        if batch["status"] not in ("completed", "failed", "expired", "cancelled"):
+            return None
+        files = [batch[key] for key in ("output_file_id", "error_file_id") if batch.get(key)]
+        ticket.files = [batch["input_file_id"], *files]
+        results: dict[str, Body | ErrorResponse] = {}
+        for line in (
+            line for file in files for line in self._json_lines(f"{self._root}/files/{path_step(file)}/content")
+        ):
+            match line:
+                case {"response": {"status_code": 200, "body": body}}:
+                    results[line["custom_id"]] = body
+                case {"response": {"status_code": int(status), "body": body}}:
+                    results[line["custom_id"]] = ErrorResponse(status, body, {})
+                case {"error": dict() as error}:
+                    results[line["custom_id"]] = ErrorResponse(200, error, {})
+        errors = (batch.get("errors") or {}).get("data") or []
+        state = ": ".join([batch["status"], *(str(error.get("message")) for error in errors[:1])])
+        return Ended(results, state, any(error.get("code") == "token_limit_exceeded" for error in errors))
+
+    def clean_up(self, ticket: Ticket) -> None:
+        files = self._listed(f"{self._root}/files", "after", purpose="batch")  # for an upload that was never confirmed
+        for file in ticket.files or [each["id"] for each in files if each["filename"] == f"{ticket.name}.jsonl"]:
+            try:
+                self._call("DELETE", f"{self._root}/files/{path_step(file)}").content()
+            except ErrorResponse as error:
+                if error.status != 404:
+                    raise
