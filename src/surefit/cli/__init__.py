@@ -5,7 +5,7 @@ import sys
 
 from surefit.base.errors import ParseError, ProviderError, SurefitError
 from surefit.base.signals import stopping_as_on_ctrl_c
-from surefit.cli import ask, forget, lint, parse, replay, report, review, run, train, ui  # noqa: F401
+from surefit.cli import ask, calibrate, forget, lint, parse, replay, report, review, run, train, ui  # noqa: F401
 from surefit.cli.app import app, say
 from surefit.exchange.outcome import ExtractionError
 

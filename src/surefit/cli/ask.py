@@ -7,7 +7,15 @@ import typer
 
 from surefit.base.jsontext import dumps
 from surefit.cli.app import command, emit
-from surefit.cli.options import ContractFlags, ModelFlags, PromptFlags, TaskFlags, build_extractor, given
+from surefit.cli.options import (
+    CalibrationFlag,
+    ContractFlags,
+    ModelFlags,
+    PromptFlags,
+    TaskFlags,
+    build_extractor,
+    given,
+)
 from surefit.tables import read_text
 
 
@@ -18,9 +26,10 @@ def ask(
     models: ModelFlags,
     prompt: PromptFlags,
     task: TaskFlags,
+    doubt: CalibrationFlag,
     ledger: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the call in this SQLite file.")] = None,
 ) -> None:
     """Ask a model for one value, and print it as JSON."""
-    extractor = build_extractor(contract, models, prompt, ledger=ledger, **given(task))
+    extractor = build_extractor(contract, models, prompt, ledger=ledger, **given(task), **doubt.options())
     outcome = extractor(read_text(text) if text == "-" else text)
     emit(dumps(extractor.contract.dump(outcome.value)))

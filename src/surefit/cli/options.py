@@ -128,6 +128,20 @@ class TaskFlags:
 
 
 @dataclass(frozen=True)
+class CalibrationFlag:
+    calibration: Annotated[
+        Path | None, option("Task", "Hold back doubtful rows, by what surefit calibrate wrote.", "FILE")
+    ] = None
+
+    def options(self) -> Any:
+        if self.calibration is None:
+            return {}
+        from surefit.calibration import Calibration
+
+        return {"calibration": Calibration.load(self.calibration)}
+
+
+@dataclass(frozen=True)
 class TableFlags:
     column: Annotated[str | None, option("Input", "The column of texts. Default: text.", "NAME")] = None
     id: Annotated[str | None, option("Input", "The column of ids. Default: id, else the row's number.", "NAME")] = None

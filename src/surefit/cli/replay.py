@@ -11,7 +11,7 @@ import typer
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, emit, say
-from surefit.cli.options import ContractFlags, ModelFlags, PaceFlags, PromptFlags, given
+from surefit.cli.options import CalibrationFlag, ContractFlags, ModelFlags, PaceFlags, PromptFlags, given
 from surefit.cli.progress import showing_progress
 from surefit.exchange.outcome import Job
 from surefit.guard.extractor import Extractor
@@ -27,6 +27,7 @@ def replay(
     models: ModelFlags,
     prompt: PromptFlags,
     pace: PaceFlags,
+    doubt: CalibrationFlag,
     file: Annotated[Path | None, typer.Argument(help="The regression set. Default: regression.jsonl.")] = None,
     export: Annotated[bool, typer.Option("--export", help="Add the ledger's troubled inputs to the set.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Send the inputs to the model.")] = False,
@@ -52,11 +53,11 @@ def replay(
     if live:
         _refuse_python_only(job, prompt)
         named = replace(models, models=models.models or _baseline_models(job))
-        extractor = Extractor(today, named.resolve(), name=job.name, **options)
+        extractor = Extractor(today, named.resolve(), name=job.name, **options, **doubt.options())
         with showing_progress() as show:
             result = running.replay(found, extractor, live=True, on_progress=show, **given(pace))
     else:
-        result = running.offline(found, today, _as_given(job, options, models))
+        result = running.offline(found, today, _as_given(job, options, models), **doubt.options())
     emit(dumps(result.to_json()) if as_json else str(result))
     if save:
         result.save()

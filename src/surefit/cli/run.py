@@ -12,6 +12,7 @@ from surefit.batch import Batch, estimate_batch, run_batch
 from surefit.batch.engine import Engine, in_process
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
 from surefit.cli.options import (
+    CalibrationFlag,
     ContractFlags,
     ModelFlags,
     PaceFlags,
@@ -30,6 +31,7 @@ from surefit.exchange.outcome import ExtractionError
 from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
 from surefit.ledger.audits import audit
+from surefit.providers.prices import BATCH_SHARE
 from surefit.report.sections import NOT_MEASURED
 from surefit.tables import Layout, check_output
 
@@ -44,6 +46,7 @@ def run(
     models: ModelFlags,
     prompt: PromptFlags,
     task: TaskFlags,
+    doubt: CalibrationFlag,
     table: TableFlags,
     pace: PaceFlags,
     out: Annotated[
@@ -57,18 +60,23 @@ def run(
     limit: Annotated[int | None, option("Input", "Take only the first rows.", "N", min=1)] = None,
     default: Annotated[str | None, option("Fallback", "The value for a row that falls back.", "JSON")] = None,
     stop_on_fallback: Annotated[bool, flag("Fallback", "Stop at the first one.", "--stop-on-fallback")] = False,
-    engine: Annotated[Literal["local", "ray"], option("Pace", "Send from this process, or through Ray.")] = "local",
+    engine: Annotated[
+        Literal["local", "ray", "batch"], option("Pace", "Send from here, through Ray, or to a provider's batch API.")
+    ] = "local",
     workers: Annotated[int | None, option("Pace", "Ray workers. Default: one for each CPU.", "N")] = None,
 ) -> None:
     """Turn a file of texts into a table of values and a list of failures. Run it again to go on where it stopped."""
     if out:
-        check_output(out, [input, prompt.examples, ledger, contract.file])
-    extractor = build_extractor(contract, models, prompt, **given(task))
+        check_output(out, [input, prompt.examples, ledger, contract.file, doubt.calibration])
+    extractor = build_extractor(contract, models, prompt, **given(task), **doubt.options())
     extractor = extractor if default is None else _with_default(extractor, default)
     Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
     rows = given(table) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
     if dry_run:
-        emit(dumps(asdict(estimate_batch(extractor, input, **rows))))
+        estimate = estimate_batch(extractor, input, **rows)
+        if estimate.cost and engine == "batch":
+            estimate.cost *= BATCH_SHARE
+        emit(dumps(asdict(estimate)))
         return
     if out is None:
         raise ContractError("Name the table to write with --out.")
@@ -109,6 +117,10 @@ def _engine(name: str, workers: int | None) -> Engine:
         return RayEngine(workers)
     if workers is not None:
         raise ContractError("--workers goes with --engine ray. On one machine, use --concurrency.")
+    if name == "batch":
+        from surefit.bulk import BatchEngine
+
+        return BatchEngine()
     return in_process
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import show
 from surefit.contract import Contract
+from surefit.decide.assessing import Assessor
 from surefit.decide.call import Call
 from surefit.decide.inputs import input_of
 from surefit.decide.options import Options
@@ -20,12 +21,11 @@ from surefit.replay.cases import Case, RegressionSet
 
 
 def rejudger(
-    found: RegressionSet, contract: Contract[Any], today: Task[Any] | None = None
+    found: RegressionSet, contract: Contract[Any], models: Sequence[Abilities], calibration: Assessor | None
 ) -> Callable[[Case], Outcome[Any]]:
-    """Gives the outcome of a case's stored replies under `contract`. `today` has models that a name cannot tell."""
-    known = {model.name: model for model in today.models} if today else {}
-    # With no retry left, the stored replies settle the call.
-    options: Options = {"retries": 0, "calibration": today.assessor if today else None}
+    """Gives the outcome of a case's stored replies under `contract`. `models` may know forms that a name cannot."""
+    known = {model.name: model for model in models}
+    options: Options = {"retries": 0, "calibration": calibration}  # with no retry left, the replies settle the call
 
     @cache
     def task(key: str, last_rank: int) -> Task[Any]:

@@ -1,14 +1,16 @@
 """A replay from start to end."""
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
 from surefit.base.errors import ContractError
 from surefit.batch import run_batch
 from surefit.contract import Contract
-from surefit.decide.task import Task
+from surefit.decide.assessing import Assessor
 from surefit.exchange.outcome import Job, Outcome
 from surefit.guard.extractor import Extractor
+from surefit.model import Abilities
 from surefit.replay.cases import DEFAULT_FILE, RegressionSet
 from surefit.replay.comparison import Replay, with_contract
 from surefit.replay.offline import contract_of, rejudger
@@ -25,7 +27,7 @@ def replay(
     found = cases if isinstance(cases, RegressionSet) else RegressionSet.load(cases)
     if not live:
         if isinstance(by, Extractor):
-            return offline(found, by.contract, by.job, by.task)
+            return offline(found, by.contract, by.job, by.models, by.task.assessor)
         return offline(found, baseline_contract(found) if by is None else Contract.of(by))
     if not isinstance(by, Extractor):
         raise ContractError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
@@ -38,11 +40,15 @@ def replay(
 
 
 def offline(
-    found: RegressionSet, contract: Contract[Any], job: Job | None = None, task: Task[Any] | None = None
+    found: RegressionSet,
+    contract: Contract[Any],
+    job: Job | None = None,
+    models: Sequence[Abilities] = (),
+    calibration: Assessor | None = None,
 ) -> Replay:
     """`job` is today's, where more of it is known than the contract."""
     contract = contract.closed()
-    rejudge = rejudger(found, contract, task)
+    rejudge = rejudger(found, contract, models, calibration)
     judged = [(case, rejudge(case)) for case in found.cases.values() if case.replies]
     return Replay(found, with_contract(job or found.job, contract), contract, judged, is_live=False)
 
