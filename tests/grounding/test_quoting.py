@@ -126,7 +126,8 @@ def feedback(kind, given, text, may_abstain=False):
 
 def test_feedback_shows_nearby_values_as_they_were_read():
     message = feedback(quoted(float), 1.2, "共1件，2箱，3袋，4包，合计1.2万元")
-    assert message.startswith('1.2 is not in the input, where "1.2万" is 12000, "1" is 1, "2" is 2. ')
+    assert message.startswith('1.2 is not in the input, where "1.2万" is 12000. ')
+    assert 'where "四" is 4, "3" is 3, "2" is 2. ' in feedback(quoted(int), 5, "共1件，2箱，3袋，四包")
     assert "copy" not in message
     assert '"零下21" is -21' in feedback(quoted(int), 21, "零下21度")
     assert '"3/4/2026" is 2026-03-04 or 2026-04-03' in feedback(quoted(datetime.date), "2026-03-05", "3/4/2026")

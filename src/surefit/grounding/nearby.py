@@ -7,7 +7,7 @@ from decimal import Context, Decimal
 from heapq import nsmallest
 
 from surefit.base.jsontext import show
-from surefit.grounding.places import Value
+from surefit.grounding.values import Value
 from surefit.grounding.written.numbers import is_endless
 
 _SHOWN = 3
@@ -20,13 +20,14 @@ def nearby(missed: Value, readings: Iterable[tuple[str, Value]]) -> str:
         by_spelling[written][value] = None
     digits = _digits(_spell(missed))
 
-    def distance(written: str) -> tuple[bool, float]:
-        """The same digits with another sign or scale come first."""
-        values = by_spelling[written]
-        is_misread = digits in (_digits(written), *(_digits(_spell(value)) for value in values))
-        return not is_misread, min(abs(_position(value) - _position(missed)) for value in values)
+    def is_misread(written: str) -> bool:
+        """Whether it has the same digits, with another sign or scale."""
+        return digits in (_digits(written), *(_digits(_spell(value)) for value in by_spelling[written]))
 
-    nearest = nsmallest(_SHOWN, by_spelling, key=distance)
+    def distance(written: str) -> float:
+        return min(abs(_position(value) - _position(missed)) for value in by_spelling[written])
+
+    nearest = nsmallest(_SHOWN, list(filter(is_misread, by_spelling)) or by_spelling, key=distance)
     return ", ".join(f"{show(each)} is {' or '.join(map(_spell, by_spelling[each]))}" for each in nearest)
 
 

@@ -4,15 +4,12 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import date, time
 from decimal import Decimal
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from surefit.base.jsontext import Path
-
-Value: TypeAlias = str | Decimal | date | time
-Place: TypeAlias = tuple[int, int]
+from surefit.grounding.values import Place, Value
 
 # Only so many siblings and occurrences are weighed for each value, and only so far, which keeps the cost linear.
 _SIBLINGS = 8

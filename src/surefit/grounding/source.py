@@ -11,8 +11,8 @@ from typing import Any
 
 from surefit.grounding import written
 from surefit.grounding.boundaries import Boundaries, mixes_letters_and_digits
-from surefit.grounding.places import Place, Value
 from surefit.grounding.typesetting import Folded, superscripts
+from surefit.grounding.values import Place, Value
 from surefit.grounding.written import Reading
 from surefit.grounding.written.numbers import is_endless
 
@@ -32,14 +32,16 @@ class Wanted:
     """Values made ready, once, to be looked for in any number of texts."""
 
     def __init__(self, values: Iterable[Value]) -> None:
-        self.strings: set[str] = set()
+        self.ragged: set[str] = set()
+        """Strings such as "well-", whose ends may fold differently in the text than they do alone."""
         self.by_folding: dict[str, list[tuple[str, Folded]]] = {}
         self.by_kind: dict[type, list[Value]] = {}
         for value in values:
             if not isinstance(value, str):
                 self.by_kind.setdefault(type(value), []).append(value)
             elif (folded := Folded(value)).text.strip():
-                self.strings.add(value)
+                if not all(end.isalpha() or end.isdecimal() for end in (value[0], value[-1])):
+                    self.ragged.add(value)
                 self.by_folding.setdefault(folded.text, []).append((value, folded))
 
 
@@ -57,15 +59,14 @@ class Source:
         for kind, values in wanted.by_kind.items():
             index = self._index(kind)
             yield from ((value, index[value]) for value in values if value in index)
-        if not wanted.strings:
+        if not wanted.by_folding:
             return
         found: dict[str, list[Place]] = {}
         for text, starts in _search(self._folded.text, wanted.by_folding).items():
             for value, folded in wanted.by_folding[text]:
                 if places := self._standing(value, (self._folded.original(start, folded) for start in starts)):
                     found[value] = places
-        # Folding depends on what surrounds a stretch, so an exact copy such as "well-" may fold differently.
-        for value, starts in _search(self.text, wanted.strings - found.keys()).items():
+        for value, starts in _search(self.text, wanted.ragged - found.keys()).items():
             if places := self._standing(value, ((start, start + len(value)) for start in starts)):
                 found[value] = places
         yield from found.items()
@@ -151,7 +152,9 @@ def _in_one_pass(text: str, strings: Collection[str]) -> Iterator[tuple[str, int
     for string in strings:
         lengths[string[:_HEAD]].add(len(string))
     for width in {len(head) for head in lengths}:
-        for start in range(len(text) - width + 1):
+        initials = re.escape("".join({head[0] for head in lengths if len(head) == width}))
+        for initial in re.compile(f"[{initials}]").finditer(text, 0, len(text) - width + 1):
+            start = initial.start()
             for length in lengths.get(text[start : start + width], ()):
                 if len(string := text[start : start + length]) == length and string in strings:
                     yield string, start

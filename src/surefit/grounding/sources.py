@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from surefit.base.jsontext import Path
 from surefit.exchange.span import Span
-from surefit.grounding.places import Place, Value, choose
+from surefit.grounding.values import Place, Value
 
 if TYPE_CHECKING:
     from surefit.grounding.source import Source
@@ -33,6 +33,7 @@ class Sources:
 
     def locate(self, values: Sequence[tuple[Path, Value]]) -> list[Span | None]:
         """The span of each value that stands in a text. The paths tell which values belong together."""
+        from surefit.grounding.places import choose
         from surefit.grounding.source import Wanted
 
         places: dict[Value, list[Place]] = {value: [] for _, value in values}
