@@ -45,6 +45,13 @@ def test_an_uncertain_row_names_its_doubtful_field_and_keeps_its_draft(calibrati
     assert item.draft == unsure.attempts[-1].data
 
 
+def test_a_field_that_was_left_out_has_a_confidence():
+    schema = {"type": "object", "properties": {"city": {}, "note": {"type": "string"}, "count": {}}}
+    extractor = Extractor(schema, Guesser())
+    extractor = extractor.replace(calibration=calibrate(extractor, LABELLED, max_error=0.1))
+    assert list(extractor(EASY).confidence) == ["city", "note", "count"]
+
+
 def test_a_call_without_a_calibration_asks_for_nothing_more():
     model = Guesser()
     assert Extractor(SPEC, model)(HARD).confidence == {}

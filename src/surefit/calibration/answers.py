@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from surefit.base.jsontext import Json, Path
 from surefit.calibration.fields import Fields, fields_of
@@ -21,6 +21,15 @@ class Answer:
     """The input."""
     readings: Sequence[Json] = ()
     """The data of each further reading; None for one that failed."""
+
+    @classmethod
+    def of(cls, data: Json, reply: Reply, texts: Sequence[str], readings: Sequence[Json], keys: Sequence[str]) -> Self:
+        """With null for each of the contract's `keys` that was left out, since that too can be wrong."""
+
+        def whole(data: Json) -> Json:
+            return dict.fromkeys(keys) | data if isinstance(data, dict) else data
+
+        return cls(whole(data), reply, "\n".join(texts), [whole(reading) for reading in readings])
 
     @cached_property
     def fields(self) -> Fields:

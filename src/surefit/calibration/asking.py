@@ -12,12 +12,14 @@ from surefit.batch import Batch, run_batch
 from surefit.calibration.answers import Answer, Case, Marked
 from surefit.calibration.calibration import TEMPERATURE, lacks_tokens
 from surefit.calibration.labelled import Labelled
+from surefit.contract import Contract
 from surefit.decide.assessing import Assessment
 from surefit.decide.inputs import input_of, quotable
 from surefit.decide.judge import judge
 from surefit.exchange.outcome import Attempt, Example, Job, Outcome
 from surefit.guard.extractor import Extractor
 from surefit.ledger.texts import text_of
+from surefit.schema import resolve
 from surefit.scoring import as_output, wrong_fields
 
 _INPUT = "surefit input"
@@ -76,6 +78,10 @@ def ask(extractor: Extractor[Any], labelled: Sequence[Labelled], probe: Probe, *
     return cases
 
 
+def keys_of(contract: Contract[Any]) -> list[str]:
+    return list(resolve(contract.outline, contract.outline).get("properties", ()))
+
+
 def _text(batch: Batch[Any], outcome: Outcome[Any]) -> str:
     return input_of(outcome.input).text if isinstance(outcome.input, list) else text_of(batch.ledger, outcome.input)
 
@@ -89,4 +95,4 @@ def _answer(extractor: Extractor[Any], outcome: Outcome[Any], text: str, probe: 
     form = extractor.task.rung(0, own[-1].mode).form
     readings = [judge(reply, contract, form, None).data for reply in further.values()]
     reply = own[-1].reply if probe.logprobs else replace(own[-1].reply, tokens=())
-    return Answer(contract.decode(dumps(outcome.data)), reply, "\n".join([text, *results]), readings)
+    return Answer.of(contract.decode(dumps(outcome.data)), reply, [text, *results], readings, keys_of(contract))

@@ -12,7 +12,7 @@ from surefit.base.wording import plural
 from surefit.batch import Tally
 from surefit.batch.entering import InputOptions
 from surefit.calibration.answers import Case
-from surefit.calibration.asking import Probe, ask
+from surefit.calibration.asking import Probe, ask, keys_of
 from surefit.calibration.calibration import Calibration, identity
 from surefit.calibration.labelled import read_labelled
 from surefit.calibration.tradeoff import RISK, flawless_rows_needed, percent, table
@@ -87,6 +87,7 @@ def calibrate(
         trial.rows,
         trial.tradeoff(threshold),
         identity(extractor.job),
+        keys_of(extractor.contract),
         trial.scorers,
         trial.vocabulary,
     )

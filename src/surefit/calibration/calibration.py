@@ -39,6 +39,8 @@ class Calibration:
     """How many labelled rows tested the threshold."""
     tradeoff: Sequence[Point]
     made_for: Mapping[str, str]
+    keys: Sequence[str]
+    """The contract's own, at its top level."""
     scorers: Sequence[Scorer]
     vocabulary: Vocabulary
 
@@ -74,6 +76,7 @@ class Calibration:
             "rows": self.rows,
             "tradeoff": [point._asdict() for point in self.tradeoff],
             "made_for": self.made_for,
+            "keys": self.keys,
             "scorers": [asdict(scorer) for scorer in self.scorers],
             "vocabulary": self.vocabulary.counts,
         }
@@ -120,7 +123,7 @@ class Calibration:
 
     def assess(self, attempt: Attempt, texts: Sequence[str], readings: Sequence[Json], stands_in: bool) -> Assessment:
         scorer = self.scorers[attempt.rank]
-        fields = scorer.score(Answer(attempt.data, attempt.reply, "\n".join(texts), readings), self.vocabulary)
+        fields = scorer.score(Answer.of(attempt.data, attempt.reply, texts, readings, self.keys), self.vocabulary)
         confidence = {show_path(path): value for path, value in fields.items()}
         threshold = self.stand_in_thresholds[attempt.rank] if stands_in else self.threshold
         if threshold is None:
