@@ -4,8 +4,10 @@ from playwright.sync_api import expect
 
 from surefit import Extractor
 from surefit.batch import run_batch
+from surefit.calibration import calibrate
 from surefit.review import Queue
 from surefit.testing import Scripted
+from tests.calibration.support import SPEC, Guesser, rows
 from tests.review.shop import BAD, GOOD, ORDERS, SCHEMA, run
 from tests.web.browser import at, decisions, expect_all_done, expect_row, show
 
@@ -15,18 +17,18 @@ ROWS = {"a": ("A1 龙井", BAD), "b": ("A1 普洱", BAD), "c": ("hello", "Hello!
 def test_filters_and_paging(visit, ledger):
     run(ledger, {n: (f"A1 number {n}", BAD if n else "Hello!") for n in range(60)})
     page = visit()
-    rows = page.locator("#rows li")
-    expect(rows).to_have_count(50)
-    rows.last.click()
+    listed = page.locator("#rows li")
+    expect(listed).to_have_count(50)
+    listed.last.click()
     page.get_by_role("button", name="Skip").click()
     expect_row(page, "50")
-    expect(rows).to_have_count(60)
+    expect(listed).to_have_count(60)
     page.reload()  # at a row past the first page
-    expect(rows).to_have_count(60)
+    expect(listed).to_have_count(60)
     page.get_by_label("Filter by field").select_option(label="Price (59)")
     expect_row(page, "1")
     page.get_by_role("button", name="Show more").click()
-    expect(rows).to_have_count(59)
+    expect(listed).to_have_count(59)
     page.get_by_label("Search by id or text").fill("no such words")
     expect(page.get_by_role("heading", name="Nothing matches")).to_be_visible()
 
@@ -126,3 +128,14 @@ def test_on_a_phone_the_list_and_the_row_take_turns(visit, ledger):
     page.get_by_label("Price").fill("3")
     page.keyboard.press("Enter")
     expect_all_done(page)
+
+
+def test_the_least_sure_rows_come_first_with_their_doubtful_fields_marked(visit, ledger):
+    calibration = calibrate(Extractor(SPEC, Guesser()), rows(150), max_error=0.1)
+    batch = run_batch(Extractor(SPEC, Guesser(), calibration=calibration), rows(20, start=200), ledger=ledger)
+    doubts = sorted((min(outcome.confidence.values()), id) for id, outcome in batch.items() if outcome.reason)
+    assert doubts != sorted(doubts, key=lambda doubt: doubt[1])
+    page = visit(SPEC)
+    expect(page.locator("#rows b")).to_have_text([str(id) for _, id in doubts])
+    expect(page.locator(".doubtful label")).to_have_text(["Count"])
+    expect(page.get_by_label("Count")).to_be_focused()

@@ -50,6 +50,7 @@ def advise(summary: Summary) -> list[Advice]:
     faults = [fault for fault in summary.figures.faults if fault.rows >= _WORTH_A_WORD * summary.total]
     in_fields = [fault for fault in faults if fault.reason in (Reason.SCHEMA, Reason.UNGROUNDED, Reason.CHECK)]
     return [
+        *_calibration(summary),
         *_pending(summary),
         *_token_limit(summary, faults),
         *_mode(summary, faults),
@@ -59,6 +60,18 @@ def advise(summary: Summary) -> list[Advice]:
         *_null_fields(summary),
         *_operation(summary),
     ]
+
+
+def _calibration(summary: Summary) -> Iterator[Advice]:
+    if summary.tradeoff and summary.contradicts_calibration:
+        finding = say(
+            "Audits contradict the calibration: {:,} of {:,} accepted rows were wrong, and it allows {}.",
+            summary.audit.wrong,
+            summary.audit.checked,
+            percent(summary.tradeoff.max_error),
+        )
+        remedy = say("Do not rely on its bound. The inputs may have drifted: calibrate again, on recent rows.")
+        yield Advice("calibration", "", finding, remedy)
 
 
 def _pending(summary: Summary) -> Iterator[Advice]:

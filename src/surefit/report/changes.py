@@ -29,6 +29,8 @@ def changes(before: Job, after: Job) -> dict[str, list[str]]:
 def _parts(job: Job) -> dict[str, Json]:
     contract = job.schema | {"python code": job.code}
     settings = {name: value for name, value in job.settings.items() if name not in _DERIVED_SETTINGS}
+    if calibration := settings.get("calibration"):
+        settings["calibration"] = {name: calibration.get(name) for name in ("max_error", "threshold", "digest")}
     return {"prompt": job.prompt, "contract": contract, "model": job.models, "settings": settings}
 
 

@@ -49,6 +49,24 @@ CHINESE = {
     ">checked": ">已核对",
     ">wrong": ">错误",
     "The queue still holds {} of the sample.": "抽查样本中还有 {}等待复核。",
+    # Calibration
+    "Calibration: errors against accepted rows": "校准：错误率与通过率的权衡",
+    "threshold": "阈值",
+    ">accepted": ">通过",
+    ">at most": ">上限",
+    "in force": "当前使用",
+    "wrong, by the share of rows accepted": "错误率（横轴为通过率）",
+    "at most, with 95% confidence": "95% 置信上限",
+    "allowed": "允许的错误率",
+    "On {:,} labelled rows. With 95% confidence, at most {} of the accepted rows are wrong, on inputs like those.": (
+        "基于 {:,} 行标注数据。对于同类输入，有 95% 的把握保证通过的行中错误不超过 {}。"
+    ),
+    "Audits contradict the calibration: {:,} of {:,} accepted rows were wrong, and it allows {}.": (
+        "抽查结果与校准不符：{1:,} 行已通过的记录中有 {0:,} 行错误，而校准只允许 {2}。"
+    ),
+    "Do not rely on its bound. The inputs may have drifted: calibrate again, on recent rows.": (
+        "请不要依赖这个上限。输入可能已经变化，请用最近的数据重新校准。"
+    ),
     # Comparing
     "Beside run {}": "与第 {} 次运行对比",
     ">run {}": ">第 {} 次",

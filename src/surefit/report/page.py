@@ -20,6 +20,7 @@ def render(summary: Summary, comparison: Comparison | None, language: Language) 
     heading = sections.heading(summary).translated(language)
     drawn: dict[str, str] = {
         sections.OUTCOMES: charts.outcome_bar(summary, language),
+        sections.CALIBRATION: charts.tradeoff_curve(summary.tradeoff, language) if summary.tradeoff else "",
         sections.LATENCY: charts.histogram(summary.figures.seconds, language),
     }
     cards = (

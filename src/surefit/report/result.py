@@ -69,6 +69,7 @@ class Report(Summary):
             },
             "audit": {name: getattr(self.audit, name) for name in ("checked", "wrong", "low", "high")},
             "score": run.score and run.score._asdict(),
+            "calibration": self._calibration(),
             "reasons": self.reasons,
             "problems": [fault._asdict() | {"steps": list(fault.steps)} for fault in self.figures.faults],
             "repairs": self.figures.repairs,
@@ -88,6 +89,11 @@ class Report(Summary):
             rates = {name: moved._asdict() for name, moved in comparison.rates.items()}
             data["comparison"] = {"differs": comparison.differs, "rates": rates, "other": self.other.to_json()}
         return data
+
+    def _calibration(self) -> Json:
+        return self.tradeoff and self.run.job.settings["calibration"] | {
+            "is_contradicted": self.contradicts_calibration
+        }
 
 
 def _checked(language: Language) -> Language:

@@ -12,6 +12,7 @@ from surefit.report.summary import Summary
 from surefit.report.text import RATE_NAMES, Section, percent, seconds
 
 OUTCOMES, LATENCY = say("Outcomes"), say("Latency of a row, retries included")
+CALIBRATION = say("Calibration: errors against accepted rows")
 NO_ADVICE = say("Nothing in these figures calls for a change.")
 NOT_MEASURED = say(
     "Accuracy is not measured: a valid value may still be wrong. To measure it, review the rows that "
@@ -44,6 +45,7 @@ def sections(summary: Summary, comparison: Comparison | None) -> list[Section]:
     found = [
         _outcomes(summary),
         _accuracy(summary),
+        _calibration(summary),
         *([comparison.section()] if comparison else []),
         _problems(summary),
         _reasons(summary),
@@ -95,6 +97,22 @@ def _accuracy(summary: Summary) -> Section:
         notes.append(say("The queue still holds {} of the sample.", rows_of(waiting)))
     header = [say("measured by"), say(">checked"), say(">wrong"), say(">share"), say(">95% interval")]
     return Section(say("Accuracy"), header, rows, notes)
+
+
+def _calibration(summary: Summary) -> Section:
+    if not (tradeoff := summary.tradeoff):
+        return Section("")
+    rows = [
+        [f"{threshold:.4f}", *map(percent, shares), say("in force") if threshold == tradeoff.threshold else ""]
+        for threshold, *shares in tradeoff.points
+    ]
+    note = say(
+        "On {:,} labelled rows. With 95% confidence, at most {} of the accepted rows are wrong, on inputs like those.",
+        tradeoff.rows,
+        percent(tradeoff.max_error),
+    )
+    header = [say("threshold"), say(">accepted"), say(">wrong"), say(">at most"), ""]
+    return Section(CALIBRATION, header, rows, [note])
 
 
 def _shares(title: str, name: str, counts: dict[str, int], total: int) -> Section:

@@ -57,6 +57,24 @@ class ModelUse(NamedTuple):
     spend: Spend
 
 
+class Point(NamedTuple):
+    """What one threshold did to a calibration's test rows, in shares."""
+
+    threshold: float
+    accepted: float
+    wrong: float
+    bound: float
+
+
+class Tradeoff(NamedTuple):
+    """A calibration, as its run recorded it."""
+
+    max_error: float
+    threshold: float
+    rows: int
+    points: list[Point]
+
+
 def _rows_with(status: str) -> property:
     return property(lambda self: sum(count for own, _, count in self.figures.outcomes if own == status))
 
@@ -115,6 +133,21 @@ class Summary:
         scored = Audit(checked, wrong, *rate(wrong, checked)[1:], waiting=0)
         ways = {say("a random sample of accepted rows"): self.audit, say("expected values"): scored}
         return {name: found for name, found in ways.items() if found.checked}
+
+    @property
+    def tradeoff(self) -> Tradeoff | None:
+        if self.run.kind == "trial" or not (kept := self.run.job.settings.get("calibration")):
+            return None
+        points = [
+            Point(each["threshold"], each["accepted"] / kept["rows"], each["wrong"] / each["accepted"], each["bound"])
+            for each in kept["tradeoff"]
+        ]
+        return Tradeoff(kept["max_error"], kept["threshold"], kept["rows"], points)
+
+    @property
+    def contradicts_calibration(self) -> bool:
+        """Whether the audits show, beyond chance, more errors than the calibration allows."""
+        return self.tradeoff is not None and self.audit.low > self.tradeoff.max_error
 
     @property
     def currency(self) -> str:
