@@ -6,6 +6,7 @@ import pytest
 
 from surefit import Agent, ContractError, Extractor, ProviderError, run_batch
 from surefit.bulk import BatchEngine, outbox
+from surefit.decide.assessing import Assessment
 from surefit.providers import batches, memory
 from tests.bulk.job import ROWS, SPECS, VALUES, answer, each_api, endpoint, order, paid_for, run, values
 from tests.providers.formats import Say
@@ -185,6 +186,37 @@ def test_an_agents_tools_run_once_between_rounds(provider, ledger):
     agent = Agent({"order": int}, endpoint(provider, CLAUDE), tools=[look_up])
     assert values(run_batch(agent, ROWS, ledger=ledger, engine=BatchEngine())) == VALUES
     assert (sorted(looked_up), sizes(provider)) == ([0, 1, 2, 3, 4], [5, 5])
+
+
+class Agreement:
+    """Asks for two further readings of each answer."""
+
+    is_trial = False
+
+    def admit(self, job):
+        pass
+
+    def describe(self):
+        return "agreement"
+
+    def wants_logprobs(self, rank):
+        return False
+
+    def temperatures(self, rank):
+        return [0.7, 1.0]
+
+    def can_assess(self, stored):
+        return True
+
+    def assess(self, attempt, texts, readings, stands_in):
+        return Assessment({"order": readings.count(attempt.data) / 2})
+
+
+def test_a_rows_questions_that_stand_side_by_side_share_a_round(provider, ledger):
+    extractor = Extractor({"order": int}, endpoint(provider, QWEN), calibration=Agreement())
+    batch = run_batch(extractor, ROWS[:3], ledger=ledger, engine=BatchEngine(), concurrency=1)
+    assert ([outcome.confidence for outcome in batch], sizes(provider)) == ([{"order": 1}] * 3, [3, 6])
+    assert [len(outcome.attempts) for outcome in batch] == [3] * 3
 
 
 def test_what_it_needs_is_named_before_any_request(provider, ledger):

@@ -31,8 +31,6 @@ _MOST_RETURNED = 50_000
 class BatchEngine:
     """For `run_batch(..., engine=BatchEngine())`. Unless it is to `wait`, it collects, submits and returns."""
 
-    collects_batches = True
-
     def __init__(self, wait: bool = True) -> None:
         self._wait = wait
 
