@@ -47,7 +47,9 @@ class Item:
     """The correction that its run merged, or found to fail."""
 
     def __repr__(self) -> str:
-        return f"Item(id={self.id!r}, state='{self.state}', reason='{self.reason}', call={self.call})"
+        return (
+            f"Item(id={self.id!r}, state='{self.state}', reason={self.reason and str(self.reason)!r}, call={self.call})"
+        )
 
     @property
     def is_waiting(self) -> bool:
