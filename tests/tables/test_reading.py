@@ -96,6 +96,11 @@ def test_a_bad_byte_in_utf8_is_refused_with_its_place(save, text, rows, bad):
         read(save(good + b"x" + bad + b" y\n"))
 
 
+def test_a_bad_byte_long_before_the_rest_does_not_decide_the_encoding(save):
+    with pytest.raises(ContractError, match="line 2, is not utf-8"):
+        read(save(b"text\nIt\x92s\n" + b"It was warm in Madrid.\n" * 50_000 + "杭州今天多云\n".encode()))
+
+
 def test_a_named_encoding_wins_and_bad_bytes_name_their_line(save):
     assert read(save("text\n東京です\n", encoding="shift_jis"), encoding="shift_jis") == [(1, "東京です")]
     assert read(save(CLEAN, encoding="utf-8-sig"), encoding="UTF8") == ROWS

@@ -21,7 +21,9 @@ File: TypeAlias = str | PathLike[str]
 
 log = logging.getLogger("surefit")
 
-_BLOCK = 1 << 17
+_BLOCK = 1 << 15
+_ENOUGH, _MOST = 20_000, 2_000_000
+"""The detector reads 5 MB a second, so it stops at this many bytes outside ASCII, or this many in all."""
 _ASCII = bytes(range(128))
 _WINDOWS_CODECS = {"Big5": "big5hkscs", "EUC-KR": "cp949", "Shift_JIS": "cp932"}
 _NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}")  # four accented letters in a row
@@ -79,10 +81,10 @@ def _detect(stream: IO[bytes], name: str) -> str:
     if (marked := json.detect_encoding(stream.read(4))) != "utf-8":
         return marked
     stream.seek(0)
-    while (data := stream.read(_BLOCK)) and data.isascii():  # the same in all of them
-        pass
-    data += stream.read(_BLOCK) + stream.readline()
-    foreign = data.translate(None, _ASCII)
+    data = foreign = b""
+    while len(foreign) < _ENOUGH and len(data) < _MOST and (block := stream.read(_BLOCK) + stream.readline()):
+        if not block.isascii():  # which reads the same in all of them
+            data, foreign = data + block, foreign + block.translate(None, _ASCII)
     stray = len(data) - len(data.decode(errors="ignore").encode())
     if stray * 3 <= len(foreign):  # UTF-8, perhaps with damage, which decoding will refuse
         return "utf-8"
@@ -91,7 +93,7 @@ def _detect(stream: IO[bytes], name: str) -> str:
 
     guess: str = chardetng_py.detect(data)
     is_western = guess == "windows-1252"  # which takes any bytes, and so is also its answer where nothing fits
-    if is_western and stray < len(foreign):
+    if is_western and stray < 0.9 * len(foreign):  # Western text is hardly ever UTF-8 in part
         return "utf-8"
     encoding = _WINDOWS_CODECS.get(guess, guess)
     found = re.search(r"[^\x00-\x7f].{0,20}", data.decode(encoding, errors="ignore"))

@@ -41,10 +41,9 @@ class Fit:
         self._whole_digits, self.scale = 1, 0
 
     def see(self, cells: Iterable[Json]) -> None:
-        for cell in cells:
-            if cell is not None:
-                self._is_empty = False
-                self._possible = [kind for kind in self._possible if self._holds(kind, cell)]
+        filled = [cell for cell in cells if cell is not None]
+        self._is_empty &= not filled
+        self._possible = [kind for kind in self._possible if all(self._holds(kind, cell) for cell in filled)]
 
     def _holds(self, kind: str, cell: Json) -> bool:
         if isinstance(cell, bool) != (kind == "boolean") or (isinstance(cell, str) and not self._declared):

@@ -28,7 +28,7 @@ _FREE_CELLS = 1_000_000
 and one more for each few bytes of its own."""
 _BYTES_PER_CELL = 4
 _PREFIX = re.compile(rb"<(\w+:|)sheetData\b")
-_ADDRESS = rb"([A-Z]{1,3})(\d{1,7})"
+_ADDRESS = rb"([A-Z]{1,3}+)(\d{1,7}+)"
 _REFERENCE = re.compile(rb"""\sr=["']([A-Z]*)(\d+)["']""")
 _STYLE = re.compile(rb"""\ss=["'](\d+)""")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
@@ -69,7 +69,7 @@ class Package:
         formats: dict[int, dict[int, str]] = defaultdict(dict)
         if _is_ordinary(xml, prefix, data.end(), end):
             styles = b"|".join(self._formats)
-            cell = rb'<%bc r="%b"[^>]*? s="(%b)"' % (prefix, _ADDRESS, styles)
+            cell = rb'<%bc r="%b"[^>s]*+s="(%b)"' % (prefix, _ADDRESS, styles)
             for column, row, style in re.findall(cell, xml) if styles else ():
                 formats[int(row) - 1][_column(column)] = self._formats[style]
             return Survey(formats, merged)
