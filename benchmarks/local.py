@@ -1,103 +1,124 @@
-"""Seconds a row: a cold `surefit run --quoted` beside outlines and Ollama, on the same model, rows and messages.
+"""Seconds a row of the local engine beside Ollama, on the same model, rows and messages, singly and in a batch.
 
-usage: python benchmarks/local.py SLOTS_FOLDER [PEER_ROWS]
+usage: python benchmarks/local.py TASK_FOLDER... [--rows 8] [--outlines]
 
-Needs the package outlines and the program ollama. surefit's time is that of a whole new process on each task's
-rows. The peers answer the first PEER_ROWS (10) of each task. Neither their loading nor each task's first row,
-which fills their caches, is counted.
+Needs the program ollama, and for --outlines that package. surefit's batch is a whole new `surefit run --quoted` on
+all of a task's rows. Every other side is loaded, has filled its cache with one row, and answers the first --rows.
 """
 
+import argparse
 import json
-import logging
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from statistics import mean
 from urllib.request import ProxyHandler, build_opener
 
-import outlines
 import slots
-import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from surefit import Contract, Extractor
-from surefit.exchange import Reply, Stop
+from surefit import Contract, ExtractionError, Extractor
+from surefit.exchange import Mode
 from surefit.local import LocalModel
-from surefit.local.loading import best_dtype
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.servers import ollama
 
-
-class Recorder(LocalModel):
-    """Keeps the request that the local model would get."""
-
-    def send(self, request):
-        self.request = request
-        return Reply(stop=Stop.REFUSED)
+PARALLEL = (1, 4)
 
 
-def read(path):
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+def schema_of(task):
+    return json.loads((task / "schema.json").read_text("utf-8"))
 
 
-def conversations(task, schema, count):
-    recorder, empty = Recorder(slots.MODEL), dict.fromkeys(schema["properties"])
-    examples = read(task / "examples.jsonl")
-    extract = Extractor(Contract(schema).quoting(), recorder, examples=examples, fallback=lambda _: empty)
-    for row in read(task / "rows.jsonl")[:count]:
-        extract(row["text"])
-        yield [{"role": message.role, "content": message.content} for message in recorder.request.messages]
+def extractor(task):
+    contract = Contract(schema_of(task)).quoting()
+    return Extractor(contract, LocalModel(slots.MODEL), examples=slots.read(task / "examples.jsonl"))
 
 
-def with_outlines():
+def conversation(task):
+    """A function from a text to the messages that the local model gets."""
+    opening = [
+        {"role": each.role, "content": each.content} for each in extractor(task).task.rung(0, Mode.SCHEMA).opening
+    ]
+    return lambda text: [*opening, {"role": "user", "content": text}]
+
+
+def timed(ask, task, count, parallel=1):
+    """Seconds a row, and the answers."""
+    texts = [row["text"] for row in slots.read(task / "rows.jsonl")]
+    with ThreadPoolExecutor(parallel) as threads:
+        list(threads.map(ask, texts[-parallel:]))
+        started = time.perf_counter()
+        answers = list(threads.map(ask, texts[:count]))
+    return (time.perf_counter() - started) / count, answers
+
+
+def single_seconds(task, count):
+    extract = extractor(task)
+
+    def ask(text):
+        with suppress(ExtractionError):
+            extract(text)
+
+    return timed(ask, task, count)[0]
+
+
+def ollama_at(parallel):
+    return ollama(slots.MODEL, OLLAMA_NUM_PARALLEL=str(parallel))
+
+
+def ollama_seconds(server, task, count, parallel):
+    messages, options = conversation(task), {"temperature": 0, "num_predict": 300}
+    body = {"model": server.model, "format": schema_of(task), "stream": False, "options": options}
+
+    def ask(text):
+        sent = json.dumps(body | {"messages": messages(text)}).encode()
+        with build_opener(ProxyHandler({})).open(f"{server.url}/api/chat", sent) as response:
+            answer = json.load(response)["message"]["content"]
+        with suppress(ValueError):  # cut by the limit
+            return json.loads(answer)
+
+    return timed(ask, task, count, parallel)
+
+
+def outlines_seconds(task, count):
+    import outlines
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    from surefit.local.loading import best_dtype
+
     network = AutoModelForCausalLM.from_pretrained(slots.MODEL, dtype=best_dtype(torch.device("cpu")))
     model = outlines.from_transformers(network, AutoTokenizer.from_pretrained(slots.MODEL))
+    generate, messages = outlines.Generator(model, outlines.types.JsonSchema(schema_of(task))), conversation(task)
 
-    def prepare(schema):
-        generate = outlines.Generator(model, outlines.types.JsonSchema(schema))
-        return lambda messages: generate(outlines.inputs.Chat(messages), max_new_tokens=300, do_sample=False)
+    def ask(text):
+        return generate(outlines.inputs.Chat(messages(text)), max_new_tokens=300, do_sample=False)
 
-    return prepare
-
-
-def with_ollama(server):
-    def ask(schema, messages):
-        options = {"temperature": 0, "num_predict": 300}
-        body = {"model": server.model, "messages": messages, "format": schema, "stream": False, "options": options}
-        with build_opener(ProxyHandler({})).open(f"{server.url}/api/chat", json.dumps(body).encode()) as response:
-            return json.load(response)["message"]["content"]
-
-    return lambda schema: lambda messages: ask(schema, messages)
+    return timed(ask, task, count)[0]
 
 
-def peer_seconds(prepare, task, count):
-    schema = json.loads((task / "schema.json").read_text("utf-8"))
-    ask, seconds = prepare(schema), []
-    for messages in conversations(task, schema, count):
-        started = time.perf_counter()
-        answer = ask(messages)
-        seconds.append(time.perf_counter() - started)
-        assert answer.lstrip().startswith("{"), answer
-    return mean(seconds[1:])
-
-
-def main(folder, peer_rows=10):
-    with tempfile.TemporaryDirectory() as scratch, ollama(slots.MODEL) as server:
-        peers = {"Ollama": with_ollama(server), "outlines": with_outlines()}
-        outs = {task: Path(scratch, f"{task.name}.jsonl") for task in slots.tasks(folder)}
-        times = {side: [] for side in ("surefit", *peers)}
-        for task, out in outs.items():
-            times["surefit"].append(slots.run(task, slots.MODEL, ["--quoted"], out) / len(read(task / "rows.jsonl")))
-            for side, prepare in peers.items():
-                times[side].append(peer_seconds(prepare, task, int(peer_rows)))
-            print(f"{task.name:21}", *(f"{side} {each[-1]:5.2f} " for side, each in times.items()), flush=True)
-        for side, each in times.items():
-            print(f"{side:9}{mean(each):5.2f} s a row, {mean(each) / mean(times['surefit']):4.1f} times surefit's")
-        print("surefit's answers:", slots.score(outs))
+def main(tasks, rows, outlines):
+    for task in map(Path.resolve, tasks):
+        with tempfile.TemporaryDirectory() as scratch:
+            out = Path(scratch, "out.jsonl")
+            whole = slots.run(task, slots.MODEL, [*slots.with_examples(task), "--quoted"], out)
+            print(task.name, slots.score({task: out}))
+        batch, single = whole / len(slots.read(task / "rows.jsonl")), single_seconds(task, rows)
+        print(f"  surefit: {single:.2f} s a row singly, {batch:.2f} in a batch", flush=True)
+        peers = {"outlines": outlines_seconds(task, rows)} if outlines else {}
+        for parallel in PARALLEL:
+            with ollama_at(parallel) as server:
+                peers[f"Ollama, {parallel} at once"] = ollama_seconds(server, task, rows, parallel)[0]
+        for name, seconds in peers.items():
+            print(f"  {name}: {seconds:.2f}, {seconds / single:.1f} and {seconds / batch:.1f} times those", flush=True)
 
 
 if __name__ == "__main__":
-    logging.getLogger("surefit").setLevel(logging.ERROR)
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("tasks", nargs="+", type=Path)
+    parser.add_argument("--rows", type=int, default=8)
+    parser.add_argument("--outlines", action="store_true")
+    main(**vars(parser.parse_args()))

@@ -3,6 +3,7 @@
 usage: python benchmarks/slots.py SLOTS_FOLDER [MODEL [quoted|plain]]
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -17,28 +18,42 @@ def tasks(folder):
     return sorted(path.parent for path in Path(folder).resolve().glob("*/rows.jsonl"))
 
 
-def run(task, model, flags, out):
-    """The seconds that a new process takes over one task's rows."""
-    command = [Path(sys.executable).with_name("surefit"), "run", task / "rows.jsonl", "--schema", task / "schema.json"]
-    command += ["--examples", task / "examples.jsonl", "--model", f"local:{model}", "--out", out, *flags]
-    started = time.perf_counter()
-    done = subprocess.run(command, cwd=out.parent, capture_output=True, text=True, check=False)
+def read(path):
+    return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
+
+
+def surefit(*arguments, folder):
+    """The seconds that a new process takes over a command, and what it said."""
+    command, started = [sys.executable, "-m", "surefit", *map(str, arguments)], time.perf_counter()
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr)
-    return time.perf_counter() - started
+    return time.perf_counter() - started, done.stderr
+
+
+def run(task, model, flags, out, rows=None):
+    options = ["--schema", task / "schema.json", "--model", f"local:{model}", "--out", out, *flags]
+    return surefit("run", rows or task / "rows.jsonl", *options, folder=out.parent)[0]
+
+
+def with_examples(task):
+    return ["--examples", task / "examples.jsonl"]
+
+
+def scored(scorer, pairs):
+    """What a set's own scorer says of some outputs, each with the file of its rows."""
+    return json.loads(subprocess.check_output([sys.executable, scorer, *(path for pair in pairs for path in pair)]))
 
 
 def score(outs):
-    """What the set's own scorer says of some tasks' outputs."""
-    paths = [path for task, out in outs.items() for path in (task / "rows.jsonl", out)]
-    return subprocess.check_output([sys.executable, paths[0].parents[1] / "score.py", *paths], text=True).strip()
+    return scored(next(iter(outs)).parent / "score.py", [(task / "rows.jsonl", out) for task, out in outs.items()])
 
 
 def measure(folder, model, setting):
     with tempfile.TemporaryDirectory() as scratch:
         outs = {task: Path(scratch, f"{task.name}.jsonl") for task in tasks(folder)}
         for task, out in outs.items():
-            seconds = run(task, model, FLAGS[setting], out)
+            seconds = run(task, model, [*with_examples(task), *FLAGS[setting]], out)
             print(f"{setting:7}{task.name:21}{seconds:4.0f} s {score({task: out})}", flush=True)
         print(f"{setting:7}{'all':27} {score(outs)}")
 
