@@ -116,8 +116,9 @@ def compare(title, commands):
     print(title)
     for name, times in rounds.items():
         median = statistics.median(times)
-        share = median / statistics.median(rounds["instructor"])
-        print(f"  {name:12}{median:9.3f} ms ({min(times):.3f} to {max(times):.3f}){share:7.2f} of instructor's")
+        peers = [peer for peer in ("instructor", "aiohttp") if peer in rounds]
+        shares = "".join(f"{median / statistics.median(rounds[peer]):7.2f} of {peer}'s" for peer in peers)
+        print(f"  {name:12}{median:9.3f} ms ({min(times):.3f} to {max(times):.3f}){shares}")
 
 
 def main(calls):

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from surefit import Agent, Default, Extractor, ProviderError, ToolError
-from surefit.exchange import Message, Mode, Stop, ToolCall
+from surefit.exchange import Form, Message, Mode, Stop, Tool, ToolCall
 from surefit.providers import PROFILES
 from tests.providers import formats, sdk_types
 from tests.providers.cases import BAD, GOOD, TEXT, VALUE, WIRES, Weather, request
@@ -334,6 +334,15 @@ def test_a_parameter_does_not_displace_the_schema(fake, connect):
     fake.script(GOOD)
     Extractor(Weather, connect(WIRES["anthropic"], parameters={"output_config": {"effort": "low"}}))(TEXT)
     assert fake.bodies[0]["output_config"].keys() == {"format", "effort"}
+
+
+def test_a_decimal_in_a_schema_or_a_parameter_is_sent_as_a_number(fake, connect):
+    fake.script(GOOD)
+    plain, exact = connect("vllm:m"), connect("vllm:m", parameters={"top_p": Decimal("0.50")})
+    form = Form(Mode.SCHEMA, {"enum": [Decimal("0.50")]})
+    plain.send(replace(request(plain), answer=Tool("final_answer", "", form)))
+    exact.send(request(exact))
+    assert [b"0.50" in each.data and b'"0.50"' not in each.data for each in fake.requests] == [True, True]
 
 
 def test_a_lone_surrogate_is_sent_as_its_escape(fake, connect):

@@ -1,5 +1,6 @@
 """Chat Completions, as OpenAI and its many imitators speak it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
@@ -39,7 +40,7 @@ _STOP_WORDS = {
     Stop.UNAVAILABLE: "error insufficient_system_resource network_error",
 }
 _STOPS = {word: stop for stop, words in _STOP_WORDS.items() for word in words.split()}
-_MISFITS = ("malformed_function_call", "unexpected_tool_call", "schema_enforcement_failed")
+_MISFIT = re.compile(r"MALFORMED_FUNCTION_CALL|UNEXPECTED_TOOL_CALL|schema_enforcement_failed")
 _VENDORS_KEYS = frozenset({"base_resp", "msg", "message", "error_msg"})
 """Under which an error may stand even beside a choice."""
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
@@ -168,18 +169,17 @@ class ChatCompletions(Wire):
         stop, detail = _stop(choice), f"finish_reason: {choice.get('finish_reason')}"
         if upstream := choice.get("native_finish_reason"):
             detail += f" ({upstream})"
-        invalid = any(word in detail.lower() for word in _MISFITS)
-        if invalid:
+        if invalid := bool(_MISFIT.search(detail)):
             stop = Stop.BROKEN
-        elif _STOPS.get(str(upstream).lower()) is Stop.LENGTH:  # OpenRouter calls a cut tool call complete
+        elif upstream and _STOPS.get(str(upstream).lower()) is Stop.LENGTH:  # OpenRouter calls a cut tool call complete
             stop = Stop.LENGTH
         elif message.get("refusal"):
             stop, detail = Stop.REFUSED, str(message["refusal"])
         elif calls and stop is Stop.COMPLETE and count(body, "usage", "completion_tokens") == limit:
             stop = Stop.LENGTH  # vLLM reports a parsed call as complete even where the limit cut it
         reasoning = {key: message[key] for key in _REASONING if message.get(key)}
-        thought = next((text for text in reasoning.values() if isinstance(text, str)), "")
-        if any(signatures := [call.get("extra_content") for call in calls]):
+        thought = str(message.get("reasoning_content") or message.get("reasoning") or "")
+        if calls and any(signatures := [call.get("extra_content") for call in calls]):
             reasoning["extra_content"] = signatures  # Gemini's, through its compatible route
         found = [(call.get("id"), call["function"]["name"], _arguments(call["function"])) for call in calls]
         return Turn(_text(message), found, stop, detail, reasoning, invalid, thought)
@@ -189,14 +189,18 @@ class ChatCompletions(Wire):
         prompt, completion = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
         # xAI and Gemini leave reasoning out of the completion, but not out of the total.
         output = max(completion, count(usage, "total_tokens") - prompt) if prompt else completion
-        cached = count(usage, "prompt_tokens_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
-        written = count(usage, "prompt_tokens_details", "cache_write_tokens")
-        return Counts(prompt, output, cached or count(usage, "cached_tokens"), written, _cost(usage))
+        details = usage.get("prompt_tokens_details")
+        cached = (
+            count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens") or count(usage, "cached_tokens")
+        )
+        return Counts(prompt, output, cached, count(details, "cache_write_tokens"), _cost(usage))
 
 
 def _cost(usage: Body) -> float | None:
     """With the user's own key, OpenRouter's figure is only its fee."""
-    parts = [usage.get("cost")]
+    if "cost" not in usage:
+        return None
+    parts = [usage["cost"]]
     if usage.get("is_byok"):
         parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
     known = [part for part in parts if isinstance(part, int | Decimal)]

@@ -111,7 +111,8 @@ class Client:
         show = None if "stream" in tuning.dropped else show
         payload, asked = self.translator.encode(request, tuning, stream=bool(show))
         wire = WIRES[asked.wire]
-        url, data = self.address.url(wire.path(self.address.path, self.model, bool(show))), as_bytes(payload)
+        url = self.address.url(wire.path(self.address.path, self.model, bool(show)))
+        data = self.translator.written(payload, request)
         try:
             body = await self._post(wire, url, data, show)
             for _ in range(MOST_POSTS):

@@ -92,7 +92,8 @@ class Endpoint(ServedAbilities, Relaying):
 
     async def _exchange(self, request: Request, emit: Callable[[str], None] | None = None) -> Reply:
         reply = await self.client.exchange(request, emit)
-        self.max_output_tokens = self.client.memory.tuning.cap
+        learnt = self.client.memory.latest
+        self.max_output_tokens = learnt.cap if learnt else self.profile.max_output_tokens
         return reply
 
 

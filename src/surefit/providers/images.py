@@ -29,7 +29,7 @@ class ImageLimits:
 
 
 def count(request: Request) -> int:
-    return sum(len(message.images) for message in request.messages)
+    return sum([len(message.images) for message in request.messages])
 
 
 def fitted(request: Request, limits: ImageLimits) -> Request:

@@ -29,11 +29,14 @@ class Memory:
 
     def __init__(self, endpoint: str, untuned: Tuning) -> None:
         self._endpoint, self._untuned = endpoint, untuned
+        self._has_suspects = False
+        self.latest: Tuning | None = None
+        """The learnt tuning as it was last seen. Asking the cache again would cost every call its time."""
 
-    @property
     def tuning(self) -> Tuning:
         with _lock:
-            return _tunings.get(self._endpoint, self._untuned)
+            self.latest = latest = _tunings.get(self._endpoint)
+        return latest or self._untuned
 
     @property
     def has_answered(self) -> bool:
@@ -55,18 +58,20 @@ class Memory:
         with _lock:
             if cause is Cause.UNEXPLAINED:
                 # The input may be to blame. The form is, once the same input is answered in another.
-                case = self._case(request)
+                case, self._has_suspects = self._case(request), True
                 _suspects[case] = _suspects.get(case, frozenset()) | {key}
             else:
                 _rejections[(self._endpoint, request.mode) if cause is Cause.MODE else key] = True
 
     def answered(self, request: Request, tuning: Tuning) -> None:
         """Keep what got `request` through. A change that did not lead to an answer was a wrong guess."""
+        if tuning is self.latest and not self._has_suspects:
+            return
         with _lock:
             known = _tunings.get(self._endpoint)
             if tuning is not known:
                 known = known or tuning  # else another call has learnt something meanwhile
-                _tunings[self._endpoint] = Tuning(
+                _tunings[self._endpoint] = self.latest = Tuning(
                     tuning.limit_field,
                     min(known.cap, tuning.cap),
                     known.dropped | tuning.dropped,

@@ -38,7 +38,7 @@ class Negotiation:
         self._optional, self._extras = optional, extras
         self._tried: list[Tuning] = []
         self._before_responses: ErrorResponse | None = None
-        self.tuning = self._with_context(memory.tuning, bytes_per_token=3)
+        self.tuning = self._with_context(memory.tuning(), bytes_per_token=3)
         if self._has_strict_tools() and memory.is_too_complex(request.answer.form):
             self.tuning = replace(self.tuning, is_loose=True)
 
@@ -74,7 +74,8 @@ class Negotiation:
         return tuning.mended(error, cause, tuning.limit(request.max_tokens), self._optional, self._extras)
 
     def _has_strict_tools(self) -> bool:
-        return any(tool.form.strict for tool in offered(self.request))
+        tools = offered(self.request)
+        return bool(tools) and any(tool.form.strict for tool in tools)
 
     def _with_context(self, tuning: Tuning, bytes_per_token: int) -> Tuning:
         if not self._profile.max_context:

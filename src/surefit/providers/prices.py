@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from functools import lru_cache
 from importlib.util import find_spec
+from operator import mul
 
 from surefit.base.errors import ContractError
 from surefit.exchange import Usage
@@ -51,8 +52,7 @@ class Tariff:
             return None
         if counts.input > _BELOW_ANY_TIER and self._vendor and not self._own:
             return _look_up(self._vendor, self._model, counts)
-        amounts = 1, uncached, counts.output, counts.cache_read, counts.cache_write
-        return round(sum(rate * amount for rate, amount in zip(rates, amounts, strict=True)), 12)
+        return round(sum(map(mul, rates, (1, uncached, counts.output, counts.cache_read, counts.cache_write))), 12)
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,9 @@ from surefit.providers.transport import ConnectionLost
 from surefit.providers.verbatim import UNREADABLE, loads
 from surefit.providers.wire import Body, Piece, Wire
 
+_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
+_BLANK = BOM_UTF8 + b" \t\r\n"
+
 
 class AnswerFilter:
     """Passes on the pieces of the answer: not a tool's arguments, nor the talk before a call."""
@@ -60,7 +63,7 @@ class Collector:
     def json(self) -> Json:
         data = self.content()
         try:
-            return loads(data.decode("utf-8-sig"))
+            return loads(data.removeprefix(BOM_UTF8).decode())
         except UNREADABLE:  # a gateway's page, or a queue that gave up
             raise ConnectionLost(f"the response is not JSON: {_start_of(data)}") from None
 
@@ -81,7 +84,7 @@ class Receiver(Collector):
             self._add(self._events.feed(chunk))
             return
         super().feed(chunk)
-        if not self._is_known and (start := chunk.lstrip(BOM_UTF8 + b" \t\r\n")):
+        if not self._is_known and (start := chunk.lstrip(_BLANK)):
             self._is_known = True
             if self._is_stream(start):
                 self._events, self._assembler = Events(self._wire.streams_lines), self._wire.assembler()
@@ -93,7 +96,7 @@ class Receiver(Collector):
             return False
         if self._wire.streams_lines:
             return start.startswith(b"{") and bool(self._show or "ndjson" in self._headers.get("content-type", ""))
-        return any(field.startswith(start[: len(field)]) for field in (b"data:", b"event:", b"id:", b"retry:", b":"))
+        return not start.startswith(b"{") and any(field.startswith(start[: len(field)]) for field in _FIELDS)
 
     def body(self) -> Body:
         """The whole body. Raises `ErrorResponse` for an error, wherever in the response it stands."""

@@ -1,12 +1,14 @@
 """A request as one endpoint's body, and that endpoint's body as a reply. No I/O, and nothing is remembered."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json, dumps
-from surefit.exchange import Message, Mode, Reply, Request, Stop, Tool, ToolCall
+from surefit.exchange import Form, Message, Mode, Reply, Request, Stop, Tool, ToolCall
 from surefit.providers import logprobs
 from surefit.providers.prices import Tariff
 from surefit.providers.quirks import WIRES, Profile
@@ -35,6 +37,7 @@ class Translator:
             mode: merged(merged(profile.switches, profile.mode_parameters.get(mode, {})), profile.parameters)
             for mode in Mode
         }
+        self._are_plain = _is_plain(self._parameters)
 
     def encode(self, request: Request, tuning: Tuning, stream: bool = False) -> tuple[Body, Asked]:
         profile, limit, extras = self._profile, tuning.limit(request.max_tokens), self.extras(request) - tuning.dropped
@@ -63,14 +66,24 @@ class Translator:
             body.pop("stream_options", None)
         return body, asked
 
+    def written(self, body: Body, request: Request) -> bytes:
+        """As `as_bytes`, but for most requests in a fraction of the time. The fast encoder would quote a Decimal."""
+        from pydantic_core import to_json
+
+        has_history = any(message.tool_calls or message.native for message in request.messages)
+        if self._are_plain and not (has_history or request.tools) and _has_plain_schema(request.answer.form):
+            with suppress(ValueError):  # a lone surrogate
+                return to_json(body)
+        return as_bytes(body)
+
     def extras(self, request: Request) -> set[str]:
         """What would go with `request` that its answer can do without."""
-        caching = self._profile.caching
-        wanted = {
-            LOGPROBS: request.logprobs and WIRES[self._profile.wire].has_logprobs,
-            CACHING: caching == "breakpoint" or (caching and (request.shared or request.tools)),
-        }
-        return {name for name, is_wanted in wanted.items() if is_wanted}
+        caching, extras = self._profile.caching, set()
+        if request.logprobs and WIRES[self._profile.wire].has_logprobs:
+            extras.add(LOGPROBS)
+        if caching == "breakpoint" or (caching and (request.shared or request.tools)):
+            extras.add(CACHING)
+        return extras
 
     def decode(self, body: Body, asked: Asked, is_batched: bool = False) -> Reply:
         wire = WIRES[asked.wire]
@@ -95,6 +108,17 @@ class Translator:
 
 def as_bytes(body: Body) -> bytes:
     return dumps(body).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+def _is_plain(data: Json) -> bool:
+    with suppress(TypeError, ValueError):
+        return bool(json.dumps(data, allow_nan=False))
+    return False
+
+
+@lru_cache(maxsize=256)
+def _has_plain_schema(form: Form) -> bool:
+    return _is_plain(form.schema)
 
 
 def _warmed(parameters: Mapping[str, Json], temperature: float | None) -> Mapping[str, Json]:
