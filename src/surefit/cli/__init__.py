@@ -7,12 +7,14 @@ from surefit.base.errors import ParseError, ProviderError, SurefitError
 from surefit.base.signals import stopping_as_on_ctrl_c
 from surefit.cli import ask, calibrate, forget, lint, parse, replay, report, review, run, train, ui  # noqa: F401
 from surefit.cli.app import app, say
+from surefit.cli.progress import show_log
 from surefit.exchange.outcome import ExtractionError
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 whatever the locale
+    show_log()
     try:
         with stopping_as_on_ctrl_c():
             app()

@@ -1,34 +1,40 @@
-"""What a batch shows on standard error: its progress, and its closing summary."""
+"""What a command shows on standard error while it works."""
+
+from __future__ import annotations
 
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from time import monotonic
+from typing import TYPE_CHECKING
 
-from surefit.batch import Tally
 from surefit.cli.app import say
 from surefit.exchange.outcome import Status
 from surefit.guard.telemetry import IS_FALLBACK
+
+if TYPE_CHECKING:
+    from surefit.batch import Tally
 
 _LINE_SECONDS = 10
 _FALLBACKS_SHOWN = 5
 
 
-@contextmanager
-def showing_progress() -> Iterator[Callable[[Tally], None]]:
+def show_log() -> None:
+    """From now on, say what the library waits for and warns of."""
+    log = logging.getLogger("surefit")
+    log.addHandler(_Messages())
+    log.setLevel(logging.INFO)
+    log.propagate = False  # a contract's file or a library may have given the root a handler
+
+
+def showing_progress() -> AbstractContextManager[Callable[[Tally], None]]:
     """A live bar on a terminal, and otherwise a plain line now and then."""
-    log, handler = logging.getLogger("surefit"), _Warnings(logging.WARNING)
-    log.addHandler(handler)
-    try:
-        with _bar() if sys.stderr.isatty() else _lines() as show:
-            yield show
-    finally:
-        log.removeHandler(handler)
+    return _bar() if sys.stderr.isatty() else _lines()
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     """Shows the first few fallbacks. The rest are in the counts and the failures file."""
 
     fallbacks = 0
