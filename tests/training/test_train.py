@@ -82,6 +82,16 @@ def test_a_folder_knows_the_rows_that_it_learned_but_holds_none_as_text(trained)
     assert "Oslo" not in (trained.folder / "surefit.json").read_text()
 
 
+def test_a_folder_that_has_lost_what_it_was_trained_for_is_refused(trained, tmp_path):
+    out = shutil.copytree(trained.folder, tmp_path / "sky")
+    (out / "surefit.json").write_text("{}")
+    with pytest.raises(ContractError, match="damaged"):
+        LocalModel(out)
+    (out / "surefit.json").unlink()
+    with pytest.raises(ContractError, match=r"holds its surefit\.json"):
+        Extractor(SKY, LocalModel(out))("27 rain")
+
+
 def test_stored_traits_give_the_form_without_the_folder(trained):
     form = LocalAbilities("gone", LocalAbilities(trained.folder).traits).form(Mode.SCHEMA, Contract(SKY).outline)
     assert form.restore({"sky": "wet"}) == ANSWERS["rain"]

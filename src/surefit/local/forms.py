@@ -46,7 +46,7 @@ def short_form(mode: Mode, schema: Schema) -> Form | None:
     def restore(data: Json) -> Json:
         if not is_record(data := form.restore(data)):
             return data
-        left_out = {key: None if blank is None else [] for key, blank in blanks.items() if key in required}
+        left_out: Json = {key: None if blank is None else [] for key, blank in blanks.items() if key in required}
         filled = left_out | data
         return {key: filled[key] for key in (*fields, *filled) if key in filled}
 

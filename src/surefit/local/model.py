@@ -11,7 +11,7 @@ from surefit.base.errors import ContractError, ProviderError, needs_extra
 from surefit.base.jsontext import Json, Schema
 from surefit.exchange import Form, Message, Mode, Reply, Request
 from surefit.local.forms import full_form, short_form
-from surefit.local.trained import Syllabus
+from surefit.local.trained import FILE, MARK, Syllabus
 from surefit.local.worker import Worker
 from surefit.model import Abilities, Relaying, Tell
 
@@ -116,12 +116,10 @@ class LocalModel(LocalAbilities, Relaying):
         return reply
 
     def answering(self, request: Request, tell: Tell) -> AbstractContextManager[object]:
-        return self.worker().answering(request, tell)
-
-    def worker(self) -> Worker:
-        """This process's one worker for these weights. A forked child gets its own, as threads are not inherited."""
+        # A process has one worker for these weights. A forked child gets its own, as threads are not inherited.
         key = (os.getpid(), self.source, self.device, self.dtype, self.syllabus and self.syllabus.weights)
-        return _workers.get(key) or _workers.setdefault(key, Worker(self._load))
+        worker = _workers.get(key) or _workers.setdefault(key, Worker(self._load))
+        return worker.answering(request, tell)
 
     def _load(self) -> "Engine":
         require_torch()  # a copy in another process has not been through __init__
@@ -129,4 +127,7 @@ class LocalModel(LocalAbilities, Relaying):
 
         if Syllabus.read(self.source) != self.syllabus:
             raise ProviderError(f"{self.source} has been trained anew since it was named. Make the extractor again.")
-        return load_engine(self.source, self.device, self.dtype)
+        engine = load_engine(self.source, self.device, self.dtype)
+        if self.syllabus is None and hasattr(engine.network.model.config, MARK):
+            raise ContractError(f"{self.source} was trained by surefit. Name a folder that holds its {FILE} too.")
+        return engine

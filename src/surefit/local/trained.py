@@ -1,17 +1,18 @@
 """What a trained folder remembers beside its weights."""
 
 import hashlib
-import json
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Schema, dumps
+from surefit.base.jsontext import Schema, dumps, loads
 from surefit.nearest import plain
 from surefit.schema import QUOTED, rewrite
 
 FILE = "surefit.json"
+MARK = "trained_by_surefit"
+"""A key of the model's own config, which travels with the weights wherever they go."""
 _FORMAT = 1
 
 
@@ -32,7 +33,7 @@ class Syllabus:
         if not (path := Path(folder, FILE)).is_file():
             return None
         try:
-            stored = json.loads(path.read_bytes())
+            stored = loads(path.read_text("utf-8"))
             if stored.pop("format") != _FORMAT:
                 raise ContractError(f"{folder} was trained by a newer surefit. Upgrade, or train it again.")
             return Syllabus(**stored)
@@ -40,14 +41,14 @@ class Syllabus:
             raise ContractError(f"{path} is damaged ({error}). Train the model again.") from None
 
     def write(self, folder: Path) -> None:
-        (folder / FILE).write_text(json.dumps({"format": _FORMAT} | asdict(self), indent=1) + "\n")
+        (folder / FILE).write_text(dumps({"format": _FORMAT} | asdict(self)) + "\n", "utf-8", "backslashreplace")
 
     def covers(self, text: str) -> bool:
         return digest(text) in self._digests
 
     def difference(self, schema: Schema) -> str | None:
         """How another contract differs. Quoting only checks an answer, so it may come or go."""
-        own, other = (rewrite(each, _comparable) for each in (self.schema, schema))
+        own, other = (rewrite(loads(dumps(each)), _comparable) for each in (self.schema, schema))
         if own == other:
             return None
         own_fields, other_fields = (dict(each.get("properties", ())) for each in (own, other))
@@ -66,4 +67,6 @@ def digest(text: str) -> str:
 def _comparable(node: Schema) -> Schema:
     """The order of the fields counts, since the mask holds the model to it."""
     kept = {keyword: value for keyword, value in node.items() if keyword not in (QUOTED, "title", "$schema")}
-    return kept | {"properties": [*node["properties"].items()]} if "properties" in node else kept
+    if "properties" in node:
+        kept |= {"properties": [*node["properties"].items()], "required": set(node.get("required") or ())}
+    return kept

@@ -42,7 +42,8 @@ class Index:
     def nearest(self, text: str, count: int) -> list[int]:
         """The positions of the `count` texts most like `text`, the nearest last. It is never among them itself."""
         weights = {term: self._weight(term) for term in _terms(text) if term in self._postings}
-        shared, penalties = {}, {}
+        shared: dict[int, set[str]] = {}
+        penalties: dict[int, float] = {}
         for position in self._shortlist(weights, self._positions.get(plain(text)), count + _SHORTLIST):
             terms = _terms(self._texts[position])
             shared[position] = terms & weights.keys()

@@ -69,9 +69,11 @@ def train(
 
     trainee = Trainee(base, on_progress)
     course = trainee.plan(labels.taught, (Message("system", syllabus.prompt),), write, epochs)
-    before = trainee.score("Asking the base model", base, closed, instructions, labels.held_out)
+    before = trainee.score(
+        "Asking the base model", Task(closed, [base], {"instructions": instructions}), labels.held_out
+    )
     trainee.learn(course)
-    after = trainee.score("Asking the trained model", pupil, closed, None, labels.held_out)
+    after = trainee.score("Asking the trained model", task, labels.held_out)
     on_progress(Progress(f"Writing {out}"))
     with folder.replacing(out) as new:
         trainee.save(new)
@@ -105,7 +107,8 @@ def _from_ledger(path: str | os.PathLike[str] | None, job: Job, teacher: str | N
 def _with_empty_answers(examples: Iterable[_Given], contract: Contract[Any]) -> Iterator[_Given]:
     """A contract that can itself say "nothing here" offers no abstaining, so that is what a null label teaches."""
     form = short_form(Mode.PROMPT, contract.outline)
-    empty = next(filter(contract.fits, (None, [], form and form.restore({}))), None)
+    blanks: list[Json] = [None, [], form and form.restore({})]
+    empty = next(filter(contract.fits, blanks), None)
     for example in examples:
         match example:
             case (str(text), None) | {"text": str(text), "expected": None} if contract.has_empty_answer():

@@ -1,8 +1,8 @@
 """A model in memory that is asked and trained in turn."""
 
-import copy
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,17 @@ import torch
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.contract import Contract
-from surefit.exchange import Message
-from surefit.exchange.outcome import Example, ExtractionError
-from surefit.guard.extractor import Extractor
+from surefit.decide.inputs import input_of
+from surefit.decide.judge import judge
+from surefit.decide.task import Task
+from surefit.exchange import Message, Mode, Reply, Request
+from surefit.exchange.outcome import Example
 from surefit.local import LocalModel
 from surefit.local.engine import Engine, window_of
 from surefit.local.loading import best_device, best_dtype, load, reading, without_bars
 from surefit.local.network import network_for
-from surefit.local.worker import Worker
+from surefit.local.ticket import Ticket
+from surefit.local.trained import MARK
 from surefit.scoring import NO_VALUE, Score
 from surefit.training.fitting import fit
 from surefit.training.lessons import Course, Teacher
@@ -52,32 +54,32 @@ class Trainee:
         for done, loss in enumerate(fit(self._weights, course), 1):
             self._tell(Progress("Training", done, len(course.steps), loss))
 
-    def score(
-        self, stage: str, model: LocalModel, contract: Contract[Any], instructions: str | None, rows: Sequence[Example]
-    ) -> Score:
-        """The first answers of `model`, were it to have the weights as they are now."""
-        served, worker = copy.copy(model), Worker(lambda: Engine(network_for(self._weights), self._chat))
-        served.worker = lambda: worker  # type: ignore[method-assign]
+    def score(self, stage: str, task: Task[Any], rows: Sequence[Example]) -> Score:
+        """The first answers of the task's model, were it to have the weights as they are now."""
+        rung, score = task.rung(0, Mode.SCHEMA), Score(task.contract)
         # A token is at least a byte. Without a limit, an untrained model may go on for minutes.
         limit = 64 + max(len(dumps(row.expected).encode(errors="replace")) for row in rows)
-        extract = Extractor(contract, served, instructions=instructions, retries=0, max_tokens=limit)
 
-        def answer(row: Example) -> Json:
-            try:
-                return contract.dump(extract(row.text).value)
-            except ExtractionError:
-                return NO_VALUE
-
-        score = Score(contract)
-        self._tell(Progress(stage, 0, len(rows)))
-        with worker.thread, ThreadPoolExecutor(model.concurrency) as threads:
-            for row, value in zip(rows, threads.map(answer, rows), strict=True):
-                score.add(row.expected, value)
+        def take(row: Example, event: str | Reply | BaseException) -> None:
+            if isinstance(event, BaseException):
+                raise event
+            if isinstance(event, Reply):
+                verdict = judge(event, task.contract, rung.form, input_of(row.text).sources(), task.may_abstain)
+                score.add(row.expected, NO_VALUE if verdict.problems else task.contract.dump(verdict.value))
                 self._tell(Progress(stage, score.rows, len(rows)))
+
+        def ticket(row: Example) -> Ticket:
+            messages = (*rung.opening, Message("user", row.text))
+            request = Request(messages, rung.answer, limit, sources=(row.text,), shared=len(rung.opening))
+            return Ticket(request, partial(take, row))
+
+        self._tell(Progress(stage, 0, len(rows)))
+        Engine(network_for(self._weights), self._chat).serve(deque(map(ticket, rows)))
         self._weights.set_attn_implementation(self._attention)
         return score
 
     def save(self, folder: Path) -> None:
+        setattr(self._weights.config, MARK, True)
         with without_bars():
             self._weights.save_pretrained(folder)
         self._chat.tokenizer.save_pretrained(folder)
