@@ -1,15 +1,19 @@
 """Make a language model's output safe for programs: a validated value, or a fallback that says why."""
 
-from surefit.base.errors import CheckError, ContractError, ParseError, ProviderError, SurefitError, ToolError
-from surefit.base.problems import Problem
-from surefit.batch import parse_batch, run_batch
-from surefit.contract import Contract, Quoted
-from surefit.decide.fallbacks import Default, Review
-from surefit.exchange.events import Partial, Restart
-from surefit.exchange.outcome import ExtractionError, Outcome
-from surefit.guard.agent import Agent
-from surefit.guard.extractor import Extractor
-from surefit.guard.parsing import parse
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from surefit.base.errors import CheckError, ContractError, ParseError, ProviderError, SurefitError, ToolError
+    from surefit.base.problems import Problem
+    from surefit.batch import parse_batch, run_batch
+    from surefit.contract import Contract, Quoted
+    from surefit.decide.fallbacks import Default, Review
+    from surefit.exchange.events import Partial, Restart
+    from surefit.exchange.outcome import ExtractionError, Outcome
+    from surefit.guard.agent import Agent
+    from surefit.guard.extractor import Extractor
+    from surefit.guard.parsing import parse
 
 __all__ = [
     "Agent",
@@ -33,3 +37,29 @@ __all__ = [
     "parse_batch",
     "run_batch",
 ]
+
+_HOMES = {
+    "base.errors": ["CheckError", "ContractError", "ParseError", "ProviderError", "SurefitError", "ToolError"],
+    "base.problems": ["Problem"],
+    "batch": ["parse_batch", "run_batch"],
+    "contract": ["Contract", "Quoted"],
+    "decide.fallbacks": ["Default", "Review"],
+    "exchange.events": ["Partial", "Restart"],
+    "exchange.outcome": ["ExtractionError", "Outcome"],
+    "guard.agent": ["Agent"],
+    "guard.extractor": ["Extractor"],
+    "guard.parsing": ["parse"],
+}
+"""Each name is imported on first use, so that a program or a command pays only for what it needs."""
+
+if not TYPE_CHECKING:  # or a type checker would take any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = value = getattr(import_module(f"surefit.{home}"), name)
+                return value
+        raise AttributeError(f"module 'surefit' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -15,6 +15,7 @@ import typer
 app = typer.Typer(
     name="surefit",
     help="Make a language model's output safe for programs: a validated value, or a fallback that says why.",
+    epilog='New here? Try: surefit init myjob --input data.csv --fields "city:str,mood:good|bad"',
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -27,6 +28,25 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DEFAULT_LEDGER = Path("surefit.db")
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        emit(f"surefit {version('surefit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    from surefit.cli.progress import show_log
+
+    show_log()
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
