@@ -50,15 +50,16 @@ with ChatServer() as server:
     assert (figures["first_pass"], figures["fallback"]) == (90, 10), figures
     succeed("report", "--html", "report.html")
 
-    needs = {
-        "local": [*job, "--model", "local:any", "--out", "out.csv"],
-        "tables": [*served, "--out", "out.parquet"],
-        "ray": [*served, "--out", "out.csv", "--engine", "ray"],
-        "ui": ["ui"],
-        "calibration": ["calibrate", *served[1:]],
-    }
+    needs = [
+        ("local", [*job, "--model", "local:any", "--out", "out.csv"]),
+        ("local", ["train", "--examples", *job[1:], "--model", "local:any", "--out", "student"]),
+        ("tables", [*served, "--out", "out.parquet"]),
+        ("ray", [*served, "--out", "out.csv", "--engine", "ray"]),
+        ("ui", ["ui"]),
+        ("calibration", ["calibrate", *served[1:]]),
+    ]
     sent = len(server.requests)
-    for extra, arguments in needs.items():
+    for extra, arguments in needs:
         done = surefit(*arguments)
         assert done.returncode == 2 and f"pip install '.[{extra}]'" in done.stderr, done.stderr
     assert len(server.requests) == sent

@@ -53,7 +53,8 @@ def options(tmp_path, monkeypatch):
             name = words.pop(0)
             command = command.commands[name]
             context = typer.Context(command, context, name)
-        command.parse_args(context, [*words, "--config", "j/job.toml"])
+        with context:
+            command.parse_args(context, [*words, "--config", "j/job.toml"])
         return {
             name: list(value) if isinstance(value, list | tuple) else str(value)
             for name, value in context.params.items()
@@ -133,6 +134,7 @@ def test_one_file_takes_a_job_from_its_run_to_a_reviewed_table(server, tmp_path)
     for words, code in [(["run"], 1), (["review", "resolve", "1", '{"city": "Oslo"}'], 0), (["run"], 0)]:
         done = run_surefit(*words, "--config", "j/job.toml", cwd=tmp_path, env=os.environ | {"K": "k"})
         assert done.returncode == code, done.stderr
+    assert "`surefit review sample 100 --config j/job.toml`" in done.stderr
     assert "Oslo" in (folder / "o.csv").read_text("utf-8") and server.keys == {"Bearer k"}
 
 

@@ -54,6 +54,7 @@ def test_labelled_rows_are_scored(init, tmp_path):
     assert init("job").returncode == 0
     job = tomllib.loads((tmp_path / "job" / "job.toml").read_text("utf-8"))
     assert (job["input"], job["column"], job["expected"]) == ("../数据.csv", "review", "expected")
+    assert (job["calibrate"]["out"], job["replay"]["file"]) == ("calibration.json", "regression.jsonl")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`--config`: a job file's keys as the defaults of a command's options."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from typer.main import get_command
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
+from surefit.cli.app import job_file
 from surefit.cli.jobfile import OWN_KEYS, JobFile, Section, Table, models_in, with_models
 
 _LAYOUT = ("column", "file_column", "template", "id")
@@ -49,6 +51,7 @@ class Configurable(TyperCommand):
             known[()] = {key for keys in known.values() for key in keys if _MEANT_FOR.get(key) != ()}
             given = {key: typed[each.name] for key, each in self._keys.items() if typed.get(each.name) is not None}
             ctx.default_map = self._defaults(JobFile(Path(typed["config"]), known), _path_of(ctx), given)
+            ctx.call_on_close(partial(job_file.reset, job_file.set(typed["config"])))
         return super().parse_args(ctx, args)
 
     def _defaults(self, job: JobFile, path: Section, given: Table) -> Table:
@@ -58,8 +61,7 @@ class Configurable(TyperCommand):
         defaults = {}
         for key, value in _overlaid(table, given).items():
             if parameter := self._keys.get(key):
-                value = value if key in given else _as_typed(value, key, parameter, job)
-                defaults[parameter.name] = value
+                defaults[parameter.name] = value if key in given else _as_typed(value, key, parameter, job)
         return defaults
 
 

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import shlex
-import subprocess
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +10,7 @@ from typing import Annotated
 import typer
 
 from surefit.base.errors import ContractError
-from surefit.cli.app import DEFAULT_LEDGER, command, emit, say
+from surefit.cli.app import DEFAULT_LEDGER, command, emit, say, with_job_file
 from surefit.cli.jobfile import OWN_KEYS, USUAL, Table, models_in, refuse_secrets
 from surefit.cli.options import ModelFlags, TableFlags, given, option
 from surefit.contract import Contract
@@ -64,6 +62,8 @@ def init(
 
     job = {"input": _seen_from(folder, input), **reading, "column": column or table.column, "expected": expected}
     job |= {"schema": schema_file.name, "out": _free_output(folder), "ledger": str(DEFAULT_LEDGER)}
+    # Left to their defaults, these would lie in the working folder, where another job may have its own.
+    job |= {"calibrate.out": "calibration.json", "replay.file": "regression.jsonl"}
     job |= {"currency": models.currency, "timeout": models.timeout}
     heading = "# Any option of surefit's commands may stand here. Paths are relative to this file.\n"
     contents = {
@@ -83,7 +83,7 @@ def init(
     for finding in findings:
         say(f"{finding.level}: {finding.path}: {finding.message} {finding.remedy}")
     say(f"\n{lacking}\nThen run:" if lacking else "\nNext, run:")
-    emit(_for_shell("surefit", "run", "--config", str(job_file)))
+    emit(with_job_file("surefit run", str(job_file)))
 
 
 def _title(folder: Path) -> str:
@@ -113,7 +113,7 @@ def _model_tables(flags: ModelFlags, folder: Path) -> tuple[list[str], str]:
     try:
         resolve_models(flags.resolve())
     except ContractError as error:
-        return tables, f"One thing is still missing: {error}"
+        return tables, f"One thing is still missing: {error} A model's base_url and key_variable go in the job file."
     return tables, ""
 
 
@@ -133,7 +133,3 @@ def _toml(table: Table) -> str:
     return "".join(
         f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items() if value is not None
     )
-
-
-def _for_shell(*words: str) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -27,7 +27,7 @@ _TYPES: dict[str, Node] = {
 _MEANT = {word: words.split()[0] for words in _TYPES for word in words.split()}
 _NODES = {words.split()[0]: node for words, node in _TYPES.items()}
 _NOTES = {
-    "money": "a number with no symbol, in the text's own currency",
+    "money": "as a number, with no currency symbol",
     "time": "as HH:MM",
     "datetime": "as YYYY-MM-DDTHH:MM",
 }
