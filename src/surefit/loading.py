@@ -9,7 +9,7 @@ from typing import Any
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, loads
 from surefit.contract import Contract
-from surefit.tables import read_inputs, read_text
+from surefit.tables import read_inputs, read_rows, read_text
 from surefit.tables.labels import NO_LABEL, read_label
 
 MODULE_PREFIX = "_surefit_contract_"
@@ -33,13 +33,16 @@ def load_contract(source: str | os.PathLike[str]) -> Contract[Any]:
 def load_examples(
     path: str | os.PathLike[str], contract: object = None, *, encoding: str | None = None
 ) -> list[dict[str, Json]]:
-    """The examples in a table with the columns `text` and `expected`.
+    """The examples in a table with the columns `text` and `expected`. In place of `text`, `file` names documents.
 
     Given the contract, `expected` may be JSON text in a cell, or a plain label where the contract has one field.
     """
     held = None if contract is None else Contract.of(contract)
     examples = []
-    for row in read_inputs(path, column="text", encoding=encoding, also=["expected"]):
+    first = next(read_rows(path, encoding=encoding, wanted=["text", "file", "expected"]), None)
+    has_files = first and "file" in first.cells and "text" not in first.cells
+    column: Any = {"file_column": "file"} if has_files else {"column": "text"}
+    for row in read_inputs(path, encoding=encoding, also=["expected"], **column):
         where = f"{path}, line {row.line}"
         expected = row.cells.get("expected", NO_LABEL)
         if held and expected is not NO_LABEL:

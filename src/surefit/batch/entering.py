@@ -17,6 +17,7 @@ from surefit.contract import Context, Contract
 from surefit.decide.call import as_instructions
 from surefit.decide.options import check_positive
 from surefit.decide.task import Task
+from surefit.documents.files import identify, is_one_document
 from surefit.exchange.outcome import Job
 from surefit.ledger import Ledger, Run
 from surefit.scoring import NO_VALUE, expected_in
@@ -28,6 +29,8 @@ class InputOptions(TypedDict, total=False):
     column: str | None
     id: str | None
     template: str | None
+    file_column: str | None
+    allow_outside: bool
     encoding: str | None
     sheet: str | None
 
@@ -44,19 +47,31 @@ def enter(
     """Start a run with all its rows pending. Whatever is wrong with the input is found now, before any request."""
     check_positive("limit", limit)
     inputs: Iterable[tables.InputRow] = islice(
-        tables.read_inputs(rows, also=[expected] if expected else [], **reading), limit
+        tables.read_inputs(_as_rows(rows), also=[expected] if expected else [], **reading), limit
     )
     if expected is not None:
         inputs = _labelled(inputs, expected, task.contract)
     function = task.options.get("instructions")
     instructions = partial(_instructions, function) if callable(function) else None
+    id_column = reading.get("id") or "id"
     return ledger.start_run(
-        job, inputs, source_of(rows), reading.get("id") or "id", instructions=instructions, judge=_judge(job)
+        job, map(_identified, inputs), source_of(rows), id_column, instructions=instructions, judge=_judge(job)
     )
 
 
 def source_of(rows: tables.Source) -> str:
     return str(Path(rows).resolve()) if isinstance(rows, str | PathLike) and rows != "-" else ""
+
+
+def _as_rows(rows: tables.Source) -> tables.Source:
+    if isinstance(rows, str | PathLike) and is_one_document(path := Path(rows)):
+        return [{"id": path.name, "text": path}]
+    return rows
+
+
+def _identified(row: tables.InputRow) -> tables.InputRow:
+    """A file is only hashed here. It is read when its row is in flight."""
+    return row._replace(text=identify(row.text)) if isinstance(row.text, Path) else row
 
 
 def _instructions(function: Callable[[Context], object], cells: Context) -> str:
@@ -75,7 +90,7 @@ def _labelled(inputs: Iterable[tables.InputRow], column: str, contract: Contract
 
 def _judge(job: Job) -> str:
     """Equal for runs that accept the same stored replies. Empty where the user's code has a say in that."""
-    parts = [_version(), job.fingerprint, job.settings.get("calibration")]
+    parts = [_version(), job.fingerprint, job.settings.get("calibration"), job.settings.get("split")]
     return "" if job.code else hashlib.sha256(dumps(parts).encode(errors="backslashreplace")).hexdigest()
 
 

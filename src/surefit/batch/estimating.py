@@ -8,6 +8,7 @@ from surefit import tables
 from surefit.batch.entering import InputOptions, enter
 from surefit.batch.workers import call_for
 from surefit.decide.steps import Send
+from surefit.documents.readings import Guessed
 from surefit.guard import jobs
 from surefit.guard.drivers import WouldSend, run_offline
 from surefit.guard.extractor import Extractor
@@ -57,9 +58,10 @@ def estimate_batch(
         learn_from(store, task, job)
         store.carry_over(run.id)
         estimate = Estimate(run.total, currency=job.settings.get("currency", Model.currency))
+        readings = Guessed(store)
         for row in store.pending_rows(run.id):
             try:
-                run_offline(call_for(task, row).answer(row.correction))
+                run_offline(call_for(task, row, readings).answer(row.correction))
             except WouldSend as needed:
                 estimate.to_send += 1
                 for send in needed.sends:

@@ -16,6 +16,7 @@ from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
 from surefit.batch.workers import without_requests
+from surefit.decide.inputs import is_file
 from surefit.exchange.outcome import ExtractionError
 from surefit.guard import jobs
 from surefit.guard.extractor import Extractor
@@ -124,7 +125,9 @@ def _submitted(ledger: Ledger, job: int) -> set[int]:
 
 
 def _may_need_no_request(row: Pending) -> bool:
-    return bool(row.attempts or row.correction or not (isinstance(row.input, str) and row.input.strip()))
+    if row.attempts or row.correction:
+        return True
+    return not (row.input["sha256"] if is_file(row.input) else isinstance(row.input, str) and row.input.strip())
 
 
 def _unanswered_last(rows: Iterable[Pending]) -> Iterator[Pending]:

@@ -4,22 +4,24 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from time import monotonic
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from surefit.base.errors import ProviderError
 from surefit.batch.gate import Gate, Pace
 from surefit.decide.call import Call
-from surefit.decide.inputs import input_of
 from surefit.decide.steps import Expired, Flow, Send, Together
 from surefit.decide.task import Task
 from surefit.exchange import Reply, Stop
 from surefit.exchange.outcome import Attempt, Outcome, Status
-from surefit.guard import telemetry
+from surefit.guard import documents, telemetry
 from surefit.guard.drivers import AsyncDriver, WouldSend
 from surefit.guard.roster import Roster
 from surefit.guard.stepping import Stepper, jittered
-from surefit.ledger import Pending, Settled, as_stored
+from surefit.ledger import Ledger, Pending, Settled, as_stored
 from surefit.model import Model, guess_input_tokens, guess_tokens
+
+if TYPE_CHECKING:
+    from surefit.documents.readings import Readings
 
 T = TypeVar("T")
 
@@ -28,6 +30,10 @@ _LONGEST_PAUSE = 60.0  # past this, a row is better off with the next model or t
 
 
 class Sink(Protocol):
+    @property
+    def ledger(self) -> "Ledger | Readings":
+        """Where files are kept once they are read."""
+
     def attempt(self, call: int, attempt: Attempt) -> None: ...
     def secure(self) -> None: ...
     def settle(self, row: Settled) -> None: ...
@@ -41,9 +47,10 @@ class _Stopped(Exception):
     pass
 
 
-def call_for(task: Task[Any], row: Pending) -> Call[Any]:
+def call_for(task: Task[Any], row: Pending, kept: "Ledger | Readings") -> Call[Any]:
     """A row's call, which goes on from its stored attempts. Its cells are the context."""
-    return Call(task, input_of(row.input), row.cells, row.attempts, row.instructions or None)
+    input = documents.stored_input(row.input, task.options, kept)
+    return Call(task, input, row.cells, row.attempts, row.instructions or None)
 
 
 def without_requests(row: Pending, call: Call[Any], flow: Flow[T]) -> Flow[T]:
@@ -65,12 +72,12 @@ class Workers:
         self.task, self.roster, self.gate, self.divert = task, Roster(models), gate, divert
         self.slots = asyncio.Semaphore(pace.concurrency)
         """For requests in flight, of which one row may have several."""
-        self._pace = pace
+        self.pace = pace
         self._error: BaseException | None = None
 
     async def work(self, rows: Iterator[Pending], sink: Sink) -> None:
         """Work until the rows run out or the gate stops. An error is raised once the replies in flight are kept."""
-        await asyncio.gather(*(self._serve(rows, sink) for _ in range(self._pace.concurrency)))
+        await asyncio.gather(*(self._serve(rows, sink) for _ in range(self.pace.concurrency)))
         if self._error:
             raise self._error
 
@@ -87,7 +94,7 @@ class Workers:
             await self.gate.stop(str(error) or type(error).__name__)
 
     async def _finish(self, row: Pending, sink: Sink) -> None:
-        call = call_for(self.task, row)
+        call = call_for(self.task, row, sink.ledger)
         driver = _RowDriver(self, row, call, sink)
         try:
             flow = call.flow(row.correction)
@@ -104,7 +111,7 @@ class Workers:
             if outcome.status is Status.FALLBACK and call.row.new:
                 telemetry.note_fallback(outcome, self.task.field_names)
             sink.settle(Settled(row, as_stored(outcome, self.task.contract)))
-            if self._pace.stop_on_fallback and outcome.status is Status.FALLBACK:
+            if self.pace.stop_on_fallback and outcome.status is Status.FALLBACK:
                 await self.gate.stop("a row fell back")
         finally:
             if driver.hand_over():
@@ -119,7 +126,7 @@ class _RowDriver(AsyncDriver):
     def __init__(self, workers: Workers, row: Pending, call: Call[Any], sink: Sink) -> None:
         super().__init__(workers.roster, None if workers.divert else workers.task.options.get("deadline"))
         self._workers, self._row, self._new, self._sink = workers, row, call.row.new, sink
-        self._handed_over = 0
+        self._width, self._handed_over = workers.pace.concurrency, 0
 
     def hand_over(self) -> bool:
         """Give the sink the attempts that it lacks, and say whether there were any."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.cli.app import command, emit
 from surefit.cli.options import (
@@ -21,15 +22,20 @@ from surefit.tables import read_text
 
 @command
 def ask(
-    text: Annotated[str, typer.Argument(help="The input, or - for standard input.")],
     contract: ContractFlags,
     models: ModelFlags,
     prompt: PromptFlags,
     task: TaskFlags,
     doubt: CalibrationFlag,
+    text: Annotated[str | None, typer.Argument(help="The input, or - for standard input.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", metavar="FILE", help="A document, in place of the text.")
+    ] = None,
     ledger: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the call in this SQLite file.")] = None,
 ) -> None:
     """Ask a model for one value, and print it as JSON."""
+    if (input := file or text) is None or (file and text is not None):
+        raise ContractError("Give a text, or else a document with --file.")
     extractor = build_extractor(contract, models, prompt, ledger=ledger, **given(task), **doubt.options())
-    outcome = extractor(read_text(text) if text == "-" else text)
+    outcome = extractor(read_text("-") if input == "-" else input)
     emit(dumps(extractor.contract.dump(outcome.value)))

@@ -11,6 +11,7 @@ from surefit.calibration import calibrate as calibrate_on
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
 from surefit.cli.options import (
     ContractFlags,
+    FileFlags,
     ModelFlags,
     PaceFlags,
     PromptFlags,
@@ -36,6 +37,7 @@ def calibrate(
     prompt: PromptFlags,
     task: TaskFlags,
     table: TableFlags,
+    files: FileFlags,
     pace: PaceFlags,
     max_error: Annotated[float, option("Bound", "The share of accepted rows that may be wrong.", "SHARE")] = 0.05,
     readings: Annotated[int, option("Bound", "Further readings to compare, at one request each.", "N", min=0)] = 0,
@@ -49,7 +51,12 @@ def calibrate(
         raise ContractError(f"--max-error takes a share between 0 and 1, such as 0.05 for 5%, not {max_error:g}.")
     check_target(out, [labelled, prompt.examples, ledger, contract.file])
     extractor = build_extractor(contract, models, prompt, ledger=ledger, **given(task))
-    options = given(table) | given(pace) | {"template": template, "readings": readings, "logprobs": not no_logprobs}
+    options = (
+        given(table)
+        | given(files)
+        | given(pace)
+        | {"template": template, "readings": readings, "logprobs": not no_logprobs}
+    )
     try:
         with showing_progress() as show:
             calibration = calibrate_on(extractor, labelled, max_error=max_error, on_progress=show, **options)

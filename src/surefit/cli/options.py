@@ -1,8 +1,9 @@
 """The options that commands share, each declared once, in records that know what to make of them."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -111,12 +112,23 @@ class PromptFlags:
     retries: Annotated[int | None, option("Prompt", "Further answers after a bad one. Default: 2.", "N", min=0)] = None
     mode: Annotated[str | None, option("Prompt", "Pin one of schema, tool, json and prompt.", "MODE", "--mode")] = None
     max_tokens: Annotated[int | None, option("Prompt", "The first token limit; raised on a cut.", "N", min=1)] = None
+    split: Annotated[
+        int | None, option("Documents", "Read a longer input in parts of about this size.", "CHARACTERS", min=2)
+    ] = None
+    ocr: Annotated[bool, flag("Documents", "Read scans and photos as text, on this machine.", "--ocr")] = False
+    password_variable: Annotated[str | None, option("Documents", "The variable with the PDFs' password.", "NAME")] = (
+        None
+    )
 
     def options(self, contract: Contract[Any]) -> Options:
-        options: Options = given(self)
+        options = given(self)
+        if variable := options.pop("password_variable", None):
+            if not os.environ.get(variable):
+                raise ContractError("The variable that --password-variable names is not set.")
+            options["password"] = os.environ[variable]
         if self.examples:
             options["examples"] = load_examples(self.examples, contract)
-        return options
+        return cast(Options, options)
 
 
 @dataclass(frozen=True)
@@ -147,6 +159,12 @@ class TableFlags:
     id: Annotated[str | None, option("Input", "The column of ids. Default: id, else the row's number.", "NAME")] = None
     encoding: Annotated[str | None, option("Input", "Such as gbk. Default: detected.", "NAME")] = None
     sheet: Annotated[str | None, option("Input", "A workbook's sheet.", "NAME")] = None
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    file_column: Annotated[str | None, option("Documents", "A column of paths, in place of texts.", "NAME")] = None
+    allow_outside: Annotated[bool, flag("Documents", "Let them leave the table's folder.", "--allow-outside")] = False
 
 
 @dataclass(frozen=True)

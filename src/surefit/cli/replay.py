@@ -49,7 +49,8 @@ def replay(
     found = _open(path, None if file else ledger, run)
     job = found.job
     today = contract.contract(None if contract.schema else running.baseline_contract(found))
-    options: Any = {name: (job.prompt | job.settings).get(name) for name in vars(prompt)} | prompt.options(today)
+    stored = job.prompt | job.settings
+    options: Any = {name: stored[name] for name in vars(prompt) if name in stored} | prompt.options(today)
     if live:
         _refuse_python_only(job, prompt)
         named = replace(models, models=models.models or _baseline_models(job))

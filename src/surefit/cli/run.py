@@ -14,6 +14,7 @@ from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
 from surefit.cli.options import (
     CalibrationFlag,
     ContractFlags,
+    FileFlags,
     ModelFlags,
     PaceFlags,
     PromptFlags,
@@ -41,13 +42,16 @@ _REVIEW_FIRST = "To go on, correct the row with surefit review and run again, or
 
 @command
 def run(
-    input: Annotated[str, typer.Argument(help="CSV, TSV, JSON Lines, JSON, xlsx, Parquet, a folder, or -.")],
+    input: Annotated[
+        str, typer.Argument(help="CSV, TSV, JSON Lines, JSON, xlsx, Parquet, a document, a folder, or -.")
+    ],
     contract: ContractFlags,
     models: ModelFlags,
     prompt: PromptFlags,
     task: TaskFlags,
     doubt: CalibrationFlag,
     table: TableFlags,
+    files: FileFlags,
     pace: PaceFlags,
     out: Annotated[
         Path | None, option("Output", "The table: .jsonl, .csv, .xlsx, .parquet or .sqlite.", "FILE")
@@ -65,13 +69,13 @@ def run(
     ] = "local",
     workers: Annotated[int | None, option("Pace", "Ray workers. Default: one for each CPU.", "N")] = None,
 ) -> None:
-    """Turn a file of texts into a table of values and a list of failures. Run it again to go on where it stopped."""
+    """Turn texts or documents into a table of values and a list of failures. Run it again to go on where it stopped."""
     if out:
         check_output(out, [input, prompt.examples, ledger, contract.file, doubt.calibration])
     extractor = build_extractor(contract, models, prompt, **given(task), **doubt.options())
     extractor = extractor if default is None else _with_default(extractor, default)
     Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
-    rows = given(table) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
+    rows = given(table) | given(files) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
     if dry_run:
         estimate = estimate_batch(extractor, input, **rows)
         if estimate.cost and engine == "batch":

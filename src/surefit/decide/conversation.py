@@ -50,7 +50,7 @@ class Conversation:
         if not self._input.has_images:
             return set()
         models = self._task.models
-        if self._task.contract.has_quoted and not self._input.text.strip():
+        if self._task.contract.has_quoted and (self._input.scans or not self._input.text.strip()):
             raise ContractError("A quoted value needs text to stand in, so an image needs OCR: ocr=True, or --ocr.")
         if not any(model.takes_images for model in models):
             raise ContractError(f"{models[0].name} takes no images. Read them as text with OCR: ocr=True, or --ocr.")

@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -34,8 +34,12 @@ class Input:
     """As the ledger keeps it."""
     messages: tuple[Message, ...]
     passages: tuple[Passage, ...]
+    scans: tuple[int, ...] = ()
+    """Of a file: the number of the page that each of its images shows."""
     unreadable: str = ""
     """Why there is nothing to show a model, where a file could not be read."""
+    read: "Callable[[], Input] | None" = None
+    """Of a file that is not read yet: gives the input with its content."""
 
     @property
     def text(self) -> str:
@@ -62,11 +66,16 @@ class Input:
         return sources
 
 
+def is_file(data: Json) -> bool:
+    """For an input as the ledger keeps it."""
+    return isinstance(data, dict) and isinstance(data.get("file"), str) and "sha256" in data
+
+
 def input_of(given: Given) -> Input:
     if isinstance(given, str):
         return Input(given, (Message("user", given),), (Passage(given),))
     if not isinstance(given, list | tuple):
-        raise ContractError(f"The input must be text or a list of chat messages, not {type(given).__name__}.")
+        raise ContractError(f"The input must be text, a Path or a list of chat messages, not {type(given).__name__}.")
     data = [_plain(each) for each in given]
     messages = tuple(_turns(data))
     passages = tuple(

@@ -22,7 +22,7 @@ _BAD_STOPS = {
     Stop.LENGTH: (Reason.TRUNCATED, "the reply was cut off by the token limit"),
     Stop.BROKEN: (Reason.TRUNCATED, "the reply broke off before its end"),
     Stop.REFUSED: (Reason.REFUSED, "the model or a content filter refused"),
-    Stop.INPUT_TOO_LONG: (Reason.INPUT_TOO_LONG, "the input does not fit the model's context"),
+    Stop.INPUT_TOO_LONG: (Reason.INPUT_TOO_LONG, "the input does not fit the model's context (try split= or --split)"),
 }
 
 
@@ -35,12 +35,14 @@ class Verdict:
     """Wherever it could be built. It is accepted only if there are no problems."""
     spans: dict[str, Span] = field(default_factory=dict)
     confidence: dict[str, float] = field(default_factory=dict)
+    draft: Json = None
+    """For a reviewer to start from, where the answer is no one attempt's."""
 
     def outcome(self, status: Status, attempts: tuple[Attempt, ...], input: Json) -> Outcome[Any]:
         """With this status if it has no problems, and otherwise a fallback."""
         common: dict[str, Any] = {"attempts": attempts, "confidence": self.confidence, "input": input}
         if self.problems:
-            return Outcome(Status.FALLBACK, reason=self.problems[0].reason, problems=self.problems, **common)
+            return Outcome(Status.FALLBACK, NO_VALUE, self.draft, self.problems[0].reason, self.problems, **common)
         return Outcome(status, self.value, self.data, spans=self.spans, **common)
 
 

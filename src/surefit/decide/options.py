@@ -12,6 +12,8 @@ from surefit.exchange import Mode
 if TYPE_CHECKING:
     from os import PathLike
 
+    from surefit.providers.secrets import Secret
+
 DEFAULT_RETRIES = 2
 DEFAULT_NEAREST = 8
 
@@ -19,12 +21,18 @@ DEFAULT_NEAREST = 8
 class Options(TypedDict, total=False):
     instructions: str | Callable[[Context], str | Awaitable[str]] | None
     """What to tell the model first, or a function that gives it for a call's context."""
-    examples: Iterable[tuple[str, object] | Mapping[str, object]]
-    """Each a text and its expected value."""
+    examples: "Iterable[tuple[str | PathLike[str], object] | Mapping[str, object]]"
+    """Each a text or a file, and its expected value."""
     nearest: int | None
     """Show each call only this many examples: those most like its input."""
     learn: bool
     """Add the task's reviewed rows in the ledger to the examples that are picked from."""
+    split: int | None
+    """Read a longer input in overlapping parts of about this many characters."""
+    ocr: bool
+    """Read scans and photos as text on this machine, and send no image."""
+    password: "str | Secret | None"
+    """Opens encrypted PDFs. It is never stored."""
     retries: int
     """Further answers that each model may give after its first."""
     fallback: Fallback
@@ -52,6 +60,8 @@ def check_options(options: Options, has_tools: bool) -> None:
         raise ContractError("retries must be 0 or more.")
     for name in ("max_tokens", "nearest", "deadline"):
         check_positive(name, options.get(name))
+    if (split := options.get("split")) is not None and not (type(split) is int and split > 1):
+        raise ContractError(f"split must be a number of characters, such as 8000, not {split!r}.")
     if (mode := options.get("mode")) not in (None, *Mode) or (mode == Mode.AGENT and not has_tools):
         raise ContractError(f"mode must be schema, tool, json or prompt, not {mode!r}.")
     if not (isinstance(instructions := options.get("instructions") or "", str) or callable(instructions)):

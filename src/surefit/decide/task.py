@@ -1,8 +1,7 @@
 """What stays the same from call to call: the contract, the prompt and each model's ladder of modes."""
 
-import copy
-from collections.abc import Iterable, Sequence
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
@@ -11,9 +10,12 @@ from surefit.decide import prompt
 from surefit.decide.corrections import Change, Correction
 from surefit.decide.fallbacks import Default, check_fallback
 from surefit.decide.inputs import Input
+from surefit.decide.judge import Verdict
 from surefit.decide.options import DEFAULT_NEAREST, DEFAULT_RETRIES, Options, check_options
+from surefit.decide.row import Row
 from surefit.decide.rules import Ladder
 from surefit.decide.rungs import Brief, Rung
+from surefit.decide.steps import Flow
 from surefit.decide.toolcalls import AgentTool
 from surefit.exchange import Form, Mode, Tool
 from surefit.exchange.outcome import Example
@@ -28,6 +30,13 @@ _MOST_TOKENS_FOR_INPUT = 4096
 _BYTES_IN_AN_IMAGE = 4000  # about a page of text
 
 
+class Splitter(Protocol):
+    """Takes the place of a call's one conversation, so as to ask a long input in parts."""
+
+    def flow(self, input: Input, row: Row) -> Flow[Verdict]: ...
+    def judged_by(self, task: "Task[Any]") -> Self: ...
+
+
 class Task(Generic[T]):
     """Takes models by their abilities alone, so that lint and replay need no key."""
 
@@ -38,6 +47,7 @@ class Task(Generic[T]):
         options: Options,
         tools: Sequence[AgentTool] = (),
         max_steps: int = 1,
+        splitting: "Callable[[Task[T]], Splitter] | None" = None,
     ) -> None:
         check_options(options, has_tools=bool(tools))
         contract.refuse_mistakes()
@@ -62,10 +72,11 @@ class Task(Generic[T]):
             contract, instructions if isinstance(instructions, str) else "", fixed, tools, self.may_abstain
         )
         self._rungs = [self._rungs_of(model) for model in models]
+        self._splitting, self.splitter = splitting, splitting(self) if splitting else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.contract, self.models, self.options, list(self.tools.values()), self.max_steps
-        return type(self), arguments, {"_pool": self._pool}
+        return type(self), (*arguments, self._splitting), {"_pool": self._pool}
 
     @property
     def takes_context(self) -> bool:
@@ -82,8 +93,10 @@ class Task(Generic[T]):
 
     def judged_by(self, contract: Contract[Any]) -> Self:
         """A copy that reads replies in the forms that this task asked for, and holds them to another contract."""
-        other = copy.copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         other.contract, other.may_abstain, other._changes = contract, _offers_abstaining(contract), {}
+        other.splitter = self.splitter and self.splitter.judged_by(other)
         return other
 
     def ladders(self, input: Input) -> list[Ladder]:

@@ -85,7 +85,10 @@ class Outcome(Generic[T]):
     status: Status
     _value: T | _Missing = NO_VALUE
     data: Json = None
-    """The JSON that the value was built from, for `Contract.build` to build it again."""
+    """The JSON that the value was built from, for `Contract.build` to build it again.
+
+    With no value, it is what the parts of a long input gave together.
+    """
     reason: Reason | None = None
     problems: tuple[Problem, ...] = ()
     attempts: tuple[Attempt, ...] = ()
@@ -96,7 +99,7 @@ class Outcome(Generic[T]):
     confidence: dict[str, float] = field(default_factory=dict)
     """For the path of each field, a number from 0 to 1, where confidence was asked for."""
     input: Json = field(default=None, compare=False)
-    """The text, or the chat messages as dicts."""
+    """The text, the chat messages as dicts, or a file's path and hash."""
 
     @property
     def has_value(self) -> bool:

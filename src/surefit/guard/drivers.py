@@ -60,6 +60,8 @@ class AsyncDriver:
 
     def __init__(self, roster: Roster, deadline: float | None = None) -> None:
         self._roster = roster
+        self._width = roster.models[0].concurrency
+        """How many flows of one step are under way at once."""
         self._due = None if deadline is None else time.monotonic() + deadline
 
     async def run(self, flow: Flow[T]) -> T:
@@ -108,7 +110,7 @@ class AsyncDriver:
             finally:
                 waiting.clear()  # after an error, only the requests in flight go on
 
-        width = min(len(waiting), self._roster.models[0].concurrency)
+        width = min(len(waiting), self._width)
         _results(await asyncio.gather(*(work() for _ in range(width)), return_exceptions=True))
         return results
 

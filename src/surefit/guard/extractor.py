@@ -6,7 +6,8 @@ from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
+from os import PathLike
+from typing import Any, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from surefit.base import blocking
 from surefit.base.errors import ContractError
@@ -18,11 +19,10 @@ from surefit.decide.inputs import Given, input_of
 from surefit.decide.judge import Verdict
 from surefit.decide.options import Options, check_positive
 from surefit.decide.steps import Expired, Flow, Run
-from surefit.decide.task import Task
 from surefit.decide.toolcalls import AgentTool
 from surefit.exchange.events import Partial, Restart
 from surefit.exchange.outcome import ExtractionError, Job, Outcome, Status
-from surefit.guard import jobs, telemetry
+from surefit.guard import documents, jobs, telemetry
 from surefit.guard.drivers import AsyncDriver, Driver
 from surefit.guard.keeping import Keeper
 from surefit.guard.models import ModelSpec, resolve_models
@@ -30,6 +30,8 @@ from surefit.guard.roster import Roster
 from surefit.guard.stepping import Stepper
 
 T = TypeVar("T")
+Readable: TypeAlias = Given | PathLike[str]
+"""A str is always text, and a Path always a file."""
 
 _OUT_OF_TIME = Verdict((Problem(Reason.DEADLINE, "there was no valid answer before the deadline"),))
 
@@ -60,8 +62,8 @@ class Extractor(Generic[T]):
     def __init__(self, contract: object, model: ModelSpec | Sequence[ModelSpec], **options: Unpack[Options]) -> None:
         self.contract: Contract[T] = Contract.of(contract).closed()
         self.models = resolve_models(model, options.pop("base_url", None), options.pop("api_key", None))
-        options["examples"] = list(options.get("examples", ()))
-        self.task = Task(self.contract, self.models, options, self.tools, self.max_steps)
+        documents.prepare(options)
+        self.task = documents.make_task(self.contract, self.models, options, self.tools, self.max_steps)
         self.ledger = options.get("ledger")
         if self.ledger is None and isinstance(options.get("fallback"), Review):
             raise ContractError('Review() keeps its queue in a ledger: add ledger="surefit.db".')
@@ -74,18 +76,18 @@ class Extractor(Generic[T]):
     def job(self) -> Job:
         return jobs.describe(self.task)
 
-    def __call__(self, input: Given, **options: Unpack[CallOptions]) -> Outcome[T]:
+    def __call__(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
         flow, deadline = self._begin(input, **options)
         if deadline is None:
             return Driver(self._roster).run(flow)
         # A thread cannot be interrupted, so only a loop can stop waiting for a slow model, check or tool.
         return blocking.background.run(AsyncDriver(self._roster, deadline).run(flow))
 
-    async def acall(self, input: Given, **options: Unpack[CallOptions]) -> Outcome[T]:
+    async def acall(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
         flow, deadline = self._begin(input, **options)
         return await AsyncDriver(self._roster, deadline).run(flow)
 
-    def stream(self, input: Given, **options: Unpack[CallOptions]) -> Generator[Partial | Restart | Outcome[T]]:
+    def stream(self, input: Readable, **options: Unpack[CallOptions]) -> Generator[Partial | Restart | Outcome[T]]:
         """Unvalidated `Partial`s, a `Restart` before each retry, and last the `Outcome`."""
         flow, deadline = self._begin(input, **options)
         stepper = Stepper(flow)
@@ -96,7 +98,7 @@ class Extractor(Generic[T]):
         yield stepper.value
 
     async def astream(
-        self, input: Given, **options: Unpack[CallOptions]
+        self, input: Readable, **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Partial | Restart | Outcome[T]]:
         flow, deadline = self._begin(input, **options)
         async with aclosing(AsyncDriver(self._roster, deadline).events(stepper := Stepper(flow))) as events:
@@ -118,15 +120,27 @@ class Extractor(Generic[T]):
         return {"contract": self.contract, "model": self.models, **self.task.options}
 
     def _begin(
-        self, input: Given, context: Context | None = None, id: str | int | None = None, deadline: float | None = None
+        self,
+        input: Readable,
+        context: Context | None = None,
+        id: str | int | None = None,
+        deadline: float | None = None,
     ) -> tuple[Flow[Outcome[T]], float | None]:
         check_positive("deadline", deadline)
         if not isinstance(context, Mapping | None):
             raise ContractError(f"context must be a mapping, not {type(context).__name__}.")
         if self._keeper is None and self.task.options.get("learn"):
             raise ContractError('learn=True takes reviewed rows from a ledger: add ledger="surefit.db".')
-        flow = self._flow(Call(self.task, input_of(input), context or {}), id)
+        if isinstance(input, PathLike):
+            flow = self._file_flow(input, context or {}, id)
+        else:
+            flow = self._flow(Call(self.task, input_of(input), context or {}), id)
         return flow, deadline or self.task.options.get("deadline")
+
+    def _file_flow(self, path: PathLike[str], context: Context, id: str | int | None) -> Flow[Outcome[T]]:
+        file = yield Run(partial(documents.identify, path), must_finish=True)
+        input = documents.stored_input(file, self.task.options, self._keeper.ledger if self._keeper else None)
+        return (yield from self._flow(Call(self.task, input, context), id))
 
     def _flow(self, call: Call[T], id: str | int | None) -> Flow[Outcome[T]]:
         keeper, correction = self._keeper, None

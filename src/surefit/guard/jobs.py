@@ -35,6 +35,8 @@ def _prompt(task: Task[Any]) -> dict[str, Json]:
         prompt["own_instructions"] = True
     if nearest := task.options.get("nearest"):
         prompt["nearest"] = nearest
+    if task.options.get("ocr"):
+        prompt["ocr"] = True
     return prompt
 
 
@@ -45,6 +47,7 @@ def _settings(task: Task[Any]) -> dict[str, Json]:
         "token_caps": [model.max_output_tokens for model in task.models],
         "checks": [code.checksum(check) for check in task.contract.checks],
         "takes_context": task.takes_context,
+        "split": options.get("split"),  # a part's attempts are named for its text, and a short input is asked as ever
         "calibration": task.assessor and task.assessor.describe(),
         "trial": task.assessor and task.assessor.is_trial,
         "currency": next((model.currency for model in task.models if model.currency != "USD"), None),

@@ -18,11 +18,11 @@ T = TypeVar("T")
 
 class Keeper:
     def __init__(self, path: str | os.PathLike[str], task: Task[Any], job: Job) -> None:
-        self._ledger, self._job = Ledger(path), job
-        learn_from(self._ledger, task, job)
+        self.ledger, self._job = Ledger(path), job
+        learn_from(self.ledger, task, job)
 
     def correction(self, call: Call[T]) -> Correction | None:
-        return self._ledger.correction(self._job, call.input.data)
+        return self.ledger.correction(self._job, call.input.data)
 
     def keep(self, call: Call[T], outcome: Outcome[T], correction: Correction | None) -> Outcome[T]:
         """The outcome, with its id."""
@@ -43,9 +43,7 @@ class Keeper:
     def _record(self, call: Call[T], id: Json, outcome: Outcome[Any] | None, correction: Correction | None) -> Json:
         row = call.row
         details: dict[str, Any] = {"cells": _storable(row.context), "instructions": row.instructions or ""}
-        return self._ledger.record(
-            self._job, call.input.data, row.new, outcome, id=id, correction=correction, **details
-        )
+        return self.ledger.record(self._job, call.input.data, row.new, outcome, id=id, correction=correction, **details)
 
 
 def learn_from(ledger: Ledger, task: Task[Any], job: Job) -> None:

@@ -75,7 +75,7 @@ def abilities_of(spec: ModelSpec, traits: str | None = None) -> Abilities:
     if prefix in PROFILES or traits is None:
         return ServedAbilities(spec)
     plain = Abilities()
-    plain.name = spec
+    plain.name, plain.takes_images = spec, True  # whatever it was shown, it has answered
     return plain
 
 

@@ -13,6 +13,7 @@ from surefit.base.blocking import background
 from surefit.base.errors import ContractError
 from surefit.batch.gate import Gate, Pace
 from surefit.batch.workers import Workers
+from surefit.documents.readings import InMemory
 from surefit.exchange.outcome import Attempt
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Pending, Settled
@@ -31,6 +32,7 @@ class Done:
     attempts: list[tuple[int, Attempt]] = field(default_factory=list)
     rows: list[Settled] = field(default_factory=list)
     error: Exception | None = None
+    ledger: InMemory = field(default_factory=InMemory)
 
     def attempt(self, call: int, attempt: Attempt) -> None:
         self.attempts.append((call, attempt))
@@ -75,8 +77,8 @@ class SharedJob:
             if name.startswith(MODULE_PREFIX):  # loaded from a file that the workers cannot import
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
-    def work(self, rows: Iterable[Pending]) -> Done:
-        done = Done()
+    def work(self, rows: Iterable[Pending], readings: InMemory | None = None) -> Done:
+        done = Done(ledger=readings or InMemory())
         try:
             workers = Workers(self.task, self.models, self.pace, cast(Gate, _RemoteGate(self.gate)))
             background.run(workers.work(iter(rows), done))

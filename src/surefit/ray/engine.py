@@ -14,8 +14,10 @@ import ray.data
 from surefit.batch.engine import attend
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import Recorder
+from surefit.decide.inputs import is_file
+from surefit.documents.readings import InMemory
 from surefit.guard.extractor import Extractor
-from surefit.ledger import Pending
+from surefit.ledger import Ledger, Pending
 from surefit.ray.blocks import Done, SharedJob, count_workers
 from surefit.ray.cluster import connected
 
@@ -32,7 +34,7 @@ class RayEngine:
         with connected():
             job, pending = SharedJob(extractor, pace), recorder.tally.pending
             workers = min(count_workers(self._workers, self._remote), pending)
-            blocks = _blocks(chain([first], rows), min(job.block_rows, math.ceil(pending / workers)))
+            blocks = _blocks(chain([first], rows), recorder.ledger, min(job.block_rows, math.ceil(pending / workers)))
             collector = _Collector(job.map(blocks, _Worker, 1, workers, **self._remote), recorder)
             try:
                 attend(collector.finished, recorder, job.gate.stop.remote)
@@ -51,13 +53,18 @@ def _unpack(table: pyarrow.Table) -> Any:
     return ray.cloudpickle.loads(table["block"][0].as_py())
 
 
-def _blocks(rows: Iterator[Pending], size: int) -> Any:
+def _blocks(rows: Iterator[Pending], ledger: Ledger, size: int) -> Any:
     """In Ray's object store, which spills to disk."""
     chunks = iter(lambda: list(islice(rows, size)), [])
-    references: list[Any] = [ray.put(_pack(chunk)) for chunk in chunks]
+    references: list[Any] = [ray.put(_pack((chunk, InMemory.of(ledger, _hashes(chunk))))) for chunk in chunks]
     dataset = ray.data.from_arrow_refs(references)
     dataset.context.enable_progress_bars = False  # the batch has a display of its own
     return dataset
+
+
+def _hashes(rows: list[Pending]) -> Iterator[str]:
+    """A worker opens the files by their paths, unless the block brings what was read of them."""
+    return (row.input["sha256"] for row in rows if is_file(row.input))
 
 
 class _Worker:
@@ -65,7 +72,7 @@ class _Worker:
         self._job = job
 
     def __call__(self, block: pyarrow.Table) -> pyarrow.Table:
-        return _pack(self._job.work(_unpack(block)))
+        return _pack(self._job.work(*_unpack(block)))
 
 
 class _Collector:
@@ -100,6 +107,7 @@ class _Collector:
     def _record(self, done: Done) -> None:
         with self._lock:
             if self._recorder:
+                done.ledger.add_to(self._recorder.ledger)
                 for attempt in done.attempts:
                     self._recorder.attempt(*attempt)
                 for row in done.rows:

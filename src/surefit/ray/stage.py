@@ -1,6 +1,7 @@
 """An extractor as a stage of a Ray Dataset."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow
 import ray
@@ -8,12 +9,14 @@ import ray
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
 from surefit.batch.gate import Pace
+from surefit.documents.files import identify
 from surefit.exchange.outcome import Outcome
 from surefit.guard.extractor import Extractor
 from surefit.ledger import Pending
 from surefit.ray.blocks import SharedJob, count_workers
 from surefit.tables import Column, Layout
 from surefit.tables.columns import ABSENT, Kind
+from surefit.tables.files import named_file
 from surefit.tables.typed import Fit
 
 # A decimal's scale and a time's zone could differ from block to block, so those stay text, like lists and maps.
@@ -32,6 +35,8 @@ def extract(
     extractor: Extractor[Any],
     *,
     column: str = "text",
+    file_column: str | None = None,
+    allow_outside: bool = False,
     workers: int | None = None,
     concurrency: int | None = None,
     requests_per_minute: float | None = None,
@@ -42,28 +47,41 @@ def extract(
     """Each row with the contract's fields, `status`, `reason`, `attempts`, and a fallback's `problems` and `replies`.
 
     `concurrency` is each worker's; the rates and the budget are the whole job's. `remote` is what each worker needs.
+    In place of texts, `file_column` has paths, which lie in the working folder unless `allow_outside`.
     """
     if extractor.ledger:
         raise ContractError("A stage writes no ledger. To keep one, use run_batch(..., engine=RayEngine()).")
     concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
     job = SharedJob(extractor, Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget))
     workers = count_workers(workers, remote)
-    mapped: ray.data.Dataset = job.map(dataset, _Stage, job.block_rows, workers, fn_args=(column,), **remote)
+    files = _Files(Path.cwd().resolve(), allow_outside) if file_column else None
+    arguments = file_column or column, files
+    mapped: ray.data.Dataset = job.map(dataset, _Stage, job.block_rows, workers, fn_args=arguments, **remote)
     return mapped
+
+
+class _Files(NamedTuple):
+    folder: Path
+    allow_outside: bool
+
+
+def _input(cell: Json, files: _Files | None) -> Json:
+    if files and cell:
+        return identify(named_file(str(cell), *files, "the dataset"))
+    return "" if cell is None else cell
 
 
 class _Stage:
     def __init__(self, job: SharedJob) -> None:
         self._job = job
 
-    def __call__(self, block: pyarrow.Table, column: str) -> pyarrow.Table:
+    def __call__(self, block: pyarrow.Table, column: str, files: _Files | None) -> pyarrow.Table:
         if column not in block.column_names:
             raise ContractError(f"The dataset has no column {column!r}, only {block.column_names}.")
         task = self._job.task
         rows = (block if task.takes_context else block.select([column])).to_pylist()
         done = self._job.work(
-            Pending(row, row, row, "" if cells[column] is None else cells[column], cells)
-            for row, cells in enumerate(rows)
+            Pending(row, row, row, _input(cells[column], files), cells) for row, cells in enumerate(rows)
         )
         if done.error:
             raise done.error

@@ -15,9 +15,13 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, show, show_path
 from surefit.base.problems import Problem, Reason
-from surefit.decide.inputs import input_of
-from surefit.exchange import Mode, Reply, Stop, Token, ToolCall
+from surefit.decide.inputs import Input, input_of, is_file
+from surefit.documents import Document
+from surefit.documents.reading import as_input
+from surefit.documents.readings import InLedger
+from surefit.exchange import Image, Mode, Reply, Stop, Token, ToolCall
 from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
+from surefit.ledger import Ledger
 from surefit.ledger.codec import decode
 from surefit.scoring import NO_VALUE
 from surefit.tables import read_text, write_table
@@ -87,6 +91,14 @@ class CaseResult(BaseModel):
         return cls(status=outcome.status.value, parsed=parsed, value=outcome.data)  # type: ignore[arg-type]
 
 
+class StoredDocument(BaseModel):
+    """A file as it was read for the stored replies, so that judging them needs neither the file nor OCR."""
+
+    text: str
+    pages: tuple[int, ...] = ()
+    scans: tuple[int, ...] = ()
+
+
 class Case(BaseModel):
     """One input. Keys that a user adds, such as a note, are kept."""
 
@@ -94,6 +106,8 @@ class Case(BaseModel):
 
     id: Json = None
     text: Json
+    """Text, chat messages, or a file's hash and its path from the set's folder."""
+    document: StoredDocument | None = None
     context: dict[str, Json] = {}
     """Only where a check or the instructions take it."""
     expected: Json = Field(default_factory=lambda: NO_VALUE)
@@ -104,8 +118,16 @@ class Case(BaseModel):
     """The key of the job that the replies were given to."""
     replies: tuple[StoredReply, ...] = ()
 
-    def record(self, job: str, attempts: Iterable[Attempt]) -> None:
-        self.job, self.replies = job, tuple(StoredReply.of(each) for each in attempts if each.reply.stop.is_about_input)
+    def record(self, key: str, job: Job, attempts: Iterable[Attempt], ledger: Ledger) -> None:
+        self.job, self.replies = key, tuple(StoredReply.of(each) for each in attempts if each.reply.stop.is_about_input)
+        if is_file(self.text) and (read := InLedger(ledger).as_asked(self.text["sha256"], "ocr" in job.prompt)):
+            self.document = StoredDocument(text=read.text, pages=tuple(read.pages), scans=tuple(read.scans))
+
+    def input(self) -> Input:
+        """For judging the stored replies, which takes no image's content."""
+        if not self.document:
+            return input_of(self.text)
+        return as_input(self.text, Document(**dict(self.document)), (Image(b"", ""),) * len(self.document.scans))
 
     def to_json(self) -> dict[str, Json]:
         line = self.model_dump(exclude_defaults=True, exclude={"text", "expected"})
@@ -120,7 +142,7 @@ class RegressionSet:
     """The baseline's prompt, contract, models and settings."""
     jobs: dict[str, Job] = field(default_factory=dict)
     cases: dict[str, Case] = field(default_factory=dict)
-    """By their text, as JSON."""
+    """By `key_of` their text."""
 
     @classmethod
     def load(cls, path: str | PathLike[str] = DEFAULT_FILE) -> Self:
@@ -190,6 +212,11 @@ class _JobLine(BaseModel):
 _JOB = TypeAdapter(Job)
 
 
+def key_of(text: Json) -> str:
+    """A file is the same case under any name."""
+    return dumps({"sha256": text["sha256"]} if is_file(text) else text)
+
+
 def digest(data: Json) -> str:
     return hashlib.sha256(dumps(data).encode(errors="backslashreplace")).hexdigest()[:12]
 
@@ -228,10 +255,11 @@ def _take(cells: dict[str, Json], jobs: dict[str, Job], cases: dict[str, Case]) 
         jobs[_JobLine.model_validate(cells).key] = _JOB.validate_python(cells)
         return
     case = Case.model_validate(cells)
-    input_of(case.text)
+    if not is_file(case.text):
+        input_of(case.text)
     if (case.job or case.replies) and case.job not in jobs:
         raise ContractError(f"no line above describes the job {show(case.job)}.")
-    if cases.setdefault(dumps(case.text), case) != case:
+    if cases.setdefault(key_of(case.text), case) != case:
         raise ContractError(f"an earlier case has the same text, {show(case.text)}. Keep one of the two.")
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from surefit.base.errors import ProviderError
-from surefit.base.jsontext import Json, dumps, show
+from surefit.base.jsontext import Json, show
 from surefit.base.wording import plural
 from surefit.contract import Contract
 from surefit.exchange.outcome import Job, Outcome
+from surefit.ledger import Ledger
 from surefit.reader import same
-from surefit.replay.cases import Case, CaseResult, RegressionSet
+from surefit.replay.cases import Case, CaseResult, RegressionSet, key_of
 from surefit.report.changes import changes
 from surefit.report.text import Section, percent, to_text
 from surefit.scoring import NO_VALUE, Score, as_output
@@ -70,11 +71,12 @@ class Replay:
         job: Job,
         contract: Contract[Any],
         judged: Sequence[tuple[Case, Outcome[Any]]],
-        is_live: bool,
+        sent: Ledger | None = None,
         outage: str = "",
     ) -> None:
+        """`sent` is the ledger of the run, where the cases were sent."""
         self._found, self._job, self._contract, self._judged = found, job, contract, judged
-        self.is_live, self.outage = is_live, outage
+        self._sent, self.is_live, self.outage = sent, sent is not None, outage
         self.total, self.unjudged = len(found.cases), len(found.cases) - len(judged)
         before, now, new = _Side(contract), _Side(contract), _Side(contract)
         found_changes = (_change(case, outcome, before, now if case.baseline else new) for case, outcome in judged)
@@ -100,8 +102,8 @@ class Replay:
         key = found.enter(found.job)
         for case, outcome in self._judged:
             case.baseline = CaseResult.of(outcome)
-            if self.is_live:
-                case.record(key, outcome.attempts)
+            if self._sent:
+                case.record(key, found.job, outcome.attempts, self._sent)
         found.save()
 
     def to_json(self) -> dict[str, Json]:
@@ -122,7 +124,7 @@ class Replay:
 
     def _differences(self) -> dict[str, list[str]]:
         """A case that was added from another job has that job's result as its baseline."""
-        found, worse = self._found, {dumps(change.text) for change in self.regressions}
+        found, worse = self._found, {key_of(change.text) for change in self.regressions}
         differs = changes(found.job, self._job)
         for key in sorted({key for text in worse if (key := found.cases[text].job)} if self.is_live else ()):
             for part, lines in changes(found.jobs[key], self._job).items():

@@ -1,15 +1,17 @@
 """From the ledger into the regression set."""
 
+import os
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import dumps
+from surefit.base.jsontext import Json
+from surefit.decide.inputs import is_file
 from surefit.exchange.outcome import Job, Outcome
 from surefit.ledger import Ledger, Run
 from surefit.ledger.cases import Trouble, troubles
-from surefit.replay.cases import DEFAULT_FILE, Case, CaseResult, RegressionSet, digest
+from surefit.replay.cases import DEFAULT_FILE, Case, CaseResult, RegressionSet, digest, key_of
 from surefit.scoring import NO_VALUE
 
 
@@ -50,16 +52,23 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
     preferred = next((id for id, job in jobs.items() if job.fingerprint == found.job.fingerprint), chosen.job_id)
     before, relabelled = len(found.cases), 0
     for trouble in troubles(ledger, jobs, preferred):
-        if (entry := trouble.entry).run not in runs:
+        if (entry := trouble.entry).run not in runs or (is_file(entry.input) and not entry.input["sha256"]):
             continue
-        is_known = (text := dumps(entry.input)) in found.cases
+        is_known = (text := key_of(entry.input)) in found.cases
         context = entry.cells if runs[entry.run].job.settings.get("takes_context") else {}
-        case = found.cases.setdefault(text, Case(id=entry.id, text=entry.input, context=context))
+        case = found.cases.setdefault(text, Case(id=entry.id, text=_portable(entry.input, path), context=context))
         relabelled += _label(case, trouble) and is_known
         if not (case.replies or case.baseline):
             _record(case, trouble, runs[entry.run], ledger, found)
     left_out = [each.id for each in runs.values() if each.job_id not in jobs]
     return Exported(found, len(found.cases) - before, relabelled, left_out)
+
+
+def _portable(input: Json, path: Path) -> Json:
+    """So that the set and its documents can move together."""
+    if not is_file(input):
+        return input
+    return input | {"file": Path(os.path.relpath(Path(input["file"]).resolve(), path.resolve().parent)).as_posix()}
 
 
 def _is_of(job: Job, baseline: Job) -> bool:
@@ -84,6 +93,6 @@ def _record(case: Case, trouble: Trouble, run: Run, ledger: Ledger, found: Regre
     if entry.status is None:
         return
     attempts = ledger.attempts_of(entry)
-    case.record(found.enter(run.job), attempts)
+    case.record(found.enter(run.job), run.job, attempts, ledger)
     if run.job.schema == found.job.schema:  # a verdict by another contract is no baseline for this one
         case.baseline = CaseResult.of(Outcome(entry.status, data=entry.data, reason=entry.reason, attempts=attempts))

@@ -9,11 +9,11 @@ from surefit.base.jsontext import show
 from surefit.contract import Contract
 from surefit.decide.assessing import Assessor
 from surefit.decide.call import Call
-from surefit.decide.inputs import input_of
 from surefit.decide.options import Options
 from surefit.decide.task import Task
 from surefit.decide.toolcalls import AgentTool
 from surefit.exchange.outcome import Job, Outcome
+from surefit.guard.documents import make_task
 from surefit.guard.drivers import WouldSend, run_offline
 from surefit.guard.models import abilities_of
 from surefit.model import Abilities
@@ -31,13 +31,12 @@ def rejudger(
     def task(key: str, last_rank: int) -> Task[Any]:
         job = found.jobs[key]
         tools = [AgentTool(t["name"], t["description"], Contract(t["parameters"])) for t in job.prompt.get("tools", ())]
-        return Task(contract_of(job), _models(job, known)[: last_rank + 1], options, tools).judged_by(contract)
+        asked, own = _models(job, known)[: last_rank + 1], options | {"split": job.settings.get("split")}
+        return make_task(contract_of(job), asked, own, tools).judged_by(contract)
 
     def rejudge(case: Case) -> Outcome[Any]:
         attempts = [reply.attempt(number) for number, reply in enumerate(case.replies)]
-        call = Call(
-            task(case.job, max(each.rank for each in attempts)), input_of(case.text), case.context, attempts, ""
-        )
+        call = Call(task(case.job, max(each.rank for each in attempts)), case.input(), case.context, attempts, "")
         try:
             return run_offline(call.answer())
         except WouldSend:

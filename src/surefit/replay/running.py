@@ -5,13 +5,16 @@ from os import PathLike
 from typing import Any
 
 from surefit.base.errors import ContractError
+from surefit.base.jsontext import show
 from surefit.batch import run_batch
 from surefit.contract import Contract
 from surefit.decide.assessing import Assessor
+from surefit.decide.inputs import is_file
+from surefit.documents.files import identify
 from surefit.exchange.outcome import Job, Outcome
 from surefit.guard.extractor import Extractor
 from surefit.model import Abilities
-from surefit.replay.cases import DEFAULT_FILE, RegressionSet
+from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet
 from surefit.replay.comparison import Replay, with_contract
 from surefit.replay.offline import contract_of, rejudger
 
@@ -32,11 +35,11 @@ def replay(
     if not isinstance(by, Extractor):
         raise ContractError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
     everything = list(found.cases.values())
-    rows = [case.context | {"(case)": number, "(text)": case.text} for number, case in enumerate(everything)]
+    rows = [case.context | {"(case)": at, "(text)": _to_send(case, found)} for at, case in enumerate(everything)]
     batch = run_batch(by.replace(ledger=None, fallback=None), rows, id="(case)", column="(text)", **pace)
     judged = [(everything[number], outcome) for number, outcome in batch.items() if not _lost_a_model(outcome)]
     outage = "" if len(judged) == len(everything) else batch.stopped or "a model was down, and the next one answered"
-    return Replay(found, by.job, by.contract, judged, is_live=True, outage=outage)
+    return Replay(found, by.job, by.contract, judged, batch.ledger, outage)
 
 
 def offline(
@@ -50,7 +53,7 @@ def offline(
     contract = contract.closed()
     rejudge = rejudger(found, contract, models, calibration)
     judged = [(case, rejudge(case)) for case in found.cases.values() if case.replies]
-    return Replay(found, with_contract(job or found.job, contract), contract, judged, is_live=False)
+    return Replay(found, with_contract(job or found.job, contract), contract, judged)
 
 
 def baseline_contract(found: RegressionSet) -> Contract[Any]:
@@ -59,6 +62,14 @@ def baseline_contract(found: RegressionSet) -> Contract[Any]:
             "The baseline's contract is Python code, which a file of cases cannot hold. Name it: --schema file.py:Name"
         )
     return contract_of(found.job)
+
+
+def _to_send(case: Case, found: RegressionSet) -> object:
+    if not is_file(case.text):
+        return case.text
+    if identify(path := found.path.parent / case.text["file"])["sha256"] != case.text["sha256"]:
+        raise ContractError(f"Case {show(case.id)} is the file {path}, which is gone or has changed.")
+    return path
 
 
 def _lost_a_model(outcome: Outcome[Any]) -> bool:

@@ -1,0 +1,61 @@
+"""What every kind of file is read into."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple, Self
+
+_PAGE_BREAK = "\n\n"
+
+
+class Box(NamedTuple):
+    """A place on a page as it is shown, in fractions of its width and height from the top left."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+class Line(NamedTuple):
+    """A stretch of text that OCR found, and its `Box`."""
+
+    start: int
+    end: int
+    box: Sequence[float]
+
+
+class Page(NamedTuple):
+    text: str
+    is_scan: bool = False
+    """What it says is in its picture. Its text, if it has any, is a stamp or the like."""
+    lines: Sequence[Line] = ()
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    pages: Sequence[int] = ()
+    """The offset at which each page starts. Word and text files have none."""
+    scans: Sequence[int] = ()
+    """The numbers, from 1, of the pages that are pictures and were not read by OCR."""
+    lines: Sequence[Line] = ()
+
+    @classmethod
+    def of(cls, pages: Sequence[Page]) -> Self:
+        starts = list(accumulate((len(page.text) + len(_PAGE_BREAK) for page in pages[:-1]), initial=0))
+        lines = [
+            Line(offset + start, offset + end, box)
+            for offset, page in zip(starts, pages, strict=False)
+            for start, end, box in page.lines
+        ]
+        scans = [number for number, page in enumerate(pages, 1) if page.is_scan]
+        return cls(_PAGE_BREAK.join(page.text for page in pages), starts, scans, lines)
+
+    def with_scans_read(self, read: Callable[[int], Page]) -> Self:
+        scans, numbers = set(self.scans), range(1, len(self.pages) + 1)
+        return self.of([read(number) if number in scans else Page(self.page_text(number)) for number in numbers])
+
+    def page_text(self, number: int) -> str:
+        end = self.pages[number] - len(_PAGE_BREAK) if number < len(self.pages) else None
+        return self.text[self.pages[number - 1] : end]

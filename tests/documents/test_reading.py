@@ -1,0 +1,262 @@
+import json
+import os
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import docx
+import PIL.Image
+import pytest
+from docx.oxml.parser import parse_xml
+
+from surefit import ContractError, Extractor
+from surefit.documents import read
+from surefit.documents.layout import Print, lay_out
+from tests.documents.making import Reads, opened, pdf, picture, printed
+
+W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+
+
+def shown(path):
+    """The user's turn that a model gets for a file."""
+    Extractor({"total": int}, model := Reads(lambda text: {"total": 1}))(path)
+    return model.asked[0].messages[-1]
+
+
+def test_the_public_files_hold_their_phrases(shared):
+    def plain(text):
+        return " ".join(text.replace("|", " ").casefold().split())
+
+    for check in map(json.loads, (shared / "documents/checks.jsonl").read_text("utf-8").splitlines()):
+        text = plain(read(shared / "documents" / check["file"], ocr=True, password=check.get("password")).text)
+        assert [phrase for phrase in check["contains"] if plain(phrase) not in text] == [], check["file"]
+
+
+def test_each_page_starts_where_the_document_says(tmp_path):
+    document = read(pdf(tmp_path / "a.PDF", "First page\nsecond line", "", "Third page"))
+    assert [document.page_text(number) for number in (1, 2, 3)] == ["First page\nsecond line", "", "Third page"]
+    assert document.text[document.pages[2] :] == "Third page"
+    assert not document.scans
+
+
+@pytest.mark.parametrize("turn", ["1 0 0 1 0 0", "0 1 -1 0 600 0", "-1 0 0 -1 600 600", "0 -1 1 0 0 600"])
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+def test_text_keeps_its_order_however_it_and_its_page_are_turned(tmp_path, turn, rotation):
+    drawn = f"{turn} cm BT /F 11 Tf 50 500 Td (Total ) Tj (due) Tj 0 -14 Td (Paid ) Tj (today) Tj ET"
+    text = read(pdf(tmp_path / "a.pdf", {"drawn": drawn, "more": f"/Rotate {rotation}"})).text
+    assert text.split() == ["Total", "due", "Paid", "today"]
+
+
+def test_a_broken_word_is_joined_and_a_compound_keeps_its_hyphen(tmp_path):
+    text = "A well-known ship-\nment of FAA-\napproved, well-\nknown parts for the B-\n12 line"
+    assert read(pdf(tmp_path / "a.pdf", text)).text == (
+        "A well-known shipment of FAA-approved, well-known parts for the B-12 line"
+    )
+
+
+def test_what_was_filled_in_stands_beside_its_label(tmp_path):
+    fields = [
+        "/Subtype /Widget /FT /Tx /T (Text1) /V <FEFF5F204F1F> /Rect [90 746 200 762]",
+        "/Subtype /Widget /FT /Tx /T (Text2) /V (secret) /F 2 /Rect [90 732 200 746]",
+        "/Subtype /Widget /FT /Btn /T (paid) /V /Yes /AS /Yes /AP << /N << /Yes null >> >> /Rect [35 720 45 730]",
+        "/Subtype /FreeText /Contents (3 May) /Rect [90 704 200 718]",
+    ]
+    text = read(pdf(tmp_path / "a.pdf", {"drawn": printed("Name:\nCity:\nPaid\nDate:"), "fields": fields})).text
+    lines = [" ".join(line.split()) for line in text.split("\n")]
+    assert lines == ["Name: [Text1: 张伟]", "City:", "[paid: ☒] Paid", "Date: [3 May]"]
+
+
+def test_each_page_is_a_scan_or_not_on_its_own(tmp_path):
+    scan, outlines = picture("Total 7"), " ".join(f"{50 + x} 700 m {52 + x} 710 l {54 + x} 700 l f" for x in range(80))
+    pages = {
+        "text": "Dear customer",
+        "scan": scan,
+        "scan with a stamp": {"picture": scan, "drawn": printed("Scanned with a phone", y=10)},
+        "scan with its own text": {"picture": scan, "drawn": printed("Total 7", y=100, mode=3)},
+        "text on a letterhead": {"picture": scan, "drawn": printed("Twenty-five letters and more.\n" * 6, y=150)},
+        "blank": {"drawn": "1 g 0 0 612 792 re f"},
+        "letters as shapes": {"drawn": outlines},
+    }
+    path = pdf(tmp_path / "a.pdf", *pages.values())
+    assert [list(pages)[number - 1] for number in read(path).scans] == [
+        "scan",
+        "scan with a stamp",
+        "letters as shapes",
+    ]
+    message = shown(path)
+    assert "Dear customer" in message.content
+    assert len(message.images) == 3
+
+
+def test_a_password_opens_a_file(tmp_path):
+    path = pdf(tmp_path / "a.pdf", "Total 7", password="sesame")
+    assert read(path, password="sesame").text == "Total 7"
+    with pytest.raises(ContractError, match="needs its password"):
+        read(path)
+    with pytest.raises(ContractError, match="password is wrong"):
+        read(path, password="barley")
+
+
+def test_pdfs_can_be_read_from_many_threads(tmp_path):
+    paths = [pdf(tmp_path / f"{number}.pdf", *[f"File {number}"] * 20) for number in range(24)]
+    with ThreadPoolExecutor(8) as threads:
+        assert [each.page_text(20) for each in threads.map(read, paths)] == [f"File {number}" for number in range(24)]
+
+
+def test_a_word_file_gives_all_that_word_shows(tmp_path):
+    file = docx.Document()
+    file.sections[0].header.paragraphs[0].text = "发票 No. 7"
+    file.sections[0].footer.paragraphs[0].text = "Thank you"
+    paragraph = file.add_paragraph("Due in ")._p
+    for markup in (
+        "<w:del {}><w:r><w:delText>30</w:delText></w:r></w:del>",
+        "<w:ins {}><w:r><w:t>45</w:t></w:r></w:ins>",
+        '<w:sdt {}><w:sdtContent><w:r><w:t xml:space="preserve"> days </w:t></w:r></w:sdtContent></w:sdt>',
+        '<w:r {}><w:sym w:font="Wingdings" w:char="F0FE"/></w:r>',
+        "<w:r {}><w:pict><w:txbxContent><w:p><w:r><w:t>In a box</w:t></w:r></w:p></w:txbxContent></w:pict></w:r>",
+    ):
+        paragraph.append(parse_xml(markup.format(W)))
+    table = file.add_table(2, 3)
+    for cell, text in zip(table.rows[0].cells, ("Item", "Count", "Price"), strict=True):
+        cell.text = text
+    table.cell(1, 0).merge(table.cell(1, 1)).text = "Total"
+    table.cell(1, 2).text = "9.50"
+    file.save(path := tmp_path / "a.docx")
+    assert read(path).text == (
+        "发票 No. 7\n\nDue in 45 days ☒\nIn a box\n\n| Item | Count | Price |\n| Total |  | 9.50 |\n\nThank you"
+    )
+
+
+def test_a_text_file_is_text_in_any_encoding(tmp_path):
+    (path := tmp_path / "a.txt").write_bytes("合同金额为三万元，付款期限为三十天。\r\n完".encode("gbk"))
+    assert shown(path).content == "合同金额为三万元，付款期限为三十天。\n完"
+    assert shown(str(path)).content == str(path)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tiff"])
+def test_a_photo_is_sent_upright_and_without_its_metadata(tmp_path, suffix):
+    upright = PIL.Image.new("RGB", (60, 100), "white")
+    upright.paste("black", (0, 0, 60, 20))
+    (exif := PIL.Image.Exif()).update({0x0112: 6, 0x010F: "A phone"})
+    upright.rotate(90, expand=True).save(path := tmp_path / f"a{suffix}", exif=exif)
+    [image] = shown(path).images
+    sent = opened(image).convert("L")
+    assert sent.size == (60, 100)
+    assert sent.getpixel((30, 5)) < 50 < 200 < sent.getpixel((30, 90))
+    assert b"A phone" not in image.data
+
+
+def test_a_tiff_has_pages(tmp_path):
+    first, *others = (PIL.Image.new("1", (width, 50), 1) for width in (50, 60, 70))
+    first.save(path := tmp_path / "a.tif", save_all=True, append_images=others, compression="group4")
+    assert [opened(image).width for image in shown(path).images] == [50, 60, 70]
+
+
+@pytest.mark.parametrize(("mode", "colour", "grey"), [("RGBA", (0, 0, 0, 0), 255), ("I;16", 32896, 128)])
+def test_transparent_and_deep_pictures_keep_their_tones(tmp_path, mode, colour, grey):
+    PIL.Image.new(mode, (40, 40), colour).save(path := tmp_path / "a.png")
+    assert opened(shown(path).images[0]).convert("L").getpixel((5, 5)) == pytest.approx(grey, abs=2)
+
+
+def test_a_large_photo_or_page_is_reduced(tmp_path):
+    PIL.Image.new("L", (4000, 3000)).save(photo := tmp_path / "a.jpg")
+    poster = pdf(tmp_path / "a.pdf", {"picture": picture(size=(3000, 2000))})
+    for path in (photo, poster):
+        sent = opened(shown(path).images[0])
+        assert sent.width * sent.height < 3_010_000
+
+
+def zipped(path, **members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in members.items():
+            archive.writestr(f"{name}.xml", content)
+
+
+def cut_short(path):
+    picture("Total 7").save(path)
+    path.write_bytes(path.read_bytes()[:1500])
+
+
+def sparse(path):
+    path.touch()
+    os.truncate(path, 251_000_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [
+        ("a.pdf", lambda path: None, "no such file"),
+        ("a.pdf", lambda path: path.touch(), "it is empty"),
+        ("a.pdf", lambda path: path.mkdir(), "a folder"),
+        ("a.pdf", lambda path: os.mkfifo(path), "no ordinary file"),
+        ("a.pdf", lambda path: path.write_text("<html>Not found</html>"), "damaged"),
+        ("a.pdf", lambda path: pdf(path, "", ""), "blank"),
+        ("a.pdf", lambda path: pdf(path, *[{}] * 5001), "5,001 pages, and the limit is 5,000"),
+        ("a.pdf", sparse, "251,000,000 bytes"),
+        ("a.png", lambda path: path.write_text("no image"), "damaged"),
+        ("a.png", cut_short, "damaged"),
+        ("a.jpg", cut_short, "damaged"),
+        ("a.png", lambda path: PIL.Image.new("1", (11_000, 11_000)).save(path), "121,000,000 pixels"),
+        ("a.png", lambda path: PIL.Image.new("1", (14_000, 14_000)).save(path), "limit of 120,000,000"),
+        ("a.docx", lambda path: path.write_text("no archive"), "damaged"),
+        ("a.docx", lambda path: zipped(path, other="<a/>"), "damaged"),
+        ("a.docx", lambda path: zipped(path, huge=b" " * 101_000_000), "bytes of XML"),
+        ("a.docx", lambda path: path.write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600)), "encrypted"),
+        ("a.docx", lambda path: docx.Document().save(path), "blank"),
+        ("a.doc", lambda path: path.write_text("old"), "Save it as .docx"),
+        ("scan", lambda path: path.write_bytes(b"head" + bytes(50)), "no text file"),
+    ],
+)
+def test_a_file_that_cannot_be_read_falls_back_with_its_cause(tmp_path, name, make, cause):
+    make(path := tmp_path / name)
+    model = Reads(dict)
+    outcome = Extractor({"total": int}, model, fallback=lambda outcome: {"total": 0})(path)
+    assert (outcome.reason, model.asked) == ("unreadable", [])
+    assert name in outcome.problems[0].message
+    assert cause in outcome.problems[0].message
+
+
+def test_a_missing_extra_is_named_before_anything_is_sent(tmp_path, monkeypatch):
+    from surefit.batch import run_batch
+    from surefit.documents import ocr
+
+    (tmp_path / "a.txt").write_text("Total 7")
+    pdf(tmp_path / "b.pdf", "Total 7")
+    monkeypatch.delitem(sys.modules, "surefit.documents.pdf", raising=False)
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setattr(ocr, "engine", ocr.engine.__wrapped__)
+    model = Reads(dict)
+    with pytest.raises(ContractError, match=r"\[documents\]"):
+        run_batch(Extractor({"total": int}, model), tmp_path)
+    with pytest.raises(ContractError, match=r"\[ocr\]"):
+        Extractor({"total": int}, model, ocr=True)
+    assert not model.asked
+
+
+@pytest.mark.parametrize("angle", [0, 90, 180, 270])
+def test_ocr_reads_a_page_whichever_way_up(tmp_path, angle):
+    picture("Invoice number 4711", "Total amount 98.50", size=(480, 400)).rotate(angle, expand=True).save(
+        path := tmp_path / "a.png"
+    )
+    document = read(path, ocr=True)
+    assert (document.text, document.scans) == ("Invoice number 4711\nTotal amount 98.50", [])
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+def piece(text, x, y, width, slant=0.0):
+    corners = [complex(x, y), complex(x + width, y), complex(x + width, y + 20), complex(x, y + 20)]
+    return Print(text, [corner * complex(1, slant) for corner in corners])
+
+
+def test_a_slanted_row_stays_one_line():
+    pieces = [piece(*each, slant=0.06) for each in [("7.60", 800, 0, 60), ("Total", 0, 0, 200), ("Cash", 0, 30, 200)]]
+    assert lay_out(pieces, (1000, 1000), is_upside_down=False).text == "Total 7.60\nCash"
+
+
+def test_two_columns_of_prose_are_read_in_turn():
+    lines = [
+        (f"{side} column, line {n}", x, 40 + 30 * n, 480) for side, x in (("Left", 0), ("Right", 520)) for n in range(6)
+    ]
+    pieces = [piece("A heading across both", 200, 0, 600), *(piece(*line) for line in lines)]
+    assert lay_out(pieces[::-1], (1000, 1000), is_upside_down=False).text.split("\n") == [each.text for each in pieces]

@@ -1,0 +1,283 @@
+import pickle
+import re
+from decimal import Decimal
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import BaseModel, Field
+
+from surefit import Agent, Contract, ContractError, Extractor, Quoted
+from surefit.batch import run_batch
+from surefit.documents.splitting.cutting import cut
+from surefit.exchange import Reply, Stop
+from surefit.testing import Scripted
+from tests.documents.making import Reads, pdf, picture
+
+FILLER = "Nothing of note is said in this sentence. " * 30
+
+
+class Item(BaseModel):
+    name: Annotated[str, Quoted]
+    count: Annotated[int, Quoted]
+
+
+class Order(BaseModel):
+    items: list[Item]
+
+
+class Invoice(BaseModel):
+    customer: str
+    total: Annotated[Decimal, Quoted] = Field(description="the final amount")
+    currency: Literal["EUR", "USD"] = "EUR"
+    notes: list[str] = Field(min_length=1)
+
+
+PLANTED = re.compile(r"Send (?P<count>\d+) of (?P<name>[a-z ]+)\.|请发(?P<名>\w+?)共(?P<数>\d+)件。")
+ENGLISH = [
+    "The weather was fine. ",
+    "It takes 5 days. ",
+    "A nut is small. ",
+    "\n",
+    "\n\n",
+    "and so on, " * 12 + "it ends. ",
+]
+CHINESE = ["今天天气很好。", "他说：“明天再谈。”", "\n", "\n\n", "双方继续协商，" * 15 + "终于结束。"]
+
+
+def planted(text):
+    """Each item, with the places of its name and its count."""
+    for found in PLANTED.finditer(text):
+        name, count = ("name", "count") if found["name"] else ("名", "数")
+        yield {"name": found[name], "count": int(found[count])}, found.span(name), found.span(count)
+
+
+def order_in(text):
+    return {"items": [item for item, _, _ in planted(text)]}
+
+
+def invoice_in(text):
+    def last(pattern):
+        return (re.findall(pattern, text) or [None])[-1]
+
+    total = last(r"[Tt]otal is ([\d.]+\d)")
+    notes = re.findall(r"Note: (\w+)\.", text)
+    return {"customer": last(r"Bill (\w+)\."), "total": total and Decimal(total), "notes": notes}
+
+
+def failing(contract, function, text, **options):
+    model = Reads(function)
+    [outcome] = run_batch(Extractor(contract, model, split=600, **options), [text])
+    return outcome, model
+
+
+def texts_of(fillers, form, names):
+    items = st.builds(form.format, name=st.sampled_from(names), count=st.sampled_from([1, 5, 120]))
+    return st.lists(st.one_of(st.sampled_from(fillers), items), min_size=20, max_size=120).map("".join)
+
+
+TEXTS = texts_of(ENGLISH, "Send {count} of {name}. ", ["bolt", "steel bolt", "nut"]) | texts_of(
+    CHINESE, "请发{name}共{count}件。", ["螺丝", "螺丝刀", "垫圈"]
+)
+
+
+@settings(max_examples=100, deadline=None)
+@given(TEXTS, st.integers(120, 900), st.booleans())
+def test_planted_items_come_back_once_each_in_order_with_exact_spans(text, size, is_quoted):
+    contract = Order if is_quoted else {"items": [{"name": str, "count": int}]}
+    outcome = Extractor(contract, Reads(order_in), split=size)(text + " The end.")
+    assert outcome.data == order_in(text)
+    for index, (_, name, count) in enumerate(planted(text) if is_quoted else ()):
+        assert (outcome.spans[f"items[{index}].name"], outcome.spans[f"items[{index}].count"]) == (name, count)
+
+
+@given(st.text("ab1 ,.\n|。，字", max_size=600), st.integers(2, 200))
+def test_parts_are_no_longer_than_asked_and_leave_nothing_out(text, size):
+    parts = cut(text, size)
+    assert all(len(part.text(text)) <= size for part in parts)
+    assert all(one.start < other.start for one, other in pairwise(parts))
+    covered = {offset for part in parts for offset in range(part.start, part.end)}
+    assert all(each.isspace() for offset, each in enumerate(text) if offset not in covered)
+
+
+@pytest.mark.parametrize("unit", ["Mr. Li paid 3.50 for it. ", "他说：“三点五元。”", "One. Two.\nThree.\n\n"])
+def test_parts_overlap_and_hold_whole_sentences_or_paragraphs(unit):
+    parts = cut(unit * 200, 500)
+    assert all(part.start % len(unit) == 0 == part.end % len(unit) for part in parts)
+    assert all(other.start < one.end for one, other in pairwise(parts))
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("| Item | 2025 | 2026 |\n|---|---|---|", "| part {0} | {0} | 7 |"),
+        ("| 品名 | 备注 |", "| 螺丝 | 无 |"),
+        ("Item\tCount", "part\t{0}"),
+        ("item,count,price", "part,{0},1.50"),
+        ("Description Count Price", "Steel bolt, large {0} $1,200.50"),
+    ],
+)
+def test_a_tables_header_goes_into_each_part_of_it(header, row):
+    rows = [row.format(number) for number in range(200)]
+    text = "\n".join(["An order follows.", "", header, *rows, "", FILLER])
+    *inside, last = (part.text(text) for part in cut(text, 500))
+    inside = [each for each in inside[1:] if set(each.split("\n")) & set(rows)]
+    assert len(inside) > 2
+    assert all(each.startswith(header + "\n") and each.split("\n")[header.count("\n") + 1] in rows for each in inside)
+    assert header not in last
+
+
+def test_a_first_row_that_passes_for_a_header_counts_once():
+    names = [a + b + c for a in "abcde" for b in "fghij" for c in "klmno"]
+    text = "\n".join(f"| {name} | yes |" for name in names)
+    outcome = Extractor(
+        list[Annotated[str, Quoted]], Reads(lambda text: re.findall(r"\| (\w+) \| yes", text)), split=300
+    )(text)
+    assert outcome.value == [text[slice(*span)] for span in outcome.spans.values()] == names
+
+
+def test_single_values_come_from_wherever_they_stand_with_their_pages(tmp_path):
+    filler = FILLER.replace(". ", ".\n")
+    path = pdf(tmp_path / "a.pdf", "Bill Acme. Note: urgent.", filler, filler, "Bill ACME. The total is 1200.10 now.")
+    outcome = Extractor(Invoice, Reads(invoice_in), split=600)(path)
+    assert outcome.value == Invoice(customer="Acme", total="1200.10", notes=["urgent"])
+    assert (str(outcome.value.total), outcome.spans["total"].page, outcome.status) == ("1200.10", 4, "first_pass")
+
+
+@pytest.mark.parametrize("nothing", [{}, {"cannot_answer": True}, {"customer": "", "total": None, "notes": None}])
+def test_a_part_may_say_in_any_way_that_it_holds_nothing(nothing):
+    text = f"{FILLER}Bill Acme. Note: late. The total is 15. {FILLER}"
+    outcome, model = failing(Invoice, lambda text: invoice_in(text) if "Acme" in text else nothing, text)
+    assert outcome.value == Invoice(customer="Acme", total=15, notes=["late"])
+    assert len(model.asked) == len(cut(text, 600))
+
+
+def test_where_no_part_holds_anything_the_row_abstains():
+    assert failing(Invoice, invoice_in, FILLER)[0].reason == "abstained"
+    assert failing(Order, order_in, FILLER)[0].value == Order(items=[])
+
+
+RIVALS = f"Bill Acme. Note: late. The total is 100. {FILLER * 2}Corrected, the total is 120. {FILLER}"
+
+
+def test_one_request_that_shows_the_passages_settles_rivals():
+    outcome, model = failing(Invoice, invoice_in, RIVALS)
+    assert outcome.value.total == 120
+    assert outcome.spans["total"] == (RIVALS.index("120"), RIVALS.index("120") + 3)
+    assert len(model.asked) == len(cut(RIVALS, 600)) + 1
+    assert re.search(r"total is 100\..*Corrected, the total is 120\..*total: 100 or 120", model.texts[-1], re.DOTALL)
+
+
+@pytest.mark.parametrize("settling", [{"total": None}, {"total": 110}, Reply("No idea.")])
+def test_rivals_that_stay_unsettled_are_ambiguous(settling):
+    outcome, _ = failing({"total": int}, lambda text: settling if "passages" in text else total_in(text), RIVALS)
+    assert (outcome.reason, outcome.problems[0].path) == ("ambiguous", "total")
+    assert "100, 120" in outcome.problems[0].message
+
+
+def total_in(text):
+    return {"total": invoice_in(text)["total"]}
+
+
+def test_the_whole_is_validated_and_checked_and_no_part_is():
+    seen = []
+
+    def few(order):
+        seen.append(len(order.items))
+        return len(order.items) < 3
+
+    text = FILLER.join(["Send 1 of nut. "] * 3)
+    assert failing(Contract(Order, checks=[few]), order_in, text)[0].reason == "check"
+    assert seen == [3]
+    outcome, _ = failing(Invoice, invoice_in, f"Bill Acme. {FILLER}The total is 15.")
+    assert (outcome.reason, outcome.problems[0].path) == ("schema", "notes")
+
+
+def test_a_bad_reply_repeats_its_part_alone_and_a_failed_part_fails_the_row():
+    text = f"Send 1 of nut. {FILLER}Send 5 of bolt. {FILLER}"
+    invented = {"items": [{"name": "screw", "count": 5}]}
+    outcome, model = failing(Order, lambda text: invented if "bolt" in text else order_in(text), text, retries=1)
+    assert outcome.reason == "ungrounded"
+    assert outcome.problems[0].message.startswith("characters ")
+    assert len(model.asked) == len(parts := cut(text, 600)) + sum("bolt" in part.text(text) for part in parts)
+
+
+def test_an_item_that_one_part_saw_only_in_part_is_completed():
+    class Person(BaseModel):
+        name: Annotated[str, Quoted]
+        phone: str | None = None
+
+    def people(text):
+        return [
+            {"name": name, "phone": phone or None} for name, phone in re.findall(r"Name (\w+)\.(?: Call (\d+))?", text)
+        ]
+
+    text = "".join(f"Name P{number}. Call {7000 + number}. " for number in range(60))
+    for size in (200, 211, 222):
+        assert Extractor(list[Person], Reads(people), split=size)(text).data == people(text)
+
+
+def test_a_set_holds_each_item_once_and_nested_objects_and_maps_are_joined():
+    class Party(BaseModel):
+        name: str
+        city: str
+
+    class Deal(BaseModel):
+        tags: set[str]
+        buyer: Party
+        seller: Party | None
+        fees: dict[str, int]
+
+    def deal(text):
+        buyer = {"name": "Acme" if "Acme" in text else None, "city": "Oslo" if "Oslo" in text else None}
+        fees = {name: int(fee) for name, fee in re.findall(r"(\w+) costs (\d)", text)}
+        return {"tags": re.findall(r"#(\w+)", text), "buyer": buyer, "seller": None, "fees": fees}
+
+    outcome, _ = failing(Deal, deal, f"Acme #new, post costs 2. {FILLER} Oslo #new #big, tax costs 3.")
+    assert outcome.value == Deal(
+        tags={"new", "big"}, buyer=Party(name="Acme", city="Oslo"), seller=None, fees={"post": 2, "tax": 3}
+    )
+
+
+def test_scanned_pages_are_split_too(tmp_path):
+    path = pdf(tmp_path / "a.pdf", picture("one"), "Send 1 of nut.", picture("two"), picture("three"))
+    model = Reads(lambda text: ["nut" if "nut" in text else "scan"])
+    assert Extractor(list[str], model, split=3000)(path).value == ["scan", "nut", "scan", "scan"]
+    assert [len(request.messages[-1].images) for request in model.asked] == [1, 0, 1, 1]
+
+
+def test_adding_split_pays_only_for_the_long_rows(ledger):
+    model = Reads(lambda text: Reply(stop=Stop.INPUT_TOO_LONG) if len(text) > 700 else order_in(text))
+    rows = ["Send 1 of nut.", long := f"{FILLER}Send 5 of bolt."]
+    _, too_long = run_batch(Extractor(Order, model), rows, ledger=ledger)
+    assert "split=" in too_long.problems[0].message
+    for size, requests in ((600, len(cut(long, 600))), (600, 0), (500, len(cut(long, 500))), (600, 0)):
+        model.asked.clear()
+        batch = run_batch(Extractor(Order, model, split=size), rows, ledger=ledger)
+        assert ([each.data for each in batch], len(model.asked)) == ([order_in(row) for row in rows], requests)
+
+
+def test_a_part_is_shown_only_the_examples_that_fit_beside_it():
+    examples = [(text, order_in(text)) for text in ("Send 1 of pin.", f"{FILLER}Send 1 of cog.")]
+    for options in ({}, {"nearest": 2}):
+        _, model = failing(Order, order_in, FILLER, examples=examples, **options)
+        assert [each.content for each in model.asked[0].messages[1:-1:2]] == ["Send 1 of pin."]
+
+
+def test_a_split_task_survives_a_pickle():
+    extractor = pickle.loads(pickle.dumps(Extractor(Order, Reads(order_in), split=600)))
+    assert pickle.loads(pickle.dumps(extractor.task)).splitter
+    assert extractor(FILLER + "Send 5 of bolt.").value.items == [Item(name="bolt", count=5)]
+
+
+def test_a_wrong_use_of_split_is_refused():
+    with pytest.raises(ContractError, match="number of characters"):
+        Extractor(Order, Scripted(), split=True)
+
+    def look_up(name: str) -> str:
+        return name
+
+    with pytest.raises(ContractError, match="agent"):
+        Agent(Order, Scripted(), tools=[look_up], split=600)
