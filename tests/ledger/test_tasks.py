@@ -30,19 +30,45 @@ def test_a_correction_belongs_to_a_name_and_knows_where_it_came_from(ledger):
     assert [has_correction(ledger, name=name) for name in ("other", "", "counts")] == [False, False, True]
 
 
+def as_migrated(ledger):
+    Ledger(ledger).query("UPDATE tasks SET is_named = NULL")
+
+
 @pytest.mark.parametrize(("schema", "is_same_task"), [(SCHEMA, True), (WIDER, True), (OTHER, False), ({}, False)])
 @pytest.mark.parametrize("name", ["", "first"])
-def test_an_unnamed_task_is_known_by_its_fields_and_takes_one_name(ledger, schema, is_same_task, name):
+def test_a_task_of_format_1_is_known_by_its_fields_and_goes_to_one_job(ledger, schema, is_same_task, name):
     correct(ledger, replace(JOB, name=""))
+    as_migrated(ledger)
     assert has_correction(ledger, schema=schema, name=name) == is_same_task
-    assert has_correction(ledger, name="second") != bool(name and is_same_task)
+    assert has_correction(ledger, name="second") != is_same_task
 
 
-def test_an_unnamed_task_with_a_title_goes_only_to_that_name(ledger):
+def test_a_task_of_format_1_with_a_title_goes_only_to_that_name(ledger, caplog):
     titled = SCHEMA | {"title": "Count"}
     correct(ledger, replace(JOB, name="", schema=titled))
+    as_migrated(ledger)
     assert not has_correction(ledger, schema=titled, name="other")
+    assert '1 correction of the task "Count"' in caplog.text
     assert has_correction(ledger, schema=OTHER | {"title": "Count"}, name="Count")
+
+
+def test_a_named_task_does_not_take_over_an_unnamed_one_with_its_fields(ledger, caplog):
+    correct(ledger, replace(JOB, name=""))
+    assert [has_correction(ledger, name=name, schema=WIDER) for name in ("second", "")] == [False, True]
+    assert caplog.text.count('1 correction of the task "n"') == 1
+    assert has_correction(ledger, name="n", schema=OTHER)
+
+
+def test_a_new_task_is_told_of_the_corrections_that_another_has_for_its_fields(ledger, caplog):
+    correct(ledger, JOB)
+    store, renamed = Ledger(ledger), replace(JOB, name="renamed")
+    answer_all(store, inputs(1), job=replace(JOB, name="unrelated", schema={"properties": {"mood": {}}}))
+    answer_all(store, inputs(1), job=replace(JOB, prompt={"instructions": "Count."}))
+    assert not caplog.messages
+    for _ in range(2):
+        answer_all(store, inputs(1), job=renamed)
+    store.record(replace(JOB, name="service"), "text 1", [])
+    assert ['1 correction of the task "counts"' in message for message in caplog.messages] == [True, True]
 
 
 def test_a_trial_gets_no_correction_and_leaves_the_queue_alone(ledger):

@@ -61,7 +61,7 @@ def _set_aside(db: sqlite3.Connection) -> None:
 def _copy_format_1(db: sqlite3.Connection) -> None:
     runs = db.execute("SELECT old_runs.id, schema, code FROM old_runs JOIN old_jobs ON old_jobs.id = job ORDER BY 1")
     for run, job_schema, code in runs.fetchall():
-        task = tasks.enter_unnamed(db, codec.decode(job_schema), codec.decode(code))
+        task = tasks.enter_format_1(db, codec.decode(job_schema), codec.decode(code))
         db.execute(
             """INSERT INTO runs SELECT id, job, ?, kind, settings, code, source, columns, total, started, updated,
                 '', NULL, NULL FROM old_runs WHERE id = ?""",

@@ -7,8 +7,8 @@ VERSION = 2
 TABLES = (
     """CREATE TABLE tasks (           -- what corrections belong to, whatever the prompt and the model
         id INTEGER PRIMARY KEY,
-        name TEXT NOT NULL,
-        is_named INTEGER NOT NULL,    -- 0 until a job gives it a name; until then the name is made from its schema
+        name TEXT NOT NULL,           -- made from its schema, until a job gives it one
+        is_named INTEGER,             -- null for a task of format 1, which kept no names, until it next runs
         fields TEXT                   -- JSON: what an unnamed task is known by, where its schema has no title
     )""",
     "CREATE UNIQUE INDEX tasks_by_name ON tasks (name) WHERE is_named",

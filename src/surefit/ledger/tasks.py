@@ -1,27 +1,37 @@
 """Which task and which job of the ledger a `Job` is."""
 
+import logging
 import sqlite3
 from dataclasses import replace
 
-from surefit.base.jsontext import Schema
+from surefit.base.jsontext import Schema, dumps
+from surefit.base.wording import plural
 from surefit.exchange.outcome import Job
 from surefit.ledger import codec
 from surefit.schema import field_tree
 
+log = logging.getLogger("surefit")
+
 _UNKNOWN_TRAITS = "[]"
+_CORRECTED_TASKS = """SELECT name, schema, count FROM (
+        SELECT task, max(job) AS job, count(*) AS count FROM reviews CROSS JOIN items ON items.id = item
+        WHERE review = reviews.id AND action = 'resolved' GROUP BY task
+    ) JOIN tasks ON tasks.id = task JOIN jobs ON jobs.id = job"""
 
 
 def find_task(db: sqlite3.Connection, job: Job) -> int | None:
     """The task of the job's name, or else the unnamed one that the job's schema shows to be its own."""
-    if named := db.execute("SELECT id FROM tasks WHERE is_named AND name = ?", (codec.storable(job.name),)).fetchone():
+    sql = "SELECT id FROM tasks WHERE name = ? ORDER BY is_named DESC, id"
+    if named := db.execute(sql, (codec.storable(job.name),)).fetchone():
         return int(named["id"])
-    unnamed = db.execute("SELECT id, name, fields FROM tasks WHERE NOT is_named ORDER BY id DESC").fetchall()
-    if not unnamed:
+    # A name starts a task of its own. Only what format 1 stored may have been this job's, as it kept no names.
+    sql = "SELECT id, name, fields FROM tasks WHERE is_named ISNULL OR NOT (is_named OR ?) ORDER BY id DESC"
+    if not (unnamed := db.execute(sql, (bool(job.name),)).fetchall()):
         return None
     title, fields = _title(job.schema, job.code), _fields(job.schema)
     kin = []
     for id, name, known in unnamed:
-        if known is None and name == title and job.name in ("", title, *job.code):
+        if known is None and name == title and job.name in ("", *job.code):
             return int(id)
         if known is not None and _has_grown_from(earlier := codec.decode(known), fields):
             kin.append((earlier == fields, len(earlier), id))
@@ -29,23 +39,44 @@ def find_task(db: sqlite3.Connection, job: Job) -> int | None:
 
 
 def enter_task(db: sqlite3.Connection, job: Job) -> int:
-    task = find_task(db, job)
-    if not job.name:
-        return task or enter_unnamed(db, job.schema, job.code)
-    if task is None:
-        return db.execute("INSERT INTO tasks VALUES (NULL, ?, 1, NULL)", (codec.storable(job.name),)).lastrowid or 0
-    sql = "UPDATE tasks SET name = ?, is_named = 1, fields = NULL WHERE id = ? AND NOT is_named"
-    db.execute(sql, (codec.storable(job.name), task))
+    task = find_task(db, job) or _add(db, job.schema, job.code)
+    if job.name:
+        sql = "UPDATE tasks SET name = ?, is_named = 1, fields = NULL WHERE id = ?"
+        db.execute(sql, (codec.storable(job.name), task))
+    else:
+        db.execute("UPDATE tasks SET is_named = 0 WHERE id = ?", (task,))
+    _warn_if_renamed(db, job, task)
     return task
 
 
-def enter_unnamed(db: sqlite3.Connection, schema: Schema, code: list[str]) -> int:
-    """The one task of all unnamed jobs with this title, or with no title and these fields."""
+def enter_format_1(db: sqlite3.Connection, schema: Schema, code: list[str]) -> int:
+    """The one task of all its jobs with this title, or with no title and these fields."""
+    known = db.execute("SELECT id FROM tasks WHERE name = ? AND fields IS ?", _identity(schema, code)).fetchone()
+    return int(known["id"]) if known else _add(db, schema, code)
+
+
+def _add(db: sqlite3.Connection, schema: Schema, code: list[str]) -> int:
+    return db.execute("INSERT INTO tasks VALUES (NULL, ?, NULL, ?)", _identity(schema, code)).lastrowid or 0
+
+
+def _identity(schema: Schema, code: list[str]) -> tuple[str, str | None]:
+    """The columns `name` and `fields` of a task that has been given no name."""
     title, fields = _title(schema, code), _fields(schema)
-    key = (title, None) if title else (codec.storable("+".join(fields)) or "value", codec.encode(fields))
-    if known := db.execute("SELECT id FROM tasks WHERE NOT is_named AND name = ? AND fields IS ?", key).fetchone():
-        return int(known["id"])
-    return db.execute("INSERT INTO tasks VALUES (NULL, ?, 0, ?)", key).lastrowid or 0
+    return (title, None) if title else (codec.storable("+".join(fields)) or "value", codec.encode(fields))
+
+
+def _warn_if_renamed(db: sqlite3.Connection, job: Job, task: int) -> None:
+    """A new name, title, class or file name starts a task. Where its fields are another's, that may not be meant."""
+    if db.execute("SELECT 1 FROM items WHERE task = ? AND row NOTNULL", (task,)).fetchone():
+        return
+    for name, schema, count in db.execute(_CORRECTED_TASKS).fetchall():
+        if _fields(codec.decode(schema)).keys() & _fields(job.schema).keys():
+            log.warning(
+                "This task is new to the ledger, so it does not get the %s of the task %s. "
+                "If it is that task, give it that name.",
+                plural(count, "correction"),
+                dumps(name),
+            )
 
 
 def enter_job(db: sqlite3.Connection, job: Job) -> int:
