@@ -63,6 +63,19 @@ def test_a_numbered_row_is_forgotten_wherever_it_stood(ledger):
     assert (holds(ledger, "SECRET"), Queue(ledger).find(1).text) == (False, "x")
 
 
+def test_a_number_takes_no_other_row_that_once_had_it(ledger):
+    store = Ledger(ledger)
+    for texts in (["kept", "x"], ["SECRET with a typo", "kept"], ["SECRET", "kept"]):
+        answer_all(store, [Row(n, text, {}, n) for n, text in enumerate(texts, 1)], source="/a.csv")
+    answer_all(store, [Row(1, "also kept", {}, 1)], source="/b.csv")
+    Queue(ledger).resolve(Queue(ledger).find(2, call=4), {"n": 2})
+    with pytest.raises(ContractError, match=r"a\.csv.*b\.csv.*--file"):
+        forget(store, [1])
+    assert forget(store, [1], file="a.csv").rows == 2
+    assert (holds(ledger, "SECRET"), holds(ledger, "also kept")) == (False, True)
+    assert store.correction(JOB, "kept").value == {"n": 2}
+
+
 def test_what_a_later_run_still_uses_outlives_the_date(ledger):
     store = Ledger(ledger)
     old = inputs("SECRET", "kept")

@@ -26,15 +26,18 @@ def forget(
         datetime | None,
         typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The rows of runs that began before this UTC day."),
     ] = None,
+    file: Annotated[
+        str | None, typer.Option("--file", metavar="FILE", help="The input file that the ids are from.")
+    ] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Remove rows from the ledger for good, with their replies and corrections."""
     from surefit.ledger import forgetting
 
-    if bool(ids) == bool(before) or (more_ids and not ids):
+    if bool(ids) == bool(before) or ((more_ids or file) and not ids):
         raise ContractError("Say which rows to forget, with either --id ID... or --before DATE.")
     with Ledger(ledger, create=False) as opened:
-        done = forgetting.forget(opened, [*(ids or ()), *(more_ids or ())], before and before.date())
+        done = forgetting.forget(opened, [*(ids or ()), *(more_ids or ())], before and before.date(), file)
     if not done.rows:
         say("No row is that old, so nothing was forgotten.")
         return

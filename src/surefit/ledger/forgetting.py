@@ -9,15 +9,22 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, show
 from surefit.ledger import codec
 from surefit.ledger.database import LedgerError
+from surefit.ledger.reviews import sources_named
 from surefit.ledger.store import Ledger
 from surefit.ledger.texts import example_text
 
-# A row that is known only by its number was the same row under another number, before or after it moved.
-_CHOSEN = """CREATE TEMP TABLE gone AS WITH named AS (
-        SELECT id, digest FROM calls WHERE row_id IN (SELECT value FROM json_each(:ids))
+_IS_NUMBERED = """(NOT single AND row_id NOT GLOB '*[^0-9]*'
+    AND NOT EXISTS (SELECT 1 FROM json_each(calls.cells) WHERE CAST(value AS TEXT) = row_id))"""
+# A number no longer means an input that has since come under another.
+_NAMED = f"""SELECT DISTINCT calls.id, calls.digest, source, {_IS_NUMBERED} AS is_numbered
+    FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run JOIN items ON items.id = item WHERE row_id = ?
+    AND NOT (is_numbered AND EXISTS (SELECT 1 FROM rows AS last WHERE last.id = items.row AND last.run > rows.run))
+    ORDER BY calls.id"""
+# A numbered row was the same row under another number, before it moved.
+_CHOSEN = f"""CREATE TEMP TABLE gone AS WITH named AS (
+        SELECT id, digest FROM calls WHERE id IN (SELECT value FROM json_each(:calls))
     ), moved AS (
-        SELECT id FROM calls WHERE digest IN (SELECT digest FROM named) AND NOT single AND row_id NOT GLOB '*[^0-9]*'
-        AND NOT EXISTS (SELECT 1 FROM json_each(cells) WHERE CAST(value AS TEXT) = row_id)
+        SELECT id FROM calls WHERE digest IN (SELECT digest FROM named) AND {_IS_NUMBERED}
     )
     SELECT id AS row, run, call, item FROM rows WHERE run IN (SELECT id FROM runs WHERE started < :before)
     OR call IN (SELECT id FROM named UNION SELECT id FROM moved)"""
@@ -63,14 +70,16 @@ class Forgotten(NamedTuple):
     """The ids of other rows with the same input, which are kept."""
 
 
-def forget(ledger: Ledger, ids: Sequence[Json] = (), before: date | None = None) -> Forgotten:
-    """Remove the rows with these ids from every run, and all rows of runs that began before a UTC day."""
-    names = [codec.id_text(id) for id in ids]
+def forget(ledger: Ledger, ids: Sequence[Json] = (), before: date | None = None, file: str | None = None) -> Forgotten:
+    """Remove the rows with these ids from every run, and all rows of runs that began before a UTC day.
+
+    With `file`, the ids are those of that input file.
+    """
+    files = sources_named(ledger, file) if file else None
     running = {run.id for run in ledger.runs() if ledger.is_running(run)}
     with ledger.transaction() as db:
-        if unknown := [name for name in names if not ledger.query("SELECT 1 FROM calls WHERE row_id = ?", (name,))]:
-            raise ContractError(f"The ledger has no row {show(unknown[0])}, so nothing was forgotten.")
-        db.execute(_CHOSEN, {"ids": codec.encode(names), "before": before and before.isoformat()})
+        calls = [call for id in ids for call in _calls_named(db, codec.id_text(id), files)]
+        db.execute(_CHOSEN, {"calls": codec.encode(calls), "before": before and before.isoformat()})
         runs = db.execute("SELECT run, source, count(*) FROM gone JOIN runs ON runs.id = run GROUP BY run").fetchall()
         if busy := running & {run for run, _, _ in runs}:
             raise ContractError(f"Run {min(busy)} is still at work on those rows. Stop it, or let it end, first.")
@@ -84,6 +93,19 @@ def forget(ledger: Ledger, ids: Sequence[Json] = (), before: date | None = None)
     _rewrite(ledger)
     sources = dict.fromkeys(source for _, source, _ in runs if source)
     return Forgotten(sum(count for _, _, count in runs), list(sources), still_held)
+
+
+def _calls_named(db: sqlite3.Connection, id: str, files: list[str] | None) -> list[int]:
+    found = [call for call in db.execute(_NAMED, (id,)) if files is None or call["source"] in files]
+    if not found:
+        raise ContractError(f"The ledger has no row {show(id)}{' there' * bool(files)}, so nothing was forgotten.")
+    numbered = {call["source"]: call["digest"] for call in found if call["is_numbered"] and call["source"]}
+    if len(set(numbered.values())) > 1:
+        raise ContractError(
+            f"Row {id} is a different row in each of {show(list(numbered), 300)}, so nothing was forgotten. "
+            "Say which is meant, with --file."
+        )
+    return [call["id"] for call in found]
 
 
 def _delete_texts(ledger: Ledger, db: sqlite3.Connection) -> Iterator[bytes]:
