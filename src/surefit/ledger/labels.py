@@ -1,20 +1,25 @@
 """A task's rows as labelled examples, to learn from and to calibrate on."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json
 from surefit.contract import Contract
+from surefit.decide.corrections import Change
 from surefit.exchange.outcome import Example, Job
 from surefit.ledger import codec, tasks
 from surefit.ledger.store import Ledger
 from surefit.ledger.texts import example_text
 
-_CORRECTED = """SELECT entries.row, given_id, input, reviews.value FROM standings
-    JOIN items ON items.id = standings.item JOIN reviews ON reviews.id = items.review
-    JOIN entries ON entries.row = standings.row WHERE standings.task = ? AND state = 'resolved'"""
+_CORRECTED = """SELECT entries.row, given_id, input, reviews.value, schema,
+        iif(status = 'reviewed' AND entries.review = reviews.id, coalesce(data, entries.value), NULL)
+    FROM standings JOIN items ON items.id = standings.item JOIN reviews ON reviews.id = items.review
+    JOIN jobs ON jobs.id = reviews.job JOIN entries ON entries.row = standings.row
+    WHERE standings.task = ? AND state = 'resolved'"""
 _AUDITED = f"{_CORRECTED} AND sampled IN (SELECT id FROM runs WHERE json_extract(settings, '$.calibration') ISNULL)"
-_ANSWERED = f"""SELECT entries.row, given_id, input, coalesce(data, value) FROM standings JOIN entries USING (row)
+_ANSWERED = f"""SELECT entries.row, given_id, input, coalesce(data, value), schema, NULL
+    FROM standings JOIN entries USING (row) JOIN jobs ON jobs.id = job
     WHERE standings.task = ? AND state = 'accepted' AND ? = (
         SELECT model FROM run_attempts WHERE row = entries.row AND {codec.ANSWERED} ORDER BY number DESC
     )"""
@@ -27,8 +32,11 @@ class Label(NamedTuple):
 
 
 def corrected(ledger: Ledger, job: Job) -> list[Label]:
-    """The standing corrections of the job's task that fit its schema, confirmations included."""
-    return list(_labels(ledger, job, _CORRECTED))
+    """The standing corrections of the job's task that fit its schema, confirmations included.
+
+    A field that the schema has gained since is as a run merged it.
+    """
+    return list(_labels(ledger, job, _CORRECTED, takes_merged=True))
 
 
 def reviewed(ledger: Ledger, job: Job) -> list[Example]:
@@ -45,12 +53,16 @@ def answered_by(ledger: Ledger, job: Job, model: str) -> list[Example]:
     return [Example(text, expected) for _, text, expected in _labels(ledger, job, _ANSWERED, model)]
 
 
-def _labels(ledger: Ledger, job: Job, sql: str, *parameters: object) -> Iterator[Label]:
+def _labels(ledger: Ledger, job: Job, sql: str, *parameters: object, takes_merged: bool = False) -> Iterator[Label]:
     """A value from before the schema changed may be no answer to it, and an image that was never read has no text."""
     contract = Contract(job.schema).closed()
+    change_since = cache(lambda schema: Change(codec.decode(schema), job.schema))
     with ledger.connection() as db:
         task = tasks.find_task(db, job)
-    for _, *parts in ledger.query(f"{sql} ORDER BY 1", (task, *parameters)):
-        id, input, expected = map(codec.decode, parts)
-        if contract.fits(expected) and (text := example_text(ledger, input)):
-            yield Label(id, text, expected)
+    for _, id, input, value, schema, merged in ledger.query(f"{sql} ORDER BY 1", (task, *parameters)):
+        change = change_since(schema)
+        if change.gained and not (takes_merged and merged):
+            continue  # as it stands, it would say that the new fields are to be left out
+        expected = change.merged(codec.decode(value), codec.decode(merged))
+        if contract.fits(expected) and (text := example_text(ledger, codec.decode(input))):
+            yield Label(codec.decode(id), text, expected)
