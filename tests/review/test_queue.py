@@ -165,6 +165,22 @@ def test_a_decision_is_changed_only_by_reopening(ledger):
     assert outcomes(run(ledger, ROWS))[2] == ("reviewed", GOOD | {"price": 4})
 
 
+def test_a_decision_that_comes_while_a_row_is_read_is_not_overwritten(ledger, monkeypatch):
+    answer_all(Ledger(ledger), inputs(1))
+    queue, read_attempts = Queue(ledger), Ledger.attempts_of
+
+    def with_a_rival(store, entry):
+        monkeypatch.undo()
+        Queue(ledger).resolve(1, {"n": 2})
+        return read_attempts(store, entry)
+
+    item = queue.find(1)
+    monkeypatch.setattr(Ledger, "attempts_of", with_a_rival)
+    with pytest.raises(Conflict):
+        queue.resolve(queue.at(item.row), {"n": 3})
+    assert queue.find(1).correction.value == {"n": 2}
+
+
 def test_of_reviewers_at_once_one_wins(ledger):
     run(ledger, ROWS)
 

@@ -81,6 +81,8 @@ class Standing(NamedTuple):
     reason: str | None
     row: int
     """The input's latest."""
+    version: int
+    """How many decisions it has."""
 
 
 def matching(ledger: Ledger, filters: Filters, after: int = 0, by_confidence: bool = False) -> Iterator[Entry]:
@@ -183,7 +185,7 @@ def entry_at(ledger: Ledger, row: int) -> Entry | None:
 
 
 def standing(ledger: Ledger, item: int) -> Standing | None:
-    found = ledger.query("SELECT state, reason, row FROM standings WHERE item = ?", (item,))
+    found = ledger.query("SELECT state, reason, row, version FROM standings WHERE item = ?", (item,))
     return Standing(*found[0]) if found else None
 
 

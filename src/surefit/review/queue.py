@@ -204,7 +204,7 @@ class Queue:
             spans=entry.spans,
             confidence=entry.confidence,
             attempts=self.ledger.attempts_of(entry),
-            decisions=reviews.decisions(self.ledger, entry.item),
+            decisions=reviews.decisions(self.ledger, entry.item)[: standing.version],  # one may have come since
             run=self._run(entry.run),
             key=entry.item,
             row=entry.row,
