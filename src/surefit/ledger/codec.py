@@ -159,7 +159,7 @@ def decode_attempt(row: sqlite3.Row, examples: tuple[Example, ...]) -> Attempt:
 def encode_outcome(row: int, outcome: Outcome[Json], review: int | None) -> tuple[Any, ...]:
     """The columns of `outcomes`, in order."""
     value = encode(outcome.value) if outcome.has_value else None
-    data = encode(outcome.data) if outcome.has_value and outcome.data is not outcome.value else value
+    data = value if outcome.data is (outcome.value if outcome.has_value else None) else encode(outcome.data)
     numbers = [attempt.number for attempt in outcome.attempts]
     spans = {path: _encode_span(span) for path, span in outcome.spans.items()}
     return (

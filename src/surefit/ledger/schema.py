@@ -138,7 +138,7 @@ TABLES = (
         least_confidence REAL,
         problems TEXT,                -- JSON, as in attempts
         value TEXT,                   -- JSON, as it goes to the output; null where there is none
-        data TEXT,                    -- JSON that the value was built from; null where it equals value
+        data TEXT,                    -- JSON that the value was built from, or a draft; null where it equals value
         spans TEXT,                   -- JSON: {path: [start, end]}, or [start, end, source, page]
         confidence TEXT               -- JSON: {path: number}
     )""",

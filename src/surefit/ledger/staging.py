@@ -22,6 +22,11 @@ _ENTER = (
             nullif(staged.input, calls.input), nullif(staged.cells, calls.cells)
         FROM staged CROSS JOIN calls USING (row_id, digest, instructions) CROSS JOIN items USING (digest)
         WHERE job = :job AND single = 0 AND task = :task ORDER BY staged.rowid""",
+    # A file that was unreadable no longer waits for a person once another lies in its place.
+    """UPDATE items SET row = NULL WHERE task = :task AND row IN (
+        SELECT row FROM entries WHERE status = 'fallback' AND reason = 'unreadable'
+        AND json_extract(input, '$.file') IN (SELECT json_extract(input, '$.file') FROM staged WHERE input GLOB '{*')
+    ) AND review ISNULL AND digest NOT IN (SELECT digest FROM staged)""",
 )
 
 # `place` is what must match beside the input: the id, unless rows are known only by their number.

@@ -2,9 +2,9 @@
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.decide.inputs import input_of
+from surefit.decide.inputs import input_of, is_file
 from surefit.exchange import Message
-from surefit.ledger import codec, files
+from surefit.ledger import files
 from surefit.ledger.database import Database
 
 
@@ -12,8 +12,8 @@ def text_of(ledger: Database, input: Json) -> str:
     """A file's text as it was read last, if it was. A chat has each turn under its role."""
     if isinstance(input, str):
         return input
-    if sha256 := codec.file_hash(input):
-        reading = files.reading(ledger, sha256)
+    if is_file(input):
+        reading = files.reading(ledger, input["sha256"])
         return reading.text if reading else ""
     return "\n".join(f"{message.role}: {message.content}" for message in turns_of(input))
 

@@ -30,6 +30,8 @@ class Item:
     status: Status | None
     data: Json
     """What the row's value was built from, if it has one."""
+    merged: Json
+    """What the parts of a long input gave together, where that was not accepted."""
     problems: tuple[Problem, ...]
     spans: dict[str, Span]
     confidence: dict[str, float]
@@ -70,8 +72,8 @@ class Item:
 
     @property
     def best(self) -> Attempt | None:
-        """Of the attempts that could be read, the latest with the fewest problems."""
-        readable = [attempt for attempt in reversed(self.attempts) if attempt.data is not None]
+        """Of the attempts at the whole input that could be read, the latest with the fewest problems."""
+        readable = [attempt for attempt in reversed(self.attempts) if attempt.data is not None and not attempt.part]
         return min(readable, key=lambda attempt: len(attempt.problems), default=None)
 
     @property
@@ -93,6 +95,8 @@ class Item:
             return ()
         if correction := self.correction:
             problems = self.problems if self.review == correction.id else ()
+        elif self.merged is not None:
+            problems = self.problems
         else:
             problems = (best.problems or self.problems) if (best := self.best) else ()
         return tuple(problem for problem in problems if problem.code != Code.UNKNOWN_KEY)
@@ -101,7 +105,7 @@ class Item:
     def _answer(self) -> Json:
         if self.status is not Status.FALLBACK:
             return self.data
-        return _without_unknown(best.data, best.problems) if (best := self.best) else None
+        return _without_unknown(best.data, best.problems) if (best := self.best) else self.merged
 
 
 def _without_unknown(data: Json, problems: tuple[Problem, ...]) -> Json:
