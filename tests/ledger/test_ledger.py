@@ -219,8 +219,8 @@ def test_a_run_is_running_until_it_ends_or_dies(path):
     assert (ledger.run().ending, ledger.run().score) == (("bad key", False), (4, 1))
 
 
-def test_a_file_is_known_by_its_content_under_any_name(tmp_path):
-    ledger, scan, digest = Ledger(), tmp_path / "a.png", sha256(b"pixels").hexdigest()
+def test_a_file_is_known_by_its_content_under_any_name():
+    ledger, digest = Ledger(), sha256(b"pixels").hexdigest()
     answer_all(ledger, inputs(1, text=lambda _: {"file": "a.png", "sha256": digest}))
     renamed = {"file": "b.png", "sha256": digest}
     (row,) = ledger.pending_rows(ledger.start_run(JOB, inputs(1, text=lambda _: renamed)).id)
@@ -231,13 +231,6 @@ def test_a_file_is_known_by_its_content_under_any_name(tmp_path):
     files.keep_reading(ledger, digest, "text", plain)
     files.keep_reading(ledger, digest, "ocr", ocr)
     assert [files.reading(ledger, digest, way) for way in ("text", None, "other")] == [plain, ocr, None]
-    files.keep(ledger, digest, path=scan)
-    assert files.content(ledger, digest) is None
-    for written, expected in [(b"pixels", b"pixels"), (b"changed", None)]:
-        scan.write_bytes(written)
-        assert files.content(ledger, digest) == expected
-    files.keep(ledger, digest, content=b"pixels")
-    assert files.content(ledger, digest) == b"pixels"
 
 
 def test_a_submission_is_kept_until_it_is_dropped(path):

@@ -109,14 +109,13 @@ def _calls_named(db: sqlite3.Connection, id: str, files: list[str] | None) -> li
 
 
 def _delete_texts(ledger: Ledger, db: sqlite3.Connection) -> Iterator[bytes]:
-    """Delete the files that no call has now. Gives the digest of each text that is gone, as examples store it."""
+    """Delete the readings of the files that no call has now. Gives each lost text's digest, as examples have it."""
     for (stored,) in db.execute("SELECT input FROM gone_calls WHERE digest NOT IN (SELECT digest FROM calls)"):
         input = codec.decode(stored)
         if sha256 := codec.file_hash(input):
             readings = db.execute("SELECT text FROM readings WHERE sha256 = ?", (sha256,))
             yield from (codec.digest(text) for (text,) in readings.fetchall())
             db.execute("DELETE FROM readings WHERE sha256 = ?", (sha256,))
-            db.execute("DELETE FROM files WHERE sha256 = ?", (sha256,))
         else:
             yield codec.digest(codec.encode(example_text(ledger, input)))
 

@@ -143,11 +143,6 @@ TABLES = (
         confidence TEXT               -- JSON: {path: number}
     )""",
     "CREATE INDEX fallbacks ON outcomes (row) WHERE status = 'fallback'",
-    """CREATE TABLE files (
-        sha256 TEXT PRIMARY KEY,
-        path TEXT,                    -- JSON: where it lay last
-        content BLOB                  -- where it has no path
-    )""",
     """CREATE TABLE readings (        -- a file's text, so that none is read twice in the same way
         id INTEGER PRIMARY KEY,
         sha256 TEXT NOT NULL,
