@@ -1,6 +1,7 @@
 import json
 import os
 import re
+from contextvars import copy_context
 
 import pytest
 import typer
@@ -53,8 +54,7 @@ def options(tmp_path, monkeypatch):
             name = words.pop(0)
             command = command.commands[name]
             context = typer.Context(command, context, name)
-        with context:
-            command.parse_args(context, [*words, "--config", "j/job.toml"])
+        copy_context().run(command.parse_args, context, [*words, "--config", "j/job.toml"])
         return {
             name: list(value) if isinstance(value, list | tuple) else str(value)
             for name, value in context.params.items()

@@ -38,6 +38,10 @@ def test_the_printed_command_gives_a_table_and_spares_what_was_there(init, serve
     assert (row["city"], row["temperature"], row["mood"]) == ("杭州", "21.5", "good")
     assert (folder / "results.csv").read_text() == "mine" and (folder / "surefit.db").exists()
 
+    refused = run_surefit("replay", "--config", f"{folder.name}/job.toml", cwd=tmp_path)
+    suggested = in_shell(refused.stderr.rpartition("with: ")[2], tmp_path)
+    assert suggested.returncode == 0 and (folder / "regression.jsonl").exists(), suggested.stderr
+
     before = (folder / "schema.json").read_bytes()
     assert init(folder.name, "--fields", "other").returncode == 2
     assert (folder / "schema.json").read_bytes() == before

@@ -33,7 +33,7 @@ DEFAULT_LEDGER = Path("surefit.db")
 job_file: ContextVar[str] = ContextVar("job_file", default="")
 """The one that --config names."""
 
-_SUGGESTED = re.compile(r"`(surefit [^`]+)`")
+_SUGGESTED = re.compile(r"(?<=`)surefit [^`]+(?=`)|(?<=: )surefit [\w -]+$")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -94,6 +94,6 @@ def emit(data: str) -> None:
 def say(message: str) -> None:
     """A message, to standard error. A command that it suggests is given the job file, so as to find the same ledger."""
     if file := job_file.get():
-        message = _SUGGESTED.sub(lambda found: f"`{with_job_file(found[1], file)}`", message)
+        message = _SUGGESTED.sub(lambda found: with_job_file(found[0], file), message)
     with suppress(OSError):  # after a hang-up there is no terminal, and the results must still be written
         print(printable(message), file=sys.stderr)

@@ -1,7 +1,6 @@
 """`--config`: a job file's keys as the defaults of a command's options."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,7 +50,7 @@ class Configurable(TyperCommand):
             known[()] = {key for keys in known.values() for key in keys if _MEANT_FOR.get(key) != ()}
             given = {key: typed[each.name] for key, each in self._keys.items() if typed.get(each.name) is not None}
             ctx.default_map = self._defaults(JobFile(Path(typed["config"]), known), _path_of(ctx), given)
-            ctx.call_on_close(partial(job_file.reset, job_file.set(typed["config"])))
+            job_file.set(typed["config"])
         return super().parse_args(ctx, args)
 
     def _defaults(self, job: JobFile, path: Section, given: Table) -> Table:

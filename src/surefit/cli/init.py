@@ -43,6 +43,8 @@ def init(
     from surefit.lint import lint
 
     schema_file, job_file = folder / "schema.json", folder / "job.toml"
+    if folder.is_file():
+        raise ContractError(f"{folder} is a file. Name a folder for the job, and give the data with --input.")
     if taken := [str(file) for file in (schema_file, job_file) if os.path.lexists(file)]:
         raise ContractError(f"Nothing was written, to keep {' and '.join(taken)}. Edit that, or name another folder.")
     schema = None if fields is None else drafting.from_fields(fields)
