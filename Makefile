@@ -3,12 +3,15 @@ MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 
-.PHONY: example test lint lock
+.PHONY: example learning test lint lock
 
 example: .venv/example.stamp
 	mkdir -p out
 	$(BIN)/surefit run examples/weather/rows.jsonl --schema examples/weather/contract.py:Weather \
 		--examples examples/weather/examples.jsonl --expected expected --model $(MODEL) --out out/weather.jsonl
+
+learning: .venv/example.stamp
+	$(BIN)/python examples/learning/run.py out/learning
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -q

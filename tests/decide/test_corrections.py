@@ -1,9 +1,9 @@
 import pytest
 
 from surefit import Contract
-from surefit.decide.corrections import Change
+from surefit.decide.corrections import Change, Unmergeable
 
-BEFORE = Contract({"city": str, "old": int, "items": [{"name": str, "count": int}]}).schema
+BEFORE = Contract({"city": str, "old": bool, "items": [{"name": str, "count": int}]}).schema
 NOW = Contract({"city": str, "mood": str, "items": [{"name": str, "count": int, "unit": str}]}).schema
 TEA, RICE = {"name": "tea", "count": 1}, {"name": "rice", "count": 2}
 
@@ -13,12 +13,27 @@ TEA, RICE = {"name": "tea", "count": 1}, {"name": "rice", "count": 2}
     [
         ([TEA | {"unit": "box"}, RICE | {"unit": "kg"}], ["box", "kg"]),
         ([RICE | {"unit": "kg"}, TEA | {"unit": "box"}], ["box", "kg"]),
-        ([{"name": "tea", "count": 9, "unit": "box"}], ["box", None]),
+        ([{"name": "tea", "count": 9, "unit": "box"}, RICE | {"unit": "kg"}], ["box", "kg"]),
+        ([{"name": "tea", "count": 2, "unit": "box"}], [None, None]),
+        ([TEA | {"unit": "box"}], ["box", None]),
         ([{"name": "oil", "count": 7, "unit": "l"}, {"name": "salt", "count": 8, "unit": "g"}], [None, None]),
     ],
 )
 def test_the_reviewers_fields_stand_and_the_model_supplies_the_rest(answered, units):
-    reviewed = {"city": "杭州", "old": 1, "items": [TEA, RICE]}
+    reviewed = {"city": "杭州", "old": True, "items": [TEA, RICE]}
     merged = Change(BEFORE, NOW).merged(reviewed, {"city": "上海", "mood": "glad", "items": answered})
     assert [item.pop("unit", None) for item in merged["items"]] == units
     assert merged == {"city": "杭州", "mood": "glad", "items": [TEA, RICE]}
+
+
+def test_a_renamed_field_does_not_bring_the_overruled_value_back():
+    with pytest.raises(Unmergeable):
+        Change(Contract({"total": int}).schema, Contract({"amount": int}).schema).merged({"total": 12}, {"amount": 99})
+
+
+def test_a_default_that_nobody_gave_is_not_delivered_as_reviewed():
+    before = {"properties": {"total": {"type": "integer"}}}
+    change = Change(before, {"properties": before["properties"] | {"paid": {"type": "boolean", "default": True}}})
+    assert change.merged({"total": 12}, {"total": 99, "paid": False}) == {"total": 12, "paid": False}
+    with pytest.raises(Unmergeable):
+        change.merged({"total": 12}, None)

@@ -82,3 +82,55 @@ def test_the_fingerprint_is_that_of_the_first_release():
         Agent(schema, Scripted(), tools=[look], **options).job.fingerprint
         == "sha256:3835ea94a6f02c5e7aef5973519367c98b1d7a7fb8c8a0cd4740dc845a7bc59b"
     )
+
+
+CLASSY = """
+import dataclasses, functools, flask
+API_KEY = "first"
+NAMES = dict.fromkeys({"a", "b", "c"}, 1)
+
+@dataclasses.dataclass(slots=True)
+class Settings:
+    model: str = "small"
+    link: object = None
+
+chain = Settings()
+for _ in range(5000):
+    chain = Settings(link=chain)
+
+@functools.lru_cache
+def prompt():
+    return "Be brief."
+
+class Client:
+    suffix = "!"
+    def __init__(self):
+        self.settings, self.calls = Settings(), 0
+    def _text(self):
+        self.calls += 1
+        return prompt() + self.suffix + self.settings.model
+    def __call__(self, messages):
+        return self._text(), API_KEY, NAMES, flask.request.path, chain.link
+
+client = Client()
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("first", "second", True),
+        ("Settings(), 0", "Settings(), 7", True),
+        ('{"a", "b", "c"}', '["c", "b", "a"]', True),
+        ("brief", "kind", False),
+        ('"!"', '"?"', False),
+        ("small", "large", False),
+    ],
+)
+def test_objects_decorators_and_proxies(old, new, is_same):
+    def traits(source):
+        module = {"__name__": __name__}
+        exec(source, module)
+        return Extractor(N, module["client"]).job.traits
+
+    assert (traits(CLASSY) == traits(CLASSY.replace(old, new))) == is_same

@@ -4,8 +4,11 @@ import asyncio
 import json
 import runpy
 import socket
+import subprocess
+import sys
 import threading
 import urllib.request
+import uuid
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
@@ -260,3 +263,37 @@ def test_the_example_service(desk, server, ledger):
     assert server.requests[-1]["model"] == "backup"
     with Queue(ledger) as queue:
         assert [item.id for item in queue.items()] == ["T-2", "T-3", "T-4", "T-5"]
+
+
+def test_a_look_up_that_finds_nothing_raises_rather_than_hangs():
+    extract = Extractor(Contract(N, checks=[lambda _: next(iter(()))]), Scripted({"n": 1}))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        asyncio.run(extract.acall("x"))
+
+
+def test_an_id_may_be_a_uuid(ledger):
+    id = uuid.uuid4()
+    assert Extractor(N, Scripted({"n": 1}), ledger=ledger)("x", id=id).id == str(id)
+
+
+def test_a_locked_ledger_does_not_hold_a_call_with_a_deadline(ledger):
+    extract = Extractor(N, Scripted({"n": 1}), ledger=ledger, fallback=Review())
+    with Ledger(ledger) as other:
+        with other.transaction():
+            assert extract("x", id="T-1", deadline=0.2).id == "T-1"
+        wait_for(other.runs)
+
+
+def test_a_late_row_reaches_the_backup_in_the_next_run(ledger):
+    extract = Extractor(N, [hang, lambda _: '{"n": 2}'], deadline=1, ledger=ledger)
+    assert [run_batch(extract, ["x"]).pending for _ in range(2)] == [1, 0]
+
+
+def test_a_program_exits_with_a_hanging_model_and_an_open_stream():
+    program = """
+import threading, surefit, surefit.testing
+hanging = surefit.Extractor(int, lambda _: threading.Event().wait(), fallback=surefit.Default(0), deadline=0.1)
+events = surefit.Extractor(list[str], surefit.testing.Scripted(["a"])).stream("x", deadline=600)
+print(hanging("x").reason, next(events).data)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=120, text=True) == "deadline ['a']\n"

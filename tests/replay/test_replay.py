@@ -227,7 +227,7 @@ def test_offline_a_tighter_contract_fails_until_it_is_saved():
     tight = SCHEMA | {"properties": SCHEMA["properties"] | {"degrees": {"type": "number", "maximum": 20}}}
     result = replay(FILE, tight)
     assert kinds(result) == {"fenced": "worse", "retried": "worse"}
-    assert result.differs == {"contract": ["properties.degrees.maximum: added, 20"]}
+    assert result.differs == {"contract": ["properties.degrees.maximum: added 20"]}
     result.save()
     assert (replay().passed, replay().rates["validation_rate"], replay(FILE, tight).differs) == (True, 0, {})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Coroutine, Generator, Iterator
 from concurrent.futures import Future
@@ -64,7 +65,8 @@ class BackgroundLoop:
             while (item := self.run(anext(items, None))) is not None:
                 yield item
         finally:
-            self.run(items.aclose())
+            if not sys.is_finalizing():  # by then the loop's thread has stopped
+                self.run(items.aclose())
 
     @cached_property
     def _nested(self) -> "BackgroundLoop":

@@ -13,6 +13,7 @@ from surefit import tables
 from surefit.base import blocking
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps, show
+from surefit.base.waiting import waiting
 from surefit.contract import Context, Contract
 from surefit.decide.call import as_instructions
 from surefit.decide.options import check_positive
@@ -54,9 +55,9 @@ def enter(
     function = task.options.get("instructions")
     instructions = partial(_instructions, function) if callable(function) else None
     id_column = reading.get("id") or "id"
-    return ledger.start_run(
-        job, map(_identified, inputs), source_of(rows), id_column, instructions=instructions, judge=_judge(job)
-    )
+    inputs = map(_identified, inputs)
+    with waiting("Reading the input"):
+        return ledger.start_run(job, inputs, source_of(rows), id_column, instructions=instructions, judge=_judge(job))
 
 
 def source_of(rows: tables.Source) -> str:

@@ -116,7 +116,9 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine:
     finally:
         recorder.flush()
     check()
-    return (why or _SUBMITTED) if tally.pending else ""
+    if not tally.pending:
+        return ""
+    return _SUBMITTED if submitted and not why else why
 
 
 def _submitted(ledger: Ledger, job: int) -> set[int]:

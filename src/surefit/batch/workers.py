@@ -87,9 +87,9 @@ class Workers:
                 await self._finish(row, sink)
                 if self._error:
                     break
-        except (_Stopped, asyncio.CancelledError):
+        except _Stopped:
             pass
-        except BaseException as error:
+        except BaseException as error:  # a cancellation too, which may have leaked from the user's code
             self._error = self._error or error
             await self.gate.stop(str(error) or type(error).__name__)
 
@@ -134,6 +134,12 @@ class _RowDriver(AsyncDriver):
         for attempt in lacking:
             self._sink.attempt(self._row.call, attempt)
         return bool(lacking)
+
+    def _skips(self, send: Send) -> bool:
+        """A model that used up this row's deadline in the last run would do so in every run."""
+        last = self._row.attempts[-1] if self._row.attempts else None
+        has_hung = last is not None and last.rank == send.rank and last.reply.stop is Stop.UNAVAILABLE
+        return (has_hung and send.has_backup and self._due is not None) or super()._skips(send)
 
     async def _wait(self, send: Send) -> None:
         self._require_time(send.wait)

@@ -72,6 +72,7 @@ def run(
     """Turn texts or documents into a table of values and a list of failures. Run it again to go on where it stopped."""
     if out:
         check_output(out, [input, prompt.examples, ledger, contract.file, doubt.calibration])
+    sending = given(pace) | {"stop_on_fallback": stop_on_fallback, "engine": _engine(engine, workers)}
     extractor = build_extractor(contract, models, prompt, **given(task), **doubt.options())
     extractor = extractor if default is None else _with_default(extractor, default)
     Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
@@ -84,7 +85,6 @@ def run(
         return
     if out is None:
         raise ContractError("Name the table to write with --out.")
-    sending = given(pace) | {"stop_on_fallback": stop_on_fallback, "engine": _engine(engine, workers)}
     batch, next_step = _attended(extractor, input, **rows, **sending)
     is_delivered = deliver(batch, out, explode)
     if batch.tally.valued or batch.score:

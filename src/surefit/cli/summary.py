@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from surefit.base.waiting import waiting
 from surefit.base.wording import plural
 from surefit.batch import Batch, FullerTableError, Tally
 from surefit.cli.app import say
@@ -18,7 +19,8 @@ def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
     if tally.pending and not tally.done:
         return False
     try:
-        results, failures = batch.write(out, explode=explode)
+        with waiting(f"Writing {out}"):
+            results, failures = batch.write(out, explode=explode)
     except FullerTableError as error:
         say(str(error))
         return False

@@ -10,7 +10,7 @@ from surefit.base.jsontext import Json, dumps
 from surefit.base.problems import Reason
 from surefit.contract import Context
 from surefit.decide.conversation import Conversation
-from surefit.decide.corrections import Correction
+from surefit.decide.corrections import Correction, Unmergeable
 from surefit.decide.fallbacks import Default
 from surefit.decide.inputs import Input
 from surefit.decide.judge import Verdict, checked, judge_data
@@ -99,7 +99,11 @@ class Call(Generic[T]):
                 self.row.restore(stored)
         failures = []
         for answer in [*answers, None]:
-            data = contract.decode(dumps(change.merged(correction.value, answer)))
+            try:
+                data = contract.decode(dumps(change.merged(correction.value, answer)))
+            except Unmergeable as error:
+                failures.append(Verdict((error.problem,)))
+                continue
             verdict = yield from checked(judge_data(data, contract, None), contract, self.row.context)
             if not verdict.problems:
                 return verdict

@@ -2,8 +2,9 @@
 
 from typing import Protocol
 
-from surefit.base.jsontext import Json, Path, Schema
+from surefit.base.jsontext import Json, Path, Schema, show
 from surefit.base.paths import FieldPath
+from surefit.base.problems import Problem, Reason
 from surefit.schema import field_tree
 
 
@@ -15,41 +16,64 @@ class Correction(Protocol):
         """The one that the reviewer worked under."""
 
 
+class Unmergeable(Exception):
+    """The correction cannot be carried over without a guess, so a person must look again."""
+
+    def __init__(self, message: str, path: Path) -> None:
+        self.problem = Problem(Reason.AMBIGUOUS, message, path)
+
+
 class Change:
     """The fields that a contract has gained and lost, by paths such as `items[].price`."""
 
     def __init__(self, then: Schema, now: Schema) -> None:
-        old, new = ({field.path for field in field_tree(schema).walk() if field.key} for schema in (then, now))
-        self.gained, self._lost = new - old, old - new
+        old, new = ({field.path: field for field in field_tree(each).walk() if field.key} for each in (then, now))
+        self.gained = {path: field for path, field in new.items() if path not in old}
+        self._lost = {path: field for path, field in old.items() if path not in new}
 
     def is_gained(self, path: Path) -> bool:
-        return any(FieldPath.of(path[:length]).field in self.gained for length in range(1, len(path) + 1))
+        return any(_field(path[:length]) in self.gained for length in range(1, len(path) + 1))
 
     def merged(self, reviewed: Json, answered: Json, path: Path = ()) -> Json:
         """The reviewer's value, less the lost fields and with the gained ones from the model's answer."""
-        if isinstance(reviewed, dict):
-            answered = answered if isinstance(answered, dict) else {}
-            kept = [key for key in reviewed if FieldPath.of((*path, key)).field not in self._lost]
-            supplied = {key: child for key, child in answered.items() if self.is_gained((*path, key))}
-            return supplied | {key: self.merged(reviewed[key], answered.get(key), (*path, key)) for key in kept}
         if isinstance(reviewed, list):
-            items = answered if isinstance(answered, list) else []
-            twins = [self._twin(item, items, (*path, index)) for index, item in enumerate(reviewed)]
-            return [self.merged(item, twins[index], (*path, index)) for index, item in enumerate(reviewed)]
-        return reviewed
+            twins = _twins(reviewed, answered if isinstance(answered, list) else [])
+            return [self.merged(item, twins.get(index), (*path, index)) for index, item in enumerate(reviewed)]
+        if not isinstance(reviewed, dict):
+            return reviewed
+        lost = {key: self._lost[_field((*path, key))] for key in reviewed if _field((*path, key)) in self._lost}
+        for field in self.gained.values():
+            if _field((*path, field.key)) != field.path:
+                continue
+            if renamed := [key for key, old in lost.items() if reviewed[key] is not None and old.types & field.types]:
+                was = f"{show(renamed[0])}, which was corrected to {show(reviewed[renamed[0]])}"
+                raise Unmergeable(f"this new field may stand for {was}", (*path, field.key))
+            if not isinstance(answered, dict) and field.keyword("default") not in (None, "", [], {}):
+                raise Unmergeable("no model gave a value for this new field", (*path, field.key))
+        answered = answered if isinstance(answered, dict) else {}
+        supplied = {key: child for key, child in answered.items() if self.is_gained((*path, key))}
+        kept = (key for key in reviewed if key not in lost)
+        return supplied | {key: self.merged(reviewed[key], answered.get(key), (*path, key)) for key in kept}
 
-    def _twin(self, item: Json, items: list[Json], path: Path) -> Json:
-        """The model's item that has most in common with the reviewer's, who may have added, removed or moved some."""
-        if not isinstance(item, dict):
-            return None
-        scores = [
-            sum(key in other and other[key] == child for key, child in item.items() if child is not None)
-            if isinstance(other, dict)
-            else 0
-            for other in items
-        ]
-        most = max(scores, default=0)
-        best = [index for index, score in enumerate(scores) if score and score == most]
-        if path[-1] in best:
-            return items[int(path[-1])]
-        return items[best[0]] if len(best) == 1 else None
+
+def _field(path: Path) -> str:
+    return FieldPath.of(path).field
+
+
+def _twins(reviewed: list[Json], answered: list[Json]) -> dict[int, Json]:
+    """The model's item for each of the reviewer's, who may have added, removed, moved or changed some.
+
+    Two items are one if most of their values agree, or half where the lists are as long and they share a place.
+    """
+    pairs = []
+    for mine, item in enumerate(reviewed):
+        values = {key: child for key, child in item.items() if child is not None} if isinstance(item, dict) else {}
+        for theirs, other in enumerate(answered if values else ()):
+            share = sum(other.get(key) == values[key] for key in values) / len(values) if isinstance(other, dict) else 0
+            if share > 0.5 or (share == 0.5 and mine == theirs and len(reviewed) == len(answered)):
+                pairs.append((-share, abs(mine - theirs), mine, theirs))
+    places: dict[int, int] = {}
+    for *_, mine, theirs in sorted(pairs):
+        if mine not in places and theirs not in places.values():
+            places[mine] = theirs
+    return {mine: answered[theirs] for mine, theirs in places.items()}

@@ -38,7 +38,9 @@ class Run:
 
     function: Callable[[], object]
     must_finish: bool = False
-    """Neither the deadline nor cancelling stops it."""
+    """It starts even past the deadline, and ends even if the call is cancelled."""
+    patience: float | None = None
+    """For one that must finish: the most seconds to wait for it past the deadline, after which it goes on alone."""
 
 
 @dataclass(slots=True)

@@ -2,129 +2,164 @@
 
 import dis
 import hashlib
+import inspect
+import json
+import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType
 
-_PLAIN = str | bytes | int | float | Decimal | date | PurePath | Enum | None
+_PLAIN = (str, bytes, int, float, Decimal, date, PurePath, Enum, type(None))
 _MUTATORS = {
+    "add",
     "append",
     "appendleft",
+    "clear",
     "extend",
     "insert",
-    "add",
-    "update",
-    "setdefault",
     "pop",
     "popleft",
     "remove",
-    "clear",
+    "setdefault",
+    "update",
 }
-
-
-def checksum(function: object) -> str:
-    """Of a function's own code and the strings bound to it. Ledgers hold it in a model's name, so it cannot change."""
-    return f"{zlib.crc32(repr(list(_own(function))).encode()):08x}"
+_SECRET = re.compile(r"(^|_)(key|token|secret|password)$", re.IGNORECASE)
+_MOST_PARTS = 20_000
 
 
 def digest(function: object) -> str:
     """Of a function's code and of all that it reads: globals, bound values, and the helpers in its own module.
 
-    What it changes itself, such as a counter or a log, is left out.
+    What that code changes itself, such as a counter or a log, is left out, and so are keys, which get rotated.
     """
-    parts = repr(list(_Reader().read(function, frozenset())))
-    return hashlib.sha256(parts.encode(errors="backslashreplace")).hexdigest()[:16]
+    walk = _Walk()
+    while True:  # again if names were found, since a helper may read or change what came before it
+        known = len(walk.loaded), len(walk.changed)
+        parts = repr(list(walk.over(function)))
+        if known == (len(walk.loaded), len(walk.changed)):
+            return hashlib.sha256(parts.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-class _Reader:
+class _Walk:
+    """It goes by each value's real type and its static attributes, so that no proxy or property runs."""
+
     def __init__(self) -> None:
-        self._seen: dict[tuple[int, frozenset[str]], object] = {}
+        self.loaded: set[str] = {"__call__", "__wrapped__"}
+        self.changed: set[str] = set()
         self._module: str | None = None
 
-    def read(self, value: object, attributes: frozenset[str]) -> Iterator[object]:
-        """`attributes` are those that the code at hand reads of any object."""
-        if isinstance(value, _PLAIN):
-            yield value
-        elif (id(value), attributes) not in self._seen:
-            self._seen[id(value), attributes] = value  # held, so that no other value takes its id
-            for part in self._parts(value, attributes):
-                yield from self.read(*part)
+    def over(self, function: object) -> Iterator[object]:
+        waiting, seen = deque([function]), {}
+        while waiting and len(seen) < _MOST_PARTS:
+            value = waiting.popleft()
+            if issubclass(type(value), _PLAIN):
+                yield value
+            elif id(value) not in seen:
+                seen[id(value)] = value  # held, so that no other value takes its id
+                waiting += self._parts(value)
 
-    def _parts(self, value: object, attributes: frozenset[str]) -> Iterator[tuple[object, frozenset[str]]]:
-        inner: Iterable[object] = ()
-        match value:
-            case FunctionType():
-                yield from self._function(value)
-            case MethodType(__func__=FunctionType() as function):
-                yield from self._function(function, value.__self__)
-            case CodeType():
-                inner = (value.co_code, *value.co_names, *value.co_consts)
-            case partial():
-                inner = (value.func, *value.args, value.keywords)
-            case dict():
-                inner = [part for item in list(value.items()) for part in item]
-            case list() | tuple():
-                inner = list(value)
-            case set() | frozenset():
-                inner = sorted(repr(member) for member in value if isinstance(member, _PLAIN))
-            case _ if callable(value) and isinstance(method := value.__call__, MethodType):
-                inner = (method,)
-            case _ if isinstance(fields := getattr(value, "__dict__", None), Mapping):
-                # Of a module or a class, settings count and machinery does not.
-                kinds = _PLAIN if isinstance(value, ModuleType | type) else object
-                inner = [fields[name] for name in sorted(attributes & fields.keys()) if isinstance(fields[name], kinds)]
-        yield from ((part, attributes) for part in inner)
+    def _parts(self, value: object) -> Iterable[object]:
+        kind = type(value)
+        if kind is FunctionType:
+            return self._of_function(value)  # type: ignore[arg-type]
+        if issubclass(kind, dict | list | tuple | set | frozenset):
+            return _of_container(value)  # type: ignore[arg-type]
+        if kind in _FIELDS:
+            return [getattr(value, name) for name in _FIELDS[kind]]
+        found = {name: _attribute(value, name) for name in sorted(self.loaded) if self._counts(name)}
+        found = {name: part for name, part in found.items() if part is not ...}
+        owner = inspect.getattr_static(value, "__module__", None)
+        if self._module in (None, owner):
+            return found.values()
+        # Of another package's object, settings count and machinery does not.
+        return [part for name, part in found.items() if issubclass(type(part), _PLAIN) or name == "__wrapped__"]
 
-    def _function(self, function: FunctionType, *owner: object) -> Iterator[tuple[object, frozenset[str]]]:
+    def _of_function(self, function: FunctionType) -> Iterable[object]:
+        if wrapped := vars(function).get("__wrapped__"):
+            return function.__code__, wrapped
         self._module = self._module or function.__module__
-        if hasattr(function, "__wrapped__"):
-            self._module = function.__module__
-        elif function.__module__ != self._module:
-            return
-        code = function.__code__
-        loaded, changed = _names(code)
-        attributes = frozenset(loaded - changed)
-        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        values = {name: function.__globals__[name] for name in sorted(loaded) if name in function.__globals__}
-        values |= {name: cell.cell_contents for name, cell in cells if cell != CellType()}
+        if function.__module__ != self._module:
+            return ()
+        loaded = self._note_names(function.__code__)
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        named = {name: function.__globals__[name] for name in sorted(loaded) if name in function.__globals__}
+        named |= {name: cell.cell_contents for name, cell in cells if not _is_empty(cell)}
         # An object's other attributes still count when one of them is changed.
-        kept = [value for name, value in values.items() if name not in changed or hasattr(value, "__dict__")]
-        state = [
-            getattr(each, name) for each in owner for name in sorted(attributes & set(getattr(each, "__dict__", ())))
-        ]
-        yield from (
-            (part, attributes) for part in (code, function.__defaults__, function.__kwdefaults__, *kept, *state)
-        )
+        read = [value for name, value in named.items() if self._counts(name) or _has_attributes(value)]
+        return function.__code__, function.__defaults__, function.__kwdefaults__, *read
+
+    def _counts(self, name: str) -> bool:
+        return name not in self.changed and not _SECRET.search(name)
+
+    def _note_names(self, code: CodeType) -> set[str]:
+        """Note the globals, bound names and attributes that the code loads, and which of them it changes."""
+        instructions = list(dis.get_instructions(code))
+        # The instructions for `log.items.append` or `counts[key] =` all start where the expression does.
+        changing = {_start(each) for each in instructions if _is_change(each)}
+        naming = [each for each in instructions if each.opname.endswith(("_GLOBAL", "_DEREF", "_ATTR", "_METHOD"))]
+        self.changed |= {each.argval for each in naming if _start(each) in changing}
+        nested = (self._note_names(each) for each in code.co_consts if isinstance(each, CodeType))
+        loaded = {each.argval for each in naming}.union(*nested)
+        self.loaded |= loaded
+        return loaded
 
 
-def _names(code: CodeType) -> tuple[set[str], set[str]]:
-    """The globals, bound names and attributes that the code loads, and those of them that it changes."""
-    instructions = [each for each in dis.get_instructions(code) if each.positions]
-    starts = [(each.positions.lineno, each.positions.col_offset) for each in instructions if each.positions]
-    # The instructions for `log.items.append` or `counts[key] =` all start where the expression does.
-    changing = {start for each, start in zip(instructions, starts, strict=True) if _is_change(each)}
-    loaded, changed = set(), set()
-    for each, start in zip(instructions, starts, strict=True):
-        if each.opname.endswith(("_GLOBAL", "_DEREF", "_ATTR", "_METHOD")):
-            loaded.add(each.argval)
-            if start in changing:
-                changed.add(each.argval)
-    for nested in code.co_consts:
-        if isinstance(nested, CodeType):
-            more_loaded, more_changed = _names(nested)
-            loaded, changed = loaded | more_loaded, changed | more_changed
-    return loaded, changed
+_FIELDS = {
+    CodeType: ("co_code", "co_names", "co_consts"),
+    MethodType: ("__func__", "__self__"),
+    partial: ("func", "args", "keywords"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget",),
+}
+
+
+def _of_container(container: Iterable[object]) -> Iterable[object]:
+    try:  # quick for a large table of plain data
+        return [json.dumps(container, sort_keys=True)]
+    except (TypeError, ValueError, RecursionError, RuntimeError):
+        if isinstance(container, set | frozenset):
+            return sorted(repr(member) for member in list(container) if issubclass(type(member), _PLAIN))
+        return [part for item in list(container.items()) for part in item] if isinstance(container, dict) else container
+
+
+def _attribute(value: object, name: str) -> object:
+    found = inspect.getattr_static(value, name, ...)
+    is_slot = type(found) is MemberDescriptorType and not issubclass(type(value), type)
+    return getattr(value, name, ...) if is_slot else found
+
+
+def _has_attributes(value: object) -> bool:
+    return not issubclass(type(value), (*_PLAIN, dict, list, set, deque))
+
+
+def _is_empty(cell: CellType) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return True
+    return False
+
+
+def _start(instruction: dis.Instruction) -> object:
+    return instruction.positions and (instruction.positions.lineno, instruction.positions.col_offset)
 
 
 def _is_change(instruction: dis.Instruction) -> bool:
     if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
         return instruction.argval in _MUTATORS
     return instruction.opname.startswith(("STORE_", "DELETE_")) and "FAST" not in instruction.opname
+
+
+def checksum(function: object) -> str:
+    """Of a function's own code and the strings bound to it. Ledgers hold it in a model's name, so it cannot change."""
+    return f"{zlib.crc32(repr(list(_own(function))).encode()):08x}"
 
 
 def _own(part: object) -> Iterator[object]:
@@ -137,7 +172,7 @@ def _own(part: object) -> Iterator[object]:
         case MethodType():
             inner = (part.__func__, *_strings(getattr(part.__self__, "__dict__", {}).values()))
         case FunctionType():
-            bound = [cell.cell_contents for cell in part.__closure__ or () if cell != CellType()]
+            bound = [cell.cell_contents for cell in part.__closure__ or () if not _is_empty(cell)]
             bound += [*(part.__defaults__ or ()), *(part.__kwdefaults__ or {}).values()]
             inner = (part.__code__, *_strings(bound))
         case CodeType():
@@ -150,4 +185,4 @@ def _own(part: object) -> Iterator[object]:
 
 
 def _strings(values: Iterable[object]) -> list[str]:
-    return [value for value in values if isinstance(value, str)]
+    return [value for value in values if issubclass(type(value), str)]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from surefit.base import blocking
 from surefit.decide.steps import Expired, Flow, Record, Run, Send, Together
 from surefit.exchange import Reply
-from surefit.exchange.events import Partial, Restart
+from surefit.exchange.events import Restart
 from surefit.exchange.outcome import Attempt
 from surefit.guard import telemetry
 from surefit.guard.roster import Roster
@@ -29,7 +29,8 @@ class Driver:
             pass
         return stepper.value
 
-    def events(self, stepper: Stepper[Any], streamed: bool = True) -> Generator[Partial | Restart]:
+    def events(self, stepper: Stepper[Any], streamed: bool = True) -> Generator[Any]:
+        """A stream's partials and restarts, and last what its flow returns."""
         last = None
         for step in stepper:
             with stepper:
@@ -53,6 +54,8 @@ class Driver:
                         stepper.result = _results([_result_or_error(self.run, flow) for flow in step.flows])
                     case Together():
                         stepper.result = blocking.background.run(AsyncDriver(self._roster).together(step))
+        if streamed:
+            yield stepper.value
 
 
 class AsyncDriver:
@@ -69,7 +72,7 @@ class AsyncDriver:
             pass
         return stepper.value
 
-    async def events(self, stepper: Stepper[Any], streamed: bool = True) -> AsyncGenerator[Partial | Restart]:
+    async def events(self, stepper: Stepper[Any], streamed: bool = True) -> AsyncGenerator[Any]:
         last = None
         for step in stepper:
             with stepper:
@@ -89,12 +92,16 @@ class AsyncDriver:
                     case Record():
                         await self._record(last := step.attempt)
                     case Run(must_finish=True):
-                        stepper.result = await blocking.acall(step.function, shielded=True)
+                        stepper.result = await self._in_time(
+                            blocking.acall(step.function, must_finish=True), step.patience
+                        )
                     case Run():
                         self._require_time()
                         stepper.result = await self._in_time(blocking.acall(step.function))
                     case Together():
                         stepper.result = await self.together(step)
+        if streamed:
+            yield stepper.value
 
     async def together(self, step: Together) -> list[Any]:
         if step.are_tools:
@@ -135,11 +142,11 @@ class AsyncDriver:
         if not self._has_time(seconds):
             raise Expired
 
-    async def _in_time(self, work: Awaitable[T]) -> T:
-        if self._due is None:
+    async def _in_time(self, work: Awaitable[T], patience: float | None = 0.0) -> T:
+        if self._due is None or patience is None:
             return await work
         try:
-            async with asyncio.timeout(self._due - time.monotonic()) as limit:
+            async with asyncio.timeout(max(self._due - time.monotonic(), 0) + patience) as limit:
                 return await work
         except TimeoutError:
             if limit.expired():

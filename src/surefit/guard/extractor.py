@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -33,14 +33,15 @@ T = TypeVar("T")
 Readable: TypeAlias = Given | PathLike[str]
 """A str is always text, and a Path always a file."""
 
+_LEDGER_PATIENCE = 0.5  # seconds; only another writer's lock makes it take so long
 _OUT_OF_TIME = Verdict((Problem(Reason.DEADLINE, "there was no valid answer before the deadline"),))
 
 
 class CallOptions(TypedDict, total=False):
     context: Context | None
     """For the checks that take a second parameter, and for `instructions` if that is a function. Never quotable."""
-    id: str | int | None
-    """The call's id in the ledger and the review queue."""
+    id: object
+    """The call's id in the ledger and the review queue: a text, a number, or a thing such as a UUID, as its text."""
     deadline: float | None
     """Seconds for this whole call, in place of the extractor's."""
 
@@ -90,21 +91,15 @@ class Extractor(Generic[T]):
     def stream(self, input: Readable, **options: Unpack[CallOptions]) -> Generator[Partial | Restart | Outcome[T]]:
         """Unvalidated `Partial`s, a `Restart` before each retry, and last the `Outcome`."""
         flow, deadline = self._begin(input, **options)
-        stepper = Stepper(flow)
         if deadline is None:
-            yield from Driver(self._roster).events(stepper)
-        else:
-            yield from blocking.background.iterate(AsyncDriver(self._roster, deadline).events(stepper))
-        yield stepper.value
+            return Driver(self._roster).events(Stepper(flow))
+        return blocking.background.iterate(AsyncDriver(self._roster, deadline).events(Stepper(flow)))
 
-    async def astream(
+    def astream(
         self, input: Readable, **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Partial | Restart | Outcome[T]]:
         flow, deadline = self._begin(input, **options)
-        async with aclosing(AsyncDriver(self._roster, deadline).events(stepper := Stepper(flow))) as events:
-            async for event in events:
-                yield event
-        yield stepper.value
+        return AsyncDriver(self._roster, deadline).events(Stepper(flow))
 
     def replace(self, **options: Any) -> Self:
         """A copy with some options changed."""
@@ -120,17 +115,14 @@ class Extractor(Generic[T]):
         return {"contract": self.contract, "model": self.models, **self.task.options}
 
     def _begin(
-        self,
-        input: Readable,
-        context: Context | None = None,
-        id: str | int | None = None,
-        deadline: float | None = None,
+        self, input: Readable, context: Context | None = None, id: object = None, deadline: float | None = None
     ) -> tuple[Flow[Outcome[T]], float | None]:
         check_positive("deadline", deadline)
         if not isinstance(context, Mapping | None):
             raise ContractError(f"context must be a mapping, not {type(context).__name__}.")
         if self._keeper is None and self.task.options.get("learn"):
             raise ContractError('learn=True takes reviewed rows from a ledger: add ledger="surefit.db".')
+        id = id if isinstance(id, str | int | None) else str(id)
         if isinstance(input, PathLike):
             flow = self._file_flow(input, context or {}, id)
         else:
@@ -156,10 +148,13 @@ class Extractor(Generic[T]):
                 outcome = yield from call.with_fallback(outcome)
         except BaseException:
             if keeper and call.row.new:
-                yield Run(partial(keeper.keep_pending, call, id), must_finish=True)
+                with suppress(Expired):
+                    yield Run(partial(keeper.keep_pending, call, id), must_finish=True, patience=_LEDGER_PATIENCE)
             raise
         if keeper:
-            outcome = yield Run(partial(keeper.keep, call, outcome, correction), must_finish=True)
+            with suppress(Expired):
+                keep = partial(keeper.keep, call, outcome, correction)
+                outcome = yield Run(keep, must_finish=True, patience=_LEDGER_PATIENCE)
         if outcome.status is Status.FALLBACK and self.task.options.get("fallback") is None:
             raise ExtractionError(outcome)
         return outcome

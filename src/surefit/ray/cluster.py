@@ -12,6 +12,8 @@ import ray
 import ray.data
 from ray._private import auto_init_hook, node, ray_constants
 
+from surefit.base.waiting import waiting
+
 _PRIVATE: dict[str, Any] = {
     "address": "local",
     "include_dashboard": False,
@@ -35,7 +37,7 @@ def connected() -> Iterator[None]:
             options = _PRIVATE if is_private else {}
             # Even with the dashboard and usage statistics off, Ray 2.61 starts the dashboard's process, which asks
             # three clouds' metadata services where it runs. No setting stops that, and nothing else needs the process.
-            with patch.object(node.Node, "start_api_server"):
+            with waiting("Starting Ray"), patch.object(node.Node, "start_api_server"):
                 ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
             _quieten_ray_data()
         yield

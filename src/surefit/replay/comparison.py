@@ -125,9 +125,9 @@ class Replay:
     def _differences(self) -> dict[str, list[str]]:
         """A case that was added from another job has that job's result as its baseline."""
         found, worse = self._found, {key_of(change.text) for change in self.regressions}
-        differs = changes(found.job, self._job)
+        differs = _changes(found.job, self._job)
         for key in sorted({key for text in worse if (key := found.cases[text].job)} if self.is_live else ()):
-            for part, lines in changes(found.jobs[key], self._job).items():
+            for part, lines in _changes(found.jobs[key], self._job).items():
                 differs[part] = list(dict.fromkeys([*differs.get(part, ()), *lines]))
         return differs
 
@@ -170,6 +170,11 @@ class Replay:
 def with_contract(job: Job, contract: Contract[Any]) -> Job:
     prompt = job.prompt | {"may_abstain": contract.may_abstain}
     return replace(job, schema=contract.schema, prompt=prompt, code=contract.code)
+
+
+def _changes(before: Job, after: Job) -> dict[str, list[str]]:
+    """Traits are left out: a script of other replies under the same name is how a test stands in for a model."""
+    return changes(replace(before, traits=[]), replace(after, traits=[]))
 
 
 def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> Change | None:
