@@ -11,7 +11,7 @@ GENERAL = "General"
 _DIGITS = 15  # all that a spreadsheet keeps
 _PLACES = ("0", "#", "?")
 _BLANKS = {"0": "0", "#": "", "?": ""}
-_TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|General|E[+-]|.', re.IGNORECASE | re.DOTALL)
+_TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|!\.|General|E[+-]|.', re.IGNORECASE | re.DOTALL)
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)\s*(-?\d*\.?\d+)\]")
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _COMPARE["<>"] = operator.ne
@@ -35,7 +35,8 @@ def show_number(number: int | float, code: str) -> str:
     tokens, condition = sections[index]
     text = _render(Decimal(f"{abs(number):.{_DIGITS}g}"), tokens).strip()
     # The section for negatives spells its own sign, but one that only turns red must not lose it.
-    is_signed = index == 1 and not (condition or sections[0].condition) and re.search("[-−(△▲负]|[CD]R", text)
+    is_for_negatives = index == 1 and not (condition or sections[0].condition)
+    is_signed = is_for_negatives and _count_signs(tokens) > _count_signs(sections[0].tokens)
     return "-" + text if number < 0 and not is_signed and re.search("[1-9]", text) else text
 
 
@@ -91,6 +92,10 @@ def _choose(sections: list[_Section], number: float) -> int:
         if _COMPARE[sign](number, bound):
             return index
     return len(sections) - 1
+
+
+def _count_signs(tokens: Tokens) -> int:
+    return len(re.findall("[-−(△▲负]|[CD]R", "".join(map(_literal, tokens))))
 
 
 def _render(number: Decimal, tokens: Tokens) -> str:
@@ -162,4 +167,4 @@ def _literal(token: str) -> str:
         return token[2:-1].partition("-")[0]
     if token[0] in "[_*,":  # a colour, a condition, padding or scaling
         return ""
-    return token[1:-1] if token[0] == '"' else token.removeprefix("\\")
+    return token[1:-1] if token[0] == '"' else token[-1]  # perhaps after a backslash, which Chinese sheets type as !
