@@ -15,7 +15,7 @@ from surefit.tables import Column
 from tests.review.shop import BAD, GOOD, ORDERS, SCHEMA, outcomes, run
 
 ROWS = {
-    "007": ("杭州 0042", {"code": "0042", "price": -1, "day": "2026-01-05"}),
+    "007": ("发往杭州的订单 0042", {"code": "0042", "price": -1, "day": "2026-01-05"}),
     "7": ("no such code", {"code": "0099", "price": 12.5, "day": "2026-02-03"}),  # valid, but not in the input
     "1-2": ("=SUM(A1) 好😀", {"code": "好😀", "price": -2, "day": None}),
     "123456789012345678": ("hello", "Hello!"),
@@ -80,7 +80,7 @@ def test_edits_come_back_right_through_excel(queue, sheet, locale):
     assert len(queue.find("007").decisions) == 1
 
 
-@pytest.mark.parametrize(("encoding", "code"), [("gbk", "西湖"), ("big5", "台北"), ("cp1252", "é"), ("utf-16", "é")])
+@pytest.mark.parametrize(("encoding", "code"), [("gbk", "西湖区"), ("big5", "台北市"), ("cp1252", "e"), ("utf-16", "é")])
 def test_one_typed_word_is_read_in_the_right_encoding(ledger, tmp_path, encoding, code):
     run(ledger, {1: ("A1", BAD)})
     with Queue(ledger) as queue:

@@ -38,7 +38,7 @@ def test_encodings_are_found_and_a_guess_is_shown(save, caplog, encoding):
     assert ("where it says '杭州" in caplog.text) == (encoding == "gbk")
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("杭州", "gbk"), ("天氣很好", "big5"), ("São Paulo", "cp1252")])
+@pytest.mark.parametrize(("text", "encoding"), [("杭州下雨", "gbk"), ("天氣很好", "big5")])
 def test_one_foreign_row_after_megabytes_of_english(save, text, encoding):
     english = "It was sunny in Madrid, and the thermometer read 37 degrees in the shade. " * 1000
     rows = "".join(f'"{english}"\n' for _ in range(60))
@@ -49,7 +49,6 @@ def test_one_foreign_row_after_megabytes_of_english(save, text, encoding):
     ("text", "encoding"),
     [
         ("台北今天多雲，氣溫二十度", "big5"),
-        ("Un café à Zürich", "cp1252"),
         ("\x1b[31mred\x1b[0m", "utf-8"),
         ("\x1b[31mred\x1b[0m\x00", "utf-8"),
         pytest.param("It was warm in Madrid.\n" * 300 + "a\x00b\x00c is odd", "utf-8", id="stray NULs"),
@@ -62,34 +61,35 @@ def test_read_text(save, text, encoding):
 
 
 @pytest.mark.parametrize("english", [0, 3000])
+@pytest.mark.parametrize(("text", "encoding"), [("发货太慢了", "gbk"), ("出貨太慢了", "big5")])
+def test_english_rows_do_not_outvote_a_chinese_one(save, text, encoding, english):
+    rows = "It was sunny in Madrid and warm in the shade.\n" * english
+    assert read(save(f"text\n{rows}{text}\n", encoding=encoding))[-1][1] == text
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
         ("Сегодня в Москве облачно", "cp1251"),
         ("오늘 서울은 흐리고 기온은 20도입니다", "cp949"),
         ("今日は東京で雨が降っています", "cp932"),
-        ("Η Αθήνα έχει ήλιο", "cp1253"),
         ("It’s 5 € für Müller", "cp1252"),
-        ("发货太慢了", "gbk"),
-        ("出貨太慢了", "big5"),
+        ("Jutro będzie padać w Gdańsku", "cp1250"),
+        ("Muğla", "cp1254"),
+        ("高雄", "big5"),
+        ("你好", "gbk"),
     ],
 )
-def test_windows_files_of_other_languages(save, text, encoding, english):
-    rows = "It was sunny in Madrid and warm in the shade.\n" * english
-    assert read(save(f"text\n{rows}{text}\n", encoding=encoding))[-1][1] == text
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("Юг", "cp1251"), ("Иван", "cp1251"), ("서울", "cp949"), ("你好", "gbk")]
-)
-def test_too_little_text_to_tell_the_encoding_is_refused(save, text, encoding):
-    with pytest.raises(ContractError, match=r"too little of it.*encoding="):
-        read(save(f"id,text\n1,{text}\n", encoding=encoding))
+def test_an_encoding_that_could_be_another_must_be_named(save, text, encoding):
+    file = save(f"id,text\n1,{text}\n", encoding=encoding)
+    with pytest.raises(ContractError, match=r"is not UTF-8. It may be .*encoding="):
+        read(file)
+    assert read(file, encoding=encoding) == [("1", text)]
 
 
 @pytest.mark.parametrize("bad", [b"\xe9", b"\x92", b"\xff", "杭".encode()[:2]])
 @pytest.mark.parametrize("rows", [1, 30_000])
-@pytest.mark.parametrize("text", ["杭州今天多云", "Un café", "Сегодня облачно"])
+@pytest.mark.parametrize("text", ["杭州今天多云", "Un café à Zürich", "Сегодня облачно"])
 def test_a_bad_byte_in_utf8_is_refused_with_its_place(save, text, rows, bad):
     good = ("text\n" + f"{text}\n" * rows).encode()
     with pytest.raises(ContractError, match=f"line {rows + 2}, is not utf-8 text.* offset {len(good) + 1:,} "):

@@ -22,8 +22,6 @@ ID, INPUT, REASON, PROBLEMS = "id", "input", "review.reason", "review.problems"
 DECISION, NOTE, KEY = "review.decision", "review.note", "review.key"
 _BEFORE, _AFTER = (ID, INPUT, REASON, PROBLEMS), (DECISION, NOTE, KEY)
 _KEY = re.compile(r"[gr](\d{1,15})v(\d{1,9}).([0-9a-f]{8})")
-# This sign has other bytes in each encoding, so a sheet that is read in the wrong one has lost it.
-_SIGN = "×"
 _SEMICOLONS = re.compile(rb';"?review\.(?:decision|note|key)', re.IGNORECASE)
 
 
@@ -102,7 +100,7 @@ def _problems(item: Item) -> str:
 
 def _key(item: Item, is_guarded: bool) -> str:
     """Names the row and the version that the reviewer saw, in a form that no spreadsheet takes for a number."""
-    return f"{'g' if is_guarded else 'r'}{item.row}v{len(item.decisions)}{_SIGN}{_digest(item)}"
+    return f"{'g' if is_guarded else 'r'}{item.row}v{len(item.decisions)}-{_digest(item)}"
 
 
 def _digest(item: Item) -> str:
@@ -115,10 +113,6 @@ def _read(path: str | PathLike[str], encoding: str | None) -> tuple[list[Row], S
     rows = list(read_rows(path, encoding=encoding, wanted=(KEY, DECISION, NOTE, ID, INPUT), escaped=True))
     if rows and KEY not in rows[0].cells:
         raise ContractError(f"{path} has no column {KEY}. Start from `surefit review export`, and keep that column.")
-    if rows and not encoding and not any(_SIGN in as_text(row.cells.get(KEY)) for row in rows):
-        raise ContractError(
-            f"Cannot tell the encoding of {path}. Save it as xlsx or CSV UTF-8, or name it (encoding= or --encoding)."
-        )
     is_workbook = bool(rows) and rows[0].formats is not None
     # Spreadsheets part cells with semicolons where the comma is taken for fractions.
     return rows, Saved(is_workbook, not is_workbook and bool(_SEMICOLONS.search(Path(path).read_bytes())))

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import filterfalse, islice
 from os import PathLike
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -22,14 +23,11 @@ File: TypeAlias = str | PathLike[str]
 log = logging.getLogger("surefit")
 
 _BLOCK = 1 << 15
-_ENOUGH, _MOST = 20_000, 2_000_000
-"""The detector reads 5 MB a second, so it stops at this many bytes outside ASCII, or this many in all."""
-_ASCII = bytes(range(128))
-_WINDOWS_CODECS = {"Big5": "big5hkscs", "EUC-KR": "cp949", "Shift_JIS": "cp932"}
-_NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}")  # four accented letters in a row
-_CHINESE = ("gb18030", "Big5")
-_TELLING = 7
-"""With fewer different bytes outside ASCII than this, a rarer encoding is as often wrong as right."""
+_BLOCKS_SHOWN = 8  # the detector has no limit of its own, and reads only 5 MB a second
+_CODECS = {"gb18030": "gb18030", "Big5": "big5hkscs"}
+"""The guesses that are taken. A code page of single bytes fits any file, and Chinese can pass for Korean."""
+_TELLING = 3
+"""With fewer different characters than this, other encodings are mistaken for those."""
 _REMEDY = "Save it as UTF-8, or name its encoding (encoding= or --encoding)"
 
 
@@ -77,29 +75,25 @@ def decoded(stream: IO[bytes], name: str, encoding: str | None, newline: str | N
 
 
 def _detect(stream: IO[bytes], name: str) -> str:
-    """Unicode shows itself. For the older encodings there is Firefox's detector."""
+    """UTF-8, unless a byte-order mark or Firefox's detector says otherwise. An unsafe guess is refused."""
     if (marked := json.detect_encoding(stream.read(4))) != "utf-8":
         return marked
     stream.seek(0)
-    data = foreign = b""
-    while len(foreign) < _ENOUGH and len(data) < _MOST and (block := stream.read(_BLOCK) + stream.readline()):
-        if not block.isascii():  # which reads the same in all of them
-            data, foreign = data + block, foreign + block.translate(None, _ASCII)
-    stray = len(data) - len(data.decode(errors="ignore").encode())
-    if stray * 3 <= len(foreign):  # UTF-8, perhaps with damage, which decoding will refuse
+    blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(), b"")
+    data = b"".join(islice(filterfalse(bytes.isascii, blocks), _BLOCKS_SHOWN))
+    as_ascii, as_utf8 = (len(data.decode(each, errors="ignore").encode()) for each in ("ascii", "utf-8"))
+    if (len(data) - as_utf8) * 3 <= len(data) - as_ascii:  # damage is for decoding to refuse, with its place
         return "utf-8"
 
     import chardetng_py  # type: ignore[import-untyped]
 
     guess: str = chardetng_py.detect(data)
-    is_western = guess == "windows-1252"  # which takes any bytes, and so is also its answer where nothing fits
-    if is_western and stray < 0.9 * len(foreign):  # Western text is hardly ever UTF-8 in part
-        return "utf-8"
-    encoding = _WINDOWS_CODECS.get(guess, guess)
-    found = re.search(r"[^\x00-\x7f].{0,20}", data.decode(encoding, errors="ignore"))
-    reading = f"{encoding}, where it says {found[0].strip()!r}" if found else encoding
-    if _NOT_WESTERN.search(data) if is_western else guess not in _CHINESE and len(set(foreign)) < _TELLING:
-        raise ContractError(f"{name} is not UTF-8, and too little of it shows whether it is {reading}. {_REMEDY}")
+    encoding = _CODECS.get(guess, guess)
+    text = data.decode(encoding, errors="replace")
+    first = re.search(r"[^\x00-\x7f].{0,20}", text)
+    reading = f"{encoding}, where it says {first and first[0].strip()!r}"
+    if guess not in _CODECS or sum(not each.isascii() for each in set(text)) < _TELLING:
+        raise ContractError(f"{name} is not UTF-8. It may be {reading}, but that is too unsure. {_REMEDY}")
     log.warning("Reading %s as %s. If that is wrong, name its encoding", name, reading)
     return encoding
 
