@@ -121,3 +121,9 @@ def test_a_text_is_indexed_once_and_only_when_searched(monkeypatch):
         sources.add(step)
         assert sources.locate([((), step.split()[0])]) != [None]
     assert [text for text in folded if "step" in text] == list(sources.texts)
+
+
+def test_a_lone_record_of_a_form_keeps_to_its_own_lines():
+    text = "Name: Ann\nCity: Rome\nAge: 30\nName: Bob\nCity: Oslo\nAge: 30"
+    _, age = Sources([text]).locate([(("name",), "Bob"), (("age",), "30")])
+    assert age.start == text.rindex("30")

@@ -38,6 +38,10 @@ _BREAKS = {
 }
 
 
+_Leads = dict[Place, bool]
+"""For a sibling's place, whether a value is expected before it."""
+
+
 class _Placed(NamedTuple):
     place: Place
     value: Value
@@ -105,9 +109,9 @@ class _Chooser:
             recent = [first, *order[max(1, count - _SIBLINGS) : count]]
             known = [each for each in recent if each in layout and index in layout]
             leads = {placed[each].place: layout[index] < layout[each] for each in known}
-            placed[index] = self._use(
-                record[index], self._nearest(record[index], [placed[each] for each in recent], leads)
-            )
+            order_given = {placed[each].place: index < each for each in recent}
+            place = self._nearest(record[index], [placed[each] for each in recent], leads, order_given)
+            placed[index] = self._use(record[index], place)
         return placed
 
     def _rarity(self, value: Value) -> tuple[int, bool, int]:
@@ -152,8 +156,8 @@ class _Chooser:
             candidates += sorted(_around(self._places[value], (cursor, cursor)))
         return min(dict.fromkeys(candidates), key=cost) if siblings or context else candidates[0]
 
-    def _nearest(self, value: Value, siblings: list[_Placed], leads: dict[Place, bool]) -> Place:
-        """`leads` says of a sibling's place whether the value is expected before it."""
+    def _nearest(self, value: Value, siblings: list[_Placed], leads: _Leads, order_given: _Leads) -> Place:
+        """`leads` come from the item before. Without one, the lines of a form are taken to be in `order_given`."""
         places, unused = self._places[value], self._unused[value]
         if len(places) == 1:
             return places[0]
@@ -166,7 +170,8 @@ class _Chooser:
                 within = _Within.SENTENCE
             elif is_used and within > _Within.SENTENCE:  # items share a mention only within its sentence
                 within = _Within.NOTHING
-            out_of_turn = sum((place < other) != is_before for other, is_before in leads.items())
+            expected = leads or (order_given if within == _Within.PARAGRAPH else {})
+            out_of_turn = sum((place < other) != is_before for other, is_before in expected.items())
             gap = min(max(place[0] - each.place[1], each.place[0] - place[1]) for each in siblings)
             in_order = place[0] if spare == 0 else 0  # an occurrence for each use, and none over
             return within, is_used, in_order, out_of_turn, gap
