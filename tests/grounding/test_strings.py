@@ -24,6 +24,10 @@ STANDING = [
     ("单价85，120件", "120件", "120件"),
     ("合计1.2万元", "万元", "万元"),
     ("订单号-12345", "12345", "12345"),
+    ("A区-3号楼", "3号楼", "3号楼"),
+    ("早上零下21度，中午21度", "21度", "21度"),
+    ("单价100-200元", "200元", "200元"),
+    ("15% off", "15%", "15%"),
     ("at O’Dell’s “Bakery”", "O'Dell's \"Bakery\"", "O’Dell’s “Bakery”"),
     ("at O'Dell's", "O’Dell’s", "O'Dell's"),
     ("pages 10–20", "10-20", "10–20"),
@@ -82,6 +86,14 @@ def test_finds_what_is_written(text, value, expected):
 )
 def test_does_not_find_what_is_not(text, value):
     assert written(text, value) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "cut"), [("零下21度", "21度"), ("at -21°C", "21°C"), ("$2.5 million", "$2.5"), ("同比-5%", "5%")]
+)
+def test_an_amount_keeps_its_sign_and_scale(text, cut):
+    assert written(text, cut) is None
+    assert written(text, text) == text
 
 
 def test_many_strings_at_once_are_found_as_each_is_alone():

@@ -32,7 +32,22 @@ NUMBERS = {
     "Vienna - 16°C": "16",
     "COVID-19": "19",
     "5~-3度": "5 -3",
+    "冰点以下5度": "-5",
+    "最低零下：3度": "-3",
+    "20 degrees below 0": "-20 0",
+    "it was 20 degrees below.": "-20",
+    "5 degrees below average": "5",
+    "零度以下3天": "0 3",
     # scales
+    "融资1.5个亿": "150000000",
+    "两个多亿": "200000000",
+    "合计1.2\n万元": "12000",
+    "合计1.2\u00a0万元": "12000",
+    "数量5\n万科地产": "5 50000",
+    "1.2（万元）": "12000",
+    "(1,200)万元": "12000000 -12000000",
+    "$1.2tn, $4bln and EUR 2,5 Mio": "1200000000000 4000000000 2500000",
+    "2.5 mil": "2.5 2500000",
     "1.2万": "12000",
     "1.2 万元": "12000",
     "人民币1,200万元": "12000000",
@@ -112,6 +127,8 @@ NUMBERS = {
     "１，２５０": "1250 1 250",
     "2 100.00": "2100 2 100",
     "1.250 €": "1250 1.25",
+    "€1.250": "1250 1.25",
+    "1米75": "1.75 175 1 75",
     "apple,3,250": "3250 3 250",
     "4/5": "4 5 0.8",
 }
@@ -144,6 +161,11 @@ DATES = {
     "from 3 July to 5 August 2026": "2026-07-03 2026-08-05",
     "2026年9月8日入住，9月10日离店": "2026-09-08 2026-09-10",
     "2026年9月8日签约，明年9月7日到期": "2026-09-08",
+    "2026.12.30-1.2": "2026-12-30 2027-01-02",
+    "2026年9月8、9日": "2026-09-08 2026-09-09",
+    "贰零贰陆年零壹拾月零贰拾日": "2026-10-20",
+    "Tue Sep  8 10:00:00 UTC 2026": "2026-09-08",
+    "2026年3月5个人": "",
     "9月8日": "",
     "June 2026": "",
     "July 3, 25 people": "",
@@ -170,6 +192,24 @@ def test_a_date_has_its_readings_and_no_other(text):
 )
 def test_a_moment_is_a_date_with_the_time_beside_it(text, moments):
     assert read(datetime.datetime, text) == set(map(datetime.datetime.fromisoformat, moments))
+
+
+TIMES = {
+    "晚间8:30": "20:30",
+    "午后2:30": "14:30",
+    "夜里11点": "23:00",
+    "晚上1点": "01:00",
+    "午夜12点": "00:00",
+    "3:30 in the afternoon": "15:30",
+    "8 o'clock this evening": "20:00",
+    "下午3:00-5:00": "15:00 17:00 05:00",
+    "3:00-5:00 pm": "15:00 17:00 03:00",
+}
+
+
+@pytest.mark.parametrize("text", TIMES)
+def test_a_time_is_in_the_half_of_the_day_that_is_named(text):
+    assert read(datetime.time, text) == set(map(datetime.time.fromisoformat, TIMES[text].split()))
 
 
 def in_chinese(number):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Context, Decimal
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from surefit.grounding import written
@@ -23,6 +24,7 @@ _READERS: dict[type, Callable[[str], Iterable[Reading[Any]]]] = {
     time: written.read_times,
 }
 _BARE_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+_AMOUNT = re.compile(rf"(?:[$£¥￥€] ?)?{_BARE_NUMBER.pattern}(?: ?(?:°[CF]?|[℃℉度元%]|degrees))?")
 _FEW = 200
 """Up to this many strings, searching for each in C beats one pass for all of them in Python."""
 _HEAD = 4
@@ -78,10 +80,14 @@ class Source:
         return self._readings[kind]
 
     def misreadings(self) -> list[str]:
-        """The digits that stand nowhere as a string, because each time they have a sign or a scale."""
+        """The amounts that stand nowhere as a string, because each time they have a sign or a scale."""
         texts = (self.text, self._plain)
-        numbers = {found[0]: found.span() for text in texts for found in _BARE_NUMBER.finditer(text)}
-        doubted = {digits for digits, place in numbers.items() if not self._is_whole(digits, *place)}
+        numbers = {
+            found[0]: found.span()
+            for each in texts
+            for found in chain(_BARE_NUMBER.finditer(each), _AMOUNT.finditer(each))
+        }
+        doubted = {digits for digits, place in numbers.items() if not self._is_whole(*place)}
         return sorted(doubted - dict(self.find(Wanted(doubted))).keys())
 
     @cached_property
@@ -103,7 +109,7 @@ class Source:
         return self._indexes[kind]
 
     def _standing(self, value: str, places: Iterable[Place | None]) -> list[Place]:
-        is_mixed, is_number = mixes_letters_and_digits(value), _BARE_NUMBER.fullmatch(value)
+        is_mixed, is_amount = mixes_letters_and_digits(value), _AMOUNT.fullmatch(value)
         is_boundary, marks = self._boundaries.has, superscripts(value)
         standing: list[Place] = []
         for start, end in filter(None, places):
@@ -113,16 +119,19 @@ class Source:
                 continue
             is_apart = not standing or standing[-1][1] <= start
             is_cut_well = is_apart and is_boundary(start, is_mixed) and is_boundary(end, is_mixed)
-            if is_cut_well and (not is_number or self._is_whole(value, start, end)):
+            if is_cut_well and (not is_amount or self._is_whole(start, end)):
                 standing.append((start, end))
         return standing
 
-    def _is_whole(self, digits: str, start: int, end: int) -> bool:
-        """Whether a string of digits says all of the number that is written there: "1.2" does not, in 1.2万."""
+    def _is_whole(self, start: int, end: int) -> bool:
+        """Whether a stretch says all of its number: "1.2" does not in 1.2万, nor "5度" in 零下5度."""
+        if not (digits := _BARE_NUMBER.search(self._plain, start, end)):
+            return True
         readings = self.readings(Decimal)
-        after = bisect_left(readings, (start + 1,))
-        around = [each.value for each in readings[max(0, after - 8) : after] if each.end >= end]
-        return not around or Decimal(digits.replace(",", "")) in around
+        after = bisect_left(readings, (digits.start() + 1,))
+        around = [each for each in readings[max(0, after - 8) : after] if each.end >= digits.end()]
+        bare = Decimal(digits[0].replace(",", ""))
+        return not around or any(each.value == bare or start <= each.start < each.end <= end for each in around)
 
 
 def _roundings(fraction: Decimal) -> set[Decimal]:

@@ -22,13 +22,13 @@ START = f"(?={NUMERAL})(?!{_IDIOM})."
 
 _MEASURE = "个位名人只条张件台辆套间份次本箱包瓶斤吨米里亩股户家年月天日晚周"
 _TOKEN = re.compile(
-    rf"""(?P<space>\ *)(?:
+    rf"""(?P<space>[\ \u00a0]*|\r?\n(?=[万亿]))(?:
         (?<![{_UNIT}])(?P<spelt>[{_DIGIT}]{{3,}}|[零〇][{_DIGIT}]|[{_DIGIT}](?:[零〇]|[{_DIGIT}](?=[折年])))(?![{_UNIT}])
       | (?P<zero>[零〇](?=\ *[{_DIGIT}两十拾几\d]))
       | (?P<digit>[{_DIGIT}]|(?<![{_UNIT}])两|两(?=[百千万亿]))
-      | (?P<digits>\d++(?:\.\d+)?+(?=\ ?[{_UNIT}])|(?<!\ )\d++(?![年月日号%]|[-.,:/]\d))
+      | (?P<digits>\d++(?:\.\d+)?+(?=\s?[{_UNIT}])|(?<!\ )\d++(?![年月日号%]|[-.,:/]\d))
       | (?P<tens>[廿卅])
-      | [多余几]?(?P<unit>万万|(?!百\ *分\ *[点比])[{_UNIT}])
+      | (?:[多余几]|个多?(?=亿(?!万)))?(?P<unit>万万|(?!百\ *分\ *[点比])[{_UNIT}])
       | 点\ *(?P<fraction>[{_DIGIT}]++)(?![十拾刻])
     )""",
     re.VERBOSE,
@@ -57,9 +57,9 @@ def read_chinese(text: str, start: int, head: Reading[Decimal] | None = None) ->
                 goes_on = tally.add(Decimal(_TENS[token["tens"]]), position) and tally.multiply(10, position)
             case "fraction":
                 if goes_on := (tally.pending or 0) % 1 == 0:
-                    tally.add_fraction(Decimal("." + token["fraction"].translate(_AS_DIGITS)), position)
+                    tally.add_fraction(as_digits("." + token["fraction"]), position)
             case _:
-                value = Decimal(token[0].translate(_AS_DIGITS))
+                value = as_digits(token[0])
                 if tally.last_unit > 10 and not follows_zero and _is_clipped(token):
                     value *= tally.last_unit // 10
                 goes_on = tally.add(value, position)
@@ -67,6 +67,10 @@ def read_chinese(text: str, start: int, head: Reading[Decimal] | None = None) ->
             break
         follows_zero = kind == "zero"
     return list(dict.fromkeys([*shorter, tally.reading()])) if tally.end > start else []
+
+
+def as_digits(numerals: str) -> Decimal:
+    return Decimal(numerals.translate(_AS_DIGITS))
 
 
 def _is_clipped(token: re.Match[str]) -> bool:

@@ -27,7 +27,7 @@ _GAP = r"[\s,，./-]{0,4}"
 _OF = rf"(?:\s+(?:day\s+)?of\s+|{_GAP})"
 _TO = r"\s?(?:[-~—到至]|to|through|until|and)\s?"
 _ZH = rf"(?:(?<!\d)\d{{1,4}}|{NUMERAL}{{1,4}})"
-_ZH_DAY = rf"(?P<month>{_ZH}|元)\s?月\s?(?P<day>{_ZH})(?!\d|{NUMERAL})(?:\s?[日号])?"
+_ZH_DAY = rf"(?P<month>{_ZH}|元)\s?月\s?(?P<day>{_ZH})(?!\d|\.\d|{NUMERAL}|[个元%])(?:\s?[日号])?"
 
 _WHOLE = [
     re.compile(pattern)
@@ -36,6 +36,7 @@ _WHOLE = [
         rf"{_DAY}{_OF}{_MONTH}{_OF}{_YEAR}",
         rf"{_MONTH}{_GAP}(?:the\s)?{_DAY}(?!-\d\d?,? \d{{4}}){_OF}{_YEAR}",
         rf"(?<!\d)(?P<year>\d{{4}})[ /.-]{_MONTH}[ /.-]{_DAY}(?!,? \d{{4}})",
+        rf"{_MONTH} +{_DAY} \d\d:\d\d:\d\d (?:[a-z]{{3,4}} )?(?P<year>\d{{4}})(?!\d)",  # as logs have it
         rf"(?<!\d)(?P<year>\d{{4}})[/-]{_DAY}[/-]{_MONTH}",
     )
 ]
@@ -46,7 +47,8 @@ _NUMERIC = re.compile(r"(?<!\d)(?<!\d\.)(\d{1,4}) ?(?P<mark>[-/.]) ?(\d\d?) ?(?P
 _YEARLESS = [re.compile(pattern) for pattern in (_ZH_DAY, _DAY + _OF + _MONTH, rf"{_MONTH}\.?\s{_DAY}")]
 _DAYS_OF_A_MONTH = re.compile(rf"{_MONTH}\.?\s(?P<first>\d\d?){_TO}{_DAY},?\s(?P<year>\d{{4}})(?!\d)")
 _DAY_BEFORE = re.compile(rf"(?<![\d:./-]){_DAY}{_TO}\Z")
-_DAY_AFTER = re.compile(rf"{_TO}(?P<day>{_ZH})[日号]")
+_DAY_AFTER = re.compile(rf"(?:{_TO}|、)(?P<day>{_ZH})[日号]")
+_DAY_AND_MONTH_AFTER = re.compile(rf"{_TO}(?P<month>\d\d?)[./](?P<day>\d\d?)(?![./]?\d)")
 _RANGE = re.compile(_TO)
 _OTHER_YEAR = re.compile(r"[。!?\n]|\.\s|[明去前后次今]年|(?:next|last) year|\d{4}")
 _ANY_MONTH = re.compile(f"(?=[月adfjmnos])(?:月|{_MONTH})")
@@ -89,12 +91,15 @@ def _whole_dates(text: str, stretches: list[Stretch]) -> Iterator[Reading[date]]
 
 
 def _other_ends(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]]:
-    """The bare days of 3-5 July 2026 and 2026年9月8日至10日."""
+    """The bare days of 3-5 July 2026, 2026年9月8日至10日 and 2026.9.8-9.10."""
     for start, end, known, _ in whole:
         starts_with_day = text[start].isdecimal() and not _NUMERIC.match(text, start)
         for found in (starts_with_day and before(_DAY_BEFORE, text, start), _DAY_AFTER.match(text, end)):
             if found and (whole_number(found["day"]) < known.day) == (found.start() < start):
                 yield from _dates(found.span("day"), [known.year], str(known.month), found["day"])
+        if text.startswith(str(known.year), start) and (found := _DAY_AND_MONTH_AFTER.match(text, end)):
+            year = known.year + (int(found["month"]) < known.month)
+            yield from _dates((found.start("month"), found.end()), [year], found["month"], found["day"])
 
 
 def _yearless(text: str, stretches: list[Stretch], whole: list[Reading[date]]) -> Iterator[Reading[date]]:
@@ -137,6 +142,8 @@ def whole_number(written: str) -> int:
     """A part of a date or a time, in digits or in words."""
     if written[0].isdecimal():
         return int(written)
+    if len(written) > 2 and written[1:].startswith(tuple("壹贰叁")):  # a cheque pads the tens: 零壹拾
+        written = written.removeprefix("零")
     # The words around it are gone, so "twenty second" needs a hyphen to be 22, and 二六 a 年 to be 26.
     readings = read_english(written.replace("y s", "y-s"), 0) or read_chinese(written.replace("元", "一") + "年", 0)
     return int(readings[-1].value) if readings else 0

@@ -22,8 +22,9 @@ _DECIMAL_COMMA = re.compile(r"\d+,\d\d?|0,\d+")
 _LEADING_ZERO = re.compile(r"[^\d.]0\d")
 _MONEY_BEFORE = re.compile(rf"{CURRENCY} ?\Z")
 _MONEY_AFTER = re.compile(rf"\s?{CURRENCY}(?! ?\d)")
-_UNIT_AFTER = re.compile(r"\s?(?:[%°℃]|(?:[kcm]?[gml]|[mb]illion)\b)")
+_UNIT_AFTER = re.compile(r"\s?(?:[%°℃]|(?:[kcm]?[gml]|[mb]illions?|mio)\b)")
 _EURO_AFTER = re.compile(r"\s?(?:€|eur)")
+_EURO_BEFORE = re.compile(r"(?:€|\b(?:eur|r\$|rp\.?)) ?\Z")  # and others who group with a point
 _YUAN_AFTER = re.compile(" ?[万亿]?[美欧日港]?[元圆块]")
 _CSV_CELL = re.compile(r"[a-z],\Z")
 _SEPARATORS = [re.compile(f"[^{marks}]+") for marks in (" ", "，" + WIDE_GROUP, _TIGHT, ",")]
@@ -48,7 +49,8 @@ def _as_one(text: str, start: int, end: int) -> tuple[list[Decimal], bool]:
     """What the digits are worth as one number, and whether they may be a list instead."""
     written = text[start:end]
     if _SIMPLE.fullmatch(written):
-        is_continental = "." in written and _EURO_AFTER.match(text, end) and _GROUPED.fullmatch(written)
+        in_euros = "." in written and (_EURO_AFTER.match(text, end) or before(_EURO_BEFORE, text, start))
+        is_continental = in_euros and _GROUPED.fullmatch(written)
         return [Decimal(written), *([Decimal(written.replace(".", ""))] if is_continental else [])], False
     has_leading_zero = bool(_LEADING_ZERO.search(written))  # nobody lists 12 and 000
     precedes_currency = bool(_MONEY_AFTER.match(text, end))

@@ -18,7 +18,9 @@ _VALUES = _CARDINALS | _ORDINALS | {"nought": 0, "naught": 0, "oh": 0, "a": 1, "
 _PARTS = {word: value for word, value in _ORDINALS.items() if value > 2}
 _PARTS |= {"half": 2, "quarter": 4, "hundredth": 100, "thousandth": 1000}
 _UNITS = {"dozen": 12, "hundred": 100, "thousand": 1000, "lakh": 10**5, "lakhs": 10**5, "crore": 10**7, "crores": 10**7}
-_UNITS |= {"million": 10**6, "mn": 10**6, "mln": 10**6, "billion": 10**9, "bn": 10**9, "trillion": 10**12}
+_UNITS |= dict.fromkeys(("million", "millions", "mn", "mln", "mio"), 10**6)
+_UNITS |= dict.fromkeys(("billion", "billions", "bn", "bln", "bil"), 10**9)
+_UNITS |= dict.fromkeys(("trillion", "trillions", "trn"), 10**12)
 
 _ONE, _TEN, _UNIT, _PART = ("|".join(words) for words in (_ONES[1:], _TENS, _UNITS, _PARTS))
 _NTH = "|".join(word for word, value in _ORDINALS.items() if value < 10)

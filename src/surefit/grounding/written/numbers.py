@@ -19,7 +19,10 @@ _START = re.compile(rf"(?P<digits>{DIGITS})|(?P<chinese>{chinese.START})|(?P<sig
 _POWER = re.compile(r"\^|(?<=\b10)[⁻⁰¹²³⁴-⁹]")
 
 _LETTERS = {"k": 10**3, "w": 10**4, "m": 10**6, "mm": 10**6, "b": 10**9, "t": 10**12, "grand": 10**3}
-_LETTER = re.compile(r"(?P<space> ?)(?P<letter>[kwbt]|mm?|grand)(?![a-z²³\d])")
+_LETTERS |= {"mil": 10**6, "mill": 10**6, "tn": 10**12}
+_LETTER = re.compile(rf"(?P<space> ?)(?P<letter>{'|'.join(_LETTERS)})(?![a-z²³\d])")
+# As forms write a scale: 1.2（万元） and (1,200)万元.
+_SCALE_APART = re.compile(r" ?\([万亿][美欧港]?元?\)|\) ?[万亿](?=[美欧港]?元)")
 # What follows a number, and the factors that give its readings.
 _SUFFIXES = {
     r"[ \u00a0\u202f]?%|\s(?:per ?cent|pct|percentage(?: points?)?)\b| *+个? *+百 *分 *点": ("1", ".01"),
@@ -48,6 +51,7 @@ _LINK = re.compile(
     re.VERBOSE,
 )
 _CHANGE = re.compile(r"(?P<tenths>[角毛])|美?分(?![钟之])| ?(?:cents?|pence)\b")
+_CENTIMETRES = re.compile(r"\d\d(?![\d.])|[零一二三四五六七八九][一二三四五六七八九](?![十百千万])")
 _SLASHED = re.compile(r"(?<![\d/.])[1-9]\d?/[1-9]\d?\d?(?![\d/]|\.\d)")
 
 
@@ -103,6 +107,9 @@ class _Reader:
                     return joined(first.value + fraction.value, end=fraction.end), link.lastgroup == "mixed"
             case "change" if second.value < 100 and (change := self._small_change(second)):
                 return joined(first.value + change.value, end=change.end), True
+            case "tenths" if link[0] == "米" and first.value < 3 and (found := _CENTIMETRES.match(text, link.end())):
+                centimetres = chinese.as_digits(found[0])
+                return joined(first.value + centimetres / 100, first.value * 100 + centimetres, end=found.end()), False
             case "change" | "tenths" | "half" if second.end - second.start == 1 and not link[0].endswith(" "):
                 value = first.value + (second.value if link["half"] else second.value / 10)  # 三块五, 两年半, 七成六
                 return joined(*([value * 10, value / 10] if link[0] == "成" else [value])), False
@@ -137,11 +144,13 @@ class _Reader:
         text, (start, end, value, _) = self._text, number
         if suffix := _SUFFIX.match(text, end):
             return [Reading(start, suffix.end(), value * factor) for factor in _FACTORS[(suffix.lastindex or 1) - 1]]
+        if apart := _SCALE_APART.match(text, end):
+            return [number._replace(value=value * (10**4 if "万" in apart[0] else 10**8))]
         if text[end - 1].isdecimal() and (letter := _LETTER.match(text, end)):
             scaled = Reading(start, letter.end(), value * _LETTERS[letter["letter"]])
             if follows_currency(text, start) and not letter["space"]:
                 return [scaled]
-            if letter[0] in ("k", " k", "w", "m", "b", " grand") or follows_currency(text, start):
+            if letter[0] in ("k", " k", "w", "m", "b", " grand", " mil") or follows_currency(text, start):
                 return [scaled._replace(value=value), scaled]  # 5m may be metres
         return [number]
 

@@ -7,10 +7,11 @@ from surefit.grounding.written.digits import CURRENCY
 from surefit.grounding.written.reading import Reading, before
 
 _SIGN = re.compile(
-    rf"(?:(?P<word>零下|负|\bminus|\bnegative)\s?|(?P<mark>[-−—±(])(?P<space> ?))(?:[a-z]{{0,2}}{CURRENCY} ?)?\Z"
+    rf"(?:(?:(?P<cold>零下:?|(?:(?<!\d)[零0][度℃]|冰点)以下)|(?P<word>负|\bminus|\bnegative))\s?"
+    rf"|(?P<mark>[-−—±(])(?P<space> ?))(?:[a-z]{{0,2}}{CURRENCY} ?)?\Z"
 )
 _AFTER = re.compile(
-    r"(?P<below>(?: ?°[cf]?| degrees?(?: celsius| fahrenheit| [cf])?)? below (?:zero|freezing))"
+    r"(?P<below>(?: ?°[cf]?| degrees?(?: celsius| fahrenheit| [cf])?)? below (?:zero|freezing|0(?![.,]?\d))| degrees below(?! ?\w))"
     rf"|(?P<trailing>(?<=\.\d\d)-(?!\S))|(?P<bracket> ?(?:{CURRENCY})?\))"
 )
 # 3胜2负1平, 正负5, 欺负3个, 10 minus 3
@@ -45,8 +46,11 @@ def _senses(text: str, sign: re.Match[str], end: int) -> tuple[bool, bool]:
     """Whether the number after a sign may be positive, and whether negative."""
     at = sign.start()
     previous = text[at - 1 : at]
+    if sign["cold"]:
+        is_cold = "以下" not in sign["cold"] or bool(_DEGREES.match(text, end))  # 零度以下3天 counts days
+        return not is_cold, is_cold
     if sign["word"]:
-        return sign["word"] != "零下" and bool(before(_OTHER_SENSE, text, at)), True
+        return bool(before(_OTHER_SENSE, text, at)), True
     if sign["mark"] == "−":
         return previous.isdecimal() or bool(sign["space"] and before(_OTHER_SENSE, text, at)), True
     if sign["space"]:  # a bullet or a dash, unless it follows "Balance:"

@@ -7,17 +7,24 @@ from datetime import datetime, time
 
 from surefit.grounding.written.chinese import NUMERAL
 from surefit.grounding.written.dates import read_dates, whole_number
-from surefit.grounding.written.reading import Reading
+from surefit.grounding.written.reading import Reading, before
 
 _COUNT = rf"(?:\d\d?|{NUMERAL}{{1,3}})"
+_MORNING = ("凌晨", "清晨", "早上", "早晨", "上午", "morning")
+_NIGHT = ("晚上", "晚间", "晚", "夜里", "夜间", "深夜", "半夜", "午夜", "night")
+_PERIOD = "|".join([*_MORNING, *_NIGHT, "中午", "下午", "午后", "傍晚", "afternoon", "evening"])
 _TIME = re.compile(
-    rf"""(?:(?P<period>凌晨|早上|早晨|上午|中午|下午|傍晚|晚上|晚)\ ?)?(?<![\d:])(?P<hour>{_COUNT})(?:
+    rf"""(?:(?P<period>{_PERIOD})(?<![a-z])\ ?)?(?<![\d:])(?P<hour>{_COUNT})(?:
         :(?P<minute>\d\d)(?::(?P<second>\d\d))?(?!\d)
       | [点时](?:(?P<half>半)|(?P<quarters>[一三])刻|(?P<minutes>{_COUNT})分?(?:(?P<seconds>{_COUNT})秒)?)?
       | (?:\.(?P<dotted>\d\d))?(?=\ ?[ap]\.?m\b)
-    )(?:\ ?(?P<meridiem>[ap])\.?m\b)?""",
+      | \ o'clock
+    )(?:\ ?(?P<meridiem>[ap])\.?m\b|\ (?:in\ the|at|this)\ (?P<period_after>{_PERIOD}))?""",
     re.VERBOSE,
 )
+# The half of the day may be named once for both ends of a range.
+_STARTS_A_RANGE = re.compile(r" ?(?:[-~—]|to) ?\d\d?(?:[:.]\d\d)? ?p\.?m\b")
+_ENDS_A_RANGE = re.compile(rf"(?:{_PERIOD}) ?[\d:点半]+ ?[-~—到至] ?\Z")
 _BESIDE = 24
 
 
@@ -44,13 +51,17 @@ def read_moments(text: str) -> Iterator[Reading[datetime]]:
 
 
 def _hours(found: re.Match[str]) -> list[int]:
-    hour, period = whole_number(found["hour"]), found["period"] or ""
+    hour, period = whole_number(found["hour"]), found["period"] or found["period_after"] or ""
     if found["meridiem"] and hour <= 12:
         return [hour % 12 + 12 * (found["meridiem"] == "p")]
-    if hour == 12 and ("晚" in period or period == "凌晨"):
+    if period in _NIGHT and (hour == 12 or hour < 5):  # past midnight
+        return [hour % 12]
+    if hour == 12 and period == "凌晨":
         return [0]
     if not 0 < hour < 12:
         return [hour]
     if period:
-        return [hour + 12 * (period == "下午" or "晚" in period or (period == "中午" and hour < 3))]
-    return [hour] if found["minute"] else [hour, hour + 12]
+        return [hour + 12 * (hour < 3 if period == "中午" else period not in _MORNING)]
+    text = found.string
+    is_in_a_range = _STARTS_A_RANGE.match(text, found.end()) or before(_ENDS_A_RANGE, text, found.start())
+    return [hour] if found["minute"] and not is_in_a_range else [hour, hour + 12]
