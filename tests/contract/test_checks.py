@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import inspect
 import pickle
 import re
@@ -31,6 +32,30 @@ def test_a_check_fails_by_false_or_zero(result):
 def test_any_other_result_is_the_callers_bug(result):
     with pytest.raises(ContractError, match="To fail, raise ValueError"):
         found(lambda value: result)
+
+
+DIGITS = re.compile(r"\d+")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda value: re.fullmatch(r"\d+", value),
+        lambda value: value and DIGITS.search(value.strip()),
+        DIGITS.match,
+        functools.partial(re.fullmatch, r"\d+"),
+    ],
+)
+@pytest.mark.parametrize("value", ["12", "twelve"])
+def test_a_pattern_that_does_not_match_is_no_pass(check, value):
+    with pytest.raises(ContractError, match="The check"):
+        found(check, value)
+
+
+def test_a_check_may_use_a_pattern():
+    assert not found(lambda value: None if DIGITS.match(value) else False, "12")
+    assert not found(lambda value: [].append(DIGITS.match(value)), "twelve")
+    assert found(lambda value: bool(re.fullmatch(r"\d+", value)), "twelve")
 
 
 def test_false_fails_even_where_it_is_the_value():

@@ -1,10 +1,12 @@
 """The user's checks: how each is called, and what its result means."""
 
+import dis
 import inspect
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -15,6 +17,8 @@ from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason
 
 Context: TypeAlias = Mapping[str, Any]
+
+_MATCHERS = ("fullmatch", "match", "search")
 
 
 class Check:
@@ -27,6 +31,7 @@ class Check:
         # Only through its method can a driver tell that a callable object is async.
         self._function = function.__call__ if inspect.iscoroutinefunction(type(function).__call__) else function  # type: ignore[operator]
         self._context = _context_parameter(function)
+        self.returns_a_match = _returns_a_match(function)
 
     @property
     def takes_context(self) -> bool:
@@ -49,9 +54,13 @@ class BoundCheck:
     """A coroutine function if the check is one."""
     value: object
     describe: Callable[[Path], str]
+    returns_a_match: bool
+    """Then None is a pattern that did not match, which was never meant to pass."""
 
     def returned(self, result: Any) -> Problem | None:
         """The problem that a result stands for, if any. One that could be taken either way is the caller's bug."""
+        if self.returns_a_match and result is None:
+            raise ContractError(f"The check {self.name} returns a match or None. Wrap its result in bool(...).")
         if type(result).__module__ == "numpy" and not result.shape:
             result = result.item()
         if result is None or result is True or (result is self.value and result is not False):
@@ -81,6 +90,20 @@ class BoundCheck:
 
 def name_of(code: object) -> str:
     return getattr(code, "__name__", type(code).__name__)
+
+
+def _returns_a_match(function: Callable[..., object]) -> bool:
+    """Whether it is `pattern.fullmatch`, or ends as `lambda v: re.fullmatch(...)` does."""
+    function = function.func if isinstance(function, partial) else function
+    if not inspect.isfunction(function):
+        return name_of(function) in _MATCHERS and inspect.isbuiltin(function)
+    steps = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(function)]
+    # A call starts at the same line and column as each name in what it calls, of which the last counts.
+    called = {start: step.argval for step, start in steps if step.opname.startswith("LOAD_")}
+    return any(
+        call.opname.startswith("CALL") and following.opname == "RETURN_VALUE" and called.get(start) in _MATCHERS
+        for (call, start), (following, _) in pairwise(steps)
+    )
 
 
 def _context_parameter(function: Callable[..., object]) -> inspect.Parameter | None:

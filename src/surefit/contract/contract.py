@@ -181,7 +181,9 @@ class Contract(Generic[T]):
     def checks_on(self, value: T, context: Context | None) -> list[BoundCheck]:
         """The checks, ready to run. A value of no call has None for a context, and skips those that take one."""
         return [
-            BoundCheck(check.name, check.bind(value, context or {}), value, self._structure.description)
+            BoundCheck(
+                check.name, check.bind(value, context or {}), value, self._structure.description, check.returns_a_match
+            )
             for check in self._checks
             if context is not None or not check.takes_context
         ]
