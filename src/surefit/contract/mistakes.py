@@ -29,7 +29,9 @@ _MEMBERS = ("properties", "patternProperties", "additionalProperties")
 _NOTES = ("title", "description", "default", "examples", "example", "$defs", "contentSchema", "discriminator")
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _OTHER_NAMES = {"quoted": QUOTED, "regex": "pattern", "choices": "enum", "fields": "properties"}
-_OTHER_BOUNDS = {"min": "minimum", "max": "maximum"}
+_OTHER_NAMES |= {"props": "properties", "property": "properties", "minlen": "minLength", "maxlen": "maxLength"}
+_OTHER_BOUNDS = {"min": "minimum", "max": "maximum", "ge": "minimum", "le": "maximum"}
+_OTHER_BOUNDS |= {"gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
 _DATE_PICTURE = re.compile(r"yyyy|%Y|hh:mm", re.IGNORECASE)
 
 
@@ -61,6 +63,8 @@ def _slips(node: Schema) -> Iterator[tuple[str, str, str]]:
             yield "misspelt", f"{name} is no format, so it checks nothing.", f"Write {near}."
         elif _DATE_PICTURE.search(name):
             yield "misspelt", f"{name} is no format, so it checks nothing.", "Write date, date-time or a pattern."
+    if set(types_of(node)) == {"array"} and node.get("properties") and not node.keys() & {"items", "prefixItems"}:
+        yield "misplaced", "An array has no properties, so nothing checks its items.", 'Put them under "items".'
     if not meant and (stray := _stray_fields(node, unknown)):
         message = f"Nothing checks {', '.join(stray)}: outside properties, a name declares no field."
         yield "misplaced", message, 'Put the fields under "properties".'
@@ -72,7 +76,7 @@ def _meant_keyword(key: str, value: Json, node: Schema) -> str | None:
         return None
     fitting = [keyword for keyword, takes in _RULES.items() if keyword not in node and type(value) in takes]
     names = _OTHER_NAMES if {"number", "integer"}.isdisjoint(types_of(node)) else _OTHER_NAMES | _OTHER_BOUNDS
-    return names[key] if names.get(key) in fitting else _nearest(key, fitting)
+    return meant if (meant := names.get(_letters(key))) in fitting else _nearest(key, fitting)
 
 
 def _nearest(word: str, names: Iterable[str]) -> str | None:
