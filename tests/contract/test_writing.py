@@ -11,6 +11,7 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field,
 from pydantic.json_schema import SkipJsonSchema
 
 from surefit import Contract, ContractError
+from surefit.base.jsontext import dumps
 
 
 class Account(BaseModel):
@@ -110,3 +111,9 @@ def test_what_json_cannot_hold_is_refused(given):
 )
 def test_a_contract_keeps_its_name(contract, name):
     assert contract.closed().quoting().name == pickle.loads(pickle.dumps(contract)).name == name
+
+
+def test_a_key_is_text_beside_a_decimal_too():
+    assert dumps({7: Decimal("2.50"), None: 1}) == '{"7": 2.50, "null": 1}'
+    with pytest.raises(TypeError):
+        dumps({(1, 2): Decimal(2)})

@@ -23,10 +23,15 @@ def dumps(data: Json) -> str:
             case Decimal() if data.is_finite():
                 return str(data)
             case dict():
-                return "{" + ", ".join(f"{_encode(key)}: {dumps(value)}" for key, value in data.items()) + "}"
+                return "{" + ", ".join(f"{_key(key)}: {dumps(value)}" for key, value in data.items()) + "}"
             case list() | tuple():
                 return "[" + ", ".join(map(dumps, data)) + "]"
         raise
+
+
+def _key(key: object) -> str:
+    """As the standard encoder takes it: a number is made text, and a tuple is a `TypeError`."""
+    return _encode({key: 0}).removeprefix("{").removesuffix(": 0}")
 
 
 def same_digits(digits: str) -> float | Decimal:
