@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import filterfalse, islice
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -80,7 +80,7 @@ def _detect(stream: IO[bytes], name: str) -> str:
         return marked
     stream.seek(0)
     blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(), b"")
-    data = b"".join(islice(filterfalse(bytes.isascii, blocks), _BLOCKS_SHOWN))
+    data = b"".join(islice((block for block in blocks if not block.isascii()), _BLOCKS_SHOWN))
     as_ascii, as_utf8 = (len(data.decode(each, errors="ignore").encode()) for each in ("ascii", "utf-8"))
     if (len(data) - as_utf8) * 3 <= len(data) - as_ascii:  # damage is for decoding to refuse, with its place
         return "utf-8"
