@@ -11,7 +11,8 @@ _SIGN = re.compile(
     rf"|(?P<mark>[-−—±(])(?P<space> ?))(?:[a-z]{{0,2}}{CURRENCY} ?)?\Z"
 )
 _AFTER = re.compile(
-    r"(?P<below>(?: ?°[cf]?| degrees?(?: celsius| fahrenheit| [cf])?)? below (?:zero|freezing|0(?![.,]?\d))| degrees below(?! ?\w))"
+    r"(?P<below>(?: ?°[cf]?| degrees?(?: celsius| fahrenheit| [cf])?)? below (?:zero|freezing|0(?![.,]?\d))"
+    r"| degrees below(?! ?\w))"
     rf"|(?P<trailing>(?<=\.\d\d)-(?!\S))|(?P<bracket> ?(?:{CURRENCY})?\))"
 )
 # 3胜2负1平, 正负5, 欺负3个, 10 minus 3
