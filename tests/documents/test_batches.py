@@ -110,6 +110,17 @@ def test_a_scan_goes_through_ocr_once_and_never_for_an_estimate(folder, ledger, 
     assert not any(message.images for request in model.asked for message in request.messages)
 
 
+def test_ocr_that_was_stopped_goes_on_at_the_next_page(tmp_path, ledger, recognized, monkeypatch):
+    path = pdf(tmp_path / "a.pdf", *(picture(size=(100 + number, 100)) for number in range(4)))
+    extractor, recognize = Extractor(Bill, Reads(total_in), ledger=ledger, ocr=True), ocr.recognize
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(ocr, "recognize", lambda picture: recognize(picture) if len(recognized) < 2 else 1 / 0)
+        extractor(path)
+    file = extractor(path).input
+    assert [width for width, _ in recognized] == [100, 101, 102, 103]
+    assert [page for page, _ in showing.boxes(Ledger(ledger), file, 0, 100)] == [1, 2, 3, 4]
+
+
 def test_a_scan_needs_ocr_for_a_quoted_value_or_a_model_without_vision(tmp_path):
     path = pdf(tmp_path / "a.pdf", "Dear customer", picture("Total 3"))
     blind = Reads(total_in)

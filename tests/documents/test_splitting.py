@@ -241,6 +241,17 @@ def test_a_set_holds_each_item_once_and_nested_objects_and_maps_are_joined():
     )
 
 
+def test_an_object_whose_fields_hang_on_a_condition_is_one_value():
+    schema = {
+        "type": "object",
+        "properties": {"kind": {"enum": ["card", "cash"]}},
+        "if": {"properties": {"kind": {"const": "card"}}},
+        "then": {"properties": {"digits": {"type": "integer"}}},
+    }
+    payment = {"kind": "card", "digits": 4711}
+    assert failing(schema, lambda text: payment if "4711" in text else None, f"{FILLER}Card 4711.")[0].data == payment
+
+
 def test_scanned_pages_are_split_too(tmp_path):
     path = pdf(tmp_path / "a.pdf", picture("one"), "Send 1 of nut.", picture("two"), picture("three"))
     model = Reads(lambda text: ["nut" if "nut" in text else "scan"])

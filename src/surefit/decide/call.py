@@ -73,7 +73,7 @@ class Call(Generic[T]):
         instructions = self.task.options.get("instructions")
         if callable(instructions) and self.row.instructions is None:
             self.row.instructions = as_instructions((yield Run(partial(instructions, self.row.context))))
-        input = (yield Run(self.input.read)) if self.input.read else self.input
+        input = (yield from self.input.read()) if self.input.read else self.input
         if self.task.splitter:
             return (yield from self.task.splitter.flow(input, self.row))
         return (yield from Conversation(self.task, input, self.row).flow())

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, loads, show
 from surefit.base.problems import Code, Problem, Reason
+from surefit.decide.steps import Flow
 from surefit.exchange import Image, Message, ToolCall
 from surefit.grounding import Sources
 
@@ -38,7 +39,7 @@ class Input:
     """Of a file: the number of the page that each of its images shows."""
     unreadable: str = ""
     """Why there is nothing to show a model, where a file could not be read."""
-    read: "Callable[[], Input] | None" = None
+    read: "Callable[[], Flow[Input]] | None" = None
     """Of a file that is not read yet: gives the input with its content."""
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from surefit.base.errors import ContractError, needs_extra
+from surefit.base.waiting import waiting
 from surefit.documents.layout import Print, lay_out
 from surefit.documents.pages import Page
 
@@ -17,7 +18,7 @@ _LONGEST_SIDE = 10_000  # by default a long receipt would be shrunk until it can
 def engine() -> Any:
     """It loads its models when it first reads."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is on by default, and is looked up as the library loads
-    with needs_extra("ocr"):
+    with needs_extra("ocr"), waiting("Loading OCR"):
         import onnxruntime
         import rapidocr
 

@@ -1,6 +1,8 @@
 """What every kind of file is read into."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple, Self
@@ -52,9 +54,17 @@ class Document:
         scans = [number for number, page in enumerate(pages, 1) if page.is_scan]
         return cls(_PAGE_BREAK.join(page.text for page in pages), starts, scans, lines)
 
-    def with_scans_read(self, read: Callable[[int], Page]) -> Self:
+    def with_pages(self, others: Mapping[int, Page]) -> Self:
+        """With these in place of the pages of their numbers."""
+        lines: defaultdict[int, list[Line]] = defaultdict(list)
+        for start, end, box in self.lines:
+            offset = self.pages[(number := self.page_at(start)) - 1]
+            lines[number].append(Line(start - offset, end - offset, box))
         scans, numbers = set(self.scans), range(1, len(self.pages) + 1)
-        return self.of([read(number) if number in scans else Page(self.page_text(number)) for number in numbers])
+        return self.of([others.get(n) or Page(self.page_text(n), n in scans, lines[n]) for n in numbers])
+
+    def page_at(self, offset: int) -> int:
+        return bisect_right(self.pages, offset)
 
     def page_text(self, number: int) -> str:
         end = self.pages[number] - len(_PAGE_BREAK) if number < len(self.pages) else None

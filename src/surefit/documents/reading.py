@@ -1,14 +1,16 @@
 """From a file to what a model is shown: its text, and an image of each page that has none."""
 
-import threading
+import asyncio
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
-from os import PathLike
+from functools import cache, partial
 from pathlib import Path
 
 from surefit.base.jsontext import Json
 from surefit.decide.inputs import Input, Passage
+from surefit.decide.steps import Flow, Run
 from surefit.documents import ocr
 from surefit.documents.files import content, identify, kind_of
 from surefit.documents.limits import MOST_PICTURES, Unreadable, refuse_over
@@ -16,12 +18,10 @@ from surefit.documents.pages import Document
 from surefit.documents.readings import OCR, TEXT, InMemory, Readings
 from surefit.exchange import Image, Message
 
-# One file at a time is open in each way, whatever the concurrency. That bounds memory, and two rows with the same
-# content cannot both be first. OCR has its own turn, so that a long scan holds up no other file.
-_TURNS = {TEXT: threading.Lock(), OCR: threading.Lock()}
+_MOST_STEPS = 100  # of OCR, since each stores the whole document again
 
 
-def read(path: str | PathLike[str], *, ocr: bool = False, password: str | None = None) -> Document:
+def read(path: str | os.PathLike[str], *, ocr: bool = False, password: str | None = None) -> Document:
     """A file's text as a model would be shown it, or a `ContractError` that says why there is none."""
     return Reader(ocr, password).read(path)
 
@@ -37,52 +37,72 @@ class Reader:
     password: str | None = field(default=None, repr=False)
     readings: Readings = field(default_factory=InMemory)
 
-    def read(self, path: str | PathLike[str]) -> Document:
+    def read(self, path: str | os.PathLike[str]) -> Document:
         try:
-            return self.document(identify(path))
+            document = self._text_layer(file := identify(path))
+            while self.ocr and document.scans:
+                document = self._recognize_more(file, document)
+            return _not_blank(document)
         except Unreadable as error:
             raise Unreadable(f"{path} cannot be read: {error}.") from None
 
     def input(self, file: Json) -> Input:
         """For an identified file, which is not read until a model must be asked."""
-        return Input(file, (), (), read=partial(self._shown, file))
+        return Input(file, (), (), read=partial(self._flow, file))
 
-    def document(self, file: Json) -> Document:
+    def _flow(self, file: Json) -> Flow[Input]:
+        """OCR goes in short steps, so that a deadline or Ctrl-C ends it soon, and the next run goes on from there."""
+        try:
+            document: Document = yield _in_turn(TEXT, self._text_layer, file)
+            while self.ocr and document.scans:
+                document = yield _in_turn(OCR, self._recognize_more, file, document)
+            images = (yield _in_turn(TEXT, self._images, file, document)) if document.scans else ()
+            return as_input(file, _not_blank(document), images)
+        except Unreadable as error:
+            return Input(file, (), (), unreadable=f"{Path(file['file']).name} cannot be read: {error}")
+
+    def _text_layer(self, file: Json) -> Document:
         if cause := file.get("unreadable"):
             raise Unreadable(cause)
-        document = self._once(file, TEXT, lambda: kind_of(file["file"]).read(content(file), self.password))
-        if self.ocr and document.scans:
-            document = self._once(file, OCR, partial(self._recognized, file, document))
-            if not document.text.strip():
-                raise Unreadable("OCR found no text in it")
-        if not (document.scans or document.text.strip()):
-            raise Unreadable("it is blank")
+        if not (document := self.readings.get(file["sha256"], TEXT)):
+            document = kind_of(file["file"]).read(content(file), self.password)
+            self.readings.keep(file["sha256"], TEXT, document)
+        return document
+
+    def _recognize_more(self, file: Json, document: Document) -> Document:
+        document = self.readings.get(file["sha256"], OCR) or document
+        if numbers := document.scans[: len(document.pages) // _MOST_STEPS + 1]:
+            picture = partial(kind_of(file["file"]).picture, content(file), password=self.password)
+            document = document.with_pages({number: ocr.recognize(picture(number)) for number in numbers})
+            self.readings.keep(file["sha256"], OCR, document)
         return document
 
     def _images(self, file: Json, document: Document) -> tuple[Image, ...]:
         from surefit.documents.images import encoded
 
         refuse_over(len(document.scans), MOST_PICTURES, "scanned pages to send without OCR")
-        with _TURNS[TEXT]:
-            kind, data = kind_of(file["file"]), content(file)
-            return tuple(encoded(kind.picture(data, number, self.password)) for number in document.scans)
+        picture = partial(kind_of(file["file"]).picture, content(file), password=self.password)
+        return tuple(encoded(picture(number)) for number in document.scans)
 
-    def _shown(self, file: Json) -> Input:
-        try:
-            document = self.document(file)
-            images = self._images(file, document) if document.scans else ()
-        except Unreadable as error:
-            return Input(file, (), (), unreadable=f"{Path(file['file']).name} cannot be read: {error}")
-        return as_input(file, document, images)
 
-    def _once(self, file: Json, way: str, read: Callable[[], Document]) -> Document:
-        if document := self.readings.get(file["sha256"], way):
-            return document
-        with _TURNS[way]:
-            if not (document := self.readings.get(file["sha256"], way)):
-                self.readings.keep(file["sha256"], way, document := read())
-        return document
+def _not_blank(document: Document) -> Document:
+    if not (document.scans or document.text.strip()):
+        raise Unreadable("it is blank, or no text was found in it")
+    return document
 
-    def _recognized(self, file: Json, document: Document) -> Document:
-        kind, data = kind_of(file["file"]), content(file)
-        return document.with_scans_read(lambda number: ocr.recognize(kind.picture(data, number, self.password)))
+
+def _in_turn(way: str, function: Callable[..., object], *arguments: object) -> Run:
+    """One file at a time is open, whatever the concurrency. So memory is bounded, and no copy is read a second time.
+
+    OCR has a queue of its own, so that scans hold up no other file.
+    """
+
+    async def wait() -> object:
+        return await asyncio.wrap_future(_worker(way, os.getpid()).submit(function, *arguments))
+
+    return Run(wait)
+
+
+@cache
+def _worker(way: str, process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, f"surefit-{way}")

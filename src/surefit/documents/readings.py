@@ -9,7 +9,7 @@ from surefit.ledger import Ledger, files
 
 TEXT, OCR = "text", "ocr"
 
-_A_PAGE = "So much may stand on a line of a page.\n" * 50
+_A_PAGE = Page("So much may stand on a line of a page.\n" * 50)
 
 
 class Readings(Protocol):
@@ -40,9 +40,9 @@ class Guessed(InLedger):
 
     def get(self, sha256: str, way: str | None = None) -> Document | None:
         found = super().get(sha256, way)
-        if found or way != OCR or not (layer := super().get(sha256, TEXT)):
-            return found
-        return layer.with_scans_read(lambda number: Page(_A_PAGE))
+        if way == OCR and (found := found or super().get(sha256, TEXT)):
+            return found.with_pages(dict.fromkeys(found.scans, _A_PAGE))
+        return found
 
 
 class InMemory:
@@ -69,5 +69,5 @@ class InMemory:
     def add_to(self, ledger: Ledger) -> None:
         stored = InLedger(ledger)
         for (sha256, way), document in self._kept.items():
-            if not stored.get(sha256, way):
+            if not (known := stored.get(sha256, way)) or len(document.scans) < len(known.scans):
                 stored.keep(sha256, way, document)

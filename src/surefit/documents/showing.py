@@ -1,6 +1,5 @@
 """A stored document for a person to look at: its pages as images, and where on them a span is."""
 
-from bisect import bisect_right
 from contextlib import suppress
 
 from surefit.base.errors import ContractError
@@ -33,8 +32,8 @@ def boxes(ledger: Ledger, file: Json, start: int, end: int) -> list[tuple[int, B
     if not ((document := InLedger(ledger).get(file["sha256"])) and document.pages):
         return []
     if recognized := [line for line in document.lines if line.start < end and start < line.end]:
-        return [(bisect_right(document.pages, line.start), Box(*line.box)) for line in recognized]
-    numbers = range(bisect_right(document.pages, start), bisect_right(document.pages, end - 1) + 1)
+        return [(document.page_at(line.start), Box(*line.box)) for line in recognized]
+    numbers = range(document.page_at(start), document.page_at(end - 1) + 1)
     with suppress(ContractError):
         if hasattr(kind_of(file["file"]), "boxes"):
             return [(number, box) for number in numbers for box in _printed(file, document, number, start, end)]

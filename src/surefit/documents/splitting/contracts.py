@@ -4,12 +4,11 @@ from typing import Any
 
 from surefit.base.jsontext import Schema
 from surefit.contract import Contract
-from surefit.schema import Field, field_tree
+from surefit.schema import Field, field_tree, resolve, subschemas
 
-_OF_THE_WHOLE = frozenset(
-    {"minItems", "contains", "minContains", "minProperties", "dependentRequired", "dependentSchemas", "default"}
-    | {"if", "then", "else", "not", "allOf", "anyOf", "oneOf", "$defs"}
-)
+_CONDITIONS = {"if", "then", "else", "dependentSchemas", "allOf", "anyOf", "oneOf"}
+_COUNTS = {"minItems", "contains", "minContains", "minProperties", "dependentRequired"}
+_OF_THE_WHOLE = _CONDITIONS | _COUNTS | {"not", "default", "$defs"}
 
 
 class _Exact(Contract[Any]):
@@ -31,7 +30,14 @@ def to_accept(whole: Contract[Any]) -> Contract[Any]:
 
 def is_joined(field: Field) -> bool:
     """Whether several parts may each give some of it. Anything else is a single value."""
-    return field.kind == "list" or (field.kind == "object" and not field.is_recursive)
+    return field.kind == "list" or (field.kind == "object" and not (field.is_recursive or _has_variants(field)))
+
+
+def _has_variants(field: Field) -> bool:
+    """Whether some of an object's fields are declared only under a condition, which no part could be held to."""
+    conditions = {keyword: held for keyword, held in field.options[0].items() if keyword in _CONDITIONS}
+    branches = (resolve(node, field.outline) for node in subschemas(conditions))
+    return any(node.get("properties", {}).keys() - field.fields.keys() for node in branches)
 
 
 def _contract(whole: Contract[Any], schema: Schema) -> Contract[Any]:
