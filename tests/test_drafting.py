@@ -93,3 +93,11 @@ def test_the_text_column_is_found_or_asked_for():
     assert sample_inputs([row], "expected")[1] == "said"
     with pytest.raises(ContractError, match='"said", "reply"'):
         sample_inputs([row | {"reply": "We are sorry to hear that"}], "expected")
+
+
+def test_documents_are_not_taken_for_texts(tmp_path):
+    (tmp_path / "a.pdf").touch()
+    [row], column = sample_inputs(tmp_path, "expected")
+    assert (row.text, column) == (tmp_path / "a.pdf", None)
+    with pytest.raises(ContractError, match="file_column"):
+        sample_inputs([{"id": 1, "scan": "a.pdf"}], "expected")

@@ -1,5 +1,6 @@
 """Finding the column of texts in a table that was not made for surefit."""
 
+import re
 from collections import Counter
 from itertools import islice
 from typing import Any
@@ -13,6 +14,7 @@ _SAMPLE = 100
 _MOST_ROWS = 10_000
 _LEAD = 3
 """How many times the letters of any other column the texts must have."""
+_FILE_NAME = re.compile(r"\w\.[A-Za-z]{2,4}\s*$")
 
 
 def sample_inputs(source: Source, labels: str, **reading: Any) -> tuple[list[InputRow], str | None]:
@@ -25,15 +27,17 @@ def sample_inputs(source: Source, labels: str, **reading: Any) -> tuple[list[Inp
 
 
 def _text_column(source: Source, others: set[str], encoding: str | None, sheet: str | None) -> str | None:
-    letters = Counter[str]()
-    for row in islice(read_rows(source, encoding=encoding, sheet=sheet, wanted=["text"]), _SAMPLE):
-        letters.update({name: sum(map(str.isalpha, row.shown(name))) for name in row.cells})
-    if len(letters) < 2 or "text" in letters:
+    rows = list(islice(read_rows(source, encoding=encoding, sheet=sheet, wanted=["text"]), _SAMPLE))
+    names = list(dict.fromkeys(name for row in rows for name in row.cells))
+    if len(names) < 2 or "text" in names:
         return None
-    ranked = [(name, count) for name, count in letters.most_common() if fold(name) not in others and count]
-    if ranked and all(ranked[0][1] >= _LEAD * count for _, count in ranked[1:]):
-        return ranked[0][0]
+    texts = {name: " ".join(row.shown(name) for row in rows) for name in names if fold(name) not in others}
+    letters = Counter({name: sum(map(str.isalpha, text)) for name, text in texts.items()})
+    (best, most), (_, next_most), *_ = [*letters.most_common(2), ("", 0), ("", 0)]
+    if most and most >= _LEAD * next_most and not _FILE_NAME.search(texts[best]):
+        return best
     raise ContractError(
-        f"Which column holds the texts? There are {show(list(letters), 300)}. "
-        "Name it (column= or --column), or join several (template= or --template '{title}: {body}')."
+        f"Which column holds the texts? There are {show(names, 300)}. Name it (column= or --column), "
+        "or a column of paths to documents (file_column= or --file-column), "
+        "or join several (template= or --template '{title}: {body}')."
     )
