@@ -108,7 +108,8 @@ def test_a_run_that_falls_short_keeps_a_fuller_table(project):
         code, messages = project.run(*short)
         assert (code, "out.jsonl was left as it is" in messages) == (1, True)
     project.server.answer = lambda body: "no"
-    assert project.run("--instructions", "Worse.", "--retries", "0")[0] == 1
+    for default in ([], ["--default", '{"n": 0}']):
+        assert project.run("--instructions", "Worse.", "--retries", "0", *default)[0] == 1
     project.assert_whole()
 
 

@@ -236,7 +236,7 @@ def test_spans_follow_the_genai_conventions_without_text(monkeypatch):
 
     provider, exporter = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr("surefit.guard.telemetry._tracer", lambda: provider.get_tracer("test"))
+    monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: provider)
     Extractor(Weather, Scripted(BAD, GOOD))("杭州")
     spans = exporter.get_finished_spans()
     assert [(span.name, span.attributes["surefit.reason"]) for span in spans] == [

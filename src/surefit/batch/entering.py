@@ -20,7 +20,7 @@ from surefit.decide.options import check_positive
 from surefit.decide.task import Task
 from surefit.documents.files import identify, is_one_document
 from surefit.exchange.outcome import Job
-from surefit.ledger import Ledger, Run
+from surefit.ledger import Ledger, Run, submissions
 from surefit.scoring import NO_VALUE, expected_in
 
 
@@ -58,6 +58,11 @@ def enter(
     inputs = map(_identified, inputs)
     with waiting("Reading the input"):
         return ledger.start_run(job, inputs, source_of(rows), id_column, instructions=instructions, judge=_judge(job))
+
+
+def submitted_calls(ledger: Ledger, job: int) -> set[int]:
+    """Those that wait in a provider's batch. To send them another way would pay twice."""
+    return {line.call for each in submissions.unfinished(ledger, job) for line in submissions.lines(ledger, each.key)}
 
 
 def source_of(rows: tables.Source) -> str:

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any, Unpack
 
 from surefit import tables
-from surefit.batch.entering import InputOptions, enter
+from surefit.batch.entering import InputOptions, enter, submitted_calls
 from surefit.batch.workers import call_for
 from surefit.decide.steps import Send
 from surefit.documents.readings import Guessed
@@ -59,7 +59,8 @@ def estimate_batch(
         store.carry_over(run.id)
         estimate = Estimate(run.total, currency=job.settings.get("currency", Model.currency))
         readings = Guessed(store)
-        for row in store.pending_rows(run.id):
+        submitted = submitted_calls(store, run.job_id)
+        for row in (row for row in store.pending_rows(run.id) if row.call not in submitted):
             try:
                 run_offline(call_for(task, row, readings).answer(row.correction))
             except WouldSend as needed:

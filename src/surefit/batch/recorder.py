@@ -35,6 +35,11 @@ class Tally:
         return self.statuses.total()
 
     @property
+    def answered(self) -> int:
+        """Rows with a model's or a reviewer's value."""
+        return self.done - self.statuses[Status.FALLBACK]
+
+    @property
     def pending(self) -> int:
         return self.total - self.done
 

@@ -83,7 +83,7 @@ class Batch(Generic[T]):
         `explode` names a list, and gives each of its items a row.
         """
         tables.check_output(path, [self.run.source or None, self.ledger.path])
-        valued = self.tally.valued
+        valued = self.tally.valued if self.tally.answered else 0  # a table of defaults alone holds nothing
         if (self.pending or self.is_sample or not valued) and (held := tables.count_results(path)) > valued:
             raise FullerTableError(
                 f"{path} was left as it is: it holds {plural(held, 'row')}, and this run has only {valued:,} with a "

@@ -11,7 +11,7 @@ from surefit import tables
 from surefit.base.errors import ProviderError
 from surefit.base.signals import stopping_as_on_ctrl_c
 from surefit.batch.engine import Engine, in_process
-from surefit.batch.entering import InputOptions, enter
+from surefit.batch.entering import InputOptions, enter, submitted_calls
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
@@ -21,13 +21,13 @@ from surefit.exchange.outcome import ExtractionError
 from surefit.guard import jobs
 from surefit.guard.extractor import Extractor
 from surefit.guard.keeping import learn_from
-from surefit.ledger import Ending, Ledger, LedgerError, Pending, Scored, lock_name, submissions
+from surefit.ledger import Ending, Ledger, LedgerError, Pending, Scored, lock_name
 
 T = TypeVar("T")
 
 log = logging.getLogger("surefit")
 
-_SUBMITTED = "they wait in a provider's batch, which engine=BatchEngine() or --engine batch collects"
+SUBMITTED = "they wait in a provider's batch, which engine=BatchEngine() or --engine batch collects"
 
 
 def run_batch(
@@ -110,7 +110,7 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine:
             extractor, filter(_may_need_no_request, ledger.pending_rows(run.id)), recorder, pace, without_requests
         )
         check()
-        submitted = _submitted(ledger, run.job_id)
+        submitted = submitted_calls(ledger, run.job_id)
         rows = _unanswered_last(row for row in ledger.pending_rows(run.id) if row.call not in submitted)
         why = engine(extractor, rows, recorder, pace)  # even with no rows: it may have to clean up after a crash
     finally:
@@ -118,12 +118,7 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine:
     check()
     if not tally.pending:
         return ""
-    return _SUBMITTED if submitted and not why else why
-
-
-def _submitted(ledger: Ledger, job: int) -> set[int]:
-    """The calls that wait in a provider's batch. To send them another way would pay twice."""
-    return {line.call for each in submissions.unfinished(ledger, job) for line in submissions.lines(ledger, each.key)}
+    return SUBMITTED if submitted and not why else why
 
 
 def _may_need_no_request(row: Pending) -> bool:

@@ -10,6 +10,7 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.batch import Batch, estimate_batch, run_batch
 from surefit.batch.engine import Engine, in_process
+from surefit.batch.running import SUBMITTED
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
 from surefit.cli.options import (
     CalibrationFlag,
@@ -87,7 +88,7 @@ def run(
         raise ContractError("Name the table to write with --out.")
     batch, next_step = _attended(extractor, input, **rows, **sending)
     is_delivered = deliver(batch, out, explode)
-    if batch.tally.valued or batch.score:
+    if batch.tally.answered or batch.score:
         say(_accuracy(batch))
     if next_step:
         say(next_step)
@@ -141,4 +142,6 @@ def _attended(extractor: Extractor[Any], input: str, **options: Any) -> tuple[Ba
             raise
         say(f"Stopped: {partial.stopped}")
         return partial, _GO_ON if isinstance(error, KeyboardInterrupt) else _REVIEW_FIRST
+    if batch.stopped == SUBMITTED:
+        return batch, "Run the same command with --engine batch to collect them."
     return batch, _GO_ON if batch.pending else ""

@@ -27,9 +27,9 @@ def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
     say(f"Wrote {plural(results.rows, 'row')} to {out} and {plural(failures.rows, 'failure')} to {failures_path(out)}.")
     if escaped := results.escaped + failures.escaped:
         say(f"Put an apostrophe before {plural(escaped, 'cell')} that a spreadsheet would run as a formula.")
-    if not tally.valued:
-        say("No row has a value.")
-    return bool(tally.valued)
+    if not tally.answered:
+        say("No row got a value from a model.")
+    return bool(tally.answered)
 
 
 def _count(tally: Tally) -> None:

@@ -112,7 +112,7 @@ class Conversation:
             if invocations:
                 verdict, uses = toolcalls.step_verdict(invocations), tuple(each.use for each in invocations)
             self._verdict = verdict
-            judged = replace(attempt, data=verdict.data, problems=verdict.problems, repairs=verdict.repairs, uses=uses)
+            judged = attempt.judged(verdict.data, verdict.problems, verdict.repairs, uses)
             self._attempts.append(self._row.add(judged) if is_new else self._row.restore(judged))
             for use in uses:
                 if not use.failed:

@@ -81,7 +81,7 @@ def judge_data(
         verdict.value = contract.construct(data)
     except ParseError as error:
         verdict.problems = tuple(error.problems)
-    if sources is not None:
+    if sources is not None and contract.has_quoted:
         verdict.spans, ungrounded = contract.locate(data, sources, may_abstain=may_abstain)
         if ungrounded:  # told along with the rest, so that one retry can mend all
             faulted = {problem.path for problem in verdict.problems}

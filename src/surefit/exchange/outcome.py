@@ -69,6 +69,13 @@ class Attempt:
     def reason(self) -> Reason | None:
         return self.problems[0].reason if self.problems else None
 
+    def judged(
+        self, data: Json, problems: tuple[Problem, ...], repairs: tuple[Repair, ...], uses: tuple[ToolUse, ...]
+    ) -> Attempt:
+        """With this verdict. Every call comes here, and `dataclasses.replace` is three times as slow."""
+        request = self.model, self.mode, self.max_tokens, self.reply, self.seconds, self.rank
+        return Attempt(*request, data, problems, repairs, uses, self.number, self.part, self.examples)
+
 
 class _Missing(Enum):
     MISSING = "missing"

@@ -62,10 +62,24 @@ def _is_index(step: str | int) -> bool:
     return isinstance(step, int) and step < 10_000  # a check may name a path as text, with any number in it
 
 
-@cache
 def _tracer() -> Any:
+    """None until the program has set up tracing: even a span that goes nowhere is a twentieth of a call's work."""
+    if (trace := _trace_api()) is None or isinstance(
+        provider := trace.get_tracer_provider(), trace.ProxyTracerProvider
+    ):
+        return None
+    return _tracer_of(provider)
+
+
+@cache
+def _tracer_of(provider: Any) -> Any:
+    return provider.get_tracer("surefit")
+
+
+@cache
+def _trace_api() -> Any:
     try:
         from opentelemetry import trace
     except ModuleNotFoundError:
         return None
-    return trace.get_tracer("surefit")
+    return trace
