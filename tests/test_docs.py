@@ -12,7 +12,7 @@ import pytest
 from tests.chat_server import completion
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def blocks(page):
@@ -39,7 +39,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_guarded_openai_loop(server):
     names = {}
-    exec(next(block for block in blocks(ROOT / "docs" / "agents.md") if "def own_loop" in block), names)
+    exec(next(block for block in blocks(ROOT / "docs/reference/agents.md") if "def own_loop" in block), names)
     refunded = []
     names["refund"] = lambda cents: refunded.append(cents) or "done"
     server.script(
