@@ -1,5 +1,6 @@
 """A run's figures, counted without reading its inputs or replies."""
 
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable
@@ -34,11 +35,11 @@ _ATTEMPTS = "run_attempts AS this WHERE run = ?1 AND (status NOTNULL OR is_paid)
 # A retry is a request that follows a faulty answer. An agent's next step is none.
 _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNULL,
         number > 0 AND coalesce((
-            SELECT problems NOTNULL FROM run_attempts
-            WHERE row = this.row AND number < this.number AND part = this.part AND {codec.ANSWERED}
+            SELECT problems NOTNULL FROM attempts
+            WHERE call = this.call AND number < this.number AND part = this.part AND {codec.ANSWERED}
             ORDER BY number DESC LIMIT 1
         ), 0),
-        count(*), count(problems), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
+        count(*), sum(problems NOTNULL), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
         sum(cost), count(cost), sum(saved)
     FROM {_ATTEMPTS} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 ORDER BY 9 DESC"""
 
@@ -124,9 +125,10 @@ def figures(ledger: Database, run: int) -> Figures:
         db.execute("BEGIN")  # one moment's figures, even while the run goes on
         outcomes = [tuple(row) for row in db.execute(_OUTCOMES, (run,))]
         accepted = sum(count for status, _, count in outcomes if status in _ACCEPTED)
+        has_reviewed = any(status == Status.REVIEWED for status, _, _ in outcomes)
         found = Figures(
             outcomes,
-            second_looks=db.execute(_SECOND_LOOKS, (run,)).fetchone()[0],
+            second_looks=db.execute(_SECOND_LOOKS, (run,)).fetchone()[0] if has_reviewed else 0,
             waiting=db.execute(_WAITING, (run,)).fetchone()[0] if ledger.path else 0,
             requests=[Requests(*row) for row in db.execute(_REQUESTS, (run,))],
             values=[codec.decode(text) for (text,) in db.execute(_VALUES, (run, SAMPLED_VALUES / max(accepted, 1)))],
@@ -144,19 +146,22 @@ def _count_rows(found: Figures, rows: Iterable[sqlite3.Row]) -> None:
     """A row counts once for each kind of problem or repair, however often it met that."""
     faulty, unrescued, repairs = Counter[tuple[str, ...]](), Counter[tuple[str, ...]](), Counter[str]()
     examples: dict[tuple[str, ...], Json] = {}
+    ranks = []
     for status, rank, seconds, own_problems, own_repairs, is_repaired in rows:
         if status and seconds is not None:
             found.seconds.append(seconds)
         if status in _ACCEPTED:
-            found.answered[rank] += 1
+            ranks.append(rank)
         if own_repairs:
-            repairs.update({repair["kind"] for repair in _joined(own_repairs)})
+            for kind in {repair["kind"] for repair in _joined(own_repairs)}:
+                repairs[kind] += 1
             found.repaired += is_repaired and status == Status.FIRST_PASS
         if own_problems:
             for key, problem in {_kind_of(each): each for each in _joined(own_problems)}.items():
                 examples.setdefault(key, problem)
                 faulty[key] += 1
                 unrescued[key] += status in (Status.FALLBACK, Status.REVIEWED)
+    found.answered.update(ranks)
     found.seconds.sort()
     found.repairs.update(dict(sorted(repairs.items(), key=lambda pair: (-pair[1], pair[0]))))
     found.faults = [_fault(examples[key], count, unrescued[key]) for key, count in faulty.most_common(MOST_PROBLEMS)]
@@ -174,4 +179,4 @@ def _fault(example: Json, rows: int, unrescued: int) -> Fault:
 
 
 def _joined(arrays: str) -> Iterable[Json]:
-    return chain.from_iterable(codec.decode(f"[{arrays}]"))
+    return chain.from_iterable(json.loads(f"[{arrays}]"))
