@@ -78,20 +78,20 @@ def _pending(summary: Summary) -> Iterator[Advice]:
     if not summary.pending:
         return
     rows, (stopped, is_transient) = rows_of(summary.pending), summary.run.ending or Ending()
+    halted = say("The run stopped with {} left: {}", rows, stopped)
     outages = summary.count_requests(lambda kind: kind.is_paid and kind.is_pending and Stop(kind.stop).is_outage)
     if summary.is_running:
         finding = say("The run is still going, with {} left.", rows)
         yield Advice("running", "", finding, say("These figures are of the rows so far. Let it finish."))
     elif not is_transient:
-        finding = say("The run stopped with {} left: {}", rows, stopped)
-        yield Advice("error", "", finding, say("Mend that first: the same command would stop in the same way."))
+        yield Advice("error", "", halted, say("Mend that first: the same command would stop in the same way."))
     elif outages:
         finding = say("The service failed, and left {} with no outcome.", rows)
         remedy = say("Check the server's address and its status. Once it answers, run the same command again.")
         yield Advice("outage", "", finding, remedy)
     else:
-        finding = say("The run stopped with {} left: {}", rows, stopped) if stopped else ""
-        yield Advice("resume", "", finding or say("{} had no outcome yet.", rows), say("Run the same command again."))
+        finding = halted if stopped else say("{} had no outcome yet.", rows)
+        yield Advice("resume", "", finding, say("Run the same command again."))
 
 
 def _token_limit(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:

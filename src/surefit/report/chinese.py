@@ -54,7 +54,7 @@ CHINESE = {
     "threshold": "阈值",
     ">accepted": ">通过",
     ">at most": ">上限",
-    "in force": "当前使用",
+    "{:.4f} (in force)": "{:.4f}（当前使用）",
     "wrong, by the share of rows accepted": "错误率（横轴为通过率）",
     "at most, with 95% confidence": "95% 置信上限",
     "allowed": "允许的错误率",

@@ -103,7 +103,8 @@ def _calibration(summary: Summary) -> Section:
     if not (tradeoff := summary.tradeoff):
         return Section("")
     rows = [
-        [f"{threshold:.4f}", *map(percent, shares), say("in force") if threshold == tradeoff.threshold else ""]
+        [say("{:.4f} (in force)", threshold) if threshold == tradeoff.threshold else f"{threshold:.4f}"]
+        + [percent(share) for share in shares]
         for threshold, *shares in tradeoff.points
     ]
     note = say(
@@ -111,7 +112,7 @@ def _calibration(summary: Summary) -> Section:
         tradeoff.rows,
         percent(tradeoff.max_error),
     )
-    header = [say("threshold"), say(">accepted"), say(">wrong"), say(">at most"), ""]
+    header = [say("threshold"), say(">accepted"), say(">wrong"), say(">at most")]
     return Section(CALIBRATION, header, rows, [note])
 
 
