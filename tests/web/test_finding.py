@@ -139,3 +139,12 @@ def test_the_least_sure_rows_come_first_with_their_doubtful_fields_marked(visit,
     expect(page.locator("#rows b")).to_have_text([str(id) for _, id in doubts])
     expect(page.locator(".doubtful label")).to_have_text(["Count"])
     expect(page.get_by_label("Count")).to_be_focused()
+
+
+def test_rows_that_come_while_the_queue_is_empty_are_shown(visit, ledger):
+    run(ledger, {"d": ROWS["d"]})
+    page = visit()
+    expect_all_done(page)
+    run(ledger, ROWS)
+    show(page, "waiting")
+    expect_row(page, "a")

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from surefit import ContractError
@@ -38,9 +40,11 @@ def test_other_origins_cannot_decide(client, queue, origin):
 
 @pytest.mark.parametrize("query", ["", "?token=", "?token=secre", "?token=密"])
 def test_nothing_is_read_or_decided_without_the_token(client, queue, query):
-    for path in ("/", "/report", "/api/overview", "/api/rows", "/api/rows/1"):
-        assert client.get(path + query).status_code == 403
-    assert client.post(f"/api/rows/1{query}", json=DISMISSAL, headers=OWN).status_code == 403
+    rules = [rule for rule in client.application.url_map.iter_rules() if rule.endpoint != "static"]
+    for rule in rules:
+        path, method = re.sub("<.*?>", "1", rule.rule), "POST" if "POST" in rule.methods else "GET"
+        assert client.open(path + query, method=method, json=DISMISSAL, headers=OWN).status_code == 403
+    assert len(rules) > 5
     assert queue.find(1).is_waiting
 
 

@@ -22,7 +22,7 @@ def _part(field: Field, has_defaults: bool, numbers: Iterator[int]) -> Json:
         "title": title_of(field),
         "description": field.description,
         "required": field.required,
-        "nullable": field.nullable or field.kind == "any",
+        "nullable": field.nullable or "any" in field.types,
     }
     # A schema does not state what a default factory gives, so an empty field must be saved as null.
     default = field.keyword("default", None if field.nullable else _UNSTATED)

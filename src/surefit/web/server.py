@@ -17,7 +17,7 @@ from surefit.report import report
 from surefit.report.phrases import Language
 from surefit.review import Conflict, InvalidCorrection, Item, Queue
 from surefit.schema import field_tree
-from surefit.web import access, views
+from surefit.web import access, evidence, views
 from surefit.web.values import from_form, readings, to_form
 
 PAGE_ROWS = 50
@@ -38,6 +38,8 @@ class _Filters(pydantic.BaseModel):
 
 class _Query(_Filters):
     after: _Number = 0
+    start: _Number = 0
+    end: _Number = 0
     run: _Number | None = None
     compare: _Number | None = None
     language: Language = "en"
@@ -111,6 +113,16 @@ def create_app(queue: Queue, token: str) -> Flask:
     @app.get(_ROW)
     def detail(key: int) -> ResponseReturnValue:
         return views.detail(queue, item_at(key))
+
+    @app.get(f"{_ROW}/pictures/<int:number>")
+    def picture(key: int, number: int) -> Response:
+        image = evidence.picture(queue.ledger, item_at(key), number) or abort(404, "There is no such picture.")
+        return Response(image.data, mimetype=image.media_type)
+
+    @app.get(f"{_ROW}/boxes")
+    def boxes(key: int) -> ResponseReturnValue:
+        query = _query()
+        return evidence.boxes(queue.ledger, item_at(key), query.start, query.end)
 
     @app.post(_ROW)
     def decide(key: int) -> ResponseReturnValue:

@@ -11,7 +11,7 @@ from surefit.contract import Contract
 from surefit.ledger import Run
 from surefit.review import Item, Queue
 from surefit.schema import Field, field_tree
-from surefit.web import evidence
+from surefit.web.evidence import evidence
 from surefit.web.form import MAX_FIELDS, form_of, full_title, hint_for, place_of
 from surefit.web.values import leaves, to_form
 
@@ -99,13 +99,13 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
         "standing": standing(item),
         "locked": locked,
         "cause": next((each.message for each in item.problems if each.reason is Reason.UNREADABLE), ""),
-        "turns": list(evidence.turns(item, contract)),
+        **evidence(queue.ledger, item, contract),
         "layout": form_of(root, has_defaults=is_python_type),
         "draft": None if draft is None else to_form(draft),
         "isCorrected": item.correction is not None,
         "problems": problems(item.draft_problems, root),
         "attempts": [
-            {"model": each.model, "reply": each.reply.raw, "isBest": each is best}
+            {"model": each.model, "part": each.part, "reply": each.reply.raw, "isBest": each is best}
             | {"problems": problems(each.problems, root)}
             for each in item.attempts
             if each.problems or each.reply.raw

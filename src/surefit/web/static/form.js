@@ -56,8 +56,9 @@ export class Form {
   }
 
   #holding({ path, json }) {
-    const alike = [...this.#fields.keys()].filter((each) => withoutIndexes(each) === withoutIndexes(path));
-    return [path, ...alike].map((each) => this.#fields.get(each)).find((each) => each?.json === json)?.element;
+    if (this.#fields.get(path)?.json === json) return this.#fields.get(path).element;
+    const isMoved = ([other, field]) => field.json === json && withoutIndexes(other) === withoutIndexes(path);
+    return [...this.#fields].find(isMoved)?.[1].element;
   }
 
   #nearest(path) {

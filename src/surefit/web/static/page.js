@@ -83,6 +83,7 @@ async function start(options) {
 const filter = (changes) =>
   inTurn(() => {
     go({ ...changes, row: "" });
+    $("#queue").classList.add("listing");
     return start({ takesFocus: false });
   })();
 
@@ -189,11 +190,15 @@ function onRowClick(event) {
 
 translatePage();
 document.onkeydown = onKey;
-window.onfocus = count;
-window.onhashchange = () => {
-  readAddress();
-  inTurn(() => start())();
+window.onfocus = () => (current ? count() : inTurn(() => start({ takesFocus: false }))()); // a run may have added rows
+$("nav").onclick = ({ target }) => {
+  if (target.closest("a")?.hash === location.hash) inTurn(() => start())();
 };
+window.onhashchange = inTurn(({ newURL }) => {
+  history.replaceState(null, "", newURL); // an action that was under way may have written its own
+  readAddress();
+  return start();
+});
 $("#rows").onclick = onRowClick;
 $("#save").onclick = (event) => event.detail > 1 || save();
 $("#skip").onclick = inTurn(next);

@@ -25,7 +25,7 @@ export class Row {
     const untouched = new Form(this.layout, this.draft);
     this.#draft = JSON.stringify(untouched.read());
     this.#draftMarks = untouched.pin(this.problems);
-    const kept = this.isOpen && JSON.parse(sessionStorage.getItem(this.key));
+    const kept = this.isOpen && JSON.parse(sessionStorage.getItem(this.#storageKey));
     this.form = kept ? new Form(this.layout, kept.value) : untouched;
     this.#refusals = kept ? kept.refusals : [];
     this.form.element.oninput = () => {
@@ -65,7 +65,7 @@ export class Row {
   }
 
   forget() {
-    sessionStorage.removeItem(this.key);
+    sessionStorage.removeItem(this.#storageKey);
   }
 
   /** Show the decision that stands. One that came in meanwhile is spelt out, as the form holds this reviewer's. */
@@ -88,9 +88,14 @@ export class Row {
     if (isNews) $("#standing").scrollIntoView({ block: "nearest" });
   }
 
+  /** Another ledger, served later on the same port, has the same keys. */
+  get #storageKey() {
+    return JSON.stringify([this.key, this.task, this.preview]);
+  }
+
   /** What was typed, and what was said to it, outlives moving to another row, a reload and a rerun. */
   #keep() {
-    sessionStorage.setItem(this.key, JSON.stringify({ value: this.form.read(), refusals: this.#refusals }));
+    sessionStorage.setItem(this.#storageKey, JSON.stringify({ value: this.form.read(), refusals: this.#refusals }));
     this.#mark();
   }
 
@@ -114,7 +119,7 @@ export class Row {
     $("#locked").hidden = !this.locked || !this.isOpen;
     $("#locked pre").textContent = this.locked;
     $("#form").replaceChildren(this.form.element);
-    showInput(this, this.form);
+    showInput(this);
     showAttempts(this);
     this.showStanding();
     this.askToConfirm(false);
