@@ -81,7 +81,7 @@ def test_edits_come_back_right_through_excel(queue, sheet, locale):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "code"), [("gbk", "西湖区"), ("big5", "台北市"), ("cp1252", "e"), ("utf-16", "é")]
+    ("encoding", "code"), [("gbk", "西湖区"), ("big5", "台北市"), ("cp1252", "café"), ("utf-16", "é")]
 )
 def test_one_typed_word_is_read_in_the_right_encoding(ledger, tmp_path, encoding, code):
     run(ledger, {1: ("A1", BAD)})

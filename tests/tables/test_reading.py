@@ -49,6 +49,10 @@ def test_one_foreign_row_after_megabytes_of_english(save, text, encoding):
     ("text", "encoding"),
     [
         ("台北今天多雲，氣溫二十度", "big5"),
+        ("杭州", "gbk"),
+        ("Un café à Zürich", "cp1252"),
+        ("It’s 5 € für Müller", "cp1252"),
+        ("As ações de São Paulo", "cp1252"),
         ("\x1b[31mred\x1b[0m", "utf-8"),
         ("\x1b[31mred\x1b[0m\x00", "utf-8"),
         pytest.param("It was warm in Madrid.\n" * 300 + "a\x00b\x00c is odd", "utf-8", id="stray NULs"),
@@ -73,11 +77,10 @@ def test_english_rows_do_not_outvote_a_chinese_one(save, text, encoding, english
         ("Сегодня в Москве облачно", "cp1251"),
         ("오늘 서울은 흐리고 기온은 20도입니다", "cp949"),
         ("今日は東京で雨が降っています", "cp932"),
-        ("It’s 5 € für Müller", "cp1252"),
         ("Jutro będzie padać w Gdańsku", "cp1250"),
         ("Muğla", "cp1254"),
-        ("高雄", "big5"),
-        ("你好", "gbk"),
+        ("Az első hétfő", "cp1250"),
+        ("好", "gbk"),
     ],
 )
 def test_an_encoding_that_could_be_another_must_be_named(save, text, encoding):

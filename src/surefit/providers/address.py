@@ -65,7 +65,8 @@ def _key(spec: str, profile: Profile, api_key: str | None) -> str:
         api_key = next(filter(None, map(os.environ.get, profile.key_variables)), "")
     key = api_key.strip()
     if not key and profile.needs_key:
-        raise ContractError(f"{spec} needs a key. Set {' or '.join(profile.key_variables)}, or pass api_key=.")
+        names = " or ".join(profile.key_variables)
+        raise ContractError(f"{spec} needs a key. Set {names}, or pass api_key= or --key-variable.")
     return key
 
 

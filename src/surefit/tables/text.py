@@ -24,10 +24,12 @@ log = logging.getLogger("surefit")
 
 _BLOCK = 1 << 15
 _BLOCKS_SHOWN = 8  # the detector has no limit of its own, and reads only 5 MB a second
-_CODECS = {"gb18030": "gb18030", "Big5": "big5hkscs"}
-"""The guesses that are taken. A code page of single bytes fits any file, and Chinese can pass for Korean."""
-_TELLING = 3
-"""With fewer different characters than this, other encodings are mistaken for those."""
+_CODECS = {"gb18030": "gb18030", "Big5": "big5hkscs", "windows-1252": "cp1252"}
+"""The guesses that are taken. Other code pages are too easily mistaken for each other, and Chinese for Korean."""
+_NOT_WESTERN = re.compile(
+    r"[ðýþÐÝÞ¹]|õ(?!e)|ñ(?![aeiouáéíóú])|æ\b|[a-z][³¿º][a-z]|[À-ÿ]{3}|\b[¡-ÿ]{2}\b|[ÂÃâ][\x80-\xbf€]"
+)
+"""How the letters of other code pages, or of UTF-8, look in Windows-1252."""
 _REMEDY = "Save it as UTF-8, or name its encoding (encoding= or --encoding)"
 
 
@@ -92,7 +94,8 @@ def _detect(stream: IO[bytes], name: str) -> str:
     text = data.decode(encoding, errors="replace")
     first = re.search(r"[^\x00-\x7f].{0,20}", text)
     reading = f"{encoding}, where it says {first and first[0].strip()!r}"
-    if guess not in _CODECS or sum(not each.isascii() for each in set(text)) < _TELLING:
+    is_unsure = _NOT_WESTERN.search(text) if encoding == "cp1252" else sum(not c.isascii() for c in set(text)) < 2
+    if guess not in _CODECS or is_unsure:
         raise ContractError(f"{name} is not UTF-8. It may be {reading}, but that is too unsure. {_REMEDY}")
     log.warning("Reading %s as %s. If that is wrong, name its encoding", name, reading)
     return encoding
