@@ -48,11 +48,13 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
     chosen = max(runs.values(), key=lambda each: (each.id == run, each.updated))
     found = RegressionSet.load(path) if path.exists() else RegressionSet(path, chosen.job)
     tasks = {each.task for each in runs.values() if _is_of(each.job, found.job)} | ({chosen.task} if run else set())
-    jobs = {each.job_id: each.job for each in runs.values() if each.task in tasks}
+    own = {id: each for id, each in runs.items() if each.task in tasks}
+    jobs = {each.job_id: each.job for each in own.values()}
     preferred = next((id for id, job in jobs.items() if job.fingerprint == found.job.fingerprint), chosen.job_id)
     before, relabelled = len(found.cases), 0
-    for trouble in troubles(ledger, jobs, preferred):
-        if (entry := trouble.entry).run not in runs or (is_file(entry.input) and not entry.input["sha256"]):
+    for trouble in troubles(ledger, own, preferred, found.job.schema):
+        entry = trouble.entry
+        if is_file(entry.input) and not entry.input["sha256"]:
             continue
         is_known = (text := key_of(entry.input)) in found.cases
         context = entry.cells if runs[entry.run].job.settings.get("takes_context") else {}
@@ -60,7 +62,7 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
         relabelled += _label(case, trouble) and is_known
         if not (case.replies or case.baseline):
             _record(case, trouble, runs[entry.run], ledger, found)
-    left_out = [each.id for each in runs.values() if each.job_id not in jobs]
+    left_out = [id for id in runs if id not in own]
     return Exported(found, len(found.cases) - before, relabelled, left_out)
 
 
