@@ -11,7 +11,7 @@ from surefit.batch.entering import source_of
 from surefit.batch.recorder import Recorder
 from surefit.batch.result import Batch
 from surefit.contract import Contract
-from surefit.decide.judge import checked, judge_data
+from surefit.decide.corrections import Change, corrected
 from surefit.exchange import Mode, Reply
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.guard.drivers import run_offline
@@ -75,6 +75,7 @@ def _outcome(row: Pending, contract: Contract[T], source: Any) -> Outcome[T]:
         "", Mode.PROMPT, 0, Reply(text), data=verdict.data, problems=verdict.problems, repairs=verdict.repairs
     )
     if row.correction:
-        data = contract.decode(dumps(row.correction.value))
-        verdict = run_offline(checked(judge_data(data, contract, None), contract, row.cells))
+        change = Change(row.correction.schema, contract.schema)
+        answers = [verdict.data] if change.supplies(verdict) else []
+        verdict = run_offline(corrected(row.correction, change, answers, contract, row.cells))
     return verdict.outcome(Status.REVIEWED if row.correction else Status.FIRST_PASS, (attempt,), row.input)

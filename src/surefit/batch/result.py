@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from surefit import tables
 from surefit.base.errors import SurefitError
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json
 from surefit.base.wording import plural
 from surefit.batch.recorder import Tally
 from surefit.contract import Contract
@@ -107,6 +107,6 @@ class Batch(Generic[T]):
             yield tables.FailureRow(entry.id, str(entry.reason), entry.problems, replies, entry.cells)
 
     def _outcome(self, entry: Entry, status: Status) -> Outcome[T]:
-        value = self.contract.construct(self.contract.decode(dumps(entry.data))) if entry.has_value else NO_VALUE
+        value = self.contract.construct(self.contract.reread(entry.data)) if entry.has_value else NO_VALUE
         ending = entry.reason, entry.problems, self.ledger.attempts_of(entry), entry.spans
         return Outcome(status, value, entry.data, *ending, id=entry.id, confidence=entry.confidence, input=entry.input)

@@ -218,6 +218,10 @@ class Contract(Generic[T]):
         """Clean JSON text as data, with its numbers read as they would be from a reply."""
         return loads(text, Decimal if self.exact else float)
 
+    def reread(self, data: Json) -> Json:
+        """A copy of stored data, with its numbers as they would be from a reply."""
+        return self.decode(dumps(data))
+
     def dump(self, value: object) -> Json:
         """A value as JSON data for output: under the schema's names, with no field excluded or masked."""
         try:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json
 from surefit.base.problems import Reason
 from surefit.contract import Context
 from surefit.decide.conversation import Conversation
-from surefit.decide.corrections import Correction, Unmergeable
+from surefit.decide.corrections import Correction, corrected
 from surefit.decide.fallbacks import Default
 from surefit.decide.inputs import Input
 from surefit.decide.judge import Verdict, checked, judge_data
@@ -56,7 +56,7 @@ class Call(Generic[T]):
             return outcome
         contract, fallback = self.task.contract, self.task.options.get("fallback")
         if isinstance(fallback, Default):
-            data = contract.decode(dumps(self.task.default))
+            data = contract.reread(self.task.default)
             return replace(outcome, _value=contract.construct(data), data=data)
         if not callable(fallback):
             return outcome
@@ -84,31 +84,13 @@ class Call(Generic[T]):
         answers: list[Json] = []
         if change.gained:
             asked = yield from self._ask()
-            # An answer that failed only in the reviewer's fields still supplies the rest.
-            drafts: list[Verdict | Attempt] = [
-                asked,
-                *(attempt for attempt in reversed(self.row.attempts) if not attempt.part),
-            ]
-            answers = [
-                draft.data
-                for draft in drafts
-                if draft.data is not None and not any(change.is_gained(each.path.steps) for each in draft.problems)
-            ]
+            earlier = [attempt for attempt in reversed(self.row.attempts) if not attempt.part]
+            drafts: list[Verdict | Attempt] = [asked, *earlier]
+            answers = [draft.data for draft in drafts if change.supplies(draft)]
         else:
             for stored in self.row.earlier(""):
                 self.row.restore(stored)
-        failures = []
-        for answer in [*answers, None]:
-            try:
-                data = contract.decode(dumps(change.merged(correction.value, answer)))
-            except Unmergeable as error:
-                failures.append(Verdict((error.problem,)))
-                continue
-            verdict = yield from checked(judge_data(data, contract, None), contract, self.row.context)
-            if not verdict.problems:
-                return verdict
-            failures.append(verdict)
-        return min(failures, key=lambda verdict: len(verdict.problems))
+        return (yield from corrected(correction, change, answers, contract, self.row.context))
 
 
 def as_instructions(result: object) -> str:

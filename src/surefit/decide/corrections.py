@@ -1,19 +1,27 @@
 """Carrying a reviewer's value over to a contract that has changed since."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from surefit.base.jsontext import Json, Path, Schema, show
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason
+from surefit.contract import Context, Contract
+from surefit.decide.judge import Verdict, checked, judge_data
+from surefit.decide.steps import Flow
+from surefit.exchange.outcome import Attempt
 from surefit.schema import field_tree
 
 
-class Correction(Protocol):
-    @property
-    def value(self) -> Json: ...
-    @property
-    def schema(self) -> Schema:
-        """The one that the reviewer worked under."""
+class Correction(NamedTuple):
+    """A reviewer's value for an input under a task."""
+
+    review: int
+    value: Json
+    schema: Schema
+    """The one that it was made under."""
+    is_from_other_prompt: bool
+    """Whether the reviewer saw the answer to another schema, prompt, list of models or mode."""
 
 
 class Unmergeable(Exception):
@@ -34,6 +42,10 @@ class Change:
     def is_gained(self, path: Path) -> bool:
         return any(_field(path[:length]) in self.gained for length in range(1, len(path) + 1))
 
+    def supplies(self, draft: Verdict | Attempt) -> bool:
+        """An answer that failed only in the reviewer's fields still supplies the rest."""
+        return draft.data is not None and not any(self.is_gained(each.path.steps) for each in draft.problems)
+
     def merged(self, reviewed: Json, answered: Json, path: Path = ()) -> Json:
         """The reviewer's value, less the lost fields and with the gained ones from the model's answer."""
         if isinstance(reviewed, list):
@@ -53,7 +65,25 @@ class Change:
         answered = answered if isinstance(answered, dict) else {}
         supplied = {key: child for key, child in answered.items() if self.is_gained((*path, key))}
         kept = (key for key in reviewed if key not in lost)
-        return supplied | {key: self.merged(reviewed[key], answered.get(key), (*path, key)) for key in kept}
+        return {key: self.merged(reviewed[key], answered.get(key), (*path, key)) for key in kept} | supplied
+
+
+def corrected(
+    correction: Correction, change: Change, answers: Sequence[Json], contract: Contract[Any], context: Context
+) -> Flow[Verdict]:
+    """The verdict on a correction, with any gained fields from the first of the model's answers that makes it pass."""
+    failures = []
+    for answer in [*answers, None]:
+        try:
+            data = contract.reread(change.merged(correction.value, answer))
+        except Unmergeable as error:
+            failures.append(Verdict((error.problem,)))
+            continue
+        verdict = yield from checked(judge_data(data, contract, None), contract, context)
+        if not verdict.problems:
+            return verdict
+        failures.append(verdict)
+    return min(failures, key=lambda verdict: len(verdict.problems))
 
 
 def _field(path: Path) -> str:

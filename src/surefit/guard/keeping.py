@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from surefit.base.jsontext import Json, dumps
 from surefit.contract import Context
 from surefit.decide.call import Call
+from surefit.decide.corrections import Correction
 from surefit.decide.task import Task
 from surefit.exchange.outcome import Job, Outcome
 from surefit.guard.telemetry import log
-from surefit.ledger import Correction, Ledger, LedgerError, as_stored, labels
+from surefit.ledger import Ledger, LedgerError, as_stored, labels
 
 T = TypeVar("T")
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from surefit.base.jsontext import Json, Schema
+from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
+from surefit.decide.corrections import Correction
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.exchange.span import Span
 
@@ -44,17 +45,6 @@ class Run:
     """The task's name, or one made from its schema if it has none."""
     ending: Ending | None = None
     score: Scored | None = None
-
-
-class Correction(NamedTuple):
-    """A reviewer's value for an input under a task."""
-
-    review: int
-    value: Json
-    schema: Schema
-    """The one that it was made under."""
-    is_from_other_prompt: bool
-    """Whether the reviewer saw the answer to another schema, prompt, list of models or mode."""
 
 
 @dataclass(frozen=True, slots=True)

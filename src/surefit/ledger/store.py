@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
+from surefit.decide.corrections import Correction
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.ledger import attempts as stored_attempts
 from surefit.ledger import codec, staging, tasks
 from surefit.ledger.database import Database
-from surefit.ledger.records import Carried, Correction, Ending, Entry, Pending, Run, Scored, Settled
+from surefit.ledger.records import Carried, Ending, Entry, Pending, Run, Scored, Settled
 
 _PAGE = 256  # rows read at a time, so that memory does not grow with the run
 

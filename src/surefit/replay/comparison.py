@@ -30,7 +30,7 @@ _RATES = {
 }
 
 
-class Change(NamedTuple):
+class CaseChange(NamedTuple):
     kind: Kind
     id: Json
     text: Json
@@ -86,7 +86,7 @@ class Replay:
         """For each of prompt, contract, model and settings that is not the baseline's, where."""
 
     @property
-    def regressions(self) -> list[Change]:
+    def regressions(self) -> list[CaseChange]:
         return [change for change in self.changes if change.kind == "worse"]
 
     @property
@@ -177,7 +177,7 @@ def _changes(before: Job, after: Job) -> dict[str, list[str]]:
     return changes(replace(before, traits=[]), replace(after, traits=[]))
 
 
-def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> Change | None:
+def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> CaseChange | None:
     old, new = case.baseline, CaseResult.of(outcome)
     missed = now.add(new, case.expected)
     kind = _kind(old, new, set(before.add(old, case.expected)), set(missed), case.expected) if old else "new"
@@ -187,7 +187,7 @@ def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> Cha
     why = "; ".join(map(str, problems[:3]))
     if missed and new.status != "fallback":
         why = f"wrong in {', '.join(missed)}; expected {show(case.expected, 200)}"
-    return Change(kind, case.id, case.text, _state(old) if old else "", _state(new), why)
+    return CaseChange(kind, case.id, case.text, _state(old) if old else "", _state(new), why)
 
 
 def _kind(old: CaseResult, new: CaseResult, missed_before: set[str], missed: set[str], expected: Json) -> Kind | None:
@@ -212,7 +212,7 @@ def _state(result: CaseResult) -> str:
     return f"{result.status.replace('_', ' ')} {show(result.value, 200)}"
 
 
-def _describe(change: Change) -> Iterator[str]:
+def _describe(change: CaseChange) -> Iterator[str]:
     yield f"{'' if change.id is None else f'{change.id}: '}{show(change.text, 60)}"
     parts = {"was": change.before, "now": change.now, "why": change.why}
     yield from (f"  {name} {part}" for name, part in parts.items() if part)
