@@ -24,6 +24,7 @@ from surefit.exchange import Reply
 from surefit.model import Model
 
 QUOTED = ("document_name", "parties", "governing_law")
+PEERS_SIZE = "1000"  # langextract's default
 
 
 def cpu_seconds(work, rounds=5):
@@ -62,8 +63,8 @@ def reading(shared):
 
 
 def by_letters(phrase):
-    """A pattern for a phrase in any case, spacing and punctuation."""
-    return re.compile(r"[\W_]*".join(re.findall(r"[^\W_]", phrase)), re.IGNORECASE)
+    """A pattern for a phrase as whole words, in any case, spacing and punctuation."""
+    return re.compile(r"(?<![a-z])" + r"[\W_]*".join(re.findall(r"[^\W_]", phrase)) + r"(?![a-z])", re.IGNORECASE)
 
 
 class Knowing(Model):
@@ -133,16 +134,15 @@ def contracts(shared, size):
 
 def long_text(peer):
     script = Path(__file__).with_name("long_text.py")
-    for language in ("english", "chinese"):
-        for size in ("1000", "8000"):
-            results = {}
-            for library, python in {"surefit": sys.executable, "langextract": peer}.items():
-                if python:
-                    printed = subprocess.check_output([python, script, library, language, size])
-                    print(f"{language}, parts of {size}, {library:11}", found := json.loads(printed))
-                    results[library] = found["cpu_seconds"]
-            if peer:
-                print(f"  {results['surefit'] / results['langextract']:.2f} of langextract's CPU time")
+    for language, width in (("english", "0"), ("english", "80"), ("chinese", "0"), ("chinese", "40")):
+        seconds = {}
+        for library, python in {"surefit": sys.executable, "langextract": peer}.items():
+            if python:
+                printed = subprocess.check_output([python, script, library, language, width, PEERS_SIZE])
+                print(f"{language}, width {width:>2}, {library:11}", found := json.loads(printed))
+                seconds[library] = found["cpu_seconds"]
+        if peer:
+            print(f"  {seconds['surefit'] / seconds['langextract']:.2f} of langextract's CPU time")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """One library on a text of a million characters with names planted in it, and a model that finds every one it is shown.
 
-python benchmarks/long_text.py surefit|langextract english|chinese SIZE
+python benchmarks/long_text.py surefit|langextract english|chinese WIDTH SIZE
 
-It prints how many names came back with their exact spans. benchmarks/documents.py runs it for both libraries.
+Lines are wrapped at WIDTH, as in a PDF, unless that is 0. It prints how many names came back with their exact spans.
 """
 
 import json
 import random
 import re
 import sys
+import textwrap
 import time
 from typing import Annotated
 
@@ -36,11 +37,15 @@ def written(fillers, sentence, names):
     return "".join(pieces)
 
 
-def with_surefit(pattern, size, example, name):
+def wrapped(text, width):
+    return "\n".join(textwrap.fill(line, width) for line in text.split("\n")) if width else text
+
+
+def with_surefit(names_in, size, example, name):
     from surefit import Extractor, Quoted
 
     def model(messages):
-        return json.dumps({"suppliers": pattern.findall(messages[-1]["content"])}, ensure_ascii=False)
+        return json.dumps({"suppliers": names_in(messages[-1]["content"])}, ensure_ascii=False)
 
     contract, examples = {"suppliers": [Annotated[str, Quoted]]}, [(example, {"suppliers": [name]})]
     return lambda text: list(
@@ -48,19 +53,19 @@ def with_surefit(pattern, size, example, name):
     )
 
 
-def with_langextract(pattern, size, example, name):
+def with_langextract(names_in, size, example, name):
     import langextract
     from langextract.core import base_model, data, tokenizer, types
 
     class Model(base_model.BaseLanguageModel):
         def infer(self, batch_prompts, **_):
             for prompt in batch_prompts:
-                found = [{"supplier": each} for each in pattern.findall(prompt.rpartition("Q: ")[2])]
+                found = [{"supplier": each} for each in names_in(prompt.rpartition("Q: ")[2])]
                 yield [types.ScoredOutput(1.0, json.dumps({"extractions": found}, ensure_ascii=False))]
 
     options = {
         "examples": [data.ExampleData(example, [data.Extraction("supplier", name)])],
-        "tokenizer": None if name.isascii() else tokenizer.UnicodeTokenizer(),  # as its manual advises for Chinese
+        "tokenizer": None if name.isascii() else tokenizer.UnicodeTokenizer(),  # the one that parts Chinese characters
         "use_schema_constraints": False,
         "fence_output": False,
         "show_progress": False,
@@ -74,11 +79,18 @@ def with_langextract(pattern, size, example, name):
 
 
 if __name__ == "__main__":
-    library, language, size = sys.argv[1:]
+    library, language, width, size = sys.argv[1:]
     fillers, sentence, names = LANGUAGES[language]
-    text, pattern = written(fillers, sentence, names), re.compile("|".join(names))
+    text = wrapped(written(fillers, sentence, names), int(width))
+    gap = " " if names[0].isascii() else ""
+    pattern = re.compile("|".join((r"\s" if gap else r"\n?").join(name.split() if gap else name) for name in names))
+
+    def names_in(part):
+        """On one line, as a model writes them."""
+        return [found.replace("\n", gap) for found in pattern.findall(part)]
+
     prepare = {"surefit": with_surefit, "langextract": with_langextract}[library]
-    spans_in = prepare(pattern, int(size), sentence.format(names[0]), names[0])
+    spans_in = prepare(names_in, int(size), sentence.format(names[0]), names[0])
     spans_in(text[:20_000])  # so that no import is timed
     started = time.process_time()
     spans = spans_in(text)

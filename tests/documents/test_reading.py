@@ -54,6 +54,12 @@ def test_a_broken_word_is_joined_and_a_compound_keeps_its_hyphen(tmp_path):
     )
 
 
+def test_characters_that_only_look_like_others_are_plain():
+    from surefit.documents.pdf import _in_plain_characters
+
+    assert _in_plain_characters("\ufb01nal\xa0sum \xad5\r\n\u2f08民") == "final sum -5\n人民"
+
+
 def test_what_was_filled_in_stands_beside_its_label(tmp_path):
     fields = [
         "/Subtype /Widget /FT /Tx /T (Text1) /V <FEFF5F204F1F> /Rect [90 746 200 762]",

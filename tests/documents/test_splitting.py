@@ -201,6 +201,7 @@ def test_a_bad_reply_repeats_its_part_alone_and_a_failed_part_fails_the_row():
     outcome, model = failing(Order, lambda text: invented if "bolt" in text else order_in(text), text, retries=1)
     assert outcome.reason == "ungrounded"
     assert outcome.problems[0].message.startswith("characters ")
+    assert not any("cannot_answer" in each for each in model.texts)
     assert len(model.asked) == len(parts := cut(text, 600)) + sum("bolt" in part.text(text) for part in parts)
 
 

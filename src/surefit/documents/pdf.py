@@ -29,6 +29,7 @@ _SAMPLES = 9
 _LINE_END_HYPHEN = "\ufffe"  # pdfium puts it in place of the hyphen and the line break
 _UNMAPPED = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _VARIANTS = re.compile("[\ufb00-\ufb06\u2f00-\u2fd5]")  # ligatures, and radicals in place of Chinese characters
+_SOFT_BREAK = re.compile(r"\xad(?<=\w\xad)\n(?=\w)")
 _HYPHENATED = re.compile(r"\b\w++(?:-\w++)++")
 _LETTERS = re.compile(r"[^\W\d_]*")
 
@@ -117,8 +118,14 @@ def _read_page(pdf: pdfium.PdfDocument, index: int) -> Page:
             return Page("", is_scan=True)
         text = _UNMAPPED.sub("", filled) if (filled := pdf_forms.filled_text(page, layer)) else printed
         is_scan = size < _STAMP and _is_picture(page, has_text=size > 0)
+    return Page(_in_plain_characters(text), is_scan)
+
+
+def _in_plain_characters(text: str) -> str:
+    """A soft hyphen that is on a page was printed, so within a line it is a hyphen or a minus."""
     text = _VARIANTS.sub(lambda variant: unicodedata.normalize("NFKC", variant[0]), text)
-    return Page(text.replace("\r\n", "\n").replace("\r", "\n").strip(), is_scan)
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return _SOFT_BREAK.sub(_LINE_END_HYPHEN, text).replace("\xad", "-").strip()
 
 
 def _is_picture(page: pdfium.PdfPage, has_text: bool) -> bool:

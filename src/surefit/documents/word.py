@@ -13,6 +13,7 @@ from surefit.documents.limits import MOST_BYTES, MOST_MARKUP, Unreadable, refuse
 from surefit.documents.pages import Document
 
 _OLE = b"\xd0\xcf\x11\xe0"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, LookupError, ValueError, SyntaxError)
 _UNSHOWN = frozenset({"del", "moveFrom", "Fallback", "pPr", "rPr", "sdtPr", "rt"})
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _BOXES = {"F0FE": "☒", "F0FD": "☒", "F052": "☒", "F053": "☒", "F054": "☒", "F0A8": "☐", "F0A3": "☐", "F06F": "☐"}
@@ -26,7 +27,7 @@ def read(data: bytes, password: str | None) -> Document:
         _refuse_oversized(data)
         document = docx.Document(BytesIO(data))
         headers, notes, footers = (_of_parts(document, kinds) for kinds in ("header", "notes", "footer"))
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, EOFError, RuntimeError):
+    except _DAMAGE:
         raise Unreadable("it is damaged, or is no Word file") from None
     text = "\n\n".join([*headers, *_blocks(document.element), *notes, *footers])
     if not text and document.inline_shapes:

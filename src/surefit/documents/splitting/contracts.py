@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from surefit.base.jsontext import Schema
+from surefit.base.jsontext import Json, Schema
 from surefit.contract import Contract
+from surefit.contract.quoting import Grounding
+from surefit.grounding import Sources
 from surefit.schema import Field, field_tree, resolve, subschemas
 
 _CONDITIONS = {"if", "then", "else", "dependentSchemas", "allOf", "anyOf", "oneOf"}
@@ -11,7 +13,13 @@ _COUNTS = {"minItems", "contains", "minContains", "minProperties", "dependentReq
 _OF_THE_WHOLE = _CONDITIONS | _COUNTS | {"not", "default", "$defs"}
 
 
-class _Exact(Contract[Any]):
+class _PartContract(Contract[Any]):
+    def locate(self, data: Json, sources: Sources, *, may_abstain: bool = False) -> Grounding:
+        """To abstain over one value would lose the part's others, so the feedback never suggests it."""
+        return super().locate(data, sources)
+
+
+class _Exact(_PartContract):
     """For a Python type with a Decimal, whose digits must outlast the merging."""
 
     exact = True
@@ -41,7 +49,7 @@ def _has_variants(field: Field) -> bool:
 
 
 def _contract(whole: Contract[Any], schema: Schema) -> Contract[Any]:
-    return (_Exact if whole.exact else Contract)(schema, may_abstain=False).closed()
+    return (_Exact if whole.exact else _PartContract)(schema, may_abstain=False).closed()
 
 
 def _schema(whole: Contract[Any], is_lenient: bool) -> Schema:
