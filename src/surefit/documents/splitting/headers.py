@@ -11,7 +11,7 @@ from surefit.grounding.values import Place
 
 _LINE = re.compile(r"[^\n]+")
 _DELIMITED = re.compile(r"\||\S\t")
-_RULE = re.compile(r"[-=+:| \t\r]*[-=]{3}[-=+:| \t\r]*")
+_RULE = re.compile(r"[+:| \t]*+[-=]{3}[-=+:| \t\r]*+")
 _CELL = re.compile(r"(?:[^\s,;|]|(?<=\d),(?=\d{3}\b))+")
 _NUMBER = re.compile(r"[^\w\s]*[-\d.,/:]*\d\D{0,2}")
 _DATA = re.compile(r"(?<![\dQH])(?!(?:19|20)\d\d(?!\d))\d")  # a digit, but not of a year or a quarter
