@@ -181,6 +181,20 @@ def test_a_decision_that_comes_while_a_row_is_read_is_not_overwritten(ledger, mo
     assert queue.find(1).correction.value == {"n": 2}
 
 
+def test_a_context_that_the_ledger_cannot_keep_is_given_again(ledger):
+    def in_time(value, context):
+        return value["year"] <= context["today"].year
+
+    contract, today = Contract({"year": int}, checks=[in_time]), {"today": date(2026, 1, 1)}
+    Extractor(contract, Scripted({"year": 2020}), ledger=ledger)("text", id=1, context=today)
+    queue = Queue(ledger, contract)
+    with pytest.raises(ContractError, match=r"^A check reads context\['today'\]"):
+        queue.resolve(1, {"year": 2021})
+    with pytest.raises(InvalidCorrection):
+        queue.resolve(1, {"year": 2027}, context=today)
+    assert queue.resolve(1, {"year": 2021}, context=today)
+
+
 def test_of_reviewers_at_once_one_wins(ledger):
     run(ledger, ROWS)
 

@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, dumps, loads, show
 from surefit.base.problems import Problem, Reason
-from surefit.contract import Contract
+from surefit.contract import Context, Contract
 from surefit.ledger import Entry, Ledger, Run, audits, reviews
 from surefit.ledger.reviews import Counts, Filters, Verdict
 from surefit.ledger.texts import text_of
@@ -43,6 +43,23 @@ class Conflict(ContractError):
         last = self.item.decisions[-1]
         remedy = "To change that, reopen it first" if _is_decided(self.item) else "Look at it again"
         return f"Row {show(self.item.id)} was {last.action} by {last.reviewer} at {last.at[:19]} UTC. {remedy}."
+
+
+class _KeptContext(dict[str, Any]):
+    """What the ledger has of a single call's context."""
+
+    def __bool__(self) -> bool:
+        return True  # so that no plain dict stands in for an empty one
+
+    def __missing__(self, name: str) -> Any:
+        raise _NotKept(
+            f"A check reads context[{name!r}], which is not in the ledger: that keeps only a context's JSON data, "
+            "and no date or client. Give it again, as queue.resolve(row, value, context=...)."
+        )
+
+
+class _NotKept(ContractError, KeyError):
+    __str__ = ContractError.__str__  # a KeyError would put it in quotes
 
 
 class Queue:
@@ -136,19 +153,29 @@ class Queue:
             self._contracts[run.id] = _contract_for(run, self._given)
         return self._contracts[run.id]
 
-    def check(self, row: Item | Json, value: object) -> Json:
-        """A correction as JSON data, or `InvalidCorrection`. The checks get the row's cells as their context."""
+    def check(self, row: Item | Json, value: object, *, context: Context | None = None) -> Json:
+        """A correction as JSON data, or `InvalidCorrection`. The checks get the row's cells, and `context` on top."""
         item = self._named(row)
         contract = self.contract(item.run)
         data = contract.as_data(value, "The correction")
-        if problems := contract.validate(data, item.cells):
+        cells = _KeptContext(item.cells) if item.run.kind == "calls" else dict(item.cells)
+        cells.update(context or {})
+        if problems := contract.validate(data, cells):
             raise InvalidCorrection(problems)
         return data
 
-    def resolve(self, row: Item | Json, value: object, note: str = "", *, reviewer: str | None = None) -> bool:
+    def resolve(
+        self,
+        row: Item | Json,
+        value: object,
+        note: str = "",
+        *,
+        reviewer: str | None = None,
+        context: Context | None = None,
+    ) -> bool:
         """Give a row its right value, as JSON data or as the contract's type. False if that was already recorded."""
         item = self._named(row)
-        data, answer = self.check(item, value), reviews.answer(self.ledger, item.call)
+        data, answer = self.check(item, value, context=context), reviews.answer(self.ledger, item.call)
         confirms = _is_same_value(self.contract(item.run), data, answer.data) if answer else None
         return self._decide(item, Verdict("resolved", data, note.strip(), confirms), reviewer)
 
