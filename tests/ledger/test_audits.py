@@ -89,3 +89,14 @@ def test_a_chat_of_one_question_is_labelled_by_its_text(ledger):
     for turns in (chat[:2], chat):
         Queue(ledger).resolve(store.record(JOB, turns, [attempt()], outcome(attempt())), {"n": 1})
     assert [text for text, _ in labels.reviewed(store, JOB)] == ["u", "system: s\nuser: u\nassistant: a\nuser: u"]
+
+
+def test_a_sample_of_the_first_rows_says_nothing_of_the_whole_file(ledger):
+    store = Ledger(ledger)
+    first = answer_all(store, inputs(*range(10)))
+    queue = Queue(ledger)
+    queue.sample(3)
+    for item in list(queue.items()):
+        queue.resolve(item, item.draft)
+    grown, whole = (answer_all(store, inputs(*range(count))) for count in (11, 100))
+    assert [audit(store, run.id).checked for run in (first, grown, whole)] == [3, 3, 0]

@@ -17,12 +17,17 @@ _DRAW = f"""UPDATE items SET sampled = :run WHERE id IN (
 )"""
 
 # Another calibration accepts other rows, so its samples say nothing of this run's.
-_DRAWN = f"""SELECT action, reason = 'audit' AND state = 'waiting', (
+_DRAWN = f"""SELECT sampled, action, reason = 'audit' AND state = 'waiting', (
         SELECT confirms FROM reviews WHERE item = items.id AND job = runs.job AND confirms NOTNULL ORDER BY version DESC
     ) FROM runs, items JOIN runs AS origin ON origin.id = sampled JOIN standings ON standings.item = items.id
     LEFT JOIN reviews AS last ON last.id = items.review
     WHERE runs.id = :run AND sampled NOTNULL AND items.id IN ({_POPULATION})
     AND json_extract(runs.settings, '$.calibration') IS json_extract(origin.settings, '$.calibration')"""
+
+# A sample of a few of a batch's inputs, as after a run with a limit, says nothing of the rest.
+_COVERS = """SELECT kind = 'calls' OR id = :origin OR 0.9 * total <= (
+        SELECT count(*) FROM rows WHERE run = :run AND item IN (SELECT item FROM rows WHERE run = :origin)
+    ) FROM runs WHERE id = :run"""
 
 
 class Audit(NamedTuple):
@@ -43,7 +48,10 @@ def sample(ledger: Ledger, run: int, count: int) -> int:
 
 def audit(ledger: Ledger, run: int) -> Audit:
     """What the samples say of a run: those among its inputs, where a reviewer judged the answer of its job."""
-    drawn = ledger.query(_DRAWN, {"run": run})
+    samples = ledger.query(_DRAWN, {"run": run})
+    origins = {origin for origin, *_ in samples}
+    covering = {origin for origin in origins if ledger.query(_COVERS, {"run": run, "origin": origin})[0][0]}
+    drawn = [parts for origin, *parts in samples if origin in covering]
     verdicts = [confirms for action, _, confirms in drawn if action == "resolved" and confirms is not None]
     _, low, high = rate(verdicts.count(False), len(verdicts))
     waiting = sum(bool(is_waiting) for _, is_waiting, _ in drawn)
