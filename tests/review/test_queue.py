@@ -195,6 +195,17 @@ def test_a_context_that_the_ledger_cannot_keep_is_given_again(ledger):
     assert queue.resolve(1, {"year": 2021}, context=today)
 
 
+def test_a_withdrawn_correction_is_the_draft_only_until_the_next_run(ledger):
+    answer_all(Ledger(ledger), inputs(1))
+    queue = Queue(ledger)
+    queue.resolve(1, {"n": 2})
+    queue.reopen(1)
+    assert queue.find(1).draft == {"n": 2}
+    answer_all(Ledger(ledger), inputs(1))
+    queue.sample(1)
+    assert queue.find(1).draft == {"n": 1}
+
+
 def test_of_reviewers_at_once_one_wins(ledger):
     run(ledger, ROWS)
 

@@ -72,6 +72,8 @@ class Decision:
     at: str
     schema: Schema
     """The one that it was made under."""
+    latest: int | None
+    """The input's latest row at the time."""
     is_outdated: bool
     """A run found that this correction no longer passes."""
 
@@ -191,12 +193,12 @@ def standing(ledger: Ledger, item: int) -> Standing | None:
 
 def decisions(ledger: Ledger, item: int) -> tuple[Decision, ...]:
     """Oldest first, so that their number is the item's version."""
-    sql = """SELECT reviews.id, action, value, note, reviewer, at, schema, action = 'resolved' AND EXISTS (
+    sql = """SELECT reviews.id, action, value, note, reviewer, at, schema, latest, action = 'resolved' AND EXISTS (
             SELECT 1 FROM outcomes WHERE row = items.row AND status = 'fallback' AND review = reviews.id
         ) FROM reviews JOIN items ON items.id = item JOIN jobs ON jobs.id = job WHERE item = ? ORDER BY version"""
     return tuple(
-        Decision(id, action, codec.decode(value), note, reviewer, at, codec.decode(schema), bool(is_outdated))
-        for id, action, value, note, reviewer, at, schema, is_outdated in ledger.query(sql, (item,))
+        Decision(id, action, codec.decode(value), note, reviewer, at, codec.decode(schema), latest, bool(is_outdated))
+        for id, action, value, note, reviewer, at, schema, latest, is_outdated in ledger.query(sql, (item,))
     )
 
 

@@ -12,6 +12,8 @@ from surefit.ledger import Run
 from surefit.ledger.reviews import Decision, State
 from surefit.ledger.texts import turns_of
 
+_ACCEPTED = (Status.FIRST_PASS, Status.RESCUED)
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
@@ -86,6 +88,9 @@ class Item:
         correction, answer = self.correction, self._answer
         if correction is None or (self.status is Status.REVIEWED and self.review == correction.id):
             return answer
+        last = self.decisions[-1]
+        if last.action != "resolved" and last.latest != self.row and self.status in _ACCEPTED:
+            return answer  # the correction was withdrawn, and a run has since delivered the model's value
         return Change(correction.schema, self.run.job.schema).merged(correction.value, answer)
 
     @property
