@@ -79,7 +79,7 @@ class Requests(NamedTuple):
     saved: float
 
 
-class Fault(NamedTuple):
+class FieldProblem(NamedTuple):
     """The problems of one reason in one field. What follows `unrescued` is of the first of them."""
 
     reason: str
@@ -110,7 +110,7 @@ class Figures:
     requests: list[Requests]
     values: list[Json]
     """The model's accepted values, or an even sample of them."""
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[FieldProblem] = field(default_factory=list)
     repairs: Counter[str] = field(default_factory=Counter)
     repaired: int = 0
     """First-pass rows whose answer needed a local repair."""
@@ -171,11 +171,11 @@ def _kind_of(problem: Json) -> tuple[str, ...]:
     return problem["reason"], problem["field"], problem["code"] if problem["code"] in _APART else ""
 
 
-def _fault(example: Json, rows: int, unrescued: int) -> Fault:
+def _fault(example: Json, rows: int, unrescued: int) -> FieldProblem:
     reason, field, message, description, code, steps = (
         example[name] for name in ("reason", "field", "message", "description", "code", "steps")
     )
-    return Fault(reason, field, rows, unrescued, message, bool(description), code, tuple(steps))
+    return FieldProblem(reason, field, rows, unrescued, message, bool(description), code, tuple(steps))
 
 
 def _joined(arrays: str) -> Iterable[Json]:

@@ -210,7 +210,7 @@ def answer(ledger: Ledger, call: int) -> Entry | None:
     return codec.decode_entry(found[0]) if found else None
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     """A decision on its way in."""
 
     action: Action
@@ -220,13 +220,13 @@ class Verdict(NamedTuple):
     """Whether the value is the model's accepted one, if there is one."""
 
 
-def decide(ledger: Ledger, row: int, seen: int, verdict: Verdict, reviewer: str) -> bool:
+def decide(ledger: Ledger, row: int, seen: int, ruling: Ruling, reviewer: str) -> bool:
     """Record the decision that follows version `seen` of a row's item. False if another did so first."""
     sql = """INSERT OR IGNORE INTO reviews SELECT NULL, item, ?, job, call, items.row, ?, ?, ?, ?, ?, ?
         FROM entries JOIN items ON items.id = item WHERE entries.row = ?"""
-    value = codec.encode(verdict.value) if verdict.action == "resolved" else None
-    words = map(codec.storable, (verdict.note, reviewer))
+    value = codec.encode(ruling.value) if ruling.action == "resolved" else None
+    words = map(codec.storable, (ruling.note, reviewer))
     with ledger.transaction() as db:
         return bool(
-            db.execute(sql, (seen + 1, verdict.action, value, verdict.confirms, *words, codec.now(), row)).rowcount
+            db.execute(sql, (seen + 1, ruling.action, value, ruling.confirms, *words, codec.now(), row)).rowcount
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from surefit.base.problems import Code, Reason
 from surefit.exchange import Mode, Stop
-from surefit.ledger.figures import Fault, Requests
+from surefit.ledger.figures import FieldProblem, Requests
 from surefit.ledger.records import Ending
 from surefit.report.phrases import rows_of, say
 from surefit.report.summary import Summary
@@ -94,7 +94,7 @@ def _pending(summary: Summary) -> Iterator[Advice]:
         yield Advice("resume", "", finding, say("Run the same command again."))
 
 
-def _token_limit(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
+def _token_limit(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
     job, requests = summary.run.job, summary.figures.requests
     in_force = job.settings.get("max_tokens") or 0
     cut = [kind for kind in requests if kind.stop == Stop.LENGTH and kind.token_limit >= in_force]
@@ -124,7 +124,7 @@ def _better_limit(cut: Requests, requests: list[Requests], cap: int) -> int:
     return enough if enough > cut.token_limit else min(2 * cut.token_limit, cap)
 
 
-def _mode(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
+def _mode(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
     unreadable = next((fault for fault in faults if fault.reason in _UNREADABLE), None)
     # In these modes nothing holds the model to the contract's shape.
     weak = [use for use in summary.modes if use.mode in (Mode.JSON, Mode.PROMPT) and use.faulty]
@@ -146,7 +146,7 @@ def _mode(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
         yield Advice("unenforced", "", finding, remedy)
 
 
-def _field(fault: Fault) -> Advice:
+def _field(fault: FieldProblem) -> Advice:
     field, rows = fault.field, rows_of(fault.rows)
     name = field or say("The value")
     if fault.reason == Reason.CHECK:
@@ -167,7 +167,7 @@ def _field(fault: Fault) -> Advice:
     return Advice("describe", field, finding, say("Describe this field: its meaning, its unit and an example."))
 
 
-def _nesting(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
+def _nesting(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
     for fault in faults:
         field = summary.fields.at(fault.steps) if fault.reason == Reason.SCHEMA else None
         if field and field.parent and (depth := sum(isinstance(step, str) for step in fault.steps)) >= _DEEP:
@@ -177,7 +177,7 @@ def _nesting(summary: Summary, faults: list[Fault]) -> Iterator[Advice]:
             return
 
 
-def _whole_rows(faults: list[Fault]) -> Iterator[Advice]:
+def _whole_rows(faults: list[FieldProblem]) -> Iterator[Advice]:
     for fault in faults:
         if fault.code in _BY_CODE:
             what, remedy = _BY_CODE[fault.code]

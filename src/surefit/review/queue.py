@@ -14,7 +14,7 @@ from surefit.base.jsontext import Json, dumps, loads, show
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
 from surefit.ledger import Entry, Ledger, Run, audits, reviews
-from surefit.ledger.reviews import Counts, Filters, Verdict
+from surefit.ledger.reviews import Counts, Filters, Ruling
 from surefit.ledger.texts import text_of
 from surefit.reader import same
 from surefit.review.item import Item
@@ -177,7 +177,7 @@ class Queue:
         item = self._named(row)
         data, answer = self.check(item, value, context=context), reviews.answer(self.ledger, item.call)
         confirms = _is_same_value(self.contract(item.run), data, answer.data) if answer else None
-        return self._decide(item, Verdict("resolved", data, note.strip(), confirms), reviewer)
+        return self._decide(item, Ruling("resolved", data, note.strip(), confirms), reviewer)
 
     def dismiss(self, row: Item | Json, reason: str, *, reviewer: str | None = None) -> bool:
         """Take a row off the queue with no value of yours. The output keeps its fallback, or its model's value."""
@@ -186,23 +186,21 @@ class Queue:
         item = self._named(row)
         if item.state == "accepted":
             raise ContractError(f"Row {show(item.id)} was accepted and is not in the queue. To change it, resolve it.")
-        return self._decide(item, Verdict("dismissed", note=reason.strip()), reviewer)
+        return self._decide(item, Ruling("dismissed", note=reason.strip()), reviewer)
 
     def reopen(self, row: Item | Json, *, reviewer: str | None = None) -> bool:
         """Withdraw the decision on a row, which then waits again. The ledger keeps both. False if there is none."""
         item = self._named(row)
-        return _is_decided(item) and self._decide(item, Verdict("reopened"), reviewer)
+        return _is_decided(item) and self._decide(item, Ruling("reopened"), reviewer)
 
-    def _decide(self, item: Item, verdict: Verdict, reviewer: str | None) -> bool:
-        may_decide = verdict.action == "reopened" or not _is_decided(item)
-        if may_decide and reviews.decide(
-            self.ledger, item.row, len(item.decisions), verdict, reviewer or self.reviewer
-        ):
+    def _decide(self, item: Item, ruling: Ruling, reviewer: str | None) -> bool:
+        may_decide = ruling.action == "reopened" or not _is_decided(item)
+        if may_decide and reviews.decide(self.ledger, item.row, len(item.decisions), ruling, reviewer or self.reviewer):
             return True
         if not (current := self.current(item.key)) or not current.decisions:
             raise ContractError(f"Row {show(item.id)} is no longer in the ledger.")
         last = current.decisions[-1]
-        if last.action == verdict.action and same(last.value, verdict.value) and verdict.note in ("", last.note):
+        if last.action == ruling.action and same(last.value, ruling.value) and ruling.note in ("", last.note):
             return False
         raise Conflict(current)
 
