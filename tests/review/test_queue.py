@@ -203,7 +203,7 @@ def test_a_withdrawn_correction_is_the_draft_only_until_the_next_run(ledger):
     assert queue.find(1).draft == {"n": 2}
     answer_all(Ledger(ledger), inputs(1))
     queue.sample(1)
-    assert queue.find(1).draft == {"n": 1}
+    assert (queue.find(1).draft, queue.find(1).correction) == ({"n": 1}, None)
 
 
 def test_of_reviewers_at_once_one_wins(ledger):

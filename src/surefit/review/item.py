@@ -80,6 +80,10 @@ class Item:
 
     @property
     def correction(self) -> Decision | None:
+        """The latest, unless it was withdrawn and a run has since delivered the model's value."""
+        last = self.decisions[-1] if self.decisions else None
+        if last and last.action != "resolved" and last.latest != self.row and self.status in _ACCEPTED:
+            return None
         return next((each for each in reversed(self.decisions) if each.action == "resolved"), None)
 
     @property
@@ -88,9 +92,6 @@ class Item:
         correction, answer = self.correction, self._answer
         if correction is None or (self.status is Status.REVIEWED and self.review == correction.id):
             return answer
-        last = self.decisions[-1]
-        if last.action != "resolved" and last.latest != self.row and self.status in _ACCEPTED:
-            return answer  # the correction was withdrawn, and a run has since delivered the model's value
         return Change(correction.schema, self.run.job.schema).merged(correction.value, answer)
 
     @property
