@@ -45,7 +45,7 @@ def measure(folder, options):
     model = options.model.format(task=folder.name)
     extractor = Extractor(contract, model, base_url=options.base_url, examples=examples, ledger=options.ledger)
     signals = {"logprobs": not options.no_logprobs, "readings": options.readings}
-    labelled, rows = (read_labelled(extractor.task, folder / f"{name}.jsonl") for name in ("calibration", "rows"))
+    labelled, rows = (read_labelled(extractor.task, folder / f"{name}.jsonl")[0] for name in ("calibration", "rows"))
     known, new = (ask(extractor, each, Probe(True, options.readings)) for each in (labelled, rows))
 
     def run(max_error):

@@ -11,6 +11,8 @@ from surefit.calibration import Calibration, CalibrationError, calibrate
 from surefit.exchange import Reply, Stop
 from surefit.review import Queue
 from tests.calibration.support import SPEC, Guesser, is_hard, right, rows
+from tests.documents.making import Reads, pdf
+from tests.documents.test_batches import FILLER, Bill, total_in
 
 LABELLED, NEW = rows(150), rows(60, start=1000)
 EASY, HARD = (next(row["text"] for row in NEW if is_hard(row["text"]) == hard) for hard in (False, True))
@@ -50,6 +52,17 @@ def test_a_field_that_was_left_out_has_a_confidence():
     extractor = Extractor(schema, Guesser())
     extractor = extractor.replace(calibration=calibrate(extractor, LABELLED, max_error=0.1))
     assert list(extractor(EASY).confidence) == ["city", "note", "count"]
+
+
+def test_documents_that_are_read_in_parts(tmp_path):
+    def row(number):
+        return {"text": pdf(tmp_path / f"{number}.pdf", FILLER, f"Total {number}"), "expected": {"total": number}}
+
+    extractor = Extractor(Bill, Reads(total_in), split=900)
+    calibration = calibrate(extractor, list(map(row, range(20))), max_error=0.2)
+    assert 0.5 < extractor.replace(calibration=calibration)(row(500)["text"]).confidence["total"] <= 1
+    with pytest.raises(ContractError, match="another prompt"):
+        extractor.replace(calibration=calibration, split=500)
 
 
 def test_a_call_without_a_calibration_asks_for_nothing_more():

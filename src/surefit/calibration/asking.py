@@ -16,6 +16,7 @@ from surefit.contract import Contract
 from surefit.decide.assessing import Assessment
 from surefit.decide.inputs import input_of, quotable
 from surefit.decide.judge import judge
+from surefit.exchange.messages import Reply
 from surefit.exchange.outcome import Attempt, Example, Job, Outcome
 from surefit.guard.extractor import Extractor
 from surefit.ledger.texts import text_of
@@ -90,9 +91,12 @@ def _answer(extractor: Extractor[Any], outcome: Outcome[Any], text: str, probe: 
     """As a run will see it."""
     contract = extractor.contract
     own = [attempt for attempt in outcome.attempts if not attempt.part]
+    data, keys = contract.decode(dumps(outcome.data)), keys_of(contract)
+    if not own:  # it was asked in parts, so no one reply spells the answer
+        return Answer.of(data, Reply(), [text], [], keys)
     results = [quotable(use.result) for attempt in own for use in attempt.uses if not use.failed]
     further = {attempt.part: attempt.reply for attempt in outcome.attempts if attempt.part}
     form = extractor.task.rung(0, own[-1].mode).form
     readings = [judge(reply, contract, form, None).data for reply in further.values()]
     reply = own[-1].reply if probe.logprobs else replace(own[-1].reply, tokens=())
-    return Answer.of(contract.decode(dumps(outcome.data)), reply, [text, *results], readings, keys_of(contract))
+    return Answer.of(data, reply, [text, *results], readings, keys)

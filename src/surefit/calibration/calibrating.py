@@ -50,13 +50,13 @@ def calibrate(
         raise ContractError(f"max_error must be a share between 0 and 1, such as 0.05 for 5%, not {max_error!r}.")
     if not (isinstance(readings, int) and readings >= 0):
         raise ContractError(f"readings must be 0 or more, not {readings!r}.")
-    if extractor.task.options.get("split"):
-        raise ContractError("A calibration judges one answer to a whole input, so it does not go with split.")
+    if extractor.task.options.get("split") and len(extractor.models) > 1:
+        raise ContractError("With split, calibrate takes one model: several could each answer a part of one row.")
     with needs_extra("calibration"):
         from surefit.calibration.trial import Trials
 
     extractor = extractor.replace(calibration=None, ledger=ledger or extractor.ledger)
-    labelled = read_labelled(extractor.task, _audited(extractor) if rows is None else _as_rows(rows), **reading)
+    labelled, seen = read_labelled(extractor.task, _audited(extractor) if rows is None else _as_rows(rows), **reading)
     if len(labelled) < flawless_rows_needed(max_error):
         raise CalibrationError(_too_few(len(labelled), max_error))
     cases = ask(
@@ -71,7 +71,7 @@ def calibrate(
     )
     _warn_of_weak_signals(extractor, cases)
 
-    trials = Trials(cases, len(extractor.models), extractor.task.examples)
+    trials = Trials(cases, len(extractor.models), [*extractor.task.examples, *seen])
     trial = trials.at(max_error)
     if (threshold := trial.threshold(max_error)) is None:
         tradeoff = table(trial.tradeoff(None), trial.rows)

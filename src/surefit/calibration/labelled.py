@@ -9,6 +9,7 @@ from surefit.base.jsontext import Json, dumps, show
 from surefit.base.wording import plural
 from surefit.batch.entering import InputOptions
 from surefit.decide.task import Task
+from surefit.exchange.outcome import Example
 from surefit.guard.telemetry import log
 from surefit.reader import same
 from surefit.scoring import NO_VALUE, expected_in
@@ -19,27 +20,31 @@ class Labelled(NamedTuple):
     expected: Json
 
 
-def read_labelled(task: Task[Any], rows: tables.Source, **reading: Unpack[InputOptions]) -> list[Labelled]:
+def read_labelled(
+    task: Task[Any], rows: tables.Source, **reading: Unpack[InputOptions]
+) -> tuple[list[Labelled], list[Example]]:
+    """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
     shown = {_folded(example.text) for example in task.examples}
     kept: dict[str, Labelled] = {}
-    seen = repeated = 0
+    seen: list[Example] = []
+    repeated = 0
     for each in _with_labels(task, tables.read_inputs(rows, also=["expected"], **reading)):
         text = each.row.text
-        key = _folded(text) if isinstance(text, str) else str(text)
-        if task.takes_context:
+        key = folded = _folded(text) if isinstance(text, str) else str(text)
+        if task.takes_context:  # the same text may then have another right answer
             key += dumps({name: cell for name, cell in each.row.cells.items() if name not in ("id", "expected")})
-        if key in shown or (isinstance(text, str) and any(model.has_learned(text) for model in task.models)):
-            seen += 1
+        if folded in shown or (isinstance(text, str) and any(model.has_learned(text) for model in task.models)):
+            seen.append(Example(str(text), each.expected))
         elif (first := kept.setdefault(key, each)) is not each:
             repeated += 1
             if first.row.text == text and not same(first.expected, each.expected):
                 ids = f"{show(first.row.id)} and {show(each.row.id)}"
                 raise ContractError(f"The rows {ids} have the same text and different labels. Keep the right one.")
     if seen:
-        log.warning("Left out %s that the model has seen, as an example or in training.", plural(seen, "row"))
+        log.warning("Left out %s that the model has seen, as an example or in training.", plural(len(seen), "row"))
     if repeated:
         log.warning("Left out %s of another row's text.", plural(repeated, "repeat"))
-    return list(kept.values())
+    return list(kept.values()), seen
 
 
 def _with_labels(task: Task[Any], rows: Iterator[tables.InputRow]) -> Iterator[Labelled]:
