@@ -77,6 +77,14 @@ def variants_of(example, *others):
     return dict(variants.of(example) for _ in range(200))
 
 
+def test_names_are_spliced_into_new_ones_but_a_closed_set_is_not():
+    rows = [Example(f"{who} on Big Radio", {"who": who, "on": "Big Radio"}) for who in ("Ann Lee", "Bo de Wit")]
+    found = variants_of(*rows, Example("on Small TV", {"on": "Small TV"}))
+    assert {each["who"] for each in found.values()} >= {"Ann Lee", "Bo de Wit", "Ann Wit", "Bo de Lee"}
+    assert {each["on"] for each in found.values()} == {"Big Radio", "Small TV"}
+    assert all(text == f"{each['who']} on {each['on']}" for text, each in found.items())
+
+
 def test_a_variant_has_another_value_of_the_same_field_in_text_and_label():
     found = variants_of(
         Example("从故宫去天坛，2人", {"from": "故宫", "to": ["天坛"], "people": 2}),

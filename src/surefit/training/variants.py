@@ -12,7 +12,10 @@ from surefit.base.jsontext import Path, dumps
 from surefit.exchange.outcome import Example
 from surefit.training.leaves import leaves, with_leaves
 
-_SWAP_CHANCE = 0.5
+_SWAP_CHANCE, _SPLICE_CHANCE = 0.5, 0.6
+_OPEN_SHARE = 0.7
+"""A field is open, as names and titles are, if at least this share of its values differ."""
+_WORD = re.compile(r"[\u2e80-\u9fff]|[^\s\u2e80-\u9fff]+")
 
 
 class Variants:
@@ -23,6 +26,7 @@ class Variants:
             for path, value in leaves(expected):
                 if isinstance(value, str) and _stands_in(value, text):
                     self._values[_field(path)].append(value)
+        self._open = {field for field, values in self._values.items() if len({*values}) >= _OPEN_SHARE * len(values)}
 
     def of(self, example: Example) -> Example:
         text, values = example.text, dict(leaves(example.expected))
@@ -31,11 +35,19 @@ class Variants:
         swapped: dict[Path, str] = {}
         for path, value in values.items():
             if isinstance(value, str) and text.count(value) == 1 and self._chance.random() < _SWAP_CHANCE:
-                other = self._chance.choice(self._values[_field(path)])
+                other = self._other_value(_field(path))
                 varied, rest = text.replace(value, other), (each for at, each in values.items() if at != path)
                 if other not in text and all(_stands_in(each, text.replace(value, "\0")) for each in rest):
                     text, swapped[path], values[path] = varied, other, other
         return Example(text, with_leaves(example.expected, swapped))
+
+    def _other_value(self, field: Path) -> str:
+        """In an open field it may be one that no row has: the first words of one value and the last of another."""
+        head, tail = self._chance.choices(self._values[field], k=2)
+        ends, starts = ([word.end() for word in _WORD.finditer(each)][:-1] for each in (head, tail))
+        if field in self._open and ends and starts and self._chance.random() < _SPLICE_CHANCE:
+            return head[: self._chance.choice(ends)] + tail[self._chance.choice(starts) :]
+        return head
 
 
 def _field(path: Path) -> Path:
