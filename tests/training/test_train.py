@@ -131,6 +131,14 @@ def test_a_null_label_is_the_empty_answer_where_there_is_one(base, tmp_path):
     assert [extract(text).data for text in ("27 rain", "27 Oslo")] == [{"sky": "wet"}, {"sky": None}]
 
 
+def test_an_example_may_be_a_file(base, tmp_path):
+    for text, _ in ROWS:
+        (tmp_path / f"{text}.txt").write_text(text)
+    files = [(tmp_path / f"{text}.txt", expected) for text, expected in ROWS]
+    model = LocalAbilities(train(SKY, base, files, tmp_path / "sky", epochs=1).folder)
+    assert sum(model.has_learned(text) for text, _ in ROWS) == 33
+
+
 def test_what_cannot_be_trained_is_refused_before_any_model_is_loaded(trained, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     usual = {"contract": SKY, "model": "local:absent", "examples": ROWS, "out": tmp_path / "new"}

@@ -29,12 +29,15 @@ def train(
     learn_from: Annotated[str | None, option("Task", "Add the rows that this model answered.", "MODEL")] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
     instructions: Annotated[str | None, typer.Option(metavar="TEXT", help="What to tell the model first.")] = None,
+    ocr: Annotated[bool, typer.Option("--ocr", help="Read examples that are scans or photos as text.")] = False,
     epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: 2 to 10, by the rows.")] = None,
 ) -> None:
     """Train a small model of your own on labelled rows."""
     from surefit import training
+    from surefit.local.model import require_torch
     from surefit.training.folder import PRIVACY
 
+    require_torch("peft")
     if not (examples or task.learn or learn_from):
         raise ContractError("Name the rows to learn: --examples FILE, --learn or --learn-from MODEL.")
     held = contract.contract()
@@ -46,6 +49,7 @@ def train(
         ledger=ledger,
         learn_from=learn_from,
         instructions=instructions,
+        ocr=ocr,
         epochs=epochs,
         on_progress=_Lines(),
         **given(task),

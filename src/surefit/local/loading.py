@@ -28,8 +28,8 @@ def load_engine(name: str, device: str | None, dtype: str | None) -> Engine:
 
 def load(name: str, device: torch.device, dtype: str | torch.dtype) -> tuple[Any, ChatCodec]:
     tokenizer = load_tokenizer(name)
+    kind = AutoModelForImageTextToText if sees(name) else AutoModelForCausalLM
     with reading(name), without_bars():
-        kind = AutoModelForImageTextToText if sees(name) else AutoModelForCausalLM
         model = kind.from_pretrained(name, dtype=dtype, trust_remote_code=False)
         model.to(device)
     return model, ChatCodec(tokenizer, model)
@@ -44,7 +44,8 @@ def load_tokenizer(name: str) -> Any:
 
 
 def sees(name: str) -> bool:
-    return AutoConfig.from_pretrained(name, trust_remote_code=False).model_type in SEEING
+    with reading(name):
+        return AutoConfig.from_pretrained(name, trust_remote_code=False).model_type in SEEING
 
 
 @contextmanager

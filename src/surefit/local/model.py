@@ -5,10 +5,12 @@ import os
 from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from surefit.base.errors import ContractError, ProviderError, needs_extra
 from surefit.base.jsontext import Json, Schema
+from surefit.base.waiting import waiting
 from surefit.exchange import Form, Message, Mode, Reply, Request
 from surefit.local.forms import full_form, short_form
 from surefit.local.trained import FILE, MARK, Syllabus
@@ -31,11 +33,17 @@ def require_torch(*others: str) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
+def _loading(name: str) -> AbstractContextManager[None]:
+    """Import torch inside this block, as that is much of the wait."""
+    return waiting(f"Loading {name}" + ("" if Path(name).is_dir() else " (the first time, it is downloaded)"))
+
+
 @lru_cache(4)
 def _tokenizer(name: str) -> Any:
-    from surefit.local.loading import load_tokenizer
+    with waiting(f"Loading the tokenizer of {name}"):
+        from surefit.local.loading import load_tokenizer
 
-    return load_tokenizer(name)
+        return load_tokenizer(name)
 
 
 class LocalAbilities(Abilities):
@@ -92,17 +100,17 @@ class LocalModel(LocalAbilities, Relaying):
 
     @cached_property
     def takes_images(self) -> bool:  # type: ignore[override]
-        from surefit.local.loading import reading, sees
+        with _loading(self.source):
+            from surefit.local.loading import sees
 
-        with reading(self.source):
             return sees(self.source)
 
     def count_tokens(self, request: Request) -> int:
-        from surefit.local.chat import render
-
         if any(message.images for message in request.messages):
             return super().count_tokens(request)
         tokenizer = _tokenizer(self.source)
+        from surefit.local.chat import render
+
         return len(tokenizer.encode(render(tokenizer, request.messages), add_special_tokens=False, verbose=False))
 
     def send(self, request: Request) -> Reply:
@@ -123,11 +131,12 @@ class LocalModel(LocalAbilities, Relaying):
 
     def _load(self) -> "Engine":
         require_torch()  # a copy in another process has not been through __init__
-        from surefit.local.loading import load_engine
-
         if Syllabus.read(self.source) != self.syllabus:
             raise ProviderError(f"{self.source} has been trained anew since it was named. Make the extractor again.")
-        engine = load_engine(self.source, self.device, self.dtype)
+        with _loading(self.source):
+            from surefit.local.loading import load_engine
+
+            engine = load_engine(self.source, self.device, self.dtype)
         if self.syllabus is None and hasattr(engine.network.model.config, MARK):
             raise ContractError(f"{self.source} was trained by surefit. Name a folder that holds its {FILE} too.")
         return engine

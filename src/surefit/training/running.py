@@ -10,9 +10,11 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
 from surefit.contract import Contract
 from surefit.decide import prompt
+from surefit.decide.options import Options
 from surefit.decide.task import Task
 from surefit.exchange import Message, Mode
 from surefit.exchange.outcome import Example, Job
+from surefit.guard import documents
 from surefit.guard.jobs import describe
 from surefit.ledger import Ledger
 from surefit.ledger.labels import answered_by, reviewed
@@ -24,7 +26,7 @@ from surefit.training import folder
 from surefit.training.labels import in_order, sort_out
 from surefit.training.result import Progress, Training
 
-_Given = tuple[str, object] | Mapping[str, object]
+_Given = tuple[str | os.PathLike[str], object] | Mapping[str, object]
 
 _PROMPT = "Extract as JSON."
 
@@ -40,6 +42,7 @@ def train(
     learn: bool = False,
     learn_from: str | None = None,
     instructions: str | None = None,
+    ocr: bool = False,
     epochs: int | None = None,
     on_progress: Callable[[Progress], object] = lambda progress: None,
 ) -> Training:
@@ -54,7 +57,10 @@ def train(
     folder.check(out)
     syllabus = Syllabus(base.source, closed.schema, instructions or _PROMPT, [])
     pupil = base.taught(syllabus)
-    task = Task(closed, [pupil], {"examples": _with_empty_answers(examples, closed), "mode": Mode.SCHEMA, "name": name})
+    options: Options = {"examples": examples, "ocr": ocr, "mode": Mode.SCHEMA, "name": name}
+    documents.prepare(options)
+    options["examples"] = _with_empty_answers(options["examples"], closed)
+    task = Task(closed, [pupil], options)
     answered = _from_ledger(ledger, describe(task), learn_from) if learn_from else []
     corrected = _from_ledger(ledger, describe(task), None) if learn else []
     named = {"Answered row": answered, "Example": task.examples, "Reviewed row": corrected}
@@ -69,9 +75,8 @@ def train(
 
     trainee = Trainee(base, on_progress)
     course = trainee.plan(labels.taught, (Message("system", syllabus.prompt),), write, epochs)
-    before = trainee.score(
-        "Asking the base model", Task(closed, [base], {"instructions": instructions}), labels.held_out
-    )
+    untrained = Task(closed, [base], {"instructions": instructions})
+    before = trainee.score("Asking the base model", untrained, labels.held_out)
     trainee.learn(course)
     after = trainee.score("Asking the trained model", task, labels.held_out)
     on_progress(Progress(f"Writing {out}"))

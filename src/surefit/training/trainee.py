@@ -17,7 +17,7 @@ from surefit.exchange import Message, Mode, Reply, Request
 from surefit.exchange.outcome import Example
 from surefit.local import LocalModel
 from surefit.local.engine import Engine, window_of
-from surefit.local.loading import best_device, best_dtype, load, reading, without_bars
+from surefit.local.loading import best_device, best_dtype, load, reading, sees, without_bars
 from surefit.local.network import network_for
 from surefit.local.ticket import Ticket
 from surefit.local.trained import MARK
@@ -35,7 +35,7 @@ class Trainee:
         with reading(base.source):
             device = best_device(base.device)
             dtype = getattr(torch, base.dtype) if base.dtype else best_dtype(device)
-        if base.takes_images:
+        if sees(base.source):
             raise ContractError(f"{base.name} reads images, and only a model of text can be trained.")
         self._memory = Memory(base.source, device, dtype)
         self._memory.require(_USUAL_TOKENS)
