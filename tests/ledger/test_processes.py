@@ -3,6 +3,7 @@ import os
 import shutil
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,13 @@ def test_a_read_only_ledger_is_read_and_left_alone(folder_mode, is_migrated):
         path.parent.chmod(folder_mode)
         assert exit_codes([forked(read)]) == [0]
         assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_write_that_waits_for_another_writer_holds_up_no_read(ledger):
+    store, other = Ledger(ledger), Ledger(ledger)
+    with ThreadPoolExecutor() as pool:
+        with other.transaction():
+            write = pool.submit(store.record, JOB, "text", [])
+            assert not wait([write], 0.1).done
+            assert pool.submit(store.correction, JOB, "text").result(5) is None
+        assert write.result() == "call-1"

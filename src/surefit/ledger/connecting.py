@@ -72,6 +72,20 @@ def is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
 
 
+def try_to_begin(db: sqlite3.Connection, waited: float) -> bool:
+    """Begin to write, unless another connection is writing. After too long a wait, that is an error."""
+    db.execute("PRAGMA busy_timeout = 0")
+    try:
+        db.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > _BUSY_SECONDS:
+            raise
+        return False
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+    return True
+
+
 def _connect(uri: str) -> sqlite3.Connection:
     db = sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
     db.row_factory = sqlite3.Row

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from surefit.base.errors import ContractError, SurefitError
-from surefit.ledger.connecting import is_writable, open_copy, open_ledger, opening
+from surefit.ledger.connecting import is_writable, open_copy, open_ledger, opening, try_to_begin
 from surefit.ledger.forks import Link, creating
+
+_LONGEST_NAP = 0.1  # seconds
 
 
 class LedgerError(SurefitError):
@@ -67,10 +70,17 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All of the writes inside happen or none, and no other process writes meanwhile."""
-        with self.connection() as db, db:
-            db.execute("BEGIN IMMEDIATE")
-            yield db
+        """All of the writes inside happen or none, and no other process writes meanwhile.
+
+        It waits for another writer with the connection free, so that reads, forks and Ctrl-C are not held up.
+        """
+        started = time.monotonic()
+        while True:
+            with self.connection() as db, db:
+                if try_to_begin(db, waited := time.monotonic() - started):
+                    yield db
+                    return
+            time.sleep(min(max(waited / 2, 0.001), _LONGEST_NAP))
 
     def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[sqlite3.Row]:
         with self.connection() as db:
