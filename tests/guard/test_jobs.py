@@ -85,7 +85,8 @@ def test_the_fingerprint_is_that_of_the_first_release():
 
 
 CLASSY = """
-import dataclasses, functools, flask
+import dataclasses, functools, time, flask
+STARTED = time.time()
 API_KEY = "first"
 NAMES = dict.fromkeys({"a", "b", "c"}, 1)
 
@@ -110,7 +111,7 @@ class Client:
         self.calls += 1
         return prompt() + self.suffix + self.settings.model
     def __call__(self, messages):
-        return self._text(), API_KEY, NAMES, flask.request.path, chain.link
+        return self._text(), API_KEY, STARTED, NAMES, flask.request.path, chain.link
 
 client = Client()
 """

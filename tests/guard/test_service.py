@@ -286,7 +286,8 @@ def test_a_locked_ledger_does_not_hold_a_call_with_a_deadline(ledger):
 
 def test_a_late_row_reaches_the_backup_in_the_next_run(ledger):
     extract = Extractor(N, [hang, lambda _: '{"n": 2}'], deadline=1, ledger=ledger)
-    assert [run_batch(extract, ["x"]).pending for _ in range(2)] == [1, 0]
+    first, second = (run_batch(extract, list("abcdefghijklmnop"), concurrency=4).pending for _ in range(2))
+    assert (4 <= first < 8, second) == (True, 0)
 
 
 def test_a_program_exits_with_a_hanging_model_and_an_open_stream():

@@ -76,9 +76,12 @@ class Gate:
         lane = self._lanes[model]
         lane.paused_until = max(lane.paused_until, monotonic() + seconds)
 
-    async def gave_up(self, message: str) -> None:
-        """A row met outages to the end. One such row may be its own fault; every worker's is the service's."""
-        self._unanswered += 1
+    async def gave_up(self, message: str, counts: bool = True) -> None:
+        """A row met outages to the end. One such row may be its own fault; every worker's is the service's.
+
+        It `counts` towards stopping unless another model may yet answer the later rows.
+        """
+        self._unanswered += counts
         self._outage = message
         if self._unanswered >= max(2, self._pace.concurrency):
             await self.stop(message)

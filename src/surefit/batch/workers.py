@@ -102,7 +102,8 @@ class Workers:
         except WouldSend:
             pass
         except Expired:
-            await self.gate.gave_up("rows ran past their deadline")
+            has_backup = bool(call.row.new) and call.row.new[-1].rank < len(self.roster.models) - 1
+            await self.gate.gave_up("rows ran past their deadline", counts=not has_backup)
         except ProviderError as error:
             if not error.transient:
                 raise

@@ -1,6 +1,7 @@
 """Carrying a reviewer's value over to a contract that has changed since."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from surefit.base.jsontext import Json, Path, Schema, show
@@ -28,7 +29,7 @@ class Unmergeable(Exception):
     """The correction cannot be carried over without a guess, so a person must look again."""
 
     def __init__(self, message: str, path: Path) -> None:
-        self.problem = Problem(Reason.AMBIGUOUS, message, path)
+        self.problem = Problem(Reason.SCHEMA, message, path)
 
 
 class Change:
@@ -46,15 +47,19 @@ class Change:
         """An answer that failed only in the reviewer's fields still supplies the rest."""
         return draft.data is not None and not any(self.is_gained(each.path.steps) for each in draft.problems)
 
-    def merged(self, reviewed: Json, answered: Json, path: Path = ()) -> Json:
-        """The reviewer's value, less the lost fields and with the gained ones from the model's answer."""
+    def merged(self, reviewed: Json, answered: Json, path: Path = (), *, as_draft: bool = False) -> Json:
+        """The reviewer's value, less the lost fields and with the gained ones from the model's answer.
+
+        Where that takes a guess it is `Unmergeable`, but a draft is made all the same.
+        """
+        inner = partial(self.merged, as_draft=as_draft)
         if isinstance(reviewed, list):
             twins = _twins(reviewed, answered if isinstance(answered, list) else [])
-            return [self.merged(item, twins.get(index), (*path, index)) for index, item in enumerate(reviewed)]
+            return [inner(item, twins.get(index), (*path, index)) for index, item in enumerate(reviewed)]
         if not isinstance(reviewed, dict):
             return reviewed
         lost = {key: self._lost[_field((*path, key))] for key in reviewed if _field((*path, key)) in self._lost}
-        for field in self.gained.values():
+        for field in () if as_draft else self.gained.values():
             if _field((*path, field.key)) != field.path:
                 continue
             if renamed := [key for key, old in lost.items() if reviewed[key] is not None and old.types & field.types]:
@@ -65,7 +70,7 @@ class Change:
         answered = answered if isinstance(answered, dict) else {}
         supplied = {key: child for key, child in answered.items() if self.is_gained((*path, key))}
         kept = (key for key in reviewed if key not in lost)
-        return {key: self.merged(reviewed[key], answered.get(key), (*path, key)) for key in kept} | supplied
+        return {key: inner(reviewed[key], answered.get(key), (*path, key)) for key in kept} | supplied
 
 
 def corrected(

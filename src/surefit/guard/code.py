@@ -5,10 +5,11 @@ import hashlib
 import inspect
 import json
 import re
+import time
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import partial
@@ -30,6 +31,7 @@ _MUTATORS = {
     "update",
 }
 _SECRET = re.compile(r"(^|_)(key|token|secret|password)$", re.IGNORECASE)
+_YEAR = 365 * 86_400
 _MOST_PARTS = 20_000
 
 
@@ -59,7 +61,7 @@ class _Walk:
         while waiting and len(seen) < _MOST_PARTS:
             value = waiting.popleft()
             if issubclass(type(value), _PLAIN):
-                yield value
+                yield None if _is_moment(value) else value
             elif id(value) not in seen:
                 seen[id(value)] = value  # held, so that no other value takes its id
                 waiting += self._parts(value)
@@ -133,6 +135,11 @@ def _attribute(value: object, name: str) -> object:
     found = inspect.getattr_static(value, name, ...)
     is_slot = type(found) is MemberDescriptorType and not issubclass(type(value), type)
     return getattr(value, name, ...) if is_slot else found
+
+
+def _is_moment(value: object) -> bool:
+    """Such as when the program started, which would differ in every run."""
+    return isinstance(value, datetime) or (isinstance(value, float) and abs(value - time.time()) < _YEAR)
 
 
 def _has_attributes(value: object) -> bool:

@@ -56,5 +56,5 @@ def troubles(ledger: Ledger, runs: Collection[int], preferred: int, schema: Sche
         (entry,) = ledger.query("SELECT * FROM entries WHERE row = ?", (row,))
         correction = None
         for value, earlier in ledger.query(_CORRECTION, (review,)):
-            correction = (change_since(earlier).merged(codec.decode(value), None),)
+            correction = (change_since(earlier).merged(codec.decode(value), None, as_draft=True),)
         yield Trouble(codec.decode_entry(entry), bool(review), correction)

@@ -63,6 +63,6 @@ def _labels(ledger: Ledger, job: Job, sql: str, *parameters: object, takes_merge
         change = change_since(schema)
         if change.gained and not (takes_merged and merged):
             continue  # as it stands, it would say that the new fields are to be left out
-        expected = change.merged(codec.decode(value), codec.decode(merged))
+        expected = change.merged(codec.decode(value), codec.decode(merged), as_draft=True)
         if contract.fits(expected) and (text := example_text(ledger, codec.decode(input))):
             yield Label(codec.decode(id), text, expected)

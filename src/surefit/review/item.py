@@ -92,7 +92,7 @@ class Item:
         correction, answer = self.correction, self._answer
         if correction is None or (self.status is Status.REVIEWED and self.review == correction.id):
             return answer
-        return Change(correction.schema, self.run.job.schema).merged(correction.value, answer)
+        return Change(correction.schema, self.run.job.schema).merged(correction.value, answer, as_draft=True)
 
     @property
     def draft_problems(self) -> tuple[Problem, ...]:
