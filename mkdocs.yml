@@ -54,6 +54,7 @@ nav:
       - reference/review.md
       - reference/page.md
       - reference/report.md
+      - reference/labels.md
       - reference/confidence.md
       - reference/learning.md
       - reference/regression.md

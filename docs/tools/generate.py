@@ -47,6 +47,7 @@ RECORDS = {
     "surefit.decide.options": "Options",
     "surefit.guard.extractor": "CallOptions",
     "surefit.batch.entering": "InputOptions",
+    "surefit.ledger.reviews": "Filters",
     "surefit.exchange.outcome": "Attempt",
     "surefit.exchange.span": "Span",
 }
