@@ -5,7 +5,7 @@ import pytest
 from surefit import Agent, Extractor
 from surefit.exchange import Mode
 from surefit.providers import PROFILES, ServedAbilities, prices
-from surefit.providers.wire import Counts
+from surefit.providers.wire import TokenCounts
 from tests.providers.caching import Cache
 from tests.providers.cases import GOOD, TEXT, VALUE, Weather, request
 from tests.providers.fake import Raw, error, openai_error
@@ -74,7 +74,7 @@ def test_cost_agrees_with_the_price_library_for_every_listed_model(fake, connect
     models = [(each.id, model.id) for each in data.providers if each.id in vendors for model in each.models]
     assert {vendor for vendor, _ in models} == vendors
     for vendor, model in models:
-        for counts in Counts(16_000, 900, 5000, 300), Counts(300_000, 900):
+        for counts in TokenCounts(16_000, 900, 5000, 300), TokenCounts(300_000, 900):
             if (cost := prices.Tariff(model, vendor, None).cost(counts)) is not None:
                 assert cost == pytest.approx(prices._look_up(vendor, model, counts))
     fake.script(GOOD)
@@ -93,5 +93,5 @@ def test_an_estimate_counts_the_schema_where_it_is_billed():
 
 def test_a_batch_halves_all_but_geminis_cached_tokens():
     tariffs = [prices.Tariff("m", vendor, PRICES) for vendor in ("anthropic", "google")]
-    costs = [tariff.usage(Counts(3000, 100, 2000), is_batched=True).cost * 1e6 for tariff in tariffs]
+    costs = [tariff.usage(TokenCounts(3000, 100, 2000), is_batched=True).cost * 1e6 for tariff in tariffs]
     assert costs == pytest.approx([500 + 250 + 100, 500 + 250 + 200])

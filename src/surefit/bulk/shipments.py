@@ -11,7 +11,7 @@ from surefit.bulk.lines import Question, Returned, Sent
 from surefit.bulk.outbox import Parcel
 from surefit.exchange import Reply, Stop
 from surefit.ledger import Ledger, submissions
-from surefit.providers.batches import BatchApi, Ended, Ticket, Undecided
+from surefit.providers.batches import BatchApi, BatchTicket, Ended, Undecided
 from surefit.providers.failures import Cause, ErrorResponse
 from surefit.providers.quirks import WIRES
 from surefit.providers.receiver import checked
@@ -28,7 +28,7 @@ _RESULTS_LAST = 45 * 86_400.0  # longer than any provider keeps them
 
 @dataclass
 class Shipment:
-    ticket: Ticket
+    ticket: BatchTicket
     rank: int
     account: str
     posted: float | None = None
@@ -45,7 +45,7 @@ class Shipments:
         self._missed_since: dict[str, float] = {}
         self.open: list[Shipment] = []
         for _, state in submissions.unfinished(ledger, job):
-            shipment = Shipment(**state | {"ticket": Ticket(**state["ticket"])})
+            shipment = Shipment(**state | {"ticket": BatchTicket(**state["ticket"])})
             if shipment.is_done:
                 self.close(shipment)
             else:
@@ -57,7 +57,7 @@ class Shipments:
 
     def send(self, parcel: Parcel) -> None:
         api = self._apis[parcel.rank]
-        shipment = Shipment(Ticket(parcel.key, len(parcel.sent)), parcel.rank, api.account)
+        shipment = Shipment(BatchTicket(parcel.key, len(parcel.sent)), parcel.rank, api.account)
         lines = (
             submissions.Line(f"{parcel.key}-{place}", sent.question.call, sent.to_json())
             for place, sent in enumerate(parcel.sent)

@@ -12,7 +12,7 @@ from surefit.providers.images import ImageLimits
 from surefit.providers.prices import Tariff
 from surefit.providers.profiles import PROFILES, profile_for
 from surefit.providers.quirks import REPLY_NEUTRAL, Profile
-from surefit.providers.wire import Counts, offered
+from surefit.providers.wire import TokenCounts, offered
 
 
 class ServedAbilities(Abilities):
@@ -40,7 +40,7 @@ class ServedAbilities(Abilities):
 
     def price(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
         tariff = Tariff(self.name.partition(":")[2].strip(), self.profile.price_list, self.profile.prices)
-        return tariff.cost(Counts(input_tokens, output_tokens, cached_tokens))
+        return tariff.cost(TokenCounts(input_tokens, output_tokens, cached_tokens))
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         profile = self.profile

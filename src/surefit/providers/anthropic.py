@@ -14,9 +14,9 @@ from surefit.providers.wire import (
     CACHE_MARKS,
     Assembler,
     Body,
-    Counts,
     Piece,
     Settings,
+    TokenCounts,
     Turn,
     Wire,
     alternating,
@@ -39,7 +39,7 @@ _STOPS = {
 }
 
 
-class _Assembler(Assembler):
+class _AnthropicAssembler(Assembler):
     def __init__(self) -> None:
         self._message: Body = {}
         self._usage: Body = {}
@@ -78,7 +78,7 @@ def _whole(start: Body, fragments: Mapping[str, list[str]]) -> Body:
 
 
 class Anthropic(Wire):
-    assembler = _Assembler
+    assembler = _AnthropicAssembler
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2026-10-21"}
     has_logprobs = False
 
@@ -122,10 +122,10 @@ class Anthropic(Wire):
         needed = thought and (text.strip() or calls)
         return Turn(text, calls, stop, detail, kept if needed else None, reason == "schema_enforcement_failed")
 
-    def counts(self, body: Body) -> Counts:
+    def counts(self, body: Body) -> TokenCounts:
         usage = body.get("usage")
         read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
-        return Counts(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
+        return TokenCounts(count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written)
 
 
 def _declaration(tool: Tool) -> Body:

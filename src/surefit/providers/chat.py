@@ -9,14 +9,14 @@ from surefit.base.jsontext import Json
 from surefit.exchange import Message, Mode, Request, Stop, Tool
 from surefit.providers.failures import vendor_error
 from surefit.providers.images import data_url
-from surefit.providers.logprobs import ALTERNATIVES, Scored, in_openai_form
+from surefit.providers.logprobs import ALTERNATIVES, ScoredToken, in_openai_form
 from surefit.providers.wire import (
     CACHE_MARKS,
     Assembler,
     Body,
-    Counts,
     Piece,
     Settings,
+    TokenCounts,
     Turn,
     Wire,
     argument_text,
@@ -46,7 +46,7 @@ _VENDORS_KEYS = frozenset({"base_resp", "msg", "message", "error_msg"})
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
 
-class _Assembler(Assembler):
+class _ChatAssembler(Assembler):
     def __init__(self) -> None:
         self._texts: defaultdict[str, list[str]] = defaultdict(list)
         self._details: list[tuple[Body, defaultdict[str, list[str]]]] = []
@@ -118,7 +118,7 @@ class _Assembler(Assembler):
 
 
 class ChatCompletions(Wire):
-    assembler = _Assembler
+    assembler = _ChatAssembler
 
     def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/chat/completions") + "/chat/completions"
@@ -160,7 +160,7 @@ class ChatCompletions(Wire):
             return error
         return body if body.get("object") == "error" else body.get("error") or _choice(body).get("error")
 
-    def logprobs(self, body: Body) -> list[Scored]:
+    def logprobs(self, body: Body) -> list[ScoredToken]:
         return in_openai_form(_logprobs(_choice(body)))
 
     def decode(self, body: Body, limit: int) -> Turn:
@@ -184,7 +184,7 @@ class ChatCompletions(Wire):
         found = [(call.get("id"), call["function"]["name"], _arguments(call["function"])) for call in calls]
         return Turn(_text(message), found, stop, detail, reasoning, invalid, thought)
 
-    def counts(self, body: Body) -> Counts:
+    def counts(self, body: Body) -> TokenCounts:
         usage = body.get("usage") or {}
         prompt, completion = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
         # xAI and Gemini leave reasoning out of the completion, but not out of the total.
@@ -193,7 +193,7 @@ class ChatCompletions(Wire):
         cached = (
             count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens") or count(usage, "cached_tokens")
         )
-        return Counts(prompt, output, cached, count(details, "cache_write_tokens"), _cost(usage))
+        return TokenCounts(prompt, output, cached, count(details, "cache_write_tokens"), _cost(usage))
 
 
 def _cost(usage: Body) -> float | None:

@@ -10,7 +10,7 @@ from surefit.exchange import Reply, Request, Stop
 from surefit.providers import images, transport
 from surefit.providers.address import Address
 from surefit.providers.failures import ErrorResponse
-from surefit.providers.memory import Memory
+from surefit.providers.memory import EndpointMemory
 from surefit.providers.negotiation import MOST_POSTS, USE_OCR, Negotiation
 from surefit.providers.quirks import WIRES, Profile
 from surefit.providers.receiver import AnswerFilter, Collector, Receiver
@@ -33,7 +33,7 @@ class Client:
         self.headers = {**WIRES[profile.wire].headers, **self.address.headers}
         untuned = Tuning(profile.limit_field, profile.max_output_tokens)
         endpoint = self.address.url(self.address.path), spec, profile.wire, profile.parameters, untuned
-        self.memory = Memory(repr(endpoint), untuned)
+        self.memory = EndpointMemory(repr(endpoint), untuned)
         self._optional = {*profile.parameters, *profile.switches}
         self._sees_images = False
 

@@ -9,13 +9,13 @@ from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json, dumps
 from surefit.exchange import Message, Mode, Request, Stop
 from surefit.providers.images import base64
-from surefit.providers.logprobs import ALTERNATIVES, Scored, scored
+from surefit.providers.logprobs import ALTERNATIVES, ScoredToken, scored
 from surefit.providers.wire import (
     Assembler,
     Body,
-    Counts,
     Piece,
     Settings,
+    TokenCounts,
     Turn,
     Wire,
     alternating,
@@ -40,7 +40,7 @@ _COUNTS = ("promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount", "ca
 _NO_SIGNATURE = "skip_thought_signature_validator"
 
 
-class _Assembler(Assembler):
+class _GeminiAssembler(Assembler):
     def __init__(self) -> None:
         self._body: Body = {}
         self._candidate: Body = {}
@@ -68,7 +68,7 @@ class _Assembler(Assembler):
 
 
 class Gemini(Wire):
-    assembler = _Assembler
+    assembler = _GeminiAssembler
 
     def path(self, base: str, model: str, stream: bool) -> str:
         version = "" if re.search(r"/v1\w*(/|$)", base) else "/v1beta"
@@ -102,7 +102,7 @@ class Gemini(Wire):
     def is_own(self, body: Body) -> bool:
         return isinstance(body.get("candidates"), list) or "promptFeedback" in body or "usageMetadata" in body
 
-    def logprobs(self, body: Body) -> list[Scored]:
+    def logprobs(self, body: Body) -> list[ScoredToken]:
         result = _logprobs(body)
         steps = zip_longest(result.get("chosenCandidates", ()), result.get("topCandidates", ()), fillvalue=Body())
         return [scored(chosen, top.get("candidates", ()), "logProbability") for chosen, top in steps]
@@ -120,9 +120,9 @@ class Gemini(Wire):
         stop = _STOPS.get(reason or "", Stop.BROKEN)
         return Turn(text, calls, stop, f"finishReason: {reason}", kept if needed else None, reason in _MISFITS)
 
-    def counts(self, body: Body) -> Counts:
+    def counts(self, body: Body) -> TokenCounts:
         prompt, answer, thoughts, cached = (count(body, "usageMetadata", name) for name in _COUNTS)
-        return Counts(prompt, answer + thoughts, cached)
+        return TokenCounts(prompt, answer + thoughts, cached)
 
     def continuation(self, body: Body) -> Body | None:
         candidate = _candidate(body)

@@ -15,13 +15,13 @@ _NAMED_BYTE = re.compile(rb"<0x([0-9A-F]{2})>")  # and Gemini this
 _BEYOND_ASCII = bytes(range(128)) + b"\x80" * 128
 
 
-class Scored(NamedTuple):
+class ScoredToken(NamedTuple):
     data: bytes
     logprob: float
     rival: float | None
 
 
-def scored(chosen: Json, likeliest: Iterable[Json], key: str = "logprob") -> Scored:
+def scored(chosen: Json, likeliest: Iterable[Json], key: str = "logprob") -> ScoredToken:
     def spelling(entry: Json) -> bytes:
         return bytes(entry.get("bytes") or (entry.get("token") or "").encode(errors="replace"))
 
@@ -30,14 +30,14 @@ def scored(chosen: Json, likeliest: Iterable[Json], key: str = "logprob") -> Sco
     # Parts of characters may be spelt alike, so of the entries spelt as it is, only the nearest is the chosen one.
     if alike := [other for other in others if other[1] == data]:
         others.remove(min(alike, key=lambda other: abs(other[0] - logprob)))
-    return Scored(data, logprob, max(others)[0] if others else None)
+    return ScoredToken(data, logprob, max(others)[0] if others else None)
 
 
-def in_openai_form(entries: Iterable[Json] | None) -> list[Scored]:
+def in_openai_form(entries: Iterable[Json] | None) -> list[ScoredToken]:
     return [scored(entry, entry.get("top_logprobs") or ()) for entry in entries or ()]
 
 
-def covering(text: str, tokens: Sequence[Scored]) -> tuple[Token, ...]:
+def covering(text: str, tokens: Sequence[ScoredToken]) -> tuple[Token, ...]:
     """The tokens that spell `text`, without the reasoning before it or the end mark after. None if they do not."""
     wanted = text.encode(errors="surrogatepass").translate(_BEYOND_ASCII)
     for pieces in [token.data for token in tokens], [_with_bytes_restored(token.data) for token in tokens]:

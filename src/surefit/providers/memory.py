@@ -24,7 +24,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-class Memory:
+class EndpointMemory:
     """One endpoint's view of it. Asking `in` changes no cache, and so needs no lock."""
 
     def __init__(self, endpoint: str, untuned: Tuning) -> None:

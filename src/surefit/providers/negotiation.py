@@ -8,7 +8,7 @@ from surefit.base.jsontext import dumps
 from surefit.exchange import Mode, Reply, Request, Stop
 from surefit.providers import images, wording
 from surefit.providers.failures import Cause, ErrorResponse
-from surefit.providers.memory import Memory
+from surefit.providers.memory import EndpointMemory
 from surefit.providers.quirks import Profile
 from surefit.providers.tuning import Tuning, context_for
 from surefit.providers.wire import offered
@@ -32,7 +32,7 @@ class Negotiation:
     """`optional` names the parameters that the request can do without, and `extras` those that may go on suspicion."""
 
     def __init__(
-        self, request: Request, profile: Profile, memory: Memory, optional: set[str], extras: set[str]
+        self, request: Request, profile: Profile, memory: EndpointMemory, optional: set[str], extras: set[str]
     ) -> None:
         self.request, self._profile, self._memory = request, profile, memory
         self._optional, self._extras = optional, extras

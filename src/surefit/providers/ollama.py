@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from surefit.exchange import Message, Mode, Request, Stop
 from surefit.providers.images import base64
-from surefit.providers.logprobs import ALTERNATIVES, Scored, in_openai_form
+from surefit.providers.logprobs import ALTERNATIVES, ScoredToken, in_openai_form
 from surefit.providers.wire import (
     Assembler,
     Body,
-    Counts,
     Piece,
     Settings,
+    TokenCounts,
     Turn,
     Wire,
     argument_object,
@@ -26,7 +26,7 @@ _STOPS = {"stop": Stop.COMPLETE, "length": Stop.LENGTH}
 _NOT_OPTIONS = ("think", "keep_alive")
 
 
-class _Assembler(Assembler):
+class _OllamaAssembler(Assembler):
     def __init__(self) -> None:
         self._last: Body = {}
         self._texts: dict[str, list[str]] = {"content": [], "thinking": []}
@@ -49,7 +49,7 @@ class _Assembler(Assembler):
 
 
 class Ollama(Wire):
-    assembler = _Assembler
+    assembler = _OllamaAssembler
     streams_lines = True
 
     def path(self, base: str, model: str, stream: bool) -> str:
@@ -84,7 +84,7 @@ class Ollama(Wire):
     def is_own(self, body: Body) -> bool:
         return isinstance(body.get("message"), dict) or "done" in body
 
-    def logprobs(self, body: Body) -> list[Scored]:
+    def logprobs(self, body: Body) -> list[ScoredToken]:
         return in_openai_form(body.get("logprobs"))
 
     def decode(self, body: Body, limit: int) -> Turn:
@@ -97,8 +97,8 @@ class Ollama(Wire):
         text, thought = join([message.get("content") or ""]), message.get("thinking") or ""
         return Turn(text, calls, stop, f"done_reason: {reason}", thought and {"thinking": thought}, thought=thought)
 
-    def counts(self, body: Body) -> Counts:
-        return Counts(count(body, "prompt_eval_count"), count(body, "eval_count"))
+    def counts(self, body: Body) -> TokenCounts:
+        return TokenCounts(count(body, "prompt_eval_count"), count(body, "eval_count"))
 
 
 def _root(base: str) -> str:

@@ -9,7 +9,7 @@ from operator import mul
 
 from surefit.base.errors import ContractError
 from surefit.exchange import Usage
-from surefit.providers.wire import Counts
+from surefit.providers.wire import TokenCounts
 
 BATCH_SHARE = 0.5
 """Of the usual price, in the batch guides of OpenAI, Anthropic, Gemini and Qwen."""
@@ -32,12 +32,12 @@ class Tariff:
         self._model, self._vendor = model, vendor
         self._own = own and (0.0, *(own.get(kind, own["input"]) / 1e6 for kind in _KINDS))
 
-    def usage(self, counts: Counts, is_batched: bool = False) -> Usage:
+    def usage(self, counts: TokenCounts, is_batched: bool = False) -> Usage:
         listed = full = self.cost(counts)
         if counts.cache_read or counts.cache_write:
-            full = self.cost(Counts(counts.input, counts.output))
+            full = self.cost(TokenCounts(counts.input, counts.output))
         if listed and is_batched:
-            cached = Counts(counts.cache_read, 0, counts.cache_read)
+            cached = TokenCounts(counts.cache_read, 0, counts.cache_read)
             # Gemini's guide to batches: a cache hit costs there what it costs elsewhere.
             undiscounted = (self.cost(cached) or 0) if self._vendor == "google" else 0
             listed = undiscounted + (listed - undiscounted) * BATCH_SHARE
@@ -45,7 +45,7 @@ class Tariff:
         cost = listed if self._own or counts.cost is None else counts.cost
         return Usage(counts.input, counts.output, cost, counts.cache_read, saved)
 
-    def cost(self, counts: Counts) -> float | None:
+    def cost(self, counts: TokenCounts) -> float | None:
         uncached = counts.input - counts.cache_read - counts.cache_write
         rates = self._own or (self._vendor and _rates(self._vendor, self._model, minute=int(time.time() // 60)))
         if not rates or not counts.input or uncached < 0:
@@ -63,15 +63,15 @@ def _rates(vendor: str, model: str, minute: int) -> tuple[float, ...]:
     """
     if not find_spec("genai_prices"):
         return ()
-    singles = Counts(1, 0), Counts(0, 1), Counts(1, 0, cache_read=1), Counts(1, 0, cache_write=1)
+    singles = TokenCounts(1, 0), TokenCounts(0, 1), TokenCounts(1, 0, cache_read=1), TokenCounts(1, 0, cache_write=1)
     try:
-        request = _look_up(vendor, model, Counts(0, 0))
+        request = _look_up(vendor, model, TokenCounts(0, 0))
         return request, *(_look_up(vendor, model, single) - request for single in singles)
     except (LookupError, ValueError):  # not listed, or not priced by the token
         return ()
 
 
-def _look_up(vendor: str, model: str, counts: Counts) -> float:
+def _look_up(vendor: str, model: str, counts: TokenCounts) -> float:
     import genai_prices
 
     usage = genai_prices.Usage(

@@ -6,14 +6,14 @@ from surefit.base.jsontext import Json
 from surefit.exchange import Message, Mode, Request, Stop
 from surefit.providers.chat import declaration
 from surefit.providers.images import data_url
-from surefit.providers.logprobs import ALTERNATIVES, Scored, in_openai_form
+from surefit.providers.logprobs import ALTERNATIVES, ScoredToken, in_openai_form
 from surefit.providers.wire import (
     CACHE_MARKS,
     Assembler,
     Body,
-    Counts,
     Piece,
     Settings,
+    TokenCounts,
     Turn,
     Wire,
     cache_options,
@@ -28,7 +28,7 @@ from surefit.providers.wire import (
 _INCOMPLETE = {"max_output_tokens": Stop.LENGTH, "content_filter": Stop.REFUSED}
 
 
-class _Assembler(Assembler):
+class _ResponsesAssembler(Assembler):
     def __init__(self) -> None:
         self._begun: dict[int, Body] = {}
         self._done: list[Body] = []
@@ -53,7 +53,7 @@ class _Assembler(Assembler):
 
 
 class Responses(Wire):
-    assembler = _Assembler
+    assembler = _ResponsesAssembler
 
     def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/responses") + "/responses"
@@ -92,7 +92,7 @@ class Responses(Wire):
     def is_own(self, body: Body) -> bool:
         return isinstance(body.get("output"), list) or str(body.get("type")).startswith("response.")
 
-    def logprobs(self, body: Body) -> list[Scored]:
+    def logprobs(self, body: Body) -> list[ScoredToken]:
         return [token for part in _parts(body) for token in in_openai_form(part.get("logprobs"))]
 
     def error(self, body: Body) -> Json:
@@ -117,9 +117,9 @@ class Responses(Wire):
             kept = [{key: value for key, value in item.items() if key != "id"} for item in kept]
         return Turn(text, calls, stop, detail, kept if text or calls else None)
 
-    def counts(self, body: Body) -> Counts:
+    def counts(self, body: Body) -> TokenCounts:
         usage = body.get("usage")
-        return Counts(
+        return TokenCounts(
             count(usage, "input_tokens"),
             count(usage, "output_tokens"),
             count(usage, "input_tokens_details", "cached_tokens"),

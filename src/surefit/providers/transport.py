@@ -37,7 +37,7 @@ class TooLarge(Exception):
     """The response went past `MAX_BYTES`."""
 
 
-class Sink(Protocol):
+class ResponseSink(Protocol):
     def begin(self, status: int, headers: Mapping[str, str]) -> None: ...
 
     def feed(self, chunk: bytes) -> None: ...
@@ -145,7 +145,7 @@ async def send(
     headers: Mapping[str, str],
     data: object,
     proxy: str | None,
-    sink: Sink,
+    sink: ResponseSink,
     most_bytes: int | None = None,
 ) -> None:
     """Give `sink` the response as it arrives. Only on the pool's loop."""

@@ -14,7 +14,7 @@ MALFORMED = (*UNREADABLE, TypeError, LookupError, AttributeError)
 """What comes of reading a body that is not in its format."""
 
 
-class _Digits(Decimal):
+class _AsWritten(Decimal):
     def __init__(self, text: str) -> None:
         self._text = text
 
@@ -36,4 +36,4 @@ def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     return members if len(members) == len(pairs) else _RepeatedKeys(pairs)
 
 
-loads = decoder(_Digits, object_pairs_hook=_object).decode
+loads = decoder(_AsWritten, object_pairs_hook=_object).decode

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from surefit.base.jsontext import Json, dumps
 from surefit.exchange import Message, Mode, Request, Stop, Tool, ToolCall
-from surefit.providers.logprobs import Scored
+from surefit.providers.logprobs import ScoredToken
 from surefit.providers.verbatim import UNREADABLE, loads
 
 Body = dict[str, Json]
@@ -34,7 +34,7 @@ class Settings(NamedTuple):
     """How to mark the end of the shared prefix, as in `Profile`."""
 
 
-class Counts(NamedTuple):
+class TokenCounts(NamedTuple):
     input: int
     output: int
     cache_read: int = 0
@@ -96,13 +96,13 @@ class Wire(ABC):
     def decode(self, body: Body, limit: int) -> Turn: ...
 
     @abstractmethod
-    def counts(self, body: Body) -> Counts: ...
+    def counts(self, body: Body) -> TokenCounts: ...
 
     @abstractmethod
     def is_own(self, body: Body) -> bool:
         """Whether a body or an event is of this format, as against a vendor's or a gateway's own."""
 
-    def logprobs(self, body: Body) -> list[Scored]:
+    def logprobs(self, body: Body) -> list[ScoredToken]:
         return []
 
     def capabilities_path(self, base: str) -> str | None:

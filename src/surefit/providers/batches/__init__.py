@@ -2,12 +2,12 @@
 
 from surefit.base.errors import ContractError
 from surefit.providers.batches.anthropic import AnthropicBatches
-from surefit.providers.batches.api import BatchApi, Ended, Ticket, Undecided
+from surefit.providers.batches.api import BatchApi, BatchTicket, Ended, Undecided
 from surefit.providers.batches.gemini import GeminiBatches
 from surefit.providers.batches.openai import OpenAiBatches
 from surefit.providers.client import Client
 
-__all__ = ["BatchApi", "Ended", "Ticket", "Undecided", "batch_api"]
+__all__ = ["BatchApi", "BatchTicket", "Ended", "Undecided", "batch_api"]
 
 _APIS: dict[str, type[BatchApi]] = {"openai": OpenAiBatches, "anthropic": AnthropicBatches, "gemini": GeminiBatches}
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 
-from surefit.providers.batches.api import BatchApi, Ended, Ticket, Undecided, path_step
+from surefit.providers.batches.api import BatchApi, BatchTicket, Ended, Undecided, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.wire import Body
@@ -22,12 +22,12 @@ class AnthropicBatches(BatchApi):
     def line(self, id: str, body: Body) -> Body:
         return {"custom_id": id, "params": body}
 
-    def prepare(self, ticket: Ticket, lines: list[bytes]) -> Callable[[], str]:
+    def prepare(self, ticket: BatchTicket, lines: list[bytes]) -> Callable[[], str]:
         newest = self._call("GET", self._batches, limit=1).json()["data"]
         ticket.newest_before = newest[0]["created_at"] if newest else ""
         return lambda: self._call("POST", self._batches, b'{"requests": [%b]}' % b", ".join(lines)).json()["id"]
 
-    def find(self, ticket: Ticket, known: Collection[str | None]) -> str | None:
+    def find(self, ticket: BatchTicket, known: Collection[str | None]) -> str | None:
         is_undecided = False
         for batch in self._listed(self._batches, "after_id"):
             if ticket.newest_before and datetime.fromisoformat(batch["created_at"]) < datetime.fromisoformat(
@@ -47,7 +47,7 @@ class AnthropicBatches(BatchApi):
             raise Undecided
         return None
 
-    def ended(self, ticket: Ticket) -> Ended | None:
+    def ended(self, ticket: BatchTicket) -> Ended | None:
         batch = self._call("GET", f"{self._batches}/{path_step(ticket.id)}").json()
         if batch["processing_status"] != "ended":
             return None

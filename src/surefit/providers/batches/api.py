@@ -23,7 +23,7 @@ _MOST_RESULT_BYTES = 2**31
 
 
 @dataclass
-class Ticket:
+class BatchTicket:
     """All that is known of one batch. It is saved after each step, so that another process can take the next."""
 
     key: str
@@ -68,18 +68,18 @@ class BatchApi(ABC):
     def line(self, id: str, body: Body) -> Body: ...
 
     @abstractmethod
-    def prepare(self, ticket: Ticket, lines: list[bytes]) -> Callable[[], str]:
+    def prepare(self, ticket: BatchTicket, lines: list[bytes]) -> Callable[[], str]:
         """Do all that costs nothing. Gives the one step that does, which gives the batch's id."""
 
     @abstractmethod
-    def find(self, ticket: Ticket, known: Collection[str | None]) -> str | None:
+    def find(self, ticket: BatchTicket, known: Collection[str | None]) -> str | None:
         """The id of a batch whose making was never confirmed, if it was made. The `known` ones are others."""
 
     @abstractmethod
-    def ended(self, ticket: Ticket) -> Ended | None:
+    def ended(self, ticket: BatchTicket) -> Ended | None:
         """None while it is running."""
 
-    def clean_up(self, ticket: Ticket) -> None:  # noqa: B027
+    def clean_up(self, ticket: BatchTicket) -> None:  # noqa: B027
         """Delete what was uploaded for it."""
 
     def _call(self, method: str, path: str, data: Any = None, **query: Json) -> Collector:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import ClassVar
 
-from surefit.providers.batches.api import BatchApi, Ended, Ticket, path_step
+from surefit.providers.batches.api import BatchApi, BatchTicket, Ended, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.wire import Body
@@ -22,12 +22,12 @@ class GeminiBatches(BatchApi):
     def line(self, id: str, body: Body) -> Body:
         return {"request": body, "metadata": {"key": id}}
 
-    def prepare(self, ticket: Ticket, lines: list[bytes]) -> Callable[[], str]:
+    def prepare(self, ticket: BatchTicket, lines: list[bytes]) -> Callable[[], str]:
         frame = b'{"batch": {"displayName": "%b", "inputConfig": {"requests": {"requests": [%b]}}}}'
         path = self._route.removesuffix(":generateContent") + ":batchGenerateContent"
         return lambda: self._call("POST", path, frame % (ticket.name.encode(), b", ".join(lines))).json()["name"]
 
-    def find(self, ticket: Ticket, known: Collection[str | None]) -> str | None:
+    def find(self, ticket: BatchTicket, known: Collection[str | None]) -> str | None:
         token = None
         while True:
             page = self._call("GET", f"{self._root}/batches", pageSize=100, pageToken=token).json()
@@ -37,7 +37,7 @@ class GeminiBatches(BatchApi):
             if not (token := page.get("nextPageToken")):
                 return None
 
-    def ended(self, ticket: Ticket) -> Ended | None:
+    def ended(self, ticket: BatchTicket) -> Ended | None:
         batch = self._call("GET", f"{self._root}/batches/{path_step(str(ticket.id).removeprefix('batches/'))}").json()
         state = batch["metadata"]["state"].rpartition("_")[2].lower()
         if state not in ("succeeded", "failed", "cancelled", "expired"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from io import BytesIO
 
-from surefit.providers.batches.api import BatchApi, Ended, Ticket, path_step
+from surefit.providers.batches.api import BatchApi, BatchTicket, Ended, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.translator import as_bytes
@@ -23,7 +23,7 @@ class OpenAiBatches(BatchApi):
     def line(self, id: str, body: Body) -> Body:
         return {"custom_id": id, "method": "POST", "url": self._endpoint, "body": body}
 
-    def prepare(self, ticket: Ticket, lines: list[bytes]) -> Callable[[], str]:
+    def prepare(self, ticket: BatchTicket, lines: list[bytes]) -> Callable[[], str]:
         import aiohttp
 
         form = aiohttp.FormData({"purpose": "batch"})
@@ -33,11 +33,11 @@ class OpenAiBatches(BatchApi):
         data = as_bytes(batch | {"metadata": {"surefit": ticket.key}})
         return lambda: self._call("POST", f"{self._root}/batches", data).json()["id"]
 
-    def find(self, ticket: Ticket, known: Collection[str | None]) -> str | None:
+    def find(self, ticket: BatchTicket, known: Collection[str | None]) -> str | None:
         batches = self._listed(f"{self._root}/batches", "after")
         return next((batch["id"] for batch in batches if batch["input_file_id"] in ticket.files), None)
 
-    def ended(self, ticket: Ticket) -> Ended | None:
+    def ended(self, ticket: BatchTicket) -> Ended | None:
         batch = self._call("GET", f"{self._root}/batches/{path_step(ticket.id)}").json()
         if batch["status"] not in ("completed", "failed", "expired", "cancelled"):
             return None
@@ -58,7 +58,7 @@ class OpenAiBatches(BatchApi):
         state = ": ".join([batch["status"], *(str(error.get("message")) for error in errors[:1])])
         return Ended(results, state, any(error.get("code") == "token_limit_exceeded" for error in errors))
 
-    def clean_up(self, ticket: Ticket) -> None:
+    def clean_up(self, ticket: BatchTicket) -> None:
         files = self._listed(f"{self._root}/files", "after", purpose="batch")  # for an upload that was never confirmed
         for file in ticket.files or [each["id"] for each in files if each["filename"] == f"{ticket.name}.jsonl"]:
             try:
