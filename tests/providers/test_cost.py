@@ -40,6 +40,37 @@ def test_the_shared_prefix_is_written_once_and_no_input_ever(fake, connect, spec
     assert first.saved * 1e6 == pytest.approx(-0.25 * later.cached_tokens)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"examples": [(f"{RULES} It is 23 in Hangzhou.", VALUE)]}],
+    ids=["alone", "with examples"],
+)
+@pytest.mark.parametrize(
+    ("spec", "wire"), [("anthropic:claude-haiku-4-5", "anthropic"), ("openai-responses:gpt-6", "responses")]
+)
+def test_instructions_from_a_function_are_cached_once_they_repeat(fake, connect, spec, wire, options):
+    caching(fake, wire)
+    model = connect(spec, prices=PRICES)
+    extract = Extractor(Weather, model, instructions=lambda context: f"{context['shop']}: {RULES}", **options)
+    shops = "ABABAB"
+    usages = [extract(f"{number}: {TEXT}", context={"shop": shop}).usage for number, shop in enumerate(shops)]
+    assert [usage.input_tokens - usage.cached_tokens < 100 for usage in usages] == [False] * 4 + [True] * 2
+
+
+def test_instructions_that_never_repeat_cost_no_surcharge_even_on_a_retry(fake, connect):
+    caching(fake, "anthropic", "No.", GOOD)
+    model = connect("anthropic:m", prices=PRICES)
+    extract = Extractor(Weather, model, instructions=lambda context: f"{context['shop']}: {RULES}")
+    assert [extract(TEXT, context={"shop": shop}).usage.saved for shop in "ABC"] == [0, 0, 0]
+
+
+def test_the_instructions_are_cached_before_the_nearest_examples(fake, connect):
+    caching(fake, "anthropic")
+    examples = [(f"It is 23 in {city}.", VALUE) for city in ("Hangzhou", "Oslo", "Lima")]
+    extract = Extractor(Weather, connect("anthropic:m"), instructions=RULES, examples=examples, nearest=1)
+    assert [extract(f"{city} is warm.").usage.cached_tokens > 5000 for city in ("Oslo", "Lima")] == [False, True]
+
+
 def test_an_agents_next_step_reads_the_last_from_the_cache(fake, connect):
     def look_up() -> str:
         """The weather."""

@@ -66,6 +66,12 @@ class Client:
     def redacted(self, reply: Reply) -> Reply:
         return replace(reply, detail=self.address.redact(reply.detail)) if reply.detail else reply
 
+    def with_prefix(self, request: Request) -> Request:
+        """Instructions that are made for each call are worth a cache's surcharge only once they have repeated."""
+        if request.shared or not self.profile.caching:
+            return request
+        return replace(request, shared=self.memory.shared_messages(request))
+
     def negotiation(self, request: Request, streamed: bool = False) -> Negotiation:
         optional = self._optional | {"stream", "stream_options"} if streamed else self._optional
         return Negotiation(request, self.profile, self.memory, optional, self.translator.extras(request))
@@ -92,7 +98,7 @@ class Client:
         return True
 
     async def _negotiate(self, request: Request, show: AnswerFilter | None) -> Reply:
-        if isinstance(prepared := await self.prepared(request), Reply):
+        if isinstance(prepared := await self.prepared(self.with_prefix(request)), Reply):
             return prepared
         negotiation = self.negotiation(prepared, bool(show))
         while True:

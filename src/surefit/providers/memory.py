@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Hashable
 from functools import lru_cache
+from itertools import pairwise
 
 from cachetools import TTLCache
 
@@ -14,10 +15,13 @@ from surefit.providers.tuning import Tuning
 
 _CAPACITY = 4096
 _LIFETIME = 3600.0  # servers are upgraded and routers change their routes
+_PROMPT_CACHE_LIFETIME = 300.0
 
 _tunings: TTLCache[str, Tuning] = TTLCache(_CAPACITY, _LIFETIME)
 _rejections: TTLCache[Hashable, bool] = TTLCache(_CAPACITY, _LIFETIME)
 _suspects: TTLCache[Hashable, frozenset[Hashable]] = TTLCache(_CAPACITY, _LIFETIME)
+_sequels: TTLCache[int, int] = TTLCache(_CAPACITY, _PROMPT_CACHE_LIFETIME)
+"""For each run of leading messages, the same run with the message that first followed it. Both as hashes."""
 _lock = threading.Lock()
 
 if hasattr(os, "register_at_fork"):
@@ -80,6 +84,20 @@ class EndpointMemory:
                 )
             if (case := self._case(request)) in _suspects:
                 _rejections.update(dict.fromkeys(_suspects.pop(case) - {self._key(request.answer.form)}, True))
+
+    def shared_messages(self, request: Request) -> int:
+        """How many leading messages a recent request had too, before something else. 0 if there is none such."""
+        prefix = hash((self._endpoint, request.mode, request.messages[0].content))
+        with _lock:
+            for length, (last, following) in enumerate(pairwise(request.messages), 1):
+                if last.native or last.tool_calls or last.images:
+                    break
+                longer = hash((prefix, following.content, following.images))
+                _sequels[prefix] = first = _sequels.get(prefix, longer)
+                if first != longer:
+                    return length
+                prefix = longer
+        return 0
 
     def _key(self, form: Form) -> Hashable:
         return self._endpoint, form.mode, _digest(form)
