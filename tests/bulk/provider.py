@@ -34,6 +34,7 @@ class Batch:
     more: dict
     polls: int = 0
     state: str = "running"
+    is_deleted: bool = False
     results: list = field(default_factory=list)
     """Each line's id, status and body, not in the input's order. No status means that it was not processed."""
 
@@ -67,15 +68,28 @@ class Provider(ThreadingHTTPServer):
             r"POST .*/messages/batches": self.make_anthropic,
             r"POST .*/batches": self.make_openai,
             r"POST .*/v1beta/models/[^/]+:batchGenerateContent": self.make_gemini,
-            r"GET .*/batches": lambda _: self.page([self.polled(id) for id in self.batches], query, "v1beta" in path),
+            r"GET .*/batches": lambda _: self.page([self.polled(id) for id in self.listed()], query, "v1beta" in path),
+            r"DELETE .*/(?:messages|v1beta)/batches/(.+)": self.delete,
             r"GET .*/messages/batches/(.+)/results": self.anthropic_results,
             r"GET .*/batches/([^/]+)": lambda _, id: self.polled(id),
             r"POST .*/chat/completions": self.answer_now,
         }
         route, found = next((each, m) for key, each in routes.items() if (m := re.fullmatch(key, f"{method} {path}")))
-        if found.groups() and found[1] not in self.files | self.batches:
+        if found.groups() and found[1] not in (*self.files, *self.listed()):
             return 404, {"error": {"message": "No such thing"}}
         return 200, route(SimpleNamespace(headers=headers, data=data), *found.groups())
+
+    def listed(self):
+        return [id for id, batch in self.batches.items() if not batch.is_deleted]
+
+    def held(self):
+        """The ids of all that still holds a user's text."""
+        return [*self.files, *(id for id in self.listed() if self.batches[id].wire in ("anthropic", "gemini"))]
+
+    def delete(self, request, id):
+        require(self.batches[id].state != "running", "only a batch that has ended can be deleted")
+        self.batches[id].is_deleted = True
+        return {}
 
     def answer_now(self, request):
         self.live.append(body := json.loads(request.data))
@@ -165,7 +179,10 @@ class Provider(ThreadingHTTPServer):
 
     def as_openai(self, batch):
         status = "in_progress" if batch.state == "running" else batch.state
-        return typed(openai.Batch, batch.more | {"id": batch.id, "object": "batch", "created_at": 1, "status": status})
+        paid = sum(each == 200 for _, each, _ in batch.results)
+        counts = {"total": len(batch.lines), "completed": paid, "failed": len(batch.results) - paid}
+        shown = {"id": batch.id, "object": "batch", "created_at": 1, "status": status, "request_counts": counts}
+        return typed(openai.Batch, batch.more | shown)
 
     def make_anthropic(self, request):
         sdk_types.check_against(anthropic.BatchCreateParams, asked := json.loads(request.data))

@@ -35,7 +35,7 @@ def assert_ends_well(provider, model, ledger, **options):
     batch = run(model, ledger, **options)
     assert (values(batch), paid_for(provider)) == (VALUES, [0, 1, 2, 3, 3, 4])
     assert [len(outcome.attempts) for outcome in batch] == [1, 1, 1, 2, 1]
-    assert (provider.files, provider.faults, submissions.unfinished(Ledger(ledger), batch.run.job_id)) == ({}, [], [])
+    assert (provider.held(), provider.faults, submissions.unfinished(Ledger(ledger), batch.run.job_id)) == ([], [], [])
 
 
 def survives_a_kill_at(number, moment, spec, ledger):

@@ -6,12 +6,13 @@ import pytest
 
 from surefit import Agent, ContractError, Extractor, ProviderError, run_batch
 from surefit.bulk import BatchEngine, outbox
+from surefit.decide import rules
 from surefit.decide.assessing import Assessment
 from surefit.providers import batches, memory
 from tests.bulk.job import ROWS, SPECS, VALUES, answer, each_api, endpoint, order, paid_for, run, values
-from tests.providers.formats import Say
+from tests.providers.formats import Say, without
 
-QWEN, CLAUDE = SPECS[1:3]
+QWEN, CLAUDE, GEMINI = SPECS[1:]
 
 
 def sizes(provider):
@@ -22,7 +23,7 @@ def sizes(provider):
 def test_rows_go_in_rounds_at_half_price_and_are_not_sent_again(provider, ledger, spec):
     model = endpoint(provider, spec)
     batch = run(model, ledger)
-    assert (values(batch), sizes(provider), provider.files) == (VALUES, [5, 1], {})
+    assert (values(batch), sizes(provider), provider.held()) == (VALUES, [5, 1], [])
     assert [outcome.status for outcome in batch] == ["first_pass"] * 3 + ["rescued", "first_pass"]
     assert {(o.usage.cost, o.usage.saved) for o in batch if o.status == "first_pass"} == {(100e-6, 100e-6)}
     assert values(run(model, ledger)) == values(run_batch(Extractor({"order": int}, model), ROWS, ledger=ledger))
@@ -43,7 +44,7 @@ def test_unanswered_and_failed_lines_stay_pending_for_the_next_run(provider, led
     provider.answer = lambda body: {1: None, 2: (500, f"Oops, {provider.key}")}.get(order(body), answer(body))
     provider.ending, model = ending, endpoint(provider, spec)
     first = run(model, ledger)
-    assert (first.pending, sizes(provider), provider.files) == (2, [5, 1], {})
+    assert (first.pending, sizes(provider), provider.held()) == (2, [5, 1], [])
     assert first.stopped and provider.key not in first.stopped
     provider.answer = answer
     assert (values(run(model, ledger)), paid_for(provider)) == (VALUES, [0, 1, 2, 3, 3, 4])
@@ -128,6 +129,59 @@ def test_the_rows_of_a_deleted_batch_are_free_again(provider, ledger):
     provider.batches.clear()
     assert "gone from the provider" in run(model, ledger).stopped
     assert values(run(model, ledger)) == VALUES
+
+
+@pytest.mark.parametrize(
+    "response",
+    [(200, b"<html>\nBack soon.\n</html>\n"), (200, b""), (200, b'{"custom_id": "x"}\n{"custom_'), (404, {})],
+    ids=["page", "empty", "cut", "404"],
+)
+@pytest.mark.parametrize("spec", [QWEN, CLAUDE])
+def test_results_that_fail_to_arrive_once_are_fetched_again_and_not_bought_again(provider, ledger, spec, response):
+    mishaps = [response]
+    provider.before = lambda method, path: path.endswith(("content", "results")) and mishaps and mishaps.pop()
+    assert (values(run(endpoint(provider, spec), ledger)), sizes(provider)) == (VALUES, [5, 1])
+
+
+@pytest.mark.parametrize(("spec", "key"), [(QWEN, "output_file_id"), (GEMINI, "output")])
+def test_a_finished_batch_that_shows_no_results_is_kept(provider, ledger, spec, key):
+    shown, model = provider.shown, endpoint(provider, spec)
+    provider.shown = lambda batch: without(key, shown(batch))
+    assert run(model, ledger).pending == 5
+    provider.shown = shown
+    assert (values(run(model, ledger)), sizes(provider)) == (VALUES, [5, 1])
+
+
+@pytest.mark.parametrize(("unanswered", "expected"), [(None, [0, 1, 2]), (0, [])])
+def test_geminis_lines_without_ids_are_placed_only_if_none_is_missing(provider, ledger, unanswered, expected):
+    def without_ids(batch):
+        whole = as_gemini(batch)
+        if output := whole["metadata"].get("output"):
+            lines = output["inlinedResponses"]["inlinedResponses"]
+            lines[:] = [without("metadata", line) for line in reversed(lines)]
+        return whole
+
+    as_gemini, provider.as_gemini = provider.as_gemini, without_ids
+    provider.answer = lambda body: None if order(body) == unanswered else answer(body)
+    batch = run(endpoint(provider, GEMINI), ledger, ROWS[:3])
+    assert [outcome.value["order"] for _, outcome in batch.items()] == expected
+
+
+def test_files_that_cannot_be_deleted_hold_back_no_row_and_go_later(provider, ledger):
+    provider.answer, provider.ending = lambda body: None, "expired"
+    provider.before = lambda method, path: method == "DELETE" and (403, {})
+    run(model := endpoint(provider, QWEN), ledger)
+    provider.answer, provider.before = answer, lambda method, path: None
+    assert values(run_batch(Extractor({"order": int}, model), ROWS, ledger=ledger)) == VALUES
+    assert (provider.held() != [], run(model, ledger).pending, provider.held()) == (True, 0, [])
+
+
+def test_a_failed_line_is_not_submitted_for_ever_while_the_model_before_is_down(provider, ledger, monkeypatch):
+    monkeypatch.setattr(rules, "OUTAGE_RETRIES", 0)
+    provider.before = lambda method, path: path.endswith("completions") and (503, {})
+    provider.answer = lambda body: None if len(provider.batches) < 3 else answer(body)
+    batch = run([endpoint(provider, "deepseek:m"), endpoint(provider, QWEN)], ledger, ROWS[:1])
+    assert (batch.pending, sizes(provider)) == (1, [1])
 
 
 def test_replies_are_kept_for_rows_that_have_left_the_run(provider, ledger):

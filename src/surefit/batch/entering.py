@@ -57,12 +57,9 @@ def enter(
     id_column = reading.get("id") or "id"
     inputs = map(_identified, inputs)
     with waiting("Reading the input"):
-        return ledger.start_run(job, inputs, source_of(rows), id_column, instructions=instructions, judge=_judge(job))
-
-
-def submitted_calls(ledger: Ledger, job: int) -> set[int]:
-    """Those that wait in a provider's batch. To send them another way would pay twice."""
-    return {line.call for each in submissions.unfinished(ledger, job) for line in submissions.lines(ledger, each.key)}
+        run = ledger.start_run(job, inputs, source_of(rows), id_column, instructions=instructions, judge=_judge(job))
+        submissions.take_over(ledger, run)
+    return run
 
 
 def source_of(rows: tables.Source) -> str:

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any, Unpack
 
 from surefit import tables
-from surefit.batch.entering import InputOptions, enter, submitted_calls
+from surefit.batch.entering import InputOptions, enter
 from surefit.batch.workers import call_for
 from surefit.decide.steps import Send
 from surefit.documents.readings import Guessed
@@ -13,7 +13,7 @@ from surefit.guard import jobs
 from surefit.guard.drivers import WouldSend, run_offline
 from surefit.guard.extractor import Extractor
 from surefit.guard.keeping import learn_from
-from surefit.ledger import Ledger
+from surefit.ledger import Ledger, submissions
 from surefit.model import Model, guess_tokens
 
 _TOKENS_IN_A_VALUE = 10
@@ -59,7 +59,7 @@ def estimate_batch(
         store.carry_over(run.id)
         estimate = Estimate(run.total, currency=job.settings.get("currency", Model.currency))
         readings = Guessed(store)
-        submitted = submitted_calls(store, run.job_id)
+        submitted = submissions.awaited_calls(store, run.job_id)
         for row in (row for row in store.pending_rows(run.id) if row.call not in submitted):
             try:
                 run_offline(call_for(task, row, readings).answer(row.correction))

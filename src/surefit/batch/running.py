@@ -10,8 +10,9 @@ from typing import TypeVar, Unpack
 from surefit import tables
 from surefit.base.errors import ProviderError
 from surefit.base.signals import stopping_as_on_ctrl_c
+from surefit.base.wording import plural
 from surefit.batch.engine import Engine, in_process
-from surefit.batch.entering import InputOptions, enter, submitted_calls
+from surefit.batch.entering import InputOptions, enter
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
@@ -21,7 +22,7 @@ from surefit.exchange.outcome import ExtractionError
 from surefit.guard import jobs
 from surefit.guard.extractor import Extractor
 from surefit.guard.keeping import learn_from
-from surefit.ledger import Ending, Ledger, LedgerError, Pending, Scored, lock_name
+from surefit.ledger import Ending, Ledger, LedgerError, Pending, Run, Scored, lock_name, submissions
 
 T = TypeVar("T")
 
@@ -57,6 +58,7 @@ def run_batch(
     with stopping_as_on_ctrl_c(), _alone(store, lock_name(job)):
         run = enter(store, extractor.task, job, rows, reading, expected, limit)
         learn_from(store, extractor.task, job)
+        _tell_of_other_jobs(store, run)
         recorder = Recorder(store, run, on_progress)
         batch = Batch(extractor.contract, store, run, recorder.tally, expected)
         batch.is_sample = run.total == limit
@@ -73,6 +75,18 @@ def run_batch(
     if batch.pending:
         log.warning("%d of %d rows are pending: %s", batch.pending, len(batch), batch.stopped)
     return batch
+
+
+def _tell_of_other_jobs(ledger: Ledger, run: Run) -> None:
+    for other in submissions.left_behind(ledger, run):
+        if calls := submissions.awaited_calls(ledger, other.job_id):
+            log.warning(
+                "Run %d, with another prompt, contract or model, has %s in a provider's batch, which this run cannot "
+                "use. To stop paying for it, cancel it in the provider's console. Once it has ended, a run with "
+                "--engine batch on that provider stores its replies and deletes it there.",
+                other.id,
+                plural(len(calls), "row"),
+            )
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -110,7 +124,7 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine:
             extractor, filter(_may_need_no_request, ledger.pending_rows(run.id)), recorder, pace, without_requests
         )
         check()
-        submitted = submitted_calls(ledger, run.job_id)
+        submitted = submissions.awaited_calls(ledger, run.job_id)
         rows = _unanswered_last(row for row in ledger.pending_rows(run.id) if row.call not in submitted)
         why = engine(extractor, rows, recorder, pace)  # even with no rows: it may have to clean up after a crash
     finally:

@@ -5,14 +5,14 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from typing import Any
 
 from surefit.base.errors import ContractError, ProviderError
 from surefit.batch.engine import in_process
 from surefit.batch.gate import Pace
 from surefit.batch.recorder import TICK, Recorder
-from surefit.bulk.lines import Question, Returned, next_number
+from surefit.bulk.leftovers import collect_leftovers
+from surefit.bulk.lines import Question, Returned, unclaimed
 from surefit.bulk.rounds import Restraint, Round
 from surefit.bulk.shipments import Shipment, Shipments
 from surefit.exchange import Reply
@@ -42,7 +42,11 @@ class BatchEngine:
             raise ContractError(f"{extractor.models[0].name} has no batch API. These have one: {known}")
         if not recorder.ledger.path:
             raise ContractError("A provider's batch takes hours, and is found again through the ledger. Pass ledger=.")
-        return _Rounds(extractor, apis, recorder, pace).run(self._wait)
+        collect_leftovers(recorder.ledger, recorder.run, apis.values())
+        why = _Rounds(extractor, apis, recorder, pace).run(self._wait)
+        if self._wait:  # hours may have passed
+            collect_leftovers(recorder.ledger, recorder.run, apis.values())
+        return why
 
 
 class _Rounds:
@@ -68,7 +72,10 @@ class _Rounds:
                     raise
                 if not wait or self._setbacks > _MOST_SETBACKS:
                     return str(error)
-            if self._must_stop() or not (self._recorder.tally.pending and (self._shipments.open or self._is_due)):
+            is_pending, is_out = self._recorder.tally.pending, self._shipments.open
+            if is_out and not is_pending:
+                log.warning("A batch for rows outside this run is still with the provider. A later run collects it.")
+            if self._must_stop() or not (is_pending and (is_out or self._is_due)):
                 return self._restraint.why
             if not wait:
                 return "they are in a provider's batch; run the same again to collect them"
@@ -105,7 +112,9 @@ class _Rounds:
             rows = recorder.ledger.pending_rows(recorder.run.id)
             restraint.why = in_process(self._extractor, rows, recorder, self._pace, divert=this.divert) or restraint.why
             recorder.flush()
-            self._keep_unclaimed(returned)
+            for call, attempt in unclaimed(recorder.ledger, returned.values()):
+                recorder.attempt(call, attempt)
+            recorder.secure()
             for shipment in ended:
                 self._shipments.close(shipment)
             self._is_due = True
@@ -113,16 +122,6 @@ class _Rounds:
                 for parcel in (parcel for outbox in outboxes for parcel in outbox.parcels()):
                     self._shipments.send(parcel)
             self._is_due = False
-
-    def _keep_unclaimed(self, returned: dict[Question, Returned]) -> None:
-        """Replies were paid for even where their rows are no longer in the run. A later run will judge them."""
-        paid = [(sent, result) for sent, result in returned.values() if isinstance(result, Reply)]
-        stored = self._recorder.ledger.attempts_by_call(sent.question.call for sent, _ in paid)
-        for sent, reply in paid:
-            if not sent.is_answered_in(attempts := stored[sent.question.call]):
-                attempts.append(replace(sent.attempt(reply), number=next_number(attempts)))
-                self._recorder.attempt(sent.question.call, attempts[-1])
-        self._recorder.secure()
 
     def _must_stop(self) -> bool:
         if self._restraint.error:

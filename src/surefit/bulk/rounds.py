@@ -90,24 +90,23 @@ class Round:
             back = None
         if back and (back.sent.rank, back.sent.mode) != (send.rank, send.request.mode):
             # A row starts each round without the service's failures, so it is told again which modes were refused.
-            if refusal := _refusal_of(send, attempts):
-                self._returned[question] = back
+            refusal = _refusal_of(send, attempts)
+            if refusal or not isinstance(back.result, Reply):
+                self._returned[question], back = back, None  # for when the row has come that far again
+            if refusal:
                 return send.attempt(refusal, 0.0)
-            if not isinstance(back.result, Reply):
-                back = None
         if not back and send.rank not in self._apis:
             live: Attempt | None = yield send
             return live
         client = self._apis[back.sent.rank if back else send.rank].client
         try:
             with client.signed():
-                negotiation = client.negotiation(send.request)
+                negotiation = client.negotiation(client.with_prefix(send.request))
                 if back and (reply := _reply_in(back, negotiation)):
-                    attempt = send.attempt(client.redacted(reply), 0.0)
-                    return replace(back.sent.attempt(attempt.reply), examples=attempt.examples)
-                request = (
-                    (yield Run(partial(client.prepared, send.request))) if images.count(send.request) else send.request
-                )
+                    return replace(back.sent.attempt(client.redacted(reply)), examples=send.examples)
+                request: Request | Reply = negotiation.request
+                if images.count(send.request):
+                    request = yield Run(partial(client.prepared, negotiation.request))
         except ProviderError as error:
             self._restraint.leave(question, error)
             raise WouldSend([send]) from None
@@ -118,7 +117,8 @@ class Round:
             body, asked = client.translator.encode(request, negotiation.tuning)
             refusals = back.sent.refusals + 1 if back else 0
             facts = send.model, send.rank, request.max_tokens, next_number(attempts)
-            self.outboxes[send.rank].add(Sent(question, *facts, asked, negotiation.tuning, refusals), body)
+            sent = Sent(question, *facts, asked, negotiation.tuning, refusals, request.logprobs)
+            self.outboxes[send.rank].add(sent, body)
         raise WouldSend([send])
 
 

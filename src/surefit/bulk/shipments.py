@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from surefit.base.errors import ProviderError
 from surefit.bulk.lines import Question, Returned, Sent
@@ -22,7 +22,8 @@ from surefit.providers.wire import Body
 log = logging.getLogger("surefit")
 
 SETTLING_SECONDS = 20.0
-"""How long a provider may take to list a batch whose sender has gone."""
+"""How long a batch must have been missing before it is given up. A provider may be slow to show one."""
+_LONGEST_IN_TRANSIT = 3600.0
 _RESULTS_LAST = 45 * 86_400.0  # longer than any provider keeps them
 
 
@@ -33,6 +34,8 @@ class Shipment:
     account: str
     posted: float | None = None
     """When the request that makes the batch set out. Without it, nothing can have been made."""
+    missed: float | None = None
+    """Since when the provider has not known of it."""
     is_done: bool = False
     """Its replies are in the ledger, and only cleaning up is left."""
 
@@ -42,14 +45,13 @@ class Shipments:
 
     def __init__(self, ledger: Ledger, job: int, apis: Mapping[int, BatchApi]) -> None:
         self._ledger, self._job, self._apis = ledger, job, apis
-        self._missed_since: dict[str, float] = {}
         self.open: list[Shipment] = []
         for _, state in submissions.unfinished(ledger, job):
             shipment = Shipment(**state | {"ticket": BatchTicket(**state["ticket"])})
-            if shipment.is_done:
-                self.close(shipment)
-            else:
+            if not shipment.is_done:
                 self.open.append(shipment)
+            elif shipment.rank in apis:
+                self.close(shipment)
 
     def questions(self, but: list[Shipment]) -> set[Question]:
         """Those that are with a provider, or may be."""
@@ -85,17 +87,25 @@ class Shipments:
 
     def ended(self, shipment: Shipment) -> Ended | None:
         """None while it may be running. One that was never made has ended with no state."""
+        if shipment.posted is None:
+            return Ended({}, "")
         api, ticket = self._apis[shipment.rank], shipment.ticket
         with _explained(api):
-            if not (ticket.id or self._is_found(shipment)):
-                return None if self._may_yet_appear(shipment) else Ended({}, "")
             try:
-                return api.ended(ticket)
+                is_found = self._is_found(shipment)
+                ending = api.ended(ticket) if is_found else None
+            except Undecided:
+                is_found, ending = True, None
             except ErrorResponse as error:
-                if error.status != 404:
+                if error.status != 404 or not ticket.id:
                     raise
-            self._require_same_account(shipment)
-            return Ended({}, "gone from the provider")
+                is_found = False
+            if not is_found:
+                return Ended({}, "gone from the provider" if ticket.id else "") if self._is_lost(shipment) else None
+        if shipment.missed:
+            shipment.missed = None
+            self._save(shipment)
+        return ending
 
     def returned(self, shipment: Shipment, ended: Ended) -> Iterator[Returned]:
         missing = f"the batch {shipment.ticket.id} left them unanswered ({ended.state})"
@@ -112,58 +122,53 @@ class Shipments:
             with _explained(api := self._apis[shipment.rank]):
                 api.clean_up(shipment.ticket)
         except ProviderError as error:
-            log.warning("The files of a batch are still with the provider: %s", error)
+            log.warning("The texts of a batch are still with the provider: %s", error)
         else:
             submissions.drop(self._ledger, shipment.ticket.key)
 
     def _is_found(self, shipment: Shipment) -> bool:
-        if shipment.posted is None:
-            return False
-        try:
-            shipment.ticket.id = self._apis[shipment.rank].find(shipment.ticket, {each.ticket.id for each in self.open})
-        except Undecided:
-            self._missed_since.pop(shipment.ticket.key, None)
-            return False
-        if shipment.ticket.id:
+        """Whether its id is known, if need be by a search among the account's batches."""
+        ticket = shipment.ticket
+        if not ticket.id and (id := self._apis[shipment.rank].find(ticket, {each.ticket.id for each in self.open})):
+            ticket.id = id
             self._save(shipment)
-        else:
-            self._require_same_account(shipment)
-            self._missed_since.setdefault(shipment.ticket.key, time.monotonic())
-        return bool(shipment.ticket.id)
+        return bool(ticket.id)
 
-    def _may_yet_appear(self, shipment: Shipment) -> bool:
-        if shipment.posted is None:
-            return False
-        if (missed := self._missed_since.get(shipment.ticket.key)) is None:
-            return True
-        is_recent = time.time() - shipment.posted < self._apis[shipment.rank].client.timeout + SETTLING_SECONDS
-        return is_recent and time.monotonic() - missed < SETTLING_SECONDS
-
-    def _require_same_account(self, shipment: Shipment) -> None:
-        """That another key cannot see a batch does not show that it is gone."""
-        if (
-            shipment.account != self._apis[shipment.rank].account
-            and time.time() - (shipment.posted or 0) < _RESULTS_LAST
-        ):
+    def _is_lost(self, shipment: Shipment) -> bool:
+        """Of one that the provider does not know. That another key cannot see it does not show that it is gone."""
+        api, now = self._apis[shipment.rank], time.time()
+        age = now - (shipment.posted or 0)
+        if shipment.account != api.account and age < _RESULTS_LAST:
             raise ProviderError("this key cannot see a batch that another key submitted. Collect it with that key.")
+        if not shipment.ticket.id and age > _LONGEST_IN_TRANSIT:
+            return True
+        if not shipment.missed:
+            shipment.missed = now
+            self._save(shipment)
+        return now - shipment.missed >= SETTLING_SECONDS
 
     def _read(self, body: Body, sent: Sent) -> Reply | ErrorResponse:
         client = self._apis[sent.rank].client
         try:
             whole = checked(WIRES[sent.asked.wire], body, {})
-            return client.redacted(client.translator.decode(whole, sent.asked, is_batched=True))
+            reply = client.redacted(client.translator.decode(whole, sent.asked, is_batched=True))
         except ErrorResponse as error:
             return error
         except ProviderError as error:
             return ErrorResponse(403, str(error), {})
         except MALFORMED:
             return Reply(stop=Stop.BROKEN, detail=f"the response is not in the {sent.asked.wire} format")
+        if sent.model != client.spec:  # an earlier job's model, whose prices are not at hand
+            return replace(reply, usage=replace(reply.usage, cost=None, saved=0.0))
+        return reply
 
     def _sent(self, shipment: Shipment) -> dict[str, Sent]:
-        return {line.id: Sent.from_json(line.request) for line in submissions.lines(self._ledger, shipment.ticket.key)}
+        lines = submissions.lines(self._ledger, shipment.ticket.key)
+        return {line.id: Sent.from_json(line.call, line.request) for line in lines}
 
     def _save(self, shipment: Shipment) -> None:
-        submissions.update(self._ledger, submissions.Submission(shipment.ticket.key, asdict(shipment)))
+        submission = submissions.Submission(shipment.ticket.key, asdict(shipment))
+        submissions.update(self._ledger, submission, is_collected=shipment.is_done)
 
 
 @contextmanager

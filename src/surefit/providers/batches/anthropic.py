@@ -1,11 +1,12 @@
 """Anthropic's Message Batches."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from datetime import datetime
 
-from surefit.providers.batches.api import BatchApi, BatchTicket, Ended, Undecided, path_step
+from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, Undecided, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
+from surefit.providers.transport import ConnectionLost
 from surefit.providers.wire import Body
 
 
@@ -60,6 +61,12 @@ class AnthropicBatches(BatchApi):
                     results[line["custom_id"]] = ErrorResponse(200, error, {})
         return Ended(results, "cancelled" if batch.get("cancel_initiated_at") else "expired")
 
-    def _results(self, batch: Body) -> Iterator[Body]:
+    def clean_up(self, ticket: BatchTicket) -> None:
+        if ticket.id:
+            self._delete(f"{self._batches}/{path_step(ticket.id)}")
+
+    def _results(self, batch: Body) -> list[Body]:
         """From our own address whichever host `results_url` names, as the key goes with the request."""
-        return self._json_lines(f"{self._batches}/{path_step(batch['id'])}/results")
+        if not (lines := self._json_lines(f"{self._batches}/{path_step(batch['id'])}/results")):
+            raise ConnectionLost(NO_RESULTS)  # even a request that expired has its line
+        return lines

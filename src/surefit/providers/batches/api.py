@@ -19,6 +19,7 @@ from surefit.providers.translator import as_bytes
 from surefit.providers.verbatim import UNREADABLE, loads
 from surefit.providers.wire import Body
 
+NO_RESULTS = "a batch has ended, but its results did not arrive"
 _MOST_RESULT_BYTES = 2**31
 
 
@@ -79,8 +80,16 @@ class BatchApi(ABC):
     def ended(self, ticket: BatchTicket) -> Ended | None:
         """None while it is running."""
 
-    def clean_up(self, ticket: BatchTicket) -> None:  # noqa: B027
-        """Delete what was uploaded for it."""
+    @abstractmethod
+    def clean_up(self, ticket: BatchTicket) -> None:
+        """Delete what the provider holds of its requests and replies."""
+
+    def _delete(self, path: str) -> None:
+        try:
+            self._call("DELETE", path).content()
+        except ErrorResponse as error:
+            if error.status != 404:
+                raise
 
     def _call(self, method: str, path: str, data: Any = None, **query: Json) -> Collector:
         client, response = self.client, Collector()
@@ -108,10 +117,20 @@ class BatchApi(ABC):
                 return
             last = page["data"][-1]["id"]
 
-    def _json_lines(self, path: str) -> Iterator[Body]:
-        for line in self._call("GET", path).content().split(b"\n"):
-            with suppress(*UNREADABLE):  # a blank one; and a damaged one must not cost the rest
-                yield loads(line.decode())
+    def _json_lines(self, path: str) -> list[Body]:
+        """One damaged line must not cost the rest. But a gateway's page or a cut file is worth another try."""
+        *lines, unended = self._call("GET", path).content().split(b"\n")
+        found = [each for line in (*lines, unended) if (each := _object_in(line))]
+        if (any(map(bytes.strip, lines)) and not found) or (unended.strip() and not _object_in(unended)):
+            raise transport.ConnectionLost(NO_RESULTS)
+        return found
+
+
+def _object_in(line: bytes) -> Body | None:
+    with suppress(*UNREADABLE):
+        if isinstance(data := loads(line.decode()), dict):
+            return data
+    return None
 
 
 def path_step(id: str | None) -> str:

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Collection
 from typing import ClassVar
 
-from surefit.providers.batches.api import BatchApi, BatchTicket, Ended, path_step
+from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
+from surefit.providers.transport import ConnectionLost
 from surefit.providers.wire import Body
 
 
 class GeminiBatches(BatchApi):
-    """Requests go inline, so nothing is uploaded."""
+    """Requests go inline, so the batch itself holds them."""
 
     most_bytes = 19_000_000
     _STATUSES: ClassVar = {3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 16: 401}  # of google.rpc.Code
@@ -38,16 +39,29 @@ class GeminiBatches(BatchApi):
                 return None
 
     def ended(self, ticket: BatchTicket) -> Ended | None:
-        batch = self._call("GET", f"{self._root}/batches/{path_step(str(ticket.id).removeprefix('batches/'))}").json()
+        batch = self._call("GET", self._path(ticket)).json()
         state = batch["metadata"]["state"].rpartition("_")[2].lower()
         if state not in ("succeeded", "failed", "cancelled", "expired"):
             return None
         output = batch["metadata"].get("output") or batch.get("response") or {}
+        lines = (output.get("inlinedResponses") or {}).get("inlinedResponses", ())
+        if state == "succeeded" and not lines:
+            raise ConnectionLost(NO_RESULTS)
         results: dict[str, Body | ErrorResponse] = {}
-        for place, line in enumerate((output.get("inlinedResponses") or {}).get("inlinedResponses", ())):
-            id = (line.get("metadata") or {}).get("key") or f"{ticket.key}-{place}"  # they come in the input's order
+        for place, line in enumerate(lines):
+            # They come in the input's order, which tells whose a line is only where none is missing.
+            id = (line.get("metadata") or {}).get("key") or (len(lines) == ticket.size and f"{ticket.key}-{place}")
+            if not id:
+                continue
             if error := line.get("error"):
                 results[id] = ErrorResponse(self._STATUSES.get(error.get("code"), 200), error, {})
             elif "response" in line:
                 results[id] = line["response"]
         return Ended(results, ": ".join(filter(None, [state, (batch.get("error") or {}).get("message")])))
+
+    def clean_up(self, ticket: BatchTicket) -> None:
+        if ticket.id:
+            self._delete(self._path(ticket))
+
+    def _path(self, ticket: BatchTicket) -> str:
+        return f"{self._root}/batches/{path_step(str(ticket.id).removeprefix('batches/'))}"

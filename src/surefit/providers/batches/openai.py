@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection
 from io import BytesIO
 
-from surefit.providers.batches.api import BatchApi, BatchTicket, Ended, path_step
+from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.translator import as_bytes
-from surefit.providers.wire import Body
+from surefit.providers.transport import ConnectionLost
+from surefit.providers.wire import Body, count
 
 
 class OpenAiBatches(BatchApi):
@@ -54,6 +55,8 @@ class OpenAiBatches(BatchApi):
                     results[line["custom_id"]] = ErrorResponse(status, body, {})
                 case {"error": dict() as error}:
                     results[line["custom_id"]] = ErrorResponse(200, error, {})
+        if count(batch, "request_counts", "completed") and not any(isinstance(each, dict) for each in results.values()):
+            raise ConnectionLost(NO_RESULTS)
         errors = (batch.get("errors") or {}).get("data") or []
         state = ": ".join([batch["status"], *(str(error.get("message")) for error in errors[:1])])
         return Ended(results, state, any(error.get("code") == "token_limit_exceeded" for error in errors))
@@ -61,8 +64,4 @@ class OpenAiBatches(BatchApi):
     def clean_up(self, ticket: BatchTicket) -> None:
         files = self._listed(f"{self._root}/files", "after", purpose="batch")  # for an upload that was never confirmed
         for file in ticket.files or [each["id"] for each in files if each["filename"] == f"{ticket.name}.jsonl"]:
-            try:
-                self._call("DELETE", f"{self._root}/files/{path_step(file)}").content()
-            except ErrorResponse as error:
-                if error.status != 404:
-                    raise
+            self._delete(f"{self._root}/files/{path_step(file)}")
