@@ -3,7 +3,7 @@ MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 
-.PHONY: example learning test lint lock
+.PHONY: example learning test quick docs lint lock
 
 example: .venv/example.stamp
 	mkdir -p out
@@ -15,6 +15,15 @@ learning: .venv/example.stamp
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -q
+
+quick: .venv/dev.stamp
+	$(BIN)/pytest -q --ignore=tests/local --ignore=tests/training --ignore=tests/web --ignore=tests/ray \
+		--ignore=tests/documents/test_on_ray.py --ignore=tests/providers/test_real_servers.py \
+		--ignore=tests/cli/test_operator_loop.py -k 'not README and not test_ocr_reads and not test_the_public_files_hold'
+
+docs: .venv/dev.stamp
+	$(BIN)/python docs/tools/generate.py
+	$(BIN)/mkdocs build
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from surefit.guard.agent import Agent
     from surefit.guard.extractor import Extractor
     from surefit.guard.parsing import parse
+    from surefit.ledger import LedgerError
 
 __all__ = [
     "Agent",
@@ -23,6 +24,7 @@ __all__ = [
     "Default",
     "ExtractionError",
     "Extractor",
+    "LedgerError",
     "Outcome",
     "ParseError",
     "Partial",
@@ -49,6 +51,7 @@ _HOMES = {
     "guard.agent": ["Agent"],
     "guard.extractor": ["Extractor"],
     "guard.parsing": ["parse"],
+    "ledger": ["LedgerError"],
 }
 """Each name is imported on first use, so that a program or a command pays only for what it needs."""
 

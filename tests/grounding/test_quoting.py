@@ -129,6 +129,7 @@ def test_feedback_shows_nearby_values_as_they_were_read():
     assert message.startswith('1.2 is not in the input, where "1.2万" is 12000. ')
     assert 'where "四" is 4, "3" is 3, "2" is 2. ' in feedback(quoted(int), 5, "共1件，2箱，3袋，四包")
     assert "copy" not in message
+    assert feedback(quoted(int), 100, "Refund order C3001 in full.") == "100 is not in the input"
     assert '"零下21" is -21' in feedback(quoted(int), 21, "零下21度")
     assert '"3/4/2026" is 2026-03-04 or 2026-04-03' in feedback(quoted(datetime.date), "2026-03-05", "3/4/2026")
     assert '"a third" is 0.33333333.' in feedback(quoted(float), 0.3, "a third")

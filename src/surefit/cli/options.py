@@ -53,14 +53,16 @@ class ModelFlags:
         list[str] | None, option("Models", "Such as openai:NAME or local:NAME. Repeat to escalate.", "MODEL", "--model")
     ] = None
     base_urls: Annotated[
-        list[str] | None, option("Models", "Its server. Give one for each model; - is the usual.", "URL", "--base-url")
+        list[str] | None, option("Models", "For each model, its server, or - for the usual.", "URL", "--base-url")
     ] = None
     key_variables: Annotated[
-        list[str] | None, option("Models", "The variable that holds its key; likewise.", "NAME", "--key-variable")
+        list[str] | None, option("Models", "For each model, its key's variable, or -.", "NAME", "--key-variable")
     ] = None
     prices: Annotated[
         list[str] | None,
-        option("Models", "For a million tokens, as input=0.8,output=2,cached=0.16; likewise.", "PRICES", "--prices"),
+        option(
+            "Models", "For each model, per million tokens: input=0.8,output=2,cached=0.1, or -.", "PRICES", "--prices"
+        ),
     ] = None
     currency: Annotated[str | None, option("Models", "Of --prices. Default: USD.", "CODE")] = None
     timeout: Annotated[float | None, option("Models", "For one request. Default: 600.", "SECONDS")] = None
@@ -164,7 +166,9 @@ class TableFlags:
 @dataclass(frozen=True)
 class FileFlags:
     file_column: Annotated[str | None, option("Documents", "A column of paths, in place of texts.", "NAME")] = None
-    allow_outside: Annotated[bool, flag("Documents", "Let them leave the table's folder.", "--allow-outside")] = False
+    allow_outside: Annotated[bool, flag("Documents", "Allow paths outside the table's folder.", "--allow-outside")] = (
+        False
+    )
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def run(
     expected: Annotated[str | None, option("Input", "Score the values against this column.", "NAME")] = None,
     limit: Annotated[int | None, option("Input", "Take only the first rows.", "N", min=1)] = None,
     default: Annotated[str | None, option("Fallback", "The value for a row that falls back.", "JSON")] = None,
-    stop_on_fallback: Annotated[bool, flag("Fallback", "Stop at the first one.", "--stop-on-fallback")] = False,
+    stop_on_fallback: Annotated[bool, flag("Fallback", "Stop at the first fallback.", "--stop-on-fallback")] = False,
     engine: Annotated[
         Literal["local", "ray", "batch"], option("Pace", "Send from here, through Ray, or to a provider's batch API.")
     ] = "local",
@@ -82,7 +82,7 @@ def run(
         estimate = estimate_batch(extractor, input, **rows)
         if estimate.cost and engine == "batch":
             estimate.cost *= BATCH_SHARE
-        emit(dumps(asdict(estimate)))
+        emit(dumps(asdict(estimate) | {"cost": estimate.cost and round(estimate.cost, 8)}))
         return
     if out is None:
         raise ContractError("Name the table to write with --out.")

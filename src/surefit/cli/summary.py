@@ -24,7 +24,8 @@ def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
     except FullerTableError as error:
         say(str(error))
         return False
-    say(f"Wrote {plural(results.rows, 'row')} to {out} and {plural(failures.rows, 'failure')} to {failures_path(out)}.")
+    beside = "its table failures" if failures_path(out) == out else failures_path(out)
+    say(f"Wrote {plural(results.rows, 'row')} to {out} and {plural(failures.rows, 'failure')} to {beside}.")
     if escaped := results.escaped + failures.escaped:
         say(f"Put an apostrophe before {plural(escaped, 'cell')} that a spreadsheet would run as a formula.")
     if not tally.answered:

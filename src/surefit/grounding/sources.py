@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from string import ascii_letters
 from typing import TYPE_CHECKING
 
 from surefit.base.jsontext import Path
@@ -48,9 +49,11 @@ class Sources:
         return span.start - self._offsets[span.source], span.end - self._offsets[span.source]
 
     def readings(self, kind: type) -> Iterator[tuple[str, Value]]:
-        """Each number, or each date, as it is written and as it was read."""
+        """Each number, or each date, as it is written and as it was read. The digits of a code are no suggestion."""
         for source in self._sources():
-            yield from ((source.text[each.start : each.end], each.value) for each in source.readings(kind))
+            for each in source.readings(kind):
+                if not (each.start and source.text[each.start - 1] in ascii_letters):
+                    yield source.text[each.start : each.end], each.value
 
     def _sources(self) -> list[Source]:
         from surefit.grounding.source import Source  # compiling its patterns would slow every import
