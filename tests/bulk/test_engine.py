@@ -5,10 +5,11 @@ import json
 import pytest
 
 from surefit import Agent, ContractError, Extractor, ProviderError, run_batch
+from surefit.batch import estimate_batch
 from surefit.bulk import BatchEngine, outbox
 from surefit.decide import rules
 from surefit.decide.assessing import Assessment
-from surefit.providers import batches, memory
+from surefit.providers import ImageLimits, batches, memory
 from tests.bulk.job import ROWS, SPECS, VALUES, answer, each_api, endpoint, order, paid_for, run, values
 from tests.providers.formats import Say, without
 
@@ -271,6 +272,39 @@ def test_a_rows_questions_that_stand_side_by_side_share_a_round(provider, ledger
     batch = run_batch(extractor, ROWS[:3], ledger=ledger, engine=BatchEngine(), concurrency=1)
     assert ([outcome.confidence for outcome in batch], sizes(provider)) == ([{"order": 1}] * 3, [3, 6])
     assert [len(outcome.attempts) for outcome in batch] == [3] * 3
+
+
+def test_an_estimate_is_halved_only_for_a_model_with_a_batch_api(provider):
+    def cost(*specs, **options):
+        return estimate_batch(Extractor({"order": int}, [endpoint(provider, s) for s in specs]), ROWS, **options).cost
+
+    assert cost(QWEN, engine=BatchEngine()) == cost(QWEN) / 2 > 0
+    assert cost("deepseek:m", QWEN, engine=BatchEngine()) == cost("deepseek:m")
+    with pytest.raises(ContractError, match="no batch API"):
+        cost("deepseek:m", engine=BatchEngine())
+
+
+@each_api
+def test_an_image_goes_in_a_batch_within_the_providers_limits(provider, ledger, tmp_path, spec):
+    image = pytest.importorskip("PIL.Image")
+    image.linear_gradient("L").resize((900, 900)).save(path := tmp_path / "receipt.png")
+    provider.answer = lambda body: '{"order": 1}'
+    batch = run(endpoint(provider, spec, image_limits=ImageLimits(side=300)), ledger, path)
+    assert (values(batch), ["image/jpeg" in str(body) for body in provider.billed]) == ([{"order": 1}], [True])
+
+
+@pytest.mark.parametrize("wants", [False, True])
+def test_a_reply_is_known_to_lack_log_probabilities_only_if_its_own_line_asked(provider, ledger, wants):
+    def judged_with(wants_logprobs):
+        assessor = Agreement()
+        assessor.wants_logprobs, assessor.temperatures = lambda rank: wants_logprobs, lambda rank: []
+        return Extractor({"order": int}, endpoint(provider, QWEN), calibration=assessor)
+
+    run_batch(judged_with(wants), ROWS[:2], ledger=ledger, engine=BatchEngine(wait=False))
+    run_batch(judged_with(True), ROWS[:1], ledger=ledger, engine=BatchEngine())
+    batch = run_batch(judged_with(True), ROWS[:2], ledger=ledger, engine=BatchEngine())
+    assert [outcome.attempts[0].reply.tokens_withheld for outcome in batch] == [wants] * 2
+    assert ["logprobs" in body for body in provider.billed] == [wants] * 2
 
 
 def test_what_it_needs_is_named_before_any_request(provider, ledger):

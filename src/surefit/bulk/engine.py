@@ -20,6 +20,7 @@ from surefit.guard.extractor import Extractor
 from surefit.ledger import Pending
 from surefit.providers import PROFILES, Endpoint
 from surefit.providers.batches import BatchApi, batch_api
+from surefit.providers.prices import BATCH_SHARE
 
 log = logging.getLogger("surefit")
 
@@ -35,11 +36,7 @@ class BatchEngine:
         self._wait = wait
 
     def __call__(self, extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace) -> str:
-        served = [(rank, model) for rank, model in enumerate(extractor.models) if isinstance(model, Endpoint)]
-        apis = {rank: api for rank, model in served if (api := batch_api(model.client))}
-        if not apis:
-            known = ", ".join(f"{prefix}:" for prefix, profile in PROFILES.items() if profile.batch_api)
-            raise ContractError(f"{extractor.models[0].name} has no batch API. These have one: {known}")
+        apis = _batch_apis(extractor)
         if not recorder.ledger.path:
             raise ContractError("A provider's batch takes hours, and is found again through the ledger. Pass ledger=.")
         collect_leftovers(recorder.ledger, recorder.run, apis.values())
@@ -47,6 +44,18 @@ class BatchEngine:
         if self._wait:  # hours may have passed
             collect_leftovers(recorder.ledger, recorder.run, apis.values())
         return why
+
+    def price_shares(self, extractor: Extractor[Any]) -> Mapping[int, float]:
+        return dict.fromkeys(_batch_apis(extractor), BATCH_SHARE)
+
+
+def _batch_apis(extractor: Extractor[Any]) -> dict[int, BatchApi]:
+    """By the rank of each model that has one."""
+    served = [(rank, model) for rank, model in enumerate(extractor.models) if isinstance(model, Endpoint)]
+    if apis := {rank: api for rank, model in served if (api := batch_api(model.client))}:
+        return apis
+    known = ", ".join(f"{prefix}:" for prefix, profile in PROFILES.items() if profile.batch_api)
+    raise ContractError(f"{extractor.models[0].name} has no batch API. These have one: {known}")
 
 
 class _Rounds:

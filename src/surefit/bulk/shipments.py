@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
 from surefit.base.errors import ProviderError
+from surefit.base.wording import plural
 from surefit.bulk.lines import Question, Returned, Sent
 from surefit.bulk.outbox import Parcel
 from surefit.exchange import Reply, Stop
@@ -83,7 +84,9 @@ class Shipments:
                 raise
             return  # `ended` will look for it
         self._save(shipment)
-        log.warning("Submitted %d requests to %s as %s", len(parcel.sent), api.client.spec, shipment.ticket.id)
+        log.warning(
+            "Submitted %s to %s as %s", plural(len(parcel.sent), "request"), api.client.spec, shipment.ticket.id
+        )
 
     def ended(self, shipment: Shipment) -> Ended | None:
         """None while it may be running. One that was never made has ended with no state."""
