@@ -168,8 +168,8 @@ STOPS = {
     "chat": {
         Stop.LENGTH: "length model_context_window_exceeded",
         Stop.REFUSED: "content_filter sensitive guardrail_intervened SAFETY",
-        Stop.UNAVAILABLE: "insufficient_system_resource network_error error",
-        Stop.BROKEN: "abort aborted repetition",
+        Stop.UNAVAILABLE: "insufficient_system_resource network_error error abort aborted",
+        Stop.BROKEN: "repetition",
     },
     "responses": {
         Stop.LENGTH: "max_output_tokens",

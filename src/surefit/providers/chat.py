@@ -32,12 +32,12 @@ from surefit.providers.wire import (
 )
 
 _STOP_WORDS = {
-    # Beyond OpenAI's own, these are Together's, TGI's, Mistral's, GLM's, DeepSeek's and Bedrock's, and the words of
-    # upstreams that gateways pass on.
+    # Beyond OpenAI's own, these are Together's, TGI's, Mistral's, GLM's, DeepSeek's, vLLM's and Bedrock's, and the
+    # words of upstreams that gateways pass on.
     Stop.COMPLETE: "stop tool_calls function_call eos eos_token end_turn tool_use complete completed",
     Stop.LENGTH: "length model_length max_tokens max_output_tokens model_context_window_exceeded",
     Stop.REFUSED: "content_filter content_filtered sensitive guardrail_intervened refusal safety recitation",
-    Stop.UNAVAILABLE: "error insufficient_system_resource network_error",
+    Stop.UNAVAILABLE: "error insufficient_system_resource network_error abort aborted",
 }
 _STOPS = {word: stop for stop, words in _STOP_WORDS.items() for word in words.split()}
 _MISFIT = re.compile(r"MALFORMED_FUNCTION_CALL|UNEXPECTED_TOOL_CALL|schema_enforcement_failed")
