@@ -63,7 +63,7 @@ def estimate_batch(
 ) -> Estimate:
     """What `run_batch` would send for the same arguments. The ledger is read, and not changed."""
     task, job = extractor.task, jobs.describe(extractor.task)
-    shares = engine.price_shares(extractor) if isinstance(engine, Discounting) else {}
+    shares: Mapping[int, float] = engine.price_shares(extractor) if isinstance(engine, Discounting) else {}
     answer = sum(guess_tokens(name) + _TOKENS_IN_A_VALUE for name in task.field_names) or _TOKENS_IN_A_VALUE
     with Ledger.rehearsal(ledger or extractor.ledger) as store:
         run = enter(store, task, job, rows, reading, expected, limit)

@@ -37,6 +37,7 @@ def _collect(ledger: Ledger, run: Run, shipments: Shipments, shipment: Shipment)
         return
     returned = list(shipments.returned(shipment, ending))
     if _need_their_job(run, returned) and time.time() - (shipment.posted or 0) < _ABANDONED_AFTER:
+        log.warning("The batch %s is left to its own job for three days, as only that can go on from it.", name)
         return
     ledger.append_attempts(run.id, list(unclaimed(ledger, returned)))
     shipments.close(shipment)
