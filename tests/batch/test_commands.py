@@ -127,7 +127,8 @@ def test_a_dry_run_sends_and_writes_nothing(project):
     assert (first["rows"], first["to_send"], project.server.requests) == (100, 100, [])
     assert first["cost"] == pytest.approx(first["input_tokens"] * 2e-6)
     assert sorted(path.name for path in project.folder.iterdir()) == ["in.csv", "schema.json"]
-    assert "Accuracy is not measured" in project.run("--limit", "30")[1]
+    summary = project.run("--limit", "30", "--prices", "input=2000,output=0", "--currency", "CNY")[1]
+    assert "Accuracy is not measured" in summary and "1,260 tokens spent (1.68 CNY)" in summary
     assert dry_run()["to_send"] == 70
 
 

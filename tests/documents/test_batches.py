@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from surefit import ContractError, Extractor, Quoted
 from surefit.batch import estimate_batch, run_batch
 from surefit.documents import ocr, reading, showing
-from surefit.documents.pages import Line, Page
+from surefit.documents.pages import Page, TextLine
 from surefit.documents.splitting.cutting import cut
 from surefit.exchange import Reply
 from surefit.ledger import Ledger
@@ -64,7 +64,7 @@ def recognized(monkeypatch):
 
     def recognize(picture):
         sizes.append(picture.size)
-        return Page("Total 3", lines=[Line(0, 7, [0.1, 0.2, 0.5, 0.3])])
+        return Page("Total 3", lines=[TextLine(0, 7, [0.1, 0.2, 0.5, 0.3])])
 
     monkeypatch.setattr(ocr, "recognize", recognize)
     return sizes

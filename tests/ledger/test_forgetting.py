@@ -46,7 +46,7 @@ def test_no_byte_is_left_while_another_connection_is_open(ledger):
 def test_a_file_goes_with_its_last_row(ledger):
     store = Ledger(ledger)
     answer_all(store, inputs("a", "b", text=lambda id: {"file": f"{id}.png", "sha256": "f00d"}))
-    files.keep_reading(store, "f00d", "ocr", files.Reading("SECRET words"))
+    files.keep_reading(store, "f00d", "ocr", files.StoredText("SECRET words"))
     store.record(JOB, "another", [attempt(examples=(Example("SECRET words", None),))])
     assert forget(store, ["a"]).still_held == ["b"]
     assert Queue(ledger).find("b").text == "SECRET words"

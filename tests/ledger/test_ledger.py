@@ -227,7 +227,7 @@ def test_a_file_is_known_by_its_content_under_any_name():
     assert (row.input, len(row.attempts)) == (renamed, 1)
     assert stored(ledger, JOB, inputs(1, text=lambda _: {"file": "a.png", "sha256": "0" * 64})) == [0]
 
-    plain, ocr = files.Reading(""), files.Reading("一\n二", (0, 2), {"boxes": [[1, 2]]})
+    plain, ocr = files.StoredText(""), files.StoredText("一\n二", (0, 2), {"boxes": [[1, 2]]})
     files.keep_reading(ledger, digest, "text", plain)
     files.keep_reading(ledger, digest, "ocr", ocr)
     assert [files.reading(ledger, digest, way) for way in ("text", None, "other")] == [plain, ocr, None]

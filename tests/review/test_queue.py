@@ -318,7 +318,7 @@ def test_filters_by_task_file_and_search(ledger):
     )
     answer_all(store, inputs(*texts, text=texts.get), lambda row: None, source="/data/may.csv")
     answer_all(store, inputs("T-1"), lambda row: None, replace(JOB, name="other"), source="/data/june.csv")
-    files.keep_reading(store, "f", "ocr", files.Reading("发票"))
+    files.keep_reading(store, "f", "ocr", files.StoredText("发票"))
     with Queue(ledger) as queue:
         assert (queue.tasks(), queue.files()) == (["counts", "other"], ["/data/may.csv", "/data/june.csv"])
         assert ids(queue, task="other") == ids(queue, file="june.csv") == ["T-1"]

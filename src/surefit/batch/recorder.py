@@ -25,6 +25,8 @@ class Tally:
     """Rows that took no request this time."""
     tokens: int = 0
     """Spent this time."""
+    cost: float = 0.0
+    """Of those tokens whose price is known."""
     valued: int = 0
     """Rows that have a value, a default included."""
     corrected_earlier: int = 0
@@ -60,6 +62,7 @@ class Recorder:
         with self._lock:
             self._attempts.append((call, attempt))
             self.tally.tokens += attempt.reply.usage.total_tokens
+            self.tally.cost += attempt.reply.usage.cost or 0
 
     def secure(self) -> None:
         with self._lock:

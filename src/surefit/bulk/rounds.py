@@ -9,7 +9,7 @@ from surefit.base.errors import ProviderError
 from surefit.bulk.lines import Question, Returned, Sent, next_number
 from surefit.bulk.outbox import Outbox
 from surefit.decide.call import Call
-from surefit.decide.steps import Flow, Run, Send, Together
+from surefit.decide.steps import Flow, Invoke, Send, Together
 from surefit.exchange import Reply, Request, Stop
 from surefit.exchange.outcome import Attempt
 from surefit.guard.drivers import WouldSend
@@ -106,7 +106,7 @@ class Round:
                     return replace(back.sent.attempt(client.redacted(reply)), examples=send.examples)
                 request: Request | Reply = negotiation.request
                 if images.count(send.request):
-                    request = yield Run(partial(client.prepared, negotiation.request))
+                    request = yield Invoke(partial(client.prepared, negotiation.request))
         except ProviderError as error:
             self._restraint.leave(question, error)
             raise WouldSend([send]) from None

@@ -33,7 +33,6 @@ from surefit.exchange.outcome import ExtractionError
 from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
 from surefit.ledger.audits import audit
-from surefit.providers.prices import BATCH_SHARE
 from surefit.report.sections import NOT_MEASURED
 from surefit.tables import Layout, check_output
 
@@ -79,10 +78,7 @@ def run(
     Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
     rows = given(table) | given(files) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
     if dry_run:
-        estimate = estimate_batch(extractor, input, **rows)
-        if estimate.cost and engine == "batch":
-            estimate.cost *= BATCH_SHARE
-        emit(dumps(asdict(estimate) | {"cost": estimate.cost and round(estimate.cost, 8)}))
+        emit(dumps(asdict(estimate_batch(extractor, input, engine=sending["engine"], **rows))))
         return
     if out is None:
         raise ContractError("Name the table to write with --out.")

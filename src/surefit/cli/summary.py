@@ -9,13 +9,14 @@ from surefit.batch import Batch, FullerTableError, Tally
 from surefit.cli.app import say
 from surefit.cli.progress import shown_statuses
 from surefit.exchange.outcome import Status
+from surefit.report.text import money
 from surefit.tables import failures_path
 
 
 def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
     """Print the counts and write the files. False if the run gave no value, or left an earlier table in place."""
     tally = batch.tally
-    _count(tally)
+    _count(tally, batch.run.job.settings.get("currency", "USD"))
     if tally.pending and not tally.done:
         return False
     try:
@@ -33,14 +34,15 @@ def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
     return bool(tally.answered)
 
 
-def _count(tally: Tally) -> None:
+def _count(tally: Tally, currency: str) -> None:
     notes = {
         Status.FIRST_PASS: tally.repaired and f"{tally.repaired:,} repaired",
         Status.FALLBACK: ", ".join(f"{reason} {count:,}" for reason, count in tally.reasons.most_common()),
     }
     counts = [(status.replace("_", " "), tally.statuses[status], notes.get(status)) for status in shown_statuses(tally)]
     counts += [("pending", tally.pending, None)] if tally.pending else []
-    say(plural(tally.total, "row") + (f", {tally.tokens:,} tokens spent" if tally.tokens else ""))
+    cost = f" ({money(tally.cost, currency)})" if tally.cost else ""
+    say(plural(tally.total, "row") + (f", {tally.tokens:,} tokens spent{cost}" if tally.tokens else ""))
     for name, count, note in counts:
         line = f"  {name:<10} {count:>{len(f'{tally.total:,}')},} {count / (tally.total or 1):>7.1%}"
         say(line + (f"  ({note})" if note else ""))

@@ -14,8 +14,8 @@ from surefit.decide.corrections import Correction, corrected
 from surefit.decide.fallbacks import Default
 from surefit.decide.inputs import Input
 from surefit.decide.judge import Verdict, checked, judge_data
-from surefit.decide.row import Row
-from surefit.decide.steps import Flow, Run
+from surefit.decide.row import RowState
+from surefit.decide.steps import Flow, Invoke
 from surefit.decide.task import Task
 from surefit.exchange.outcome import Attempt, Outcome, Status
 
@@ -33,7 +33,7 @@ class Call(Generic[T]):
         earlier: Sequence[Attempt] = (),
         instructions: str | None = None,
     ) -> None:
-        self.task, self.input, self.row = task, input, Row(context, instructions, earlier)
+        self.task, self.input, self.row = task, input, RowState(context, instructions, earlier)
 
     def flow(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
         return (yield from self.with_fallback((yield from self.answer(correction))))
@@ -60,7 +60,7 @@ class Call(Generic[T]):
             return replace(outcome, _value=contract.construct(data), data=data)
         if not callable(fallback):
             return outcome
-        given = yield Run(partial(fallback, outcome), must_finish=True)
+        given = yield Invoke(partial(fallback, outcome), must_finish=True)
         verdict = judge_data(contract.as_data(given, "The fallback's value"), contract, None)
         if outcome.reason is not Reason.DEADLINE:
             verdict = yield from checked(verdict, contract, self.row.context)
@@ -72,7 +72,7 @@ class Call(Generic[T]):
     def _ask(self) -> Flow[Verdict]:
         instructions = self.task.options.get("instructions")
         if callable(instructions) and self.row.instructions is None:
-            self.row.instructions = as_instructions((yield Run(partial(instructions, self.row.context))))
+            self.row.instructions = as_instructions((yield Invoke(partial(instructions, self.row.context))))
         input = (yield from self.input.read()) if self.input.read else self.input
         if self.task.splitter:
             return (yield from self.task.splitter.flow(input, self.row))

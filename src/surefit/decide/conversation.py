@@ -10,17 +10,17 @@ from surefit.decide import rules, toolcalls, turns
 from surefit.decide.assessing import Assessor
 from surefit.decide.inputs import Input, quotable
 from surefit.decide.judge import Verdict, checked, judge
-from surefit.decide.row import Row
+from surefit.decide.row import RowState
 from surefit.decide.steps import Flow, Record, Send, Together
 from surefit.decide.task import Task
-from surefit.exchange import Message, Mode, Request
+from surefit.exchange import Message, Mode, Request, Stop
 from surefit.exchange.outcome import Attempt, Example
 
 
 class Conversation:
     """`part` tells its attempts from those of the row's other conversations."""
 
-    def __init__(self, task: Task[Any], input: Input, row: Row, part: str = "") -> None:
+    def __init__(self, task: Task[Any], input: Input, row: RowState, part: str = "") -> None:
         self._task, self._input, self._row, self._part = task, input, row, part
         self._attempts: list[Attempt] = []
         self._sources = input.sources()
@@ -39,6 +39,8 @@ class Conversation:
             if attempt := (yield self._send(decision, has_backup)):
                 yield from self._take(attempt, is_new=True)
                 yield Record(self._attempts[-1])
+                if attempt.reply.stop is Stop.LENGTH:  # the model may just have told its real cap
+                    ladders = self._task.ladders(self._input)
             else:
                 skipped.add(decision.rank)
         if isinstance(decision, rules.GiveUp):

@@ -9,7 +9,7 @@ from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract import Context, Contract
 from surefit.decide.prompt import ABSTAIN_KEY
-from surefit.decide.steps import Flow, Run
+from surefit.decide.steps import Flow, Invoke
 from surefit.exchange import Form, Reply, Stop
 from surefit.exchange.outcome import NO_VALUE, Attempt, Outcome, Status
 from surefit.exchange.span import Span
@@ -94,7 +94,7 @@ def checked(verdict: Verdict, contract: Contract[Any], context: Context) -> Flow
     found: list[Problem | None] = []
     for check in () if verdict.value is NO_VALUE else contract.checks_on(verdict.value, context):
         try:
-            result = yield Run(check.run)
+            result = yield Invoke(check.run)
         except ValueError as error:
             found.append(check.raised(error))
         else:

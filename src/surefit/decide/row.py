@@ -9,7 +9,7 @@ from surefit.contract import Context
 from surefit.exchange.outcome import Attempt
 
 
-class Row:
+class RowState:
     def __init__(self, context: Context, instructions: str | None, earlier: Sequence[Attempt]) -> None:
         self.context = context
         self.instructions = instructions

@@ -33,7 +33,7 @@ class Send:
 
 
 @dataclass(slots=True)
-class Run:
+class Invoke:
     """Call a function, sync or async, without holding up other calls. Gives its result."""
 
     function: Callable[[], object]
@@ -59,7 +59,7 @@ class Together:
     """Each runs although another has raised, and a sync call runs them in order on the caller's thread."""
 
 
-Step: TypeAlias = Send | Run | Record | Together
+Step: TypeAlias = Send | Invoke | Record | Together
 Flow: TypeAlias = Generator[Step, Any, T]
 
 

@@ -12,7 +12,7 @@ from surefit.decide.fallbacks import Default, check_fallback
 from surefit.decide.inputs import Input
 from surefit.decide.judge import Verdict
 from surefit.decide.options import DEFAULT_NEAREST, DEFAULT_RETRIES, Options, check_options
-from surefit.decide.row import Row
+from surefit.decide.row import RowState
 from surefit.decide.rules import Ladder
 from surefit.decide.rungs import Brief, Rung
 from surefit.decide.steps import Flow
@@ -30,10 +30,10 @@ _MOST_TOKENS_FOR_INPUT = 4096
 _BYTES_IN_AN_IMAGE = 4000  # about a page of text
 
 
-class Splitter(Protocol):
+class Splitting(Protocol):
     """Takes the place of a call's one conversation, so as to ask a long input in parts."""
 
-    def flow(self, input: Input, row: Row) -> Flow[Verdict]: ...
+    def flow(self, input: Input, row: RowState) -> Flow[Verdict]: ...
     def judged_by(self, task: "Task[Any]") -> Self: ...
 
 
@@ -47,7 +47,7 @@ class Task(Generic[T]):
         options: Options,
         tools: Sequence[AgentTool] = (),
         max_steps: int = 1,
-        splitting: "Callable[[Task[T]], Splitter] | None" = None,
+        splitting: "Callable[[Task[T]], Splitting] | None" = None,
     ) -> None:
         check_options(options, has_tools=bool(tools))
         contract.refuse_mistakes()

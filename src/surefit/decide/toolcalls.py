@@ -11,7 +11,7 @@ from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract import Contract
 from surefit.decide import prompt
 from surefit.decide.judge import Verdict, judge, judge_data
-from surefit.decide.steps import Flow, Run
+from surefit.decide.steps import Flow, Invoke
 from surefit.exchange import Form, Mode, Reply, Stop, Tool, ToolCall
 from surefit.exchange.outcome import Attempt, ToolUse
 from surefit.grounding import Sources
@@ -47,7 +47,7 @@ class Invocation:
         if self.function:
             call = self.use.call
             try:
-                self.use = ToolUse(call, _as_text((yield Run(self.function)), call.name), ran=True)
+                self.use = ToolUse(call, _as_text((yield Invoke(self.function)), call.name), ran=True)
             except ToolError as error:
                 self.use = ToolUse(call, str(error), ran=True, failed=True)
 

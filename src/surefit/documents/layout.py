@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from surefit.documents.pages import Box, Line, Page
+from surefit.documents.pages import Box, Page, TextLine
 
 _FULL_LINES = 5
 """A column of prose has at least this many lines that fill it."""
@@ -32,7 +32,7 @@ def lay_out(prints: Sequence[Print], size: tuple[int, int], is_upside_down: bool
         for place, (each, _) in enumerate(row):
             text += " " if place else "\n" if text else ""
             box = [round(edge / side, 4) for edge, side in zip(_around(each.corners), size * 2, strict=True)]
-            lines.append(Line(len(text), len(text) + len(each.text.strip()), box))
+            lines.append(TextLine(len(text), len(text) + len(each.text.strip()), box))
             text += each.text.strip()
     return Page(text, lines=lines)
 

@@ -19,7 +19,7 @@ class Box(NamedTuple):
     bottom: float
 
 
-class Line(NamedTuple):
+class TextLine(NamedTuple):
     """A stretch of text that OCR found, and its `Box`."""
 
     start: int
@@ -31,7 +31,7 @@ class Page(NamedTuple):
     text: str
     is_scan: bool = False
     """What it says is in its picture. Its text, if it has any, is a stamp or the like."""
-    lines: Sequence[Line] = ()
+    lines: Sequence[TextLine] = ()
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class Document:
     """The offset at which each page starts. Word and text files have none."""
     scans: Sequence[int] = ()
     """The numbers, from 1, of the pages that are pictures and were not read by OCR."""
-    lines: Sequence[Line] = ()
+    lines: Sequence[TextLine] = ()
 
     @classmethod
     def of(cls, pages: Sequence[Page]) -> Self:
         starts = list(accumulate((len(page.text) + len(_PAGE_BREAK) for page in pages[:-1]), initial=0))
         lines = [
-            Line(offset + start, offset + end, box)
+            TextLine(offset + start, offset + end, box)
             for offset, page in zip(starts, pages, strict=False)
             for start, end, box in page.lines
         ]
@@ -56,10 +56,10 @@ class Document:
 
     def with_pages(self, others: Mapping[int, Page]) -> Self:
         """With these in place of the pages of their numbers."""
-        lines: defaultdict[int, list[Line]] = defaultdict(list)
+        lines: defaultdict[int, list[TextLine]] = defaultdict(list)
         for start, end, box in self.lines:
             offset = self.pages[(number := self.page_at(start)) - 1]
-            lines[number].append(Line(start - offset, end - offset, box))
+            lines[number].append(TextLine(start - offset, end - offset, box))
         scans, numbers = set(self.scans), range(1, len(self.pages) + 1)
         return self.of([others.get(n) or Page(self.page_text(n), n in scans, lines[n]) for n in numbers])
 

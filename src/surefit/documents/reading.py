@@ -10,7 +10,7 @@ from pathlib import Path
 
 from surefit.base.jsontext import Json
 from surefit.decide.inputs import Input, Passage
-from surefit.decide.steps import Flow, Run
+from surefit.decide.steps import Flow, Invoke
 from surefit.documents import ocr
 from surefit.documents.files import content, identify, kind_of
 from surefit.documents.limits import MOST_PICTURES, Unreadable, refuse_over
@@ -91,7 +91,7 @@ def _not_blank(document: Document) -> Document:
     return document
 
 
-def _in_turn(way: str, function: Callable[..., object], *arguments: object) -> Run:
+def _in_turn(way: str, function: Callable[..., object], *arguments: object) -> Invoke:
     """One file at a time is open, whatever the concurrency. So memory is bounded, and no copy is read a second time.
 
     OCR has a queue of its own, so that scans hold up no other file.
@@ -100,7 +100,7 @@ def _in_turn(way: str, function: Callable[..., object], *arguments: object) -> R
     async def wait() -> object:
         return await asyncio.wrap_future(_worker(way, os.getpid()).submit(function, *arguments))
 
-    return Run(wait)
+    return Invoke(wait)
 
 
 @cache

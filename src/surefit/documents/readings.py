@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Protocol, Self
 
-from surefit.documents.pages import Document, Line, Page
+from surefit.documents.pages import Document, Page, TextLine
 from surefit.ledger import Ledger, files
 
 TEXT, OCR = "text", "ocr"
@@ -25,14 +25,16 @@ class InLedger:
         """With no `way`, as it was read last."""
         if not (found := files.reading(self._ledger, sha256, way)):
             return None
-        return Document(found.text, found.pages, found.detail["scans"], [Line(*each) for each in found.detail["lines"]])
+        return Document(
+            found.text, found.pages, found.detail["scans"], [TextLine(*each) for each in found.detail["lines"]]
+        )
 
     def as_asked(self, sha256: str, ocr: bool) -> Document | None:
         return (self.get(sha256, OCR) if ocr else None) or self.get(sha256, TEXT)
 
     def keep(self, sha256: str, way: str, document: Document) -> None:
         detail = {"scans": document.scans, "lines": [list(line) for line in document.lines]}
-        files.keep_reading(self._ledger, sha256, way, files.Reading(document.text, (*document.pages,), detail))
+        files.keep_reading(self._ledger, sha256, way, files.StoredText(document.text, (*document.pages,), detail))
 
 
 class Guessed(InLedger):

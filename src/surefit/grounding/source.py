@@ -14,10 +14,10 @@ from surefit.grounding import written
 from surefit.grounding.boundaries import Boundaries, mixes_letters_and_digits
 from surefit.grounding.typesetting import Folded, superscripts
 from surefit.grounding.values import Place, Value
-from surefit.grounding.written import Reading
+from surefit.grounding.written import Spelled
 from surefit.grounding.written.numbers import is_endless
 
-_READERS: dict[type, Callable[[str], Iterable[Reading[Any]]]] = {
+_READERS: dict[type, Callable[[str], Iterable[Spelled[Any]]]] = {
     Decimal: written.read_numbers,
     date: written.read_dates,
     datetime: written.read_moments,
@@ -53,7 +53,7 @@ class Source:
     def __init__(self, text: str) -> None:
         self.text = text
         self._boundaries = Boundaries(text)
-        self._readings: dict[type, list[Reading[Any]]] = {}
+        self._readings: dict[type, list[Spelled[Any]]] = {}
         self._indexes: dict[type, dict[Value, list[Place]]] = {}
 
     def find(self, wanted: Wanted) -> Iterator[tuple[Value, list[Place]]]:
@@ -73,7 +73,7 @@ class Source:
                 found[value] = places
         yield from found.items()
 
-    def readings(self, kind: type) -> list[Reading[Any]]:
+    def readings(self, kind: type) -> list[Spelled[Any]]:
         """All the numbers, or all the dates, in order."""
         if kind not in self._readings:
             self._readings[kind] = sorted(dict.fromkeys(_READERS[kind](self._plain)))

@@ -57,7 +57,8 @@ class _Walk:
         self._module: str | None = None
 
     def over(self, function: object) -> Iterator[object]:
-        waiting, seen = deque([function]), {}
+        waiting = deque([function])
+        seen: dict[int, object] = {}
         while waiting and len(seen) < _MOST_PARTS:
             value = waiting.popleft()
             if issubclass(type(value), _PLAIN):
@@ -191,5 +192,5 @@ def _own(part: object) -> Iterator[object]:
         yield from _own(each)
 
 
-def _strings(values: Iterable[object]) -> list[str]:
+def _strings(values: Iterable[object]) -> list[object]:
     return [value for value in values if issubclass(type(value), str)]

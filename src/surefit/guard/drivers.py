@@ -7,7 +7,7 @@ from contextlib import aclosing, closing
 from typing import Any, TypeVar
 
 from surefit.base import blocking
-from surefit.decide.steps import Expired, Flow, Record, Run, Send, Together
+from surefit.decide.steps import Expired, Flow, Invoke, Record, Send, Together
 from surefit.exchange import Reply
 from surefit.exchange.events import Restart
 from surefit.exchange.outcome import Attempt
@@ -48,7 +48,7 @@ class Driver:
                                 flight.reply = flight.model.send(step.request)
                     case Record():
                         telemetry.note_attempt(last := step.attempt)
-                    case Run():
+                    case Invoke():
                         stepper.result = blocking.call(step.function)
                     case Together(are_tools=True):
                         stepper.result = _results([_result_or_error(self.run, flow) for flow in step.flows])
@@ -91,11 +91,11 @@ class AsyncDriver:
                                 flight.reply = await self._send(step)
                     case Record():
                         await self._record(last := step.attempt)
-                    case Run(must_finish=True):
+                    case Invoke(must_finish=True):
                         stepper.result = await self._in_time(
                             blocking.acall(step.function, must_finish=True), step.patience
                         )
-                    case Run():
+                    case Invoke():
                         self._require_time()
                         stepper.result = await self._in_time(blocking.acall(step.function))
                     case Together():
@@ -168,7 +168,7 @@ def run_offline(flow: Flow[T]) -> T:
             match step:
                 case Send():
                     raise WouldSend([step])
-                case Run():
+                case Invoke():
                     stepper.result = blocking.call(step.function)
                 case Together():
                     ended = [_result_or_error(run_offline, each) for each in step.flows]

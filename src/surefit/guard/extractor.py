@@ -18,7 +18,7 @@ from surefit.decide.fallbacks import Review
 from surefit.decide.inputs import Given, input_of
 from surefit.decide.judge import Verdict
 from surefit.decide.options import Options, check_positive
-from surefit.decide.steps import Expired, Flow, Run
+from surefit.decide.steps import Expired, Flow, Invoke
 from surefit.decide.toolcalls import AgentTool
 from surefit.exchange.events import Partial, Restart
 from surefit.exchange.outcome import ExtractionError, Job, Outcome, Status
@@ -130,7 +130,7 @@ class Extractor(Generic[T]):
         return flow, deadline or self.task.options.get("deadline")
 
     def _file_flow(self, path: PathLike[str], context: Context, id: str | int | None) -> Flow[Outcome[T]]:
-        file = yield Run(partial(documents.identify, path), must_finish=True)
+        file = yield Invoke(partial(documents.identify, path), must_finish=True)
         input = documents.stored_input(file, self.task.options, self._keeper.ledger if self._keeper else None)
         return (yield from self._flow(Call(self.task, input, context), id))
 
@@ -138,7 +138,7 @@ class Extractor(Generic[T]):
         keeper, correction = self._keeper, None
         try:
             try:
-                correction = (yield Run(partial(keeper.correction, call))) if keeper else None
+                correction = (yield Invoke(partial(keeper.correction, call))) if keeper else None
                 outcome = yield from call.answer(correction)
             except Expired:
                 outcome = call.outcome(_OUT_OF_TIME)
@@ -149,12 +149,12 @@ class Extractor(Generic[T]):
         except BaseException:
             if keeper and call.row.new:
                 with suppress(Expired):
-                    yield Run(partial(keeper.keep_pending, call, id), must_finish=True, patience=_LEDGER_PATIENCE)
+                    yield Invoke(partial(keeper.keep_pending, call, id), must_finish=True, patience=_LEDGER_PATIENCE)
             raise
         if keeper:
             with suppress(Expired):
                 keep = partial(keeper.keep, call, outcome, correction)
-                outcome = yield Run(keep, must_finish=True, patience=_LEDGER_PATIENCE)
+                outcome = yield Invoke(keep, must_finish=True, patience=_LEDGER_PATIENCE)
         if outcome.status is Status.FALLBACK and self.task.options.get("fallback") is None:
             raise ExtractionError(outcome)
         return outcome

@@ -41,7 +41,7 @@ _INHERIT = """INSERT INTO attempts
     WHERE new.id > :last AND place = iif(:are_numbered AND row_id GLOB '[1-9]*', '', row_id)"""
 
 
-class InputRow(Protocol):
+class Incoming(Protocol):
     @property
     def id(self) -> Json: ...
     @property
@@ -59,12 +59,12 @@ class Spooled(NamedTuple):
 
 
 def spool(
-    inputs: Iterable[InputRow], instructions: Callable[[dict[str, Json]], str] | None, file: IO[bytes]
+    inputs: Iterable[Incoming], instructions: Callable[[dict[str, Json]], str] | None, file: IO[bytes]
 ) -> Spooled:
     """Read the whole input into `file`, with no connection held: reading may take hours, use the ledger, or fork."""
     columns: dict[str, Json] = {}
 
-    def encoded(row: InputRow) -> tuple[object, ...]:
+    def encoded(row: Incoming) -> tuple[object, ...]:
         columns.update(row.cells)
         id = codec.id_text(row.id)
         return (

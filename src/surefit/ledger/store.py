@@ -110,7 +110,7 @@ class Ledger(Database):
     def start_run(
         self,
         job: Job,
-        inputs: Iterable[staging.InputRow],
+        inputs: Iterable[staging.Incoming],
         source: str = "",
         id_column: str = "id",
         *,

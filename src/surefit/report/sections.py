@@ -195,7 +195,7 @@ def _spend(summary: Summary) -> Section:
 def _latency(summary: Summary) -> Section:
     row = [seconds(amount) for amount in summary.latency.values()]
     header = [say(">median"), say(">90% within"), say(">99% within"), say(">slowest")]
-    return Section(LATENCY, header, [row] if summary.modes and row else [])
+    return Section(LATENCY, header, [row] if summary.modes and any(summary.latency.values()) else [])
 
 
 def _null_fields(summary: Summary) -> Section:

@@ -35,7 +35,7 @@ _FORMULA = re.compile(
 )
 
 
-class Reading(NamedTuple):
+class Candidate(NamedTuple):
     """How the start of a file reads with one separator. The greatest reading is the best reading."""
 
     wanted: int
@@ -47,7 +47,7 @@ class Reading(NamedTuple):
     header: int
 
 
-def find_reading(lines: Sequence[str], wanted: Sequence[str]) -> Reading | None:
+def find_reading(lines: Sequence[str], wanted: Sequence[str]) -> Candidate | None:
     """None if there is nothing but blanks and separators."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
@@ -63,7 +63,7 @@ def find_reading(lines: Sequence[str], wanted: Sequence[str]) -> Reading | None:
         width, body = len(rows[index]), [row for row in rows[index:] if row]
         if width > 1 or declared or separator == _ONE_COLUMN:
             agreement = sum(len(row) == width for row in body) / len(body) if width > 1 else 0
-            readings.append(Reading(count_wanted(rows[index], wanted), agreement, width, separator, index))
+            readings.append(Candidate(count_wanted(rows[index], wanted), agreement, width, separator, index))
     return max(readings, key=lambda reading: reading[:3])
 
 

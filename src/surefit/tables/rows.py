@@ -11,7 +11,7 @@ from typing import IO, Any, TypeAlias
 from surefit.base.errors import ContractError, needs_extra
 from surefit.base.jsontext import Json, show
 from surefit.tables.cells import is_chat, to_json
-from surefit.tables.delimited import Reading, find_reading, read_delimited
+from surefit.tables.delimited import Candidate, find_reading, read_delimited
 from surefit.tables.files import folder_items
 from surefit.tables.header import LOOKAHEAD, Row, respell
 from surefit.tables.json_rows import Items, json_items
@@ -134,7 +134,7 @@ def _read_text_file(text: IO[str], name: str, suffix: str, wanted: Sequence[str]
     return read_delimited(text, name, wanted, escaped)
 
 
-def _is_table(reading: Reading, lines: list[str], suffix: str, wanted: Sequence[str]) -> bool:
+def _is_table(reading: Candidate, lines: list[str], suffix: str, wanted: Sequence[str]) -> bool:
     """Prose has commas too, and may say "text". So that word alone makes no header."""
     if not reading.wanted:
         return reading.separator == "\t" or (not suffix and reading.agreement == 1)

@@ -16,7 +16,7 @@ from surefit.decide.conversation import Conversation
 from surefit.decide.inputs import Input, Passage
 from surefit.decide.judge import Verdict, checked, judge_data
 from surefit.decide.options import Options
-from surefit.decide.row import Row
+from surefit.decide.row import RowState
 from surefit.decide.steps import Flow, Together
 from surefit.decide.task import Task
 from surefit.documents.splitting import contracts, disputes
@@ -75,7 +75,7 @@ class Splitter:
         other._serve(task)
         return other
 
-    def flow(self, input: Input, row: Row) -> Flow[Verdict]:
+    def flow(self, input: Input, row: RowState) -> Flow[Verdict]:
         """A short input, or a chat, is asked as it would be with no `split`."""
         size = len(input.text) + SCAN_SIZE * len(input.scans)
         if input.problem or isinstance(input.data, list) or size <= self._size:
@@ -88,7 +88,7 @@ class Splitter:
 
 
 class _InParts:
-    def __init__(self, whole: Task[Any], parts: Task[Any], size: int, input: Input, row: Row) -> None:
+    def __init__(self, whole: Task[Any], parts: Task[Any], size: int, input: Input, row: RowState) -> None:
         self._whole, self._parts, self._size, self._input, self._row = whole, parts, size, input, row
         [(self._text, self._pages)] = input.passages
         self._images = dict(zip(input.scans, input.messages[0].images, strict=True))

@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal
 
-from surefit.grounding.written.reading import HAN, Reading
-from surefit.grounding.written.tally import Tally
+from surefit.grounding.written.reading import HAN, Spelled
+from surefit.grounding.written.tally import RunningTotal
 
 _DIGIT = "零〇一二三四五六七八九壹贰叁肆伍陆柒捌玖"
 _AS_DIGITS = str.maketrans(_DIGIT + "两", "001234567891234567892")
@@ -37,9 +37,9 @@ _NAMES_A_UNIT = re.compile("千[克米瓦卡焦帕赫伏升]|百帕|兆")
 _STARTS_A_WORD = re.compile(f"[{_UNIT}](?![{_MEASURE}{_DIGIT}{_UNIT}元圆块美欧港英多余左以的])[{HAN}]")
 
 
-def read_chinese(text: str, start: int, head: Reading[Decimal] | None = None) -> list[Reading[Decimal]]:
+def read_chinese(text: str, start: int, head: Spelled[Decimal] | None = None) -> list[Spelled[Decimal]]:
     """The number at `start`, which `head` may have begun in digits, and the shorter ones that it could also be."""
-    tally, shorter = Tally(start, head), []
+    tally, shorter = RunningTotal(start, head), []
     position, follows_zero = tally.end, False
     while token := _TOKEN.match(text, position):
         position, kind = token.end(), token.lastgroup
@@ -79,7 +79,7 @@ def _is_clipped(token: re.Match[str]) -> bool:
     return len(token[0]) == 1 and not (following and following["unit"])
 
 
-def _may_end_before(token: re.Match[str], tally: Tally) -> bool:
+def _may_end_before(token: re.Match[str], tally: RunningTotal) -> bool:
     text, start = token.string, token.end("space")
     if token["unit"]:  # 5千克, and the 2 of "2 百事可乐"
         return bool(_NAMES_A_UNIT.match(text, start) or (token["space"] and _STARTS_A_WORD.match(text, start)))

@@ -9,7 +9,7 @@ from itertools import chain
 
 from surefit.grounding.written.chinese import NUMERAL, read_chinese
 from surefit.grounding.written.english import BELOW_HUNDRED, read_english
-from surefit.grounding.written.reading import Reading, before
+from surefit.grounding.written.reading import Spelled, before
 
 Stretch = tuple[int, int]
 
@@ -55,7 +55,7 @@ _ANY_MONTH = re.compile(f"(?=[月adfjmnos])(?:月|{_MONTH})")
 _SAME_SENTENCE = _LONGEST = 60
 
 
-def read_dates(text: str) -> list[Reading[date]]:
+def read_dates(text: str) -> list[Spelled[date]]:
     stretches = _around_months(text)
     whole = sorted(set(_whole_dates(text, stretches)))
     return [*whole, *_other_ends(text, whole), *_yearless(text, stretches, whole)] if whole else []
@@ -76,7 +76,7 @@ def _matches(patterns: list[re.Pattern[str]], text: str, stretches: list[Stretch
     return (found for pattern in patterns for stretch in stretches for found in pattern.finditer(text, *stretch))
 
 
-def _whole_dates(text: str, stretches: list[Stretch]) -> Iterator[Reading[date]]:
+def _whole_dates(text: str, stretches: list[Stretch]) -> Iterator[Spelled[date]]:
     for found in chain(_matches(_WHOLE, text, stretches), _COMPACT.finditer(text)):
         years = [whole_number(found["year"]) + 1911] if found.groupdict().get("era") else _years(found["year"])
         yield from _dates(found.span(), years, found["month"], found["day"])
@@ -90,7 +90,7 @@ def _whole_dates(text: str, stretches: list[Stretch]) -> Iterator[Reading[date]]
                 yield from _dates(found.span(), _years(year), month, day)
 
 
-def _other_ends(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]]:
+def _other_ends(text: str, whole: list[Spelled[date]]) -> Iterator[Spelled[date]]:
     """The bare days of 3-5 July 2026, 2026年9月8日至10日 and 2026.9.8-9.10."""
     for start, end, known, _ in whole:
         starts_with_day = text[start].isdecimal() and not _NUMERIC.match(text, start)
@@ -102,7 +102,7 @@ def _other_ends(text: str, whole: list[Reading[date]]) -> Iterator[Reading[date]
             yield from _dates((found.start("month"), found.end()), [year], found["month"], found["day"])
 
 
-def _yearless(text: str, stretches: list[Stretch], whole: list[Reading[date]]) -> Iterator[Reading[date]]:
+def _yearless(text: str, stretches: list[Stretch], whole: list[Spelled[date]]) -> Iterator[Spelled[date]]:
     for found in _matches(_YEARLESS, text, stretches):
         start, end = found.span()
         index = bisect_left(whole, (end,))
@@ -122,10 +122,10 @@ def _yearless(text: str, stretches: list[Stretch], whole: list[Reading[date]]) -
                     yield each
 
 
-def _dates(span: Stretch, years: list[int], month: str, day: str) -> Iterator[Reading[date]]:
+def _dates(span: Stretch, years: list[int], month: str, day: str) -> Iterator[Spelled[date]]:
     for year in years:
         with suppress(ValueError):
-            yield Reading(*span, date(year, _MONTH_NUMBERS.get(month[:3]) or whole_number(month), whole_number(day)))
+            yield Spelled(*span, date(year, _MONTH_NUMBERS.get(month[:3]) or whole_number(month), whole_number(day)))
 
 
 def _years(written: str) -> list[int]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
-from surefit.grounding.written.reading import WIDE_GROUP, Reading, before
+from surefit.grounding.written.reading import WIDE_GROUP, Spelled, before
 
 CURRENCY = (
     r"(?:[$¢-¥₠-₿]|(?<![a-z])(?:usd|eur|gbp|cny|rmb|jpy|hkd|twd|sgd|aud|cad|chf|inr|sek|nok|dkk|pln|czk|rub|brl|myr"
@@ -30,10 +30,10 @@ _CSV_CELL = re.compile(r"[a-z],\Z")
 _SEPARATORS = [re.compile(f"[^{marks}]+") for marks in (" ", "，" + WIDE_GROUP, _TIGHT, ",")]
 
 
-def read_digits(text: str, start: int, end: int) -> Iterator[Reading[Decimal]]:
+def read_digits(text: str, start: int, end: int) -> Iterator[Spelled[Decimal]]:
     """The readings of a match of `DIGITS`."""
     values, may_be_several = _as_one(text, start, end)
-    yield from (Reading(start, end, value) for value in values)
+    yield from (Spelled(start, end, value) for value in values)
     for separator in _SEPARATORS if may_be_several else ():
         if len(parts := list(separator.finditer(text, start, end))) > 1:
             for part in parts:

@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal
 
-from surefit.grounding.written.reading import Reading
-from surefit.grounding.written.tally import Tally
+from surefit.grounding.written.reading import Spelled
+from surefit.grounding.written.tally import RunningTotal
 
 _ONES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 _TEENS = ["ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
@@ -50,18 +50,18 @@ _TOKEN = re.compile(
 )
 
 
-def read_english(text: str, start: int, head: Reading[Decimal] | None = None) -> list[Reading[Decimal]]:
+def read_english(text: str, start: int, head: Spelled[Decimal] | None = None) -> list[Spelled[Decimal]]:
     """The number at `start`, which `head` may have begun in digits, and any other that it could be."""
-    tally, others = Tally(start, head), []
+    tally, others = RunningTotal(start, head), []
     while token := _TOKEN.match(text, tally.end):
         if token["part"] == "quarter" and token[0].endswith("s") and tally.end == start:  # of a year, perhaps
-            others.append(Reading(start, token.end(), _value(token["count"])))
+            others.append(Spelled(start, token.end(), _value(token["count"])))
         if not _take(token, tally, is_in_digits=head is not None) or token["ordinal"]:
             break
     return [*others, tally.reading()] if tally.end > start else []
 
 
-def _take(token: re.Match[str], tally: Tally, is_in_digits: bool) -> bool:
+def _take(token: re.Match[str], tally: RunningTotal, is_in_digits: bool) -> bool:
     end, has_begun = token.end(), tally.end > tally.start
     if token["unit"]:
         return tally.multiply(_UNITS[token["unit"]], end)

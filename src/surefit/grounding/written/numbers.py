@@ -7,10 +7,10 @@ from decimal import MAX_EMAX, Context, Decimal, localcontext
 
 from surefit.grounding.written import chinese, english
 from surefit.grounding.written.digits import CURRENCY, DIGITS, follows_currency, read_digits
-from surefit.grounding.written.reading import Reading
+from surefit.grounding.written.reading import Spelled
 from surefit.grounding.written.signs import signed
 
-Number = Reading[Decimal]
+Number = Spelled[Decimal]
 
 _PRECISION = 60
 
@@ -91,7 +91,7 @@ class _Reader:
             return [], False
 
         def joined(*values: Decimal, end: int = second.end) -> list[Number]:
-            return [Reading(first.start, end, value) for value in values]
+            return [Spelled(first.start, end, value) for value in values]
 
         match link.lastgroup:
             case "parts_of" if first.value:
@@ -128,11 +128,11 @@ class _Reader:
         if not (unit := _CHANGE.match(self._text, number.end)):
             return None
         if not unit["tenths"]:
-            return Reading(number.start, unit.end(), number.value / 100)
+            return Spelled(number.start, unit.end(), number.value / 100)
         value, end = number.value / 10, unit.end()
         if (cents := self._starting_at.get(end)) and cents.end == end + 1:
             value, end = value + cents.value / 100, cents.end + self._text.startswith("分", cents.end)
-        return Reading(number.start, end, value)
+        return Spelled(number.start, end, value)
 
     def _sharing(self, first: Number, second: Number) -> list[Number]:
         """The 3 of 3-5万 and of 3-5%, with what is said once for both ends."""
@@ -143,11 +143,11 @@ class _Reader:
     def _with_suffix(self, number: Number) -> list[Number]:
         text, (start, end, value, _) = self._text, number
         if suffix := _SUFFIX.match(text, end):
-            return [Reading(start, suffix.end(), value * factor) for factor in _FACTORS[(suffix.lastindex or 1) - 1]]
+            return [Spelled(start, suffix.end(), value * factor) for factor in _FACTORS[(suffix.lastindex or 1) - 1]]
         if apart := _SCALE_APART.match(text, end):
             return [number._replace(value=value * (10**4 if "万" in apart[0] else 10**8))]
         if text[end - 1].isdecimal() and (letter := _LETTER.match(text, end)):
-            scaled = Reading(start, letter.end(), value * _LETTERS[letter["letter"]])
+            scaled = Spelled(start, letter.end(), value * _LETTERS[letter["letter"]])
             if follows_currency(text, start) and not letter["space"]:
                 return [scaled]
             if letter[0] in ("k", " k", "w", "m", "b", " grand", " mil") or follows_currency(text, start):
@@ -169,7 +169,7 @@ def _cardinals(text: str) -> Iterator[Number]:
                 readings = chinese.read_chinese(text, start)
             case "sign":
                 top, _, bottom = unicodedata.normalize("NFKC", found[0].replace("半", "½")).partition("⁄")
-                readings = _with_words(text, Reading(start, end, Decimal(top) / Decimal(bottom)))
+                readings = _with_words(text, Spelled(start, end, Decimal(top) / Decimal(bottom)))
             case _:
                 readings = english.read_english(text, start)
         yield from readings

@@ -24,7 +24,7 @@ _PLAIN = (
 )
 
 
-class Reading(NamedTuple, Generic[V]):
+class Spelled(NamedTuple, Generic[V]):
     start: int
     end: int
     value: V

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from surefit.grounding.written.digits import CURRENCY
-from surefit.grounding.written.reading import Reading, before
+from surefit.grounding.written.reading import Spelled, before
 
 _SIGN = re.compile(
     rf"(?:(?:(?P<cold>零下:?|(?:(?<!\d)[零0][度℃]|冰点)以下)|(?P<word>负|\bminus|\bnegative))\s?"
@@ -26,7 +26,7 @@ _DEGREES = re.compile(" ?[°℃℉度]")
 _COLD_RANGE = re.compile(r"零下[\d.一二两三四五六七八九十]+[度℃]?[到至~-]\Z")
 
 
-def signed(text: str, number: Reading[Decimal]) -> list[Reading[Decimal]]:
+def signed(text: str, number: Spelled[Decimal]) -> list[Spelled[Decimal]]:
     start, end, value, _ = number
     sign, after = before(_SIGN, text, start), _AFTER.match(text, end)
     negative = number._replace(value=value.copy_negate() if value else value)

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from surefit.grounding.written.reading import Reading
+from surefit.grounding.written.reading import Spelled
 
 
 class _Term(NamedTuple):
@@ -12,10 +12,10 @@ class _Term(NamedTuple):
     end: int
 
 
-class Tally:
+class RunningTotal:
     """A number being read from left to right. A step that returns False belongs to the next number."""
 
-    def __init__(self, start: int, head: Reading[Decimal] | None = None) -> None:
+    def __init__(self, start: int, head: Spelled[Decimal] | None = None) -> None:
         self.start = start
         self.end = head.end if head else start
         self.pending = head.value if head else None
@@ -51,8 +51,8 @@ class Tally:
         self._scale *= unit if unit > 10 else 1
         return True
 
-    def reading(self) -> Reading[Decimal]:
-        return Reading(self.start, self.end, self._total(), self._scale)
+    def reading(self) -> Spelled[Decimal]:
+        return Spelled(self.start, self.end, self._total(), self._scale)
 
     def _total(self) -> Decimal:
         return sum((term.value for term in self._terms), self.pending or Decimal(0))

@@ -7,7 +7,7 @@ from datetime import datetime, time
 
 from surefit.grounding.written.chinese import NUMERAL
 from surefit.grounding.written.dates import read_dates, whole_number
-from surefit.grounding.written.reading import Reading, before
+from surefit.grounding.written.reading import Spelled, before
 
 _COUNT = rf"(?:\d\d?|{NUMERAL}{{1,3}})"
 _MORNING = ("凌晨", "清晨", "早上", "早晨", "上午", "morning")
@@ -28,17 +28,17 @@ _ENDS_A_RANGE = re.compile(rf"(?:{_PERIOD}) ?[\d:点半]+ ?[-~—到至] ?\Z")
 _BESIDE = 24
 
 
-def read_times(text: str) -> Iterator[Reading[time]]:
+def read_times(text: str) -> Iterator[Spelled[time]]:
     for found in _TIME.finditer(text):
         minute = whole_number(found["minute"] or found["minutes"] or found["dotted"] or "0")
         minute += 30 * bool(found["half"]) + 15 * whole_number(found["quarters"] or "0")
         second = whole_number(found["second"] or found["seconds"] or "0")
         for hour in _hours(found):
             if hour < 24 and minute < 60 and second < 60:
-                yield Reading(*found.span(), time(hour, minute, second))
+                yield Spelled(*found.span(), time(hour, minute, second))
 
 
-def read_moments(text: str) -> Iterator[Reading[datetime]]:
+def read_moments(text: str) -> Iterator[Spelled[datetime]]:
     """Each date at the times that stand beside it, or at midnight if none does."""
     times = list(read_times(text))
     for start, end, day, _ in read_dates(text):
@@ -46,8 +46,8 @@ def read_moments(text: str) -> Iterator[Reading[datetime]]:
         near = times[max(0, index - 2) : index + 2]
         following = [each for each in near if 0 <= each.start - end <= _BESIDE]
         beside = following or [each for each in near if 0 <= start - each.end <= _BESIDE]
-        for each in beside or [Reading(start, end, time())]:
-            yield Reading(min(start, each.start), max(end, each.end), datetime.combine(day, each.value))
+        for each in beside or [Spelled(start, end, time())]:
+            yield Spelled(min(start, each.start), max(end, each.end), datetime.combine(day, each.value))
 
 
 def _hours(found: re.Match[str]) -> list[int]:
