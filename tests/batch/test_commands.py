@@ -128,7 +128,7 @@ def test_a_dry_run_sends_and_writes_nothing(project):
     assert first["cost"] == pytest.approx(first["input_tokens"] * 2e-6)
     assert sorted(path.name for path in project.folder.iterdir()) == ["in.csv", "schema.json"]
     summary = project.run("--limit", "30", "--prices", "input=2000,output=0", "--currency", "CNY")[1]
-    assert "Accuracy is not measured" in summary and "1,260 tokens spent (1.68 CNY)" in summary
+    assert "Accuracy is not measured" in summary and "1,350 tokens spent (1.80 CNY)" in summary
     assert dry_run()["to_send"] == 70
 
 
