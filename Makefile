@@ -13,7 +13,9 @@ example: .venv/example.stamp
 learning: .venv/example.stamp
 	$(BIN)/python examples/learning/run.py out/learning
 
+# Many tests start the command, which would compile the source each time where Python is told to write no bytecode.
 test: .venv/dev.stamp
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q
 
 quick: .venv/dev.stamp
