@@ -43,7 +43,9 @@ def measure(folder, options):
     contract = load_contract(folder / "schema.json").quoting()
     examples = load_examples(folder / "examples.jsonl", contract) if options.examples else ()
     model = options.model.format(task=folder.name)
-    extractor = Extractor(contract, model, base_url=options.base_url, examples=examples, ledger=options.ledger)
+    extractor = Extractor(
+        contract, model, base_url=options.base_url, examples=examples, mode=options.mode, ledger=options.ledger
+    )
     signals = {"logprobs": not options.no_logprobs, "readings": options.readings}
     labelled, rows = (read_labelled(extractor.task, folder / f"{name}.jsonl")[0] for name in ("calibration", "rows"))
     known, new = (ask(extractor, each, Probe(True, options.readings)) for each in (labelled, rows))
@@ -85,6 +87,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("model")
     parser.add_argument("--base-url")
+    parser.add_argument("--mode")
     parser.add_argument("--tasks", nargs="+")
     parser.add_argument("--ledger", default="confidence.db")
     parser.add_argument("--examples", action="store_true", help="Show the task's ten examples.")

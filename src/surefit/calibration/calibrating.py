@@ -63,6 +63,7 @@ def calibrate(
         extractor,
         labelled,
         Probe(logprobs, readings),
+        id=reading.get("id"),
         concurrency=concurrency,
         requests_per_minute=requests_per_minute,
         tokens_per_minute=tokens_per_minute,
