@@ -18,7 +18,7 @@ from surefit.batch import run_batch
 from surefit.calibration import CalibrationError, calibrate
 from surefit.calibration.asking import Probe, ask
 from surefit.calibration.labelled import read_labelled
-from surefit.calibration.threshold import Scored, accepted, choose
+from surefit.calibration.threshold import RatedAnswer, accepted, choose
 from surefit.calibration.trial import fitting_size
 from surefit.loading import load_contract, load_examples
 
@@ -33,10 +33,11 @@ def auroc(scored):
 
 def raw(cases):
     """Each row scored by the probability of its whole reply."""
-    return [
-        [Scored(math.exp(sum(token.logprob for token in answer.reply.tokens)), bool(wrong)) for answer, wrong in marked]
-        for marked in (case.answers.values() for case in cases)
-    ]
+
+    def rated(answer, wrong):
+        return RatedAnswer(math.exp(sum(token.logprob for token in answer.reply.tokens)), bool(wrong))
+
+    return [[rated(*marked) for marked in case.answers.values()] for case in cases]
 
 
 def measure(folder, options):
@@ -55,7 +56,7 @@ def measure(folder, options):
         calibration = calibrate(extractor, folder / "calibration.jsonl", max_error=max_error, **signals)
         batch = run_batch(extractor.replace(calibration=calibration), [each.row.text for each in rows])
         scored = [
-            (Scored(math.prod(outcome.confidence.values()), bool(case.answers[0].wrong)), outcome.has_value)
+            (RatedAnswer(math.prod(outcome.confidence.values()), bool(case.answers[0].wrong)), outcome.has_value)
             for outcome, case in zip(batch, new, strict=True)
             if case.answers
         ]

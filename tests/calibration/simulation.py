@@ -7,7 +7,7 @@ import math
 import random
 from statistics import fmean
 
-from surefit.calibration.answers import Answer, Case, Marked
+from surefit.calibration.answers import Evidence, MarkedAnswer, MarkedRow
 from surefit.calibration.scorer import row_confidence
 from surefit.calibration.trial import Trials
 from surefit.exchange.messages import Reply, Token
@@ -28,7 +28,7 @@ WORLDS = {
     "useless, under the bound": [lambda doubt: 0.05],
 }
 ANSWERS = {
-    doubt: Answer(1, Reply("1", tokens=(Token(1, -math.exp(12 * doubt - 12)),)), "the input") for doubt in LEVELS
+    doubt: Evidence(1, Reply("1", tokens=(Token(1, -math.exp(12 * doubt - 12)),)), "the input") for doubt in LEVELS
 }
 
 
@@ -37,8 +37,8 @@ def calibrated(world, rows, rng):
     cases = []
     for _ in range(rows):
         doubt = rng.choice(LEVELS)  # a row that is hard for one model is hard for the next
-        marked = [Marked(ANSWERS[doubt], [()] * (rng.random() < chance(doubt))) for chance in world]
-        cases.append(Case(Example("the input", 1), dict(enumerate(marked)), set()))
+        marked = [MarkedAnswer(ANSWERS[doubt], [()] * (rng.random() < chance(doubt))) for chance in world]
+        cases.append(MarkedRow(Example("the input", 1), dict(enumerate(marked)), set()))
     trial = Trials(cases, len(world)).at(BOUND)
     if (threshold := trial.threshold(BOUND)) is None:
         return None

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from surefit.calibration.threshold import Scored, accepted, choose, rows_needed, upper_bound
+from surefit.calibration.threshold import RatedAnswer, accepted, choose, rows_needed, upper_bound
 from tests.calibration.simulation import BOUND, WORLDS, repeated
 
 
@@ -17,14 +17,14 @@ def test_a_rate_just_over_the_bound_seldom_passes_whatever_the_scores():
     rng = random.Random(0)
 
     def rows(count):
-        return [[Scored(1 - rng.random() / 5, rng.random() < BOUND + 0.001)] for _ in range(count)]
+        return [[RatedAnswer(1 - rng.random() / 5, rng.random() < BOUND + 0.001)] for _ in range(count)]
 
     assert sum(choose(rows(8), rows(200), BOUND) is not None for _ in range(400)) <= 20
 
 
 @pytest.mark.parametrize(("bound", "rows"), [(0.1, 29), (0.05, 59), (0.01, 299)])
 def test_the_rows_that_a_bound_needs(bound, rows):
-    right = [Scored(0.9, False)]
+    right = [RatedAnswer(0.9, False)]
     assert rows_needed(bound, error=0) == rows
     assert choose([], [right] * rows, bound) == 0
     assert choose([], [right] * (rows - 1), bound) is None
@@ -36,5 +36,5 @@ def test_errors_call_for_more_rows():
 
 
 def test_a_row_counts_with_the_first_answer_that_passes():
-    first, second = Scored(0.6, True), Scored(0.9, False)
+    first, second = RatedAnswer(0.6, True), RatedAnswer(0.9, False)
     assert [accepted([[first, second]], threshold) for threshold in (0.5, 0.7, 0.95)] == [[first], [second], []]

@@ -12,7 +12,7 @@ from surefit.exchange.outcome import Example
 
 
 @dataclass(frozen=True)
-class Answer:
+class Evidence:
     """A valid answer, with all that its confidence may depend on."""
 
     data: Json
@@ -36,17 +36,17 @@ class Answer:
         return fields_of(self.data)
 
 
-class Marked(NamedTuple):
-    answer: Answer
+class MarkedAnswer(NamedTuple):
+    answer: Evidence
     wrong: Sequence[Path]
     """Where it differs from its label."""
 
 
-class Case(NamedTuple):
+class MarkedRow(NamedTuple):
     """A labelled row. Models go by their place in the list."""
 
     label: Example
-    answers: dict[int, Marked]
+    answers: dict[int, MarkedAnswer]
     """The valid ones."""
     ended_by: set[int]
     """The models that refused, after which a call goes no further."""

@@ -9,9 +9,9 @@ from surefit.base.jsontext import Json, dumps
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Reason
 from surefit.batch import Batch, run_batch
-from surefit.calibration.answers import Answer, Case, Marked
+from surefit.calibration.answers import Evidence, MarkedAnswer, MarkedRow
 from surefit.calibration.calibration import TEMPERATURE, lacks_tokens
-from surefit.calibration.labelled import Labelled
+from surefit.calibration.labelled import LabelledInput
 from surefit.contract import Contract
 from surefit.decide.assessing import Assessment
 from surefit.decide.inputs import input_of, quotable
@@ -54,13 +54,13 @@ class Probe:
         return Assessment({})
 
 
-def ask(extractor: Extractor[Any], labelled: Sequence[Labelled], probe: Probe, **sending: Any) -> list[Case]:
+def ask(extractor: Extractor[Any], labelled: Sequence[LabelledInput], probe: Probe, **sending: Any) -> list[MarkedRow]:
     """Each model is asked alone, so that an outage leaves its rows pending and no other answers in its place.
 
     That is what it would answer in the list, since the next model starts afresh.
     """
     rows = [each.row.cells | {_INPUT: each.row.text} for each in labelled]
-    cases: list[Case] = []
+    cases: list[MarkedRow] = []
     for rank, model in enumerate(extractor.models):
         alone = extractor.replace(model=model, calibration=probe, fallback=None, deadline=None)
         batch = run_batch(alone, rows, column=_INPUT, **sending)
@@ -69,11 +69,11 @@ def ask(extractor: Extractor[Any], labelled: Sequence[Labelled], probe: Probe, *
         for place, (outcome, each) in enumerate(zip(batch, labelled, strict=True)):
             text = _text(batch, outcome)
             if not rank:
-                cases.append(Case(Example(text, each.expected), {}, set()))
+                cases.append(MarkedRow(Example(text, each.expected), {}, set()))
             if outcome.has_value:
                 value = as_output(outcome.data, alone.contract, outcome.data)
                 wrong = [FieldPath(path).steps for path in wrong_fields(each.expected, value, alone.contract)]
-                cases[place].answers[rank] = Marked(_answer(alone, outcome, text, probe), wrong)
+                cases[place].answers[rank] = MarkedAnswer(_answer(alone, outcome, text, probe), wrong)
             elif outcome.reason in (Reason.REFUSED, Reason.MAX_STEPS):
                 cases[place].ended_by.add(rank)
     return cases
@@ -87,16 +87,16 @@ def _text(batch: Batch[Any], outcome: Outcome[Any]) -> str:
     return input_of(outcome.input).text if isinstance(outcome.input, list) else text_of(batch.ledger, outcome.input)
 
 
-def _answer(extractor: Extractor[Any], outcome: Outcome[Any], text: str, probe: Probe) -> Answer:
+def _answer(extractor: Extractor[Any], outcome: Outcome[Any], text: str, probe: Probe) -> Evidence:
     """As a run will see it."""
     contract = extractor.contract
     own = [attempt for attempt in outcome.attempts if not attempt.part]
     data, keys = contract.decode(dumps(outcome.data)), keys_of(contract)
     if not own:  # it was asked in parts, so no one reply spells the answer
-        return Answer.of(data, Reply(), [text], [], keys)
+        return Evidence.of(data, Reply(), [text], [], keys)
     results = [quotable(use.result) for attempt in own for use in attempt.uses if not use.failed]
     further = {attempt.part: attempt.reply for attempt in outcome.attempts if attempt.part}
     form = extractor.task.rung(0, own[-1].mode).form
     readings = [judge(reply, contract, form, None).data for reply in further.values()]
     reply = own[-1].reply if probe.logprobs else replace(own[-1].reply, tokens=())
-    return Answer.of(data, reply, [text, *results], readings, keys)
+    return Evidence.of(data, reply, [text, *results], readings, keys)

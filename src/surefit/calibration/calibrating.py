@@ -11,7 +11,7 @@ from surefit.base.errors import ContractError, SurefitError, needs_extra
 from surefit.base.wording import plural
 from surefit.batch import Tally
 from surefit.batch.entering import InputOptions
-from surefit.calibration.answers import Case
+from surefit.calibration.answers import MarkedRow
 from surefit.calibration.asking import Probe, ask, keys_of
 from surefit.calibration.calibration import Calibration, identity
 from surefit.calibration.labelled import read_labelled
@@ -120,7 +120,7 @@ def _too_few(rows: int, max_error: float) -> str:
     )
 
 
-def _warn_of_weak_signals(extractor: Extractor[Any], cases: Sequence[Case]) -> None:
+def _warn_of_weak_signals(extractor: Extractor[Any], cases: Sequence[MarkedRow]) -> None:
     for rank, model in enumerate(extractor.models):
         answers = [case.answers[rank].answer for case in cases if rank in case.answers]
         agreed = [same(reading, answer.data) for answer in answers for reading in answer.readings]

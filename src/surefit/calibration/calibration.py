@@ -12,9 +12,9 @@ from typing import Self
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, show_path
 from surefit.base.problems import Problem, Reason
-from surefit.calibration.answers import Answer
+from surefit.calibration.answers import Evidence
 from surefit.calibration.scorer import Scorer, row_confidence
-from surefit.calibration.tradeoff import Point, flawless_rows_needed, percent, table
+from surefit.calibration.tradeoff import OperatingPoint, flawless_rows_needed, percent, table
 from surefit.calibration.vocabulary import Vocabulary
 from surefit.decide.assessing import Assessment
 from surefit.exchange.outcome import Attempt, Job
@@ -37,7 +37,7 @@ class Calibration:
     readings: int
     rows: int
     """How many labelled rows tested the threshold."""
-    tradeoff: Sequence[Point]
+    tradeoff: Sequence[OperatingPoint]
     made_for: Mapping[str, str]
     keys: Sequence[str]
     """The contract's own, at its top level."""
@@ -50,7 +50,7 @@ class Calibration:
             data = json.loads(Path(path).read_bytes())
             if (version := data.pop("format")) != FORMAT:
                 raise ContractError(f"{path} has the format {version!r}, and this surefit reads {FORMAT}. Upgrade it.")
-            data["tradeoff"] = [Point(**point) for point in data["tradeoff"]]
+            data["tradeoff"] = [OperatingPoint(**point) for point in data["tradeoff"]]
             data["scorers"] = [Scorer(**scorer) for scorer in data["scorers"]]
             data["vocabulary"] = Vocabulary(dict(data["vocabulary"]))
             loaded = cls(**data)
@@ -123,7 +123,7 @@ class Calibration:
 
     def assess(self, attempt: Attempt, texts: Sequence[str], readings: Sequence[Json], stands_in: bool) -> Assessment:
         scorer = self.scorers[attempt.rank]
-        fields = scorer.score(Answer.of(attempt.data, attempt.reply, texts, readings, self.keys), self.vocabulary)
+        fields = scorer.score(Evidence.of(attempt.data, attempt.reply, texts, readings, self.keys), self.vocabulary)
         confidence = {show_path(path): value for path, value in fields.items()}
         threshold = self.stand_in_thresholds[attempt.rank] if stands_in else self.threshold
         if threshold is None:

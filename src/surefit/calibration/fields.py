@@ -36,19 +36,19 @@ class Odds(NamedTuple):
     """If each token had only its likeliest rival to beat."""
 
 
-class Spelling(NamedTuple):
+class FieldOdds(NamedTuple):
     value: Odds | None
     """None for a field that the reply leaves out."""
     lead: Odds
     """The tokens since the value before: the key, or for a field that is left out, what stands in its place."""
 
 
-def spellings(reply: Reply, data: Json) -> dict[Path, Spelling]:
+def spellings(reply: Reply, data: Json) -> dict[Path, FieldOdds]:
     """For each field of `data`, which was read from a reply that has tokens."""
     places, (start, end) = _places(reply, data)
     tokens = _Tokens(reply.raw, reply.tokens)
     fields = fields_of(data)
-    found: dict[Path, Spelling] = {}
+    found: dict[Path, FieldOdds] = {}
     leads: dict[Path, Odds] = {}
     passed = tokens.at(start)
     runs = {path: _run(tokens, places[path], value) for path, value in fields.items() if path in places}
@@ -58,7 +58,7 @@ def spellings(reply: Reply, data: Json) -> dict[Path, Spelling]:
     following = tokens.odds(passed, tokens.at(end - 1) + 1)
     for path in reversed(fields):
         following = leads.get(path, following)
-        found[path] = Spelling(tokens.odds(*runs[path]) if path in runs else None, following)
+        found[path] = FieldOdds(tokens.odds(*runs[path]) if path in runs else None, following)
     return found
 
 

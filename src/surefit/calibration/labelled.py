@@ -15,17 +15,17 @@ from surefit.reader import same
 from surefit.scoring import NO_VALUE, expected_in
 
 
-class Labelled(NamedTuple):
+class LabelledInput(NamedTuple):
     row: tables.InputRow
     expected: Json
 
 
 def read_labelled(
     task: Task[Any], rows: tables.Source, **reading: Unpack[InputOptions]
-) -> tuple[list[Labelled], list[Example]]:
+) -> tuple[list[LabelledInput], list[Example]]:
     """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
     shown = {_folded(example.text) for example in task.examples}
-    kept: dict[str, Labelled] = {}
+    kept: dict[str, LabelledInput] = {}
     seen: list[Example] = []
     repeated = 0
     for each in _with_labels(task, tables.read_inputs(rows, also=["expected"], **reading)):
@@ -47,7 +47,7 @@ def read_labelled(
     return list(kept.values()), seen
 
 
-def _with_labels(task: Task[Any], rows: Iterator[tables.InputRow]) -> Iterator[Labelled]:
+def _with_labels(task: Task[Any], rows: Iterator[tables.InputRow]) -> Iterator[LabelledInput]:
     """A label must be whole: a field that it leaves out could be wrong unseen."""
     for row in rows:
         expected = expected_in(row.cells, "expected", task.contract, row.id)
@@ -60,7 +60,7 @@ def _with_labels(task: Task[Any], rows: Iterator[tables.InputRow]) -> Iterator[L
                 task.contract.construct(expected)
             except ParseError as error:
                 raise ContractError(f"{what} does not satisfy the contract: {error}") from None
-        yield Labelled(row, expected)
+        yield LabelledInput(row, expected)
 
 
 def _folded(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from surefit.base.jsontext import Path
-from surefit.calibration.answers import Answer
+from surefit.calibration.answers import Evidence
 from surefit.calibration.signals import Signals, signals_of
 from surefit.calibration.vocabulary import Vocabulary
 
@@ -20,7 +20,7 @@ class Scorer:
     logprobs: bool
     """Whether it was fitted on log-probabilities, and so cannot do without them."""
 
-    def score(self, answer: Answer, vocabulary: Vocabulary) -> dict[Path, float]:
+    def score(self, answer: Evidence, vocabulary: Vocabulary) -> dict[Path, float]:
         if self.logprobs and not answer.reply.tokens:
             return dict.fromkeys(answer.fields, 0.0)
         found = signals_of(answer, vocabulary, self.logprobs)

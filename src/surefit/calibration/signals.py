@@ -4,15 +4,15 @@ import math
 from collections import Counter
 
 from surefit.base.jsontext import Json, Path
-from surefit.calibration.answers import Answer
-from surefit.calibration.fields import Fields, Spelling, fields_of, kind_of, spellings
+from surefit.calibration.answers import Evidence
+from surefit.calibration.fields import FieldOdds, Fields, fields_of, kind_of, spellings
 from surefit.calibration.vocabulary import OUTSIDE, Vocabulary, words_of
 from surefit.reader import same
 
 Signals = dict[str, float]
 
 
-def signals_of(answer: Answer, vocabulary: Vocabulary, logprobs: bool) -> dict[Path, Signals]:
+def signals_of(answer: Evidence, vocabulary: Vocabulary, logprobs: bool) -> dict[Path, Signals]:
     """For each field. A signal that is left out is zero."""
     sources = [_from_words(answer, vocabulary)]
     if logprobs and answer.reply.tokens:
@@ -32,7 +32,7 @@ def _is_empty(value: Json) -> bool:
     return value is None or (isinstance(value, str | list | dict) and not value)
 
 
-def _from_tokens(spelt: dict[Path, Spelling]) -> dict[Path, Signals]:
+def _from_tokens(spelt: dict[Path, FieldOdds]) -> dict[Path, Signals]:
     written = [each for each in spelt.values() if each.value]
     row = _doubt(sum(each.value.alone + each.lead.alone for each in written if each.value))
     return {
@@ -52,7 +52,7 @@ def _doubt(logprob: float) -> float:
     return 1 + math.log(math.expm1(surprise)) / math.log(1e6)
 
 
-def _from_readings(answer: Answer) -> dict[Path, Signals]:
+def _from_readings(answer: Evidence) -> dict[Path, Signals]:
     others = [fields_of(reading) for reading in answer.readings]
 
     def differs(path: Path, other: Fields) -> bool:
@@ -68,7 +68,7 @@ def _from_readings(answer: Answer) -> dict[Path, Signals]:
     }
 
 
-def _from_words(answer: Answer, vocabulary: Vocabulary) -> dict[Path, Signals]:
+def _from_words(answer: Evidence, vocabulary: Vocabulary) -> dict[Path, Signals]:
     text = words_of(answer.text)
     values = {path: words_of(value) for path, value in answer.fields.items()}
     uncovered = {word: vocabulary.of_word(word) for word in set(text).difference(*values.values())}

@@ -18,18 +18,18 @@ from surefit.calibration.tradeoff import RISK, flawless_rows_needed
 _STEPS = 50
 
 
-class Scored(NamedTuple):
+class RatedAnswer(NamedTuple):
     """One model's valid answer to a row."""
 
     confidence: float
     is_wrong: bool
 
 
-Row = Sequence[Scored]
+RatedRow = Sequence[RatedAnswer]
 """The answers that a row would get, in the order of the models, if each were found uncertain."""
 
 
-def accepted(rows: Sequence[Row], threshold: float) -> list[Scored]:
+def accepted(rows: Sequence[RatedRow], threshold: float) -> list[RatedAnswer]:
     """What a run delivers: for each row, the first answer that reaches the threshold."""
     firsts = (next((answer for answer in row if answer.confidence >= threshold), None) for row in rows)
     return [answer for answer in firsts if answer]
@@ -48,14 +48,14 @@ def upper_bound(wrong: float, count: float) -> float:
     return float(stats.beta.ppf(1 - RISK, wrong + 1, count - wrong)) if wrong < count else 1.0
 
 
-def candidates(fitting: Sequence[Row]) -> list[float]:
+def candidates(fitting: Sequence[RatedRow]) -> list[float]:
     """Thresholds from strict to lenient, each of which lets in about as many more answers."""
     levels = sorted({answer.confidence for row in fitting for answer in row}, reverse=True)
     between = [(high + low) / 2 for high, low in pairwise(levels)]
     return [*between[:: max(len(between) // _STEPS, 1)], 0.0]
 
 
-def choose(fitting: Sequence[Row], testing: Sequence[Row], max_error: float) -> float | None:
+def choose(fitting: Sequence[RatedRow], testing: Sequence[RatedRow], max_error: float) -> float | None:
     """The most lenient threshold that `testing` shows to keep the bound, if any."""
     # What is left of the bound is not spent on rows that are probably wrong, unless it allows every row.
     floor = min(0.5, 1 - 2 * max_error)
@@ -69,7 +69,7 @@ def choose(fitting: Sequence[Row], testing: Sequence[Row], max_error: float) -> 
     return chosen
 
 
-def _likeliest(thresholds: Sequence[float], fitting: Sequence[Row], test_size: int) -> int:
+def _likeliest(thresholds: Sequence[float], fitting: Sequence[RatedRow], test_size: int) -> int:
     """Where to start. A stricter threshold leaves too few rows to show anything, and would end the tests at once."""
 
     def expected_bound(index: int) -> float:

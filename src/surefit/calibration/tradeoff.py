@@ -8,7 +8,7 @@ RISK = 0.05
 """The chance that a bound does not hold."""
 
 
-class Point(NamedTuple):
+class OperatingPoint(NamedTuple):
     threshold: float
     accepted: int
     wrong: int
@@ -25,7 +25,7 @@ def percent(share: float) -> str:
     return f"{share * 100:.3g}%"
 
 
-def table(points: Sequence[Point], rows: int, chosen: float | None = None) -> str:
+def table(points: Sequence[OperatingPoint], rows: int, chosen: float | None = None) -> str:
     lines = [f"Of {rows:,} test rows:", "threshold        accepted         wrong   at most"]
     for threshold, accepted, wrong, bound in points:
         lines.append(

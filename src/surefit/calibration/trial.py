@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 
 from surefit.base.jsontext import Path
-from surefit.calibration.answers import Answer, Case
+from surefit.calibration.answers import Evidence, MarkedRow
 from surefit.calibration.fitting import fit
 from surefit.calibration.scorer import Scorer, row_confidence
 from surefit.calibration.signals import signals_of
-from surefit.calibration.threshold import Row, Scored, accepted, candidates, choose, rows_needed, upper_bound
-from surefit.calibration.tradeoff import Point, flawless_rows_needed, percent
+from surefit.calibration.threshold import RatedAnswer, RatedRow, accepted, candidates, choose, rows_needed, upper_bound
+from surefit.calibration.tradeoff import OperatingPoint, flawless_rows_needed, percent
 from surefit.calibration.vocabulary import Vocabulary
 from surefit.exchange.outcome import Example
 
@@ -27,7 +27,7 @@ def fitting_size(rows: int, max_error: float) -> int:
 class Trials:
     """One set of labelled answers, tried against any bound."""
 
-    def __init__(self, cases: Sequence[Case], models: int, examples: Sequence[Example] = ()) -> None:
+    def __init__(self, cases: Sequence[MarkedRow], models: int, examples: Sequence[Example] = ()) -> None:
         # This order owes nothing to the file's, and is the same each time.
         self._cases = sorted(cases, key=lambda case: hashlib.sha256(case.label.text.encode(errors="replace")).digest())
         self._of_size = cache(lambda size: Trial(self._cases, size, models, examples))
@@ -56,7 +56,7 @@ class Trials:
 class Trial:
     """`examples` are labelled rows that were not asked: they add to the vocabulary."""
 
-    def __init__(self, cases: Sequence[Case], size: int, models: int, examples: Sequence[Example] = ()) -> None:
+    def __init__(self, cases: Sequence[MarkedRow], size: int, models: int, examples: Sequence[Example] = ()) -> None:
         fitting, testing = cases[:size], cases[size:]
         self.rows = len(testing)
         self.vocabulary = Vocabulary.of([*examples, *(case.label for case in fitting)])
@@ -68,19 +68,19 @@ class Trial:
         """For the list of models, or for one of them `alone`."""
         return choose(_rows(self._fitting, alone), _rows(self._testing, alone), max_error)
 
-    def point(self, threshold: float) -> Point:
+    def point(self, threshold: float) -> OperatingPoint:
         answers = accepted(_rows(self._testing), threshold)
         wrong = sum(answer.is_wrong for answer in answers)
-        return Point(threshold, len(answers), wrong, upper_bound(wrong, len(answers)))
+        return OperatingPoint(threshold, len(answers), wrong, upper_bound(wrong, len(answers)))
 
-    def tradeoff(self, chosen: float | None) -> list[Point]:
+    def tradeoff(self, chosen: float | None) -> list[OperatingPoint]:
         """What some thresholds do to the test rows, from strict to lenient."""
         thresholds = candidates(_rows(self._fitting))[::-1]
         shown = thresholds[:: max(len(thresholds) // _POINTS, 1)] + ([] if chosen is None else [chosen])
         points = {point.accepted: point for point in map(self.point, shown) if point.accepted}
         return sorted(points.values(), key=lambda point: point.accepted)
 
-    def _fit(self, cases: Sequence[Case], size: int, rank: int) -> Scorer:
+    def _fit(self, cases: Sequence[MarkedRow], size: int, rank: int) -> Scorer:
         marked = [(case.label, case.answers[rank]) for case in cases[:size] if rank in case.answers]
         seen = [each for _, each in marked] or [case.answers[rank] for case in cases if rank in case.answers]
         logprobs = 2 * sum(bool(each.answer.reply.tokens) for each in seen) > len(seen)
@@ -92,14 +92,14 @@ class Trial:
                 fields += [(signals, path in blamed) for path, signals in found.items()]
         return fit(fields, logprobs)
 
-    def _score(self, case: Case, vocabulary: Vocabulary) -> dict[int, Scored]:
+    def _score(self, case: MarkedRow, vocabulary: Vocabulary) -> dict[int, RatedAnswer]:
         return {
-            rank: Scored(row_confidence(self.scorers[rank].score(answer, vocabulary)), bool(wrong))
+            rank: RatedAnswer(row_confidence(self.scorers[rank].score(answer, vocabulary)), bool(wrong))
             for rank, (answer, wrong) in sorted(case.answers.items())
         }
 
 
-def _rows(scored: Sequence[tuple[Case, dict[int, Scored]]], alone: int | None = None) -> list[Row]:
+def _rows(scored: Sequence[tuple[MarkedRow, dict[int, RatedAnswer]]], alone: int | None = None) -> list[RatedRow]:
     if alone is not None:
         return [[answers[alone]] if alone in answers else [] for _, answers in scored]
     return [
@@ -108,7 +108,7 @@ def _rows(scored: Sequence[tuple[Case, dict[int, Scored]]], alone: int | None = 
     ]
 
 
-def _nearest(path: Path, answer: Answer) -> Path:
+def _nearest(path: Path, answer: Evidence) -> Path:
     """The field that answers for a wrong path. For a missing item, that is its list."""
     outer = (path[:length] for length in range(len(path), -1, -1))
     return next((each for each in outer if each in answer.fields), next(reversed(answer.fields)))
