@@ -12,7 +12,7 @@ from surefit.exchange.outcome import Example
 from surefit.local.chat import ChatCodec
 from surefit.training.variants import Variants
 
-_ENOUGH_ROWS, _ENOUGH_ANSWER_TOKENS = 1000, 25_000
+_ENOUGH_ROWS, _ENOUGH_ANSWER_TOKENS = 1000, 45_000
 """By default a model goes through the rows until it has had about so many, or written about so much."""
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 10
 _LEAST_STEP_TOKENS, _MOST_STEP_TOKENS, _STEPS_AN_EPOCH = 192, 1024, 200
