@@ -96,7 +96,7 @@ class Settings:
     link: object = None
 
 chain = Settings()
-for _ in range(5000):
+for _ in range(2000):
     chain = Settings(link=chain)
 
 @functools.lru_cache

@@ -11,7 +11,8 @@ from tests.reader.support import PIECES
 seeded = settings(derandomize=True, max_examples=200, deadline=None, suppress_health_check=list(HealthCheck))
 
 _pieces = st.sampled_from([piece for piece in PIECES if piece != "\ud83d"])
-_strings = st.text(st.characters(codec="utf-8"), max_size=6) | st.lists(_pieces, max_size=5).map("".join)
+_texts = st.text(st.characters(codec="utf-8"), max_size=6) | st.lists(_pieces, max_size=5).map("".join)
+_strings = _texts.filter(lambda text: not re.search(r"[\t\n\r][a-z]", text))  # "\ne" is refused, as damaged LaTeX
 _scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | _strings
 _keys = st.sampled_from(["a", "数量", "नाम", "true", "x_1"]) | _strings
 

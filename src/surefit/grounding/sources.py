@@ -52,8 +52,9 @@ class Sources:
         """Each number, or each date, as it is written and as it was read. The digits of a code are no suggestion."""
         for source in self._sources():
             for each in source.readings(kind):
-                if not (each.start and source.text[each.start - 1] in ascii_letters):
-                    yield source.text[each.start : each.end], each.value
+                written = source.text[each.start : each.end]
+                if not (written.isdecimal() and each.start and source.text[each.start - 1] in ascii_letters):
+                    yield written, each.value
 
     def _sources(self) -> list[Source]:
         from surefit.grounding.source import Source  # compiling its patterns would slow every import

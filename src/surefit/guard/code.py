@@ -32,7 +32,7 @@ _MUTATORS = {
 }
 _SECRET = re.compile(r"(^|_)(key|token|secret|password)$", re.IGNORECASE)
 _YEAR = 365 * 86_400
-_MOST_PARTS = 20_000
+_MOST_PARTS = 2000
 
 
 def digest(function: object) -> str:
