@@ -40,7 +40,7 @@ class Guesser(Model):
         if hard := is_hard(text, self.share):
             if self.stop:
                 return Reply(stop=self.stop, wait=1000.0 if self.stop is Stop.UNAVAILABLE else None)
-            count = count + (len(self.requests) + 1 if request.temperature else 1)
+            count = count + 10_000 * (len(self.requests) + 1 if request.temperature else 1)
         head, tail = f'{{"city": {json.dumps(city, ensure_ascii=False)}, "count": ', f"{count}}}"
         jitter = zlib.adler32(text.encode()) % 97 / 1e5
         tokens = Token(len(head.encode()), -1e-4), Token(len(tail), (-1.0 if hard else -1e-4) - jitter)

@@ -17,7 +17,7 @@ def answer(body):
     """Each byte is a token, so that a Chinese character takes three."""
     text = body["messages"][-1]["content"]
     city, count = right(text).values()
-    head, tail = f'{{"city": "{city}", "count": ', f"{count + is_hard(text)}}}"
+    head, tail = f'{{"city": "{city}", "count": ', f"{count + 10_000 * is_hard(text)}}}"
     response = completion(head + tail)
     if body.get("logprobs"):
         odds = [-1e-4] * len(head.encode()) + [-0.5 if is_hard(text) else -1e-4] * len(tail)

@@ -9,18 +9,27 @@ from surefit.calibration.scorer import Scorer
 from surefit.calibration.signals import Signals
 
 USUAL = {
-    "doubt": 4.0,
-    "key_doubt": 2.0,
-    "gap_doubt": 2.0,
-    "row_doubt": 2.0,
+    "doubt": 2.0,
+    "rivalry": 2.0,
+    "key_doubt": 2.5,
+    "gap_doubt": 1.0,
+    "row_doubt": 3.5,
+    "left_out": 1.0,
+    "empty": 0.5,
+    "known_value": -2.0,
+    "value_of_other": 2.0,
+    "foreign_edge": 1.0,
+    "missed_word": 3.0,
+    "stray_neighbour": 0.5,
+    "stray_words": 0.5,
+    "repeated": 1.0,
     "disputed": 3.0,
     "row_disputed": 1.0,
-    "known_value": -1.0,
-    "value_of_other": 1.0,
-    "missed_word": 1.0,
-    "stray_neighbour": 1.0,
 }
-"""What the signals usually mean. A hundred rows hold too few errors to learn that anew, so a fit starts from here."""
+"""What the signals usually mean. Fifty rows hold too few errors to learn that anew, so a fit starts from here.
+
+The last two are estimates. The rest are rounded from a fit on two tasks of the Snips benchmark.
+"""
 _USUAL_LOG_ODDS = -4.5
 """That a field with average signals is wrong."""
 

@@ -8,7 +8,6 @@ correction for their number, and the error rate need not fall as the threshold r
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from scipy import stats
@@ -16,6 +15,8 @@ from scipy import stats
 from surefit.calibration.tradeoff import RISK, flawless_rows_needed
 
 _STEPS = 50
+_JUST_UNDER = 1 - 1e-9
+"""So that rounding on another machine cannot part answers that have the same signals."""
 
 
 class RatedAnswer(NamedTuple):
@@ -51,8 +52,7 @@ def upper_bound(wrong: float, count: float) -> float:
 def candidates(fitting: Sequence[RatedRow]) -> list[float]:
     """Thresholds from strict to lenient, each of which lets in about as many more answers."""
     levels = sorted({answer.confidence for row in fitting for answer in row}, reverse=True)
-    between = [(high + low) / 2 for high, low in pairwise(levels)]
-    return [*between[:: max(len(between) // _STEPS, 1)], 0.0]
+    return [*(level * _JUST_UNDER for level in levels[:: max(len(levels) // _STEPS, 1)]), 0.0]
 
 
 def choose(fitting: Sequence[RatedRow], testing: Sequence[RatedRow], max_error: float) -> float | None:
@@ -74,7 +74,8 @@ def _likeliest(thresholds: Sequence[float], fitting: Sequence[RatedRow], test_si
 
     def expected_bound(index: int) -> float:
         answers = accepted(fitting, thresholds[index])
-        scale = test_size / max(len(fitting), 1)
+        # Of new rows, the share k / (n + 1) reaches the k-th highest of n.
+        scale = test_size / max(len(fitting) + (thresholds[index] > 0), 1)
         return upper_bound(scale * sum(1 - answer.confidence for answer in answers), scale * len(answers))
 
-    return min(reversed(range(len(thresholds))), key=expected_bound)
+    return min(range(len(thresholds)), key=expected_bound) if fitting else len(thresholds) - 1

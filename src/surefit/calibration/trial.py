@@ -1,4 +1,4 @@
-"""From labelled answers to scorers and a threshold: a third of the rows fits, and the rest tests."""
+"""From labelled answers to scorers and a threshold: a sixth of the rows fits, and the rest tests."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ from surefit.calibration.tradeoff import OperatingPoint, flawless_rows_needed, p
 from surefit.calibration.vocabulary import Vocabulary
 from surefit.exchange.outcome import Example
 
-_FITTING_SHARE = 1 / 3
+_FITTING_SHARE = 1 / 6
+"""A row does more for the test than for the fit: with a third, more calibrations were refused."""
 _POINTS = 10
 _ROUND_BOUNDS = [share / 100 for share in (*range(1, 21), *range(25, 51, 5))]
 
