@@ -25,9 +25,9 @@ _DRAWN = f"""SELECT sampled, action, reason = 'audit' AND state = 'waiting', (
     AND json_extract(runs.settings, '$.calibration') IS json_extract(origin.settings, '$.calibration')"""
 
 # A sample of a few of a batch's inputs, as after a run with a limit, says nothing of the rest.
-_COVERS = """SELECT kind = 'calls' OR id = :origin OR 0.9 * total <= (
+_COVERS = """SELECT iif(kind = 'calls' OR id = :origin, 1, 0.9 * total <= (
         SELECT count(*) FROM rows WHERE run = :run AND item IN (SELECT item FROM rows WHERE run = :origin)
-    ) FROM runs WHERE id = :run"""
+    )) FROM runs WHERE id = :run"""
 
 
 class Audit(NamedTuple):

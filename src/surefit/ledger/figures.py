@@ -1,12 +1,12 @@
 """A run's figures, counted without reading its inputs or replies."""
 
 import json
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from surefit.base.jsontext import Json, Path
 from surefit.base.problems import Code
@@ -33,6 +33,7 @@ _WAITING = """SELECT count(DISTINCT item) FROM outcomes CROSS JOIN rows ON rows.
 _ATTEMPTS = "run_attempts AS this WHERE run = ?1 AND (status NOTNULL OR is_paid)"
 
 # A retry is a request that follows a faulty answer. An agent's next step is none.
+# The rank stands for the model, and sorting is quicker with the numbers first.
 _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNULL,
         number > 0 AND coalesce((
             SELECT problems NOTNULL FROM attempts
@@ -41,7 +42,7 @@ _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNU
         ), 0),
         count(*), sum(problems NOTNULL), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
         sum(cost), count(cost), sum(saved)
-    FROM {_ATTEMPTS} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 ORDER BY 9 DESC"""
+    FROM {_ATTEMPTS} GROUP BY 5, 2, 6, 7, 8, 3, 4 ORDER BY 9 DESC"""
 
 # An outcome with no attempt, such as an empty input's, carries its own problems.
 _ROWS = f"""SELECT status, max(rank), sum(seconds), group_concat(problems), group_concat(repairs),
@@ -133,7 +134,9 @@ def figures(ledger: Database, run: int) -> Figures:
             requests=[Requests(*row) for row in db.execute(_REQUESTS, (run,))],
             values=[codec.decode(text) for (text,) in db.execute(_VALUES, (run, SAMPLED_VALUES / max(accepted, 1)))],
         )
-        _count_rows(found, db.execute(_ROWS, (run,)))
+        rows = db.cursor()
+        rows.row_factory = None  # plain tuples unpack several times as fast
+        _count_rows(found, rows.execute(_ROWS, (run,)))
     return found
 
 
@@ -142,22 +145,22 @@ def overlap(ledger: Database, before: int, after: int) -> Overlap:
     return Overlap(len(new - old), len(old - new))
 
 
-def _count_rows(found: Figures, rows: Iterable[sqlite3.Row]) -> None:
+def _count_rows(found: Figures, rows: Iterable[tuple[Any, ...]]) -> None:
     """A row counts once for each kind of problem or repair, however often it met that."""
     faulty, unrescued, repairs = Counter[tuple[str, ...]](), Counter[tuple[str, ...]](), Counter[str]()
     examples: dict[tuple[str, ...], Json] = {}
-    ranks = []
+    ranks, joined = [], lru_cache(_joined)  # most rows repeat another's repairs or problems
     for status, rank, seconds, own_problems, own_repairs, is_repaired in rows:
         if status and seconds is not None:
             found.seconds.append(seconds)
         if status in _ACCEPTED:
             ranks.append(rank)
         if own_repairs:
-            for kind in {repair["kind"] for repair in _joined(own_repairs)}:
+            for kind in {repair["kind"] for repair in joined(own_repairs)}:
                 repairs[kind] += 1
             found.repaired += is_repaired and status == Status.FIRST_PASS
         if own_problems:
-            for key, problem in {_kind_of(each): each for each in _joined(own_problems)}.items():
+            for key, problem in {_kind_of(each): each for each in joined(own_problems)}.items():
                 examples.setdefault(key, problem)
                 faulty[key] += 1
                 unrescued[key] += status in (Status.FALLBACK, Status.REVIEWED)
@@ -178,5 +181,5 @@ def _fault(example: Json, rows: int, unrescued: int) -> FieldProblem:
     return FieldProblem(reason, field, rows, unrescued, message, bool(description), code, tuple(steps))
 
 
-def _joined(arrays: str) -> Iterable[Json]:
-    return chain.from_iterable(json.loads(f"[{arrays}]"))
+def _joined(arrays: str) -> list[Json]:
+    return list(chain.from_iterable(json.loads(f"[{arrays}]")))
