@@ -54,7 +54,7 @@ def measure(folder, options):
     def run(max_error):
         """Each valid answer's confidence, and those that were accepted."""
         calibration = calibrate(extractor, folder / "calibration.jsonl", max_error=max_error, **signals)
-        batch = run_batch(extractor.replace(calibration=calibration), [each.row.text for each in rows])
+        batch = run_batch(extractor.replace(calibration=calibration), [each.row.cells for each in rows])
         scored = [
             (RatedAnswer(math.prod(outcome.confidence.values()), bool(case.answers[0].wrong)), outcome.has_value)
             for outcome, case in zip(batch, new, strict=True)

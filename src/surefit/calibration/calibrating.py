@@ -75,7 +75,9 @@ def calibrate(
     trials = Trials(cases, len(extractor.models), [*extractor.task.examples, *seen])
     trial = trials.at(max_error)
     if (threshold := trial.threshold(max_error)) is None:
-        tradeoff = table(trial.tradeoff(None), trial.rows)
+        tradeoff = table(points := trial.tradeoff(None), trial.rows)
+        if any(point.bound <= max_error for point in points):
+            tradeoff += "\nThe first threshold to be tested failed, and the best of many lines is partly luck."
         raise CalibrationError(
             f"These labels cannot show that at most {percent(max_error)} of the accepted rows are wrong.\n"
             f"{tradeoff}\n{trials.advice(max_error)}"

@@ -1,6 +1,7 @@
 """From labelled answers to scorers and a threshold: a sixth of the rows fits, and the rest tests."""
 
 import hashlib
+import random
 from collections.abc import Sequence
 from functools import cache
 
@@ -29,8 +30,9 @@ class Trials:
     """One set of labelled answers, tried against any bound."""
 
     def __init__(self, cases: Sequence[MarkedRow], models: int, examples: Sequence[Example] = ()) -> None:
-        # This order owes nothing to the file's, and is the same each time.
-        self._cases = sorted(cases, key=lambda case: hashlib.sha256(case.label.text.encode(errors="replace")).digest())
+        # This order owes nothing to the file's, and is the same each time. Images have no text, so ties are mixed too.
+        mixed = random.Random(0).sample(cases, len(cases))
+        self._cases = sorted(mixed, key=lambda case: hashlib.sha256(case.label.text.encode(errors="replace")).digest())
         self._of_size = cache(lambda size: Trial(self._cases, size, models, examples))
 
     def at(self, max_error: float) -> "Trial":
