@@ -49,7 +49,7 @@ def plain_seconds(examples, steps):
         ids, labels = zip(*map(encoded, examples[start : start + 8]), strict=True)
         pad = torch.nn.utils.rnn.pad_sequence
         with torch.autocast("cpu", enabled=best_dtype(model.device) == torch.bfloat16):
-            loss = model(pad(ids, True, words.pad_token_id), labels=pad(labels, True, -100)).loss
+            loss = model(pad(ids, True, words.eos_token_id), labels=pad(labels, True, -100)).loss
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
