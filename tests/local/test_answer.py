@@ -54,3 +54,14 @@ def test_a_string_that_the_mask_would_bend_becomes_null(source, wishes, city):
 
 def test_a_bare_number_ends_when_the_model_ends_it():
     assert write(int, "", {"42": {"": 1}, "4": {"2": 1}, "": {"4": 1}}) == "42"
+
+
+@pytest.mark.parametrize(("period", "length"), [(3, 259), (100, 900), (128, 1152), (129, 1500)])
+def test_a_loop_is_stopped_after_256_tokens_and_eight_rounds(period, length):
+    answer = Answer(Network(None), SimpleNamespace(vocabulary=VOCABULARY, stops={1}), 1500, lambda piece: None)
+    steps = answer.write_freely(Context(), [0])
+    next(steps)
+    with pytest.raises(StopIteration) as end:
+        while True:
+            steps.send((torch.arange(VOCABULARY.vocab_size) == 2 + len(answer.tokens) % period).float())
+    assert (len(answer.tokens), end.value.value.stop) == (length, Stop.BROKEN if period <= 128 else Stop.LENGTH)

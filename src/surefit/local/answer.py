@@ -15,7 +15,7 @@ from surefit.local.network import Context, Feed, Network
 Steps = Generator[Feed, Tensor, Reply]
 """An answer in progress: it yields what the network is to read next, and is sent the logits that follow."""
 
-_LOOP_TOKENS, _LONGEST_PERIOD = 256, 32
+_LOOP_TOKENS, _LOOP_ROUNDS, _LONGEST_PERIOD = 256, 8, 128
 _LOOPING = "it kept repeating itself"
 
 
@@ -134,7 +134,8 @@ class Answer:
         """Greedy decoding does not leave a loop, and each higher limit would only spend more minutes in it."""
         tokens = self.tokens
         periods = range(1, min(_LONGEST_PERIOD, len(tokens) - _LOOP_TOKENS) + 1)
-        return any(tokens[-_LOOP_TOKENS:] == tokens[-_LOOP_TOKENS - period : -period] for period in periods)
+        windows = {each: max(_LOOP_TOKENS, _LOOP_ROUNDS * each) for each in periods if tokens[-1] == tokens[-1 - each]}
+        return any(tokens[-window:] == tokens[-window - period : -period] for period, window in windows.items())
 
     def _opens_string(self, token: int) -> bool:
         return self._bytes([token]).startswith(b' "') and not self._is_in_string(0)

@@ -33,11 +33,6 @@ def require_torch(*others: str) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
-def _loading(name: str) -> AbstractContextManager[None]:
-    """Import torch inside this block, as that is much of the wait."""
-    return waiting(f"Loading {name}" + ("" if Path(name).is_dir() else " (the first time, it is downloaded)"))
-
-
 @lru_cache(4)
 def _tokenizer(name: str) -> Any:
     with waiting(f"Loading the tokenizer of {name}"):
@@ -100,7 +95,7 @@ class LocalModel(LocalAbilities, Relaying):
 
     @cached_property
     def takes_images(self) -> bool:  # type: ignore[override]
-        with _loading(self.source):
+        with waiting(f"Finding out whether {self.source} takes images"):
             from surefit.local.loading import sees
 
             return sees(self.source)
@@ -133,7 +128,8 @@ class LocalModel(LocalAbilities, Relaying):
         require_torch()  # a copy in another process has not been through __init__
         if Syllabus.read(self.source) != self.syllabus:
             raise ProviderError(f"{self.source} has been trained anew since it was named. Make the extractor again.")
-        with _loading(self.source):
+        download = "" if Path(self.source).is_dir() else " (the first time, it is downloaded)"
+        with waiting(f"Loading {self.source}{download}"):  # importing torch is much of the wait
             from surefit.local.loading import load_engine
 
             engine = load_engine(self.source, self.device, self.dtype)
