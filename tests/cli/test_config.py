@@ -2,6 +2,7 @@ import json
 import os
 import re
 from contextvars import copy_context
+from importlib.metadata import version
 
 import pytest
 import typer
@@ -143,7 +144,7 @@ def test_help_lists_every_command_and_imports_none():
     done = run_surefit("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert all(name in done.stdout for name in SUMMARIES)
     assert "surefit.cli.app" in done.stderr and "surefit.contract" not in done.stderr
-    assert re.fullmatch(r"surefit \d+\.\d+\.\d+\n", run_surefit("--version").stdout)
+    assert run_surefit("--version").stdout == f"surefit {version('surefit')}\n"
 
 
 def test_every_public_name_is_there():
