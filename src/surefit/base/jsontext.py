@@ -1,5 +1,6 @@
 """JSON as surefit passes it around: readable in any script, and exact in its numbers."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from decimal import Decimal
@@ -76,6 +77,11 @@ def loads(text: str, fraction: Callable[[str], object] = same_digits) -> Json:
         raise ValueError("it is nested too deeply") from None
     except ArithmeticError:
         raise ValueError("a number is out of range") from None
+
+
+def sha256(data: Json) -> str:
+    """Of the data's JSON text, in hex."""
+    return hashlib.sha256(dumps(data).encode(errors="backslashreplace")).hexdigest()
 
 
 def to_data(value: object, **options: Any) -> Json:

@@ -1,6 +1,5 @@
 """A batch's rows on their way into the ledger."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from importlib.metadata import version
@@ -12,7 +11,7 @@ from typing import Any, TypedDict
 from surefit import tables
 from surefit.base import blocking
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import dumps, show
+from surefit.base.jsontext import sha256, show
 from surefit.base.waiting import waiting
 from surefit.contract import Context, Contract
 from surefit.decide.call import as_instructions
@@ -94,7 +93,7 @@ def _labelled(inputs: Iterable[tables.InputRow], column: str, contract: Contract
 def _judge(job: Job) -> str:
     """Equal for runs that accept the same stored replies. Empty where the user's code has a say in that."""
     parts = [_version(), job.fingerprint, job.settings.get("calibration"), job.settings.get("split")]
-    return "" if job.code else hashlib.sha256(dumps(parts).encode(errors="backslashreplace")).hexdigest()
+    return "" if job.code else sha256(parts)
 
 
 _version = cache(partial(version, "surefit"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from surefit.base.errors import ProviderError
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Reason
 from surefit.batch import Batch, run_batch
@@ -91,7 +91,7 @@ def _answer(extractor: Extractor[Any], outcome: Outcome[Any], text: str, probe: 
     """As a run will see it."""
     contract = extractor.contract
     own = [attempt for attempt in outcome.attempts if not attempt.part]
-    data, keys = contract.decode(dumps(outcome.data)), keys_of(contract)
+    data, keys = contract.reread(outcome.data), keys_of(contract)
     if not own:  # it was asked in parts, so no one reply spells the answer
         return Evidence.of(data, Reply(), [text], [], keys)
     results = [quotable(use.result) for attempt in own for use in attempt.uses if not use.failed]

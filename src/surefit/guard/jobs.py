@@ -1,9 +1,8 @@
 """A task as the ledger and the regression set know it."""
 
-import hashlib
 from typing import Any
 
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json, sha256
 from surefit.decide.task import Task
 from surefit.exchange.outcome import Job
 from surefit.guard import code
@@ -57,4 +56,4 @@ def _settings(task: Task[Any]) -> dict[str, Json]:
 
 
 def _digest(traits: Json) -> str:
-    return hashlib.sha256(dumps(traits).encode(errors="backslashreplace")).hexdigest()[:16] if traits else ""
+    return sha256(traits)[:16] if traits else ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -13,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, show, show_path
+from surefit.base.jsontext import Json, dumps, sha256, show, show_path
 from surefit.base.problems import Problem, Reason
 from surefit.decide.inputs import Input, input_of, is_file
 from surefit.documents import Document
@@ -218,7 +217,7 @@ def key_of(text: Json) -> str:
 
 
 def digest(data: Json) -> str:
-    return hashlib.sha256(dumps(data).encode(errors="backslashreplace")).hexdigest()[:12]
+    return sha256(data)[:12]
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A long input's flow: ask each part, merge, settle what is disputed, and judge the whole."""
 
 import copy
-import hashlib
 import logging
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
@@ -9,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Path, dumps, show_path
+from surefit.base.jsontext import Json, Path, dumps, sha256, show_path
 from surefit.base.problems import Problem, Reason
 from surefit.base.wording import plural
 from surefit.decide.conversation import Conversation
@@ -169,4 +168,4 @@ class _InParts:
 
 def _name(kind: str, asked: Json) -> str:
     """What a question's attempts are stored under. After a change of `split`, only the same question finds them."""
-    return f"{kind} {hashlib.sha256(dumps(asked).encode(errors='backslashreplace')).hexdigest()[:12]}"
+    return f"{kind} {sha256(asked)[:12]}"
