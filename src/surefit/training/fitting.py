@@ -19,6 +19,8 @@ FROZEN_SHARE = 1 / 3
 _SCALE, _LEARNING_RATE, _WARM_UP = 2, 2e-3, 0.06
 _TUNED_WIDTH = 576
 """The hidden size that the learning rate suits. Wider models take smaller steps."""
+PLAIN_ATTENTION_TOKENS = 1024
+"""On a CPU, plain attention is much faster than the fused kind. Its memory grows with the square of the tokens."""
 
 
 def fit(model: Any, course: Course) -> Iterator[float]:
@@ -29,11 +31,13 @@ def fit(model: Any, course: Course) -> Iterator[float]:
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.98), weight_decay=0, fused=True)
     rate = _LEARNING_RATE * min(1, _TUNED_WIDTH / model.config.get_text_config().hidden_size) ** 0.5
-    total = len(course.steps)
+    total, attention = len(course.steps), model.config._attn_implementation
     for done, step in enumerate(course.steps):
         optimizer.param_groups[0]["lr"] = rate * min((done + 1) / _WARM_UP, (total - done) / (1 - _WARM_UP)) / total
         mean = 0.0
         for pack in _packs(step, model.config):
+            is_plain = model.device.type == "cpu" and course.size_of(pack) <= PLAIN_ATTENTION_TOKENS
+            model.set_attn_implementation("eager" if is_plain else attention)
             with torch.autocast(model.device.type, model.dtype, enabled=model.dtype != torch.float32):
                 loss = answer_loss(model, pack, course.shared)
             (loss / len(step)).backward()  # type: ignore[no-untyped-call]
@@ -44,6 +48,7 @@ def fit(model: Any, course: Course) -> Iterator[float]:
         optimizer.zero_grad()
         yield mean
     adapted.merge_and_unload()
+    model.set_attn_implementation(attention)
 
 
 def _adapters(model: Any) -> peft.LoraConfig:
@@ -85,7 +90,9 @@ def answer_loss(model: Any, pack: Sequence[Lesson], shared: int) -> Tensor:
     if len(pack) > 1:
         owned = tensor(owners)
         visible = ((owned[:, None] == owned) | (owned < 0)).tril()
-        packing = {"attention_mask": visible[None, None], "position_ids": tensor(positions)[None]}
+        mask = torch.zeros_like(visible, dtype=model.dtype).masked_fill_(~visible, -torch.inf)
+        packing = {"attention_mask": mask[None, None], "position_ids": tensor(positions)[None]}
     logits = model(tensor(tokens)[None], logits_to_keep=tensor(predicting), use_cache=False, **packing).logits
     answers = tensor([token for lesson in pack for token in lesson.answer])
-    return torch.nn.functional.cross_entropy(logits[0].float(), answers, reduction="sum")
+    with torch.autocast(model.device.type, enabled=False):  # it would copy all the logits to 32 bits
+        return torch.nn.functional.cross_entropy(logits.squeeze(0), answers, reduction="none").float().sum()

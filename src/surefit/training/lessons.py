@@ -12,7 +12,7 @@ from surefit.exchange.outcome import Example
 from surefit.local.chat import ChatCodec
 from surefit.training.variants import Variants
 
-_ENOUGH_ROWS, _ENOUGH_ANSWER_TOKENS = 1000, 45_000
+_ENOUGH_ROWS, _ENOUGH_ANSWER_TOKENS = 2000, 45_000
 """By default a model goes through the rows until it has had about so many, or written about so much."""
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 10
 _LEAST_STEP_TOKENS, _MOST_STEP_TOKENS, _STEPS_AN_EPOCH = 192, 1024, 200
@@ -34,6 +34,10 @@ class Course:
     steps: list[list[Lesson]]
     shared: int
     """How many tokens all questions start with."""
+
+    def size_of(self, pack: Sequence[Lesson]) -> int:
+        """The tokens of one pass."""
+        return self.shared + sum(lesson.size - self.shared for lesson in pack)
 
 
 class Teacher:

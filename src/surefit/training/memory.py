@@ -6,7 +6,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from surefit.base.errors import ContractError
 from surefit.local.loading import reading
-from surefit.training.fitting import FROZEN_SHARE
+from surefit.training.fitting import FROZEN_SHARE, PLAIN_ATTENTION_TOKENS
 
 _GIGABYTE = 10**9
 
@@ -18,7 +18,8 @@ class Memory:
             outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
         sizes = config.get_text_config()
         widened = getattr(sizes, "intermediate_size", None) or 4 * sizes.hidden_size
-        kept_by_layer = 4 * (12 * sizes.hidden_size + 4 * widened)
+        attended = getattr(sizes, "num_attention_heads", 0) * PLAIN_ATTENTION_TOKENS if device.type == "cpu" else 0
+        kept_by_layer = 4 * (12 * sizes.hidden_size + 4 * widened + 2 * attended)
         self._name, self._free = name, _free_bytes(device)
         self._weights = outline.num_parameters() * dtype.itemsize
         self._token = sizes.num_hidden_layers * (1 - FROZEN_SHARE) * kept_by_layer + 4 * sizes.vocab_size

@@ -46,7 +46,7 @@ class Trainee:
         self, examples: Sequence[Example], opening: Sequence[Message], write: Callable[[Json], str], epochs: int | None
     ) -> Course:
         course = Teacher(self._chat, opening, write, window_of(self._weights)).course(examples, epochs)
-        self._memory.require(max(sum(each.size - course.shared for each in step) for step in course.steps))
+        self._memory.require(max(map(course.size_of, course.steps)))
         return course
 
     def learn(self, course: Course) -> None:
