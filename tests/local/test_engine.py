@@ -17,8 +17,8 @@ from surefit import ContractError, ProviderError, Quoted
 from surefit.exchange import Message, Mode, Stop
 from surefit.local import LocalModel, engine, grammar
 from surefit.local.chat import ChatCodec
-from surefit.local.halving import can_halve, halve
 from surefit.local.network import Context, PackedNetwork, network_for
+from surefit.local.prepacking import prepack
 from tests.local import tiny
 from tests.local.tiny import request
 
@@ -115,6 +115,24 @@ def test_forced_tokens_take_no_pass_of_their_own(model, passes):
     reply = model.send(request(model, "Oslo", {"a_long_name": bool, "another_long_name": bool}, Mode.SCHEMA, 99))
     assert list(json.loads(reply.text)) == ["a_long_name", "another_long_name"]
     assert len(passes) <= 5 < reply.usage.output_tokens
+
+
+def test_guesses_save_passes_and_change_no_answer(model, passes, monkeypatch):
+    def fond_of_null(network, feeds, read=PackedNetwork.read):
+        logits = read(network, feeds)
+        logits[:, null] += 4
+        return logits
+
+    (null,) = AutoTokenizer.from_pretrained(model.source).encode(" null", add_special_tokens=False)
+    monkeypatch.setattr(PackedNetwork, "read", fond_of_null)
+    spec = dict.fromkeys("abcdef", Annotated[str, Quoted] | None)
+    requests = [replace(request(model, text, spec, Mode.SCHEMA, 99), logprobs=True) for text in TEXTS]
+    guessed, count = [*map(model.send, requests)], len(passes)
+    monkeypatch.setattr(engine.Answer, "guesses", lambda *_: [])
+    for one, other in zip(guessed, map(model.send, requests), strict=True):
+        assert one.text == other.text
+        assert [each.logprob for each in one.tokens] == pytest.approx([each.logprob for each in other.tokens], abs=1e-3)
+    assert count < len(passes) - count
 
 
 def test_memory_is_bounded_however_many_call(model, passes, monkeypatch):
@@ -253,14 +271,15 @@ def test_tokens_are_counted_as_they_will_be_used(model):
     assert model.count_tokens(asked) == model.send(asked).usage.input_tokens
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("architecture", PACKED)
-def test_weights_in_16_bits_give_nearly_the_same_logits(tmp_path, architecture):
-    plain = AutoModelForCausalLM.from_pretrained(tiny.save_model(tmp_path, architecture, **PACKED[architecture]))
-    if not can_halve(plain):
-        pytest.skip("torch has no such kernel for this processor")
-    ids = torch.arange(5, 40)[None]
+@torch.inference_mode()
+def test_prepacked_weights_give_nearly_the_same_logits(tmp_path, architecture, dtype):
+    folder = tiny.save_model(tmp_path, architecture, **PACKED[architecture])
+    plain, ids = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype), torch.arange(5, 40)[None]
     expected = plain(ids).logits
-    halve(plain)
+    if not prepack(plain):
+        pytest.skip("torch has no such kernel for this processor")
     assert not any(isinstance(module, torch.nn.Linear) for module in plain.modules())
     torch.testing.assert_close(plain(ids).logits, expected, atol=0.05, rtol=0)
 

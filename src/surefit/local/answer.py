@@ -1,7 +1,7 @@
 """Choosing one answer's tokens: the likeliest that the grammar allows."""
 
 import codecs
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from surefit.exchange import Reply, Stop, Token
 from surefit.local.chat import ChatCodec
+from surefit.local.guessing import guesses, open_string
 from surefit.local.network import Context, Feed, Network
 
 Steps = Generator[Feed, Tensor, Reply]
@@ -53,6 +54,13 @@ class Answer:
         self._text, self._told = "", 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._null = chat.vocabulary.tokenize_str(" null")[0]
+        self._matcher: LLMatcher | None = None
+
+    def guesses(self, sources: Sequence[str]) -> list[list[int]]:
+        """What it may ask the network to read after the tokens that it now waits on."""
+        if self._matcher is None:
+            return []
+        return [*guesses(self._matcher, self.chat.vocabulary, self.tokens, sources, self._null)]
 
     def write_freely(self, context: Context, unread: list[int]) -> Steps:
         while len(self.tokens) < self.limit:
@@ -81,6 +89,7 @@ class Answer:
             if doubt is None or not self._is_in_string(doubt.length):
                 doubt = None
                 self._flush()
+            self._matcher = matcher
             logits = yield context, unread + forced
             scores = self._allowed(logits, matcher)
             if matcher.is_error():  # it would now take the end of the text as if all were well
@@ -142,7 +151,7 @@ class Answer:
 
     def _is_in_string(self, start: int) -> bool:
         """Whether the tokens from `start` on leave a string open."""
-        return self._bytes(self.tokens[start:]).replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"') % 2 == 1
+        return open_string(self._bytes(self.tokens[start:])) is not None
 
     def _bytes(self, tokens: list[int]) -> bytes:
         return self.chat.vocabulary.decode_bytes(tokens)

@@ -1,6 +1,7 @@
 """Decoding many calls as one batch, which they join and leave at any step."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import takewhile
@@ -14,7 +15,7 @@ from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
 from surefit.local.answer import Answer, Steps
 from surefit.local.chat import ChatCodec
 from surefit.local.grammar import matcher_for
-from surefit.local.network import Context, Feed, Network
+from surefit.local.network import Context, Feed, Network, PackedNetwork
 from surefit.local.ticket import Ticket
 from surefit.local.vision import ImageCodec
 
@@ -30,8 +31,9 @@ _FEW_TOKENS = 16
 class _Slot:
     """A call in the batch."""
 
-    def __init__(self, ticket: Ticket, steps: Steps) -> None:
-        self.ticket, self.steps = ticket, steps
+    def __init__(self, ticket: Ticket, start: "Callable[[_Slot], Steps]") -> None:
+        self.ticket, self.steps = ticket, start(self)
+        self.answer: Answer | None = None
         self.context = Context()
         self.unread: list[int] = []
         self.advance(None)
@@ -48,6 +50,17 @@ class _Slot:
             self.ticket.tell(end.value)
         except Exception as error:
             self.fail(error)
+
+    def follow(self, guesses: list[list[int]], logits: Tensor) -> None:
+        """Go on through the guesses that were read too, as far as the model chooses the same."""
+        context = self.context
+        context.length -= sum(map(len, guesses))
+        self.advance(logits[0])
+        for guess, row in zip(guesses, logits[1:], strict=True):
+            if self.context is not context or self.unread != guess:
+                return
+            context.length, self.unread = context.length + len(guess), []
+            self.advance(row)
 
     def fail(self, error: Exception) -> None:
         """End this call alone: the batch goes on."""
@@ -82,7 +95,7 @@ class Engine:
         while batch or waiting:
             while waiting and len(batch) < BATCH_CALLS and _size(batch) < BATCH_TOKENS:
                 if not (ticket := waiting.popleft()).abandoned:
-                    batch.append(_Slot(ticket, self._answer(ticket)))
+                    batch.append(_Slot(ticket, self._answer))
             if batch := [slot for slot in batch if slot.is_live]:
                 self._step(batch if _size(batch) < 2 * BATCH_TOKENS else batch[:1])
 
@@ -96,17 +109,25 @@ class Engine:
                 feeds[slot], slot.unread = (slot.context, tokens), slot.unread[len(tokens) :]
                 room -= len(tokens)
         try:
-            logits = self.network.read(list(feeds.values())).cpu()
+            guesses = self._guesses(batch)
+            logits = self.network.read([*feeds.values(), *((batch[0].context, each) for each in guesses)]).cpu()
         except Exception as error:
             for slot in feeds:
                 slot.fail(error)
             return
-        for slot, row in zip(feeds, logits, strict=True):
+        for slot, rows in zip(feeds, logits.split(1 + len(guesses)), strict=True):
             if not slot.unread:
-                slot.advance(row)
+                slot.follow(guesses, rows)
 
-    def _answer(self, ticket: Ticket) -> Steps:
-        request = ticket.request
+    def _guesses(self, batch: list[_Slot]) -> list[list[int]]:
+        """A pass for one call waits for the weights, and can read some more tokens in the same time."""
+        slot, *others = batch
+        if others or slot.unread or not slot.answer or not isinstance(self.network, PackedNetwork):
+            return []
+        return slot.answer.guesses(slot.ticket.request.sources)
+
+    def _answer(self, slot: _Slot) -> Steps:
+        request, tell = slot.ticket.request, slot.ticket.tell
         detail = f"the input and the answer do not fit in the model's {self.window:,} tokens"
         if sum(len(message.content) for message in request.messages) > self.window * self.chat.spelling.longest:
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)  # not worth tokenizing
@@ -118,7 +139,7 @@ class Engine:
         context, unread = self.network.fork(self._prefix(shared)), prompt[len(shared) :]
         context.pixels = pixels
         limit = min(request.max_tokens, room)
-        answer = Answer(self.network, self.chat, limit, ticket.tell, request.logprobs, request.temperature)
+        answer = slot.answer = Answer(self.network, self.chat, limit, tell, request.logprobs, request.temperature)
         if request.mode is Mode.SCHEMA:
             matcher = matcher_for(request.answer.form.schema, request.sources, self.chat.vocabulary)
             reply = yield from answer.write_masked(context, unread, matcher)

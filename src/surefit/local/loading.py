@@ -12,8 +12,8 @@ from transformers.utils.logging import set_tqdm_hook
 from surefit.base.errors import ContractError, ProviderError
 from surefit.local.chat import ChatCodec
 from surefit.local.engine import Engine
-from surefit.local.halving import can_halve, halve
 from surefit.local.network import is_packable, network_for
+from surefit.local.prepacking import prepack
 from surefit.local.vision import SEEING
 
 
@@ -21,8 +21,8 @@ def load_engine(name: str, device: str | None, dtype: str | None) -> Engine:
     with reading(name):
         place = best_device(device)
     model, chat = load(name, place, dtype or best_dtype(place))
-    if dtype is None and is_packable(model.config) and can_halve(model):
-        halve(model)
+    if dtype is None and is_packable(model.config):
+        prepack(model)
     return Engine(network_for(model), chat)
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import torch
@@ -52,7 +52,7 @@ class PackedNetwork(Network):
     """Reads all sequences in one pass, laid end to end with no padding.
 
     Each token's keys and values lie in one cell of a pool. A context's memory is the list of its cells, so
-    forks share their prefix, and a cell is free as soon as no context lists it.
+    forks share their prefix, and a cell is free as soon as no context lists it. To take tokens back, lower its length.
     """
 
     def __init__(self, model: Any) -> None:
@@ -67,21 +67,25 @@ class PackedNetwork(Network):
         return forked
 
     def read(self, feeds: Sequence[Feed]) -> Tensor:
+        """A context may have several feeds, which it reads in turn."""
         sizes = [len(tokens) for _, tokens in feeds]
         cells = self._free_cells(sum(sizes))
         positions: list[int] = []
+        stretches: list[_Stretch] = []
         for (context, tokens), own in zip(feeds, cells.split_with_sizes(sizes), strict=True):
-            positions += range(context.length, context.length + len(tokens))
-            context.memory = torch.cat([context.memory, own]) if context.length else own
-            context.length += len(tokens)
+            start, context.length = context.length, context.length + len(tokens)
+            context.memory = torch.cat([context.memory[:start], own]) if start else own
             self.contexts.add(context)
+            positions += range(start, context.length)
+            for at in range(start, context.length, _BLOCK_TOKENS):
+                stretches.append(_Stretch(context.memory[: min(at + _BLOCK_TOKENS, context.length)], at))
         device = self.model.device
         logits: Tensor = self.model(
             torch.tensor([[token for _, tokens in feeds for token in tokens]], device=device),
             position_ids=torch.tensor([positions], device=device),
             logits_to_keep=torch.tensor(sizes, device=device).cumsum(0) - 1,
             use_cache=False,
-            packing=_Packing(self, cells.to(device), [_Block(group, device) for group in _groups(feeds)]),
+            packing=_Packing(self, cells.to(device), [_Block(group, device) for group in _groups(stretches)]),
         ).logits
         return logits[0]
 
@@ -89,7 +93,7 @@ class PackedNetwork(Network):
         free = torch.ones(self.capacity + count, dtype=torch.bool)
         for context in self.contexts:
             if context.length:
-                free[context.memory] = False
+                free[context.memory[: context.length]] = False
         cells = free.nonzero()[:count, 0]
         if cells[-1] >= self.capacity:
             self.capacity = max(int(cells[-1]) + 1, self.capacity * 3 // 2)
@@ -103,33 +107,42 @@ class PackedNetwork(Network):
         return pool.index_copy_(0, cells, states)
 
 
-def _groups(feeds: Sequence[Feed]) -> Iterator[list[Feed]]:
-    group: list[Feed] = []
-    for feed in feeds:
-        if group and sum(len(tokens) for _, tokens in (*group, feed)) > _BLOCK_TOKENS:
+class _Stretch(NamedTuple):
+    """Some new tokens of one sequence: the last of its `cells`, from `start` on."""
+
+    cells: Tensor
+    start: int
+
+
+def _groups(stretches: Sequence[_Stretch]) -> Iterator[list[_Stretch]]:
+    group: list[_Stretch] = []
+    room = _BLOCK_TOKENS
+    for stretch in stretches:
+        if (size := len(stretch.cells) - stretch.start) > room:
             yield group
-            group = []
-        group.append(feed)
+            group, room = [], _BLOCK_TOKENS
+        group.append(stretch)
+        room -= size
     yield group
 
 
 class _Block:
     """Some sequences' new tokens, the cells that they attend to, and which token may see which cell."""
 
-    def __init__(self, feeds: list[Feed], device: torch.device) -> None:
-        cells, columns = torch.unique(torch.cat([context.memory for context, _ in feeds]), return_inverse=True)
+    def __init__(self, stretches: list[_Stretch], device: torch.device) -> None:
+        cells, columns = torch.unique(torch.cat([each.cells for each in stretches]), return_inverse=True)
         rows = []
-        for (context, tokens), own in zip(feeds, columns.split_with_sizes([c.length for c, _ in feeds]), strict=True):
+        for (_, start), own in zip(stretches, columns.split([len(each.cells) for each in stretches]), strict=True):
             # Another sequence's cells count as lying in the future.
-            positions = torch.full_like(cells, context.length).index_copy_(0, own, torch.arange(context.length))
-            rows.append(torch.arange(context.length - len(tokens), context.length)[:, None] - positions)
+            positions = torch.full_like(cells, len(own)).index_copy_(0, own, torch.arange(len(own)))
+            rows.append(torch.arange(start, len(own))[:, None] - positions)
         self.cells: Tensor = cells.to(device)
         self.distances = torch.cat(rows).to(device)
         self.masks: dict[int | None, Tensor] = {}
 
-    def mask(self, window: int | None, dtype: torch.dtype) -> Tensor:
+    def mask(self, window: int | None, repeats: int, dtype: torch.dtype) -> Tensor:
         if window not in self.masks:
-            hidden = (self.distances < 0) | (self.distances >= (window or torch.inf))
+            hidden = ((self.distances < 0) | (self.distances >= (window or torch.inf))).repeat(repeats, 1)
             self.masks[window] = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
         return self.masks[window]
 
@@ -155,17 +168,23 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """One layer's attention, as transformers' `AttentionInterface` asks for it."""
     pool = packing.network.store(layer, packing.cells, torch.cat([key, value], -1)[0].transpose(0, 1))
+    (_, heads, _, width), key_heads = query.shape, key.shape[1]
     outputs = []
     sizes = [len(block.distances) for block in packing.blocks]
     for block, queries in zip(packing.blocks, query.split_with_sizes(sizes, 2), strict=True):
-        states = pool.index_select(0, block.cells).transpose(0, 1)[None]
-        keys, values = states[..., : key.shape[-1]], states[..., key.shape[-1] :]
-        mask = block.mask(sliding_window, query.dtype)
-        output = torch.nn.functional.scaled_dot_product_attention(
-            queries, keys, values, mask, scale=scaling, enable_gqa=True
-        )
-        outputs.append(output.transpose(1, 2))
+        states = pool.index_select(0, block.cells).transpose(0, 1)
+        mask = block.mask(sliding_window, heads // key_heads, query.dtype)
+        # The heads that share their keys go as one, with that many times the rows, so the keys are read once.
+        rows = queries.reshape(key_heads, -1, width)
+        output = _weighted(rows, states[..., :width], states[..., width:], mask, scaling or width**-0.5)
+        outputs.append(output.reshape(1, heads, len(block.distances), -1).transpose(1, 2))
     return torch.cat(outputs, 1), None
+
+
+def _weighted(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    if queries.is_cpu and queries.dtype == torch.bfloat16:  # there the fused kernel takes about twice as long
+        return (queries * scale @ keys.mT).add_(mask).softmax(-1) @ values
+    return torch.nn.functional.scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)
 
 
 AttentionInterface.register("surefit", _attend)
