@@ -9,8 +9,9 @@ from typing import Any
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, loads
 from surefit.contract import Contract
+from surefit.exchange.outcome import NO_VALUE
 from surefit.tables import read_inputs, read_rows, read_text
-from surefit.tables.labels import NO_LABEL, read_label
+from surefit.tables.labels import read_label
 
 MODULE_PREFIX = "_surefit_contract_"
 """Starts the name of each module that was loaded from a contract's file."""
@@ -44,10 +45,10 @@ def load_examples(
     column: Any = {"file_column": "file"} if has_files else {"column": "text"}
     for row in read_inputs(path, encoding=encoding, also=["expected"], **column):
         where = f"{path}, line {row.line}"
-        expected = row.cells.get("expected", NO_LABEL)
-        if held and expected is not NO_LABEL:
+        expected = row.cells.get("expected", NO_VALUE)
+        if held and expected is not NO_VALUE:
             expected = read_label(expected, held, f"{where}: expected")
-        if expected is NO_LABEL or not row.text:
+        if expected is NO_VALUE or not row.text:
             raise ContractError(f"{where}: an example needs a text and an expected value. For no answer, write null.")
         examples.append({"text": row.text, "expected": expected})
     return examples

@@ -8,7 +8,8 @@ import pytest
 
 from surefit import Contract, ContractError, Quoted
 from surefit.exchange.outcome import Example
-from surefit.training.labels import in_order, sort_out
+from surefit.schema import in_order
+from surefit.training.labels import sort_out
 from surefit.training.variants import Variants
 from tests.local.test_grammar import permits
 

@@ -35,6 +35,11 @@ def _key(key: object) -> str:
     return _encode({key: 0}).removeprefix("{").removesuffix(": 0}")
 
 
+def encodable(text: str) -> str:
+    """Half of a surrogate pair has no UTF-8, so it is spelt out as \\ud83d. Within JSON that reads back as itself."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def same_digits(digits: str) -> float | Decimal:
     """A float where that is written with the same digits again, so 1.50 is a Decimal."""
     number = float(digits)

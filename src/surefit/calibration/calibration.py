@@ -1,6 +1,5 @@
 """A calibration as a run uses it, and as its file holds it."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, show_path
+from surefit.base.jsontext import Json, sha256, show_path
 from surefit.base.problems import Problem, Reason
 from surefit.calibration.answers import Evidence
 from surefit.calibration.scorer import Scorer, row_confidence
@@ -168,4 +167,4 @@ def _uncertain(confidence: dict[str, float], why: str) -> Assessment:
 
 
 def _digest(data: Json) -> str:
-    return hashlib.sha256(dumps(data).encode(errors="surrogatepass")).hexdigest()[:16]
+    return sha256(data)[:16]

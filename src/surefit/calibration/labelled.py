@@ -11,6 +11,7 @@ from surefit.batch.entering import InputOptions
 from surefit.decide.task import Task
 from surefit.exchange.outcome import Example
 from surefit.guard.telemetry import log
+from surefit.nearest import plain
 from surefit.reader import same
 from surefit.scoring import NO_VALUE, expected_in
 
@@ -24,13 +25,13 @@ def read_labelled(
     task: Task[Any], rows: tables.Source, **reading: Unpack[InputOptions]
 ) -> tuple[list[LabelledInput], list[Example]]:
     """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
-    shown = {_folded(example.text) for example in task.examples}
+    shown = {plain(example.text) for example in task.examples}
     kept: dict[str, LabelledInput] = {}
     seen: list[Example] = []
     repeated = 0
     for each in _with_labels(task, tables.read_inputs(rows, also=["expected"], **reading)):
         text = each.row.text
-        key = folded = _folded(text) if isinstance(text, str) else str(text)
+        key = folded = plain(text) if isinstance(text, str) else str(text)
         if task.takes_context:  # the same text may then have another right answer
             key += dumps({name: cell for name, cell in each.row.cells.items() if name not in ("id", "expected")})
         if folded in shown or (isinstance(text, str) and any(model.has_learned(text) for model in task.models)):
@@ -61,8 +62,3 @@ def _with_labels(task: Task[Any], rows: Iterator[tables.InputRow]) -> Iterator[L
             except ParseError as error:
                 raise ContractError(f"{what} does not satisfy the contract: {error}") from None
         yield LabelledInput(row, expected)
-
-
-def _folded(text: str) -> str:
-    """Copies that differ only in case or spacing are one input."""
-    return "".join(text.casefold().split())

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from surefit.base.jsontext import Json
+from surefit.base.scripts import UNSPACED
 from surefit.calibration.fields import fields_of, kind_of
 from surefit.exchange.outcome import Example
 
 OUTSIDE = ""
 """In place of a field's kind, for a word of an input that is in no value."""
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_WORD = re.compile(rf"(?=\w)[{UNSPACED}]|[^\W_{UNSPACED}]+")
 
 
 def words_of(value: Json) -> list[str]:

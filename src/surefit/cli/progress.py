@@ -17,7 +17,7 @@ from surefit.guard.telemetry import IS_FALLBACK
 if TYPE_CHECKING:
     from surefit.batch import Tally
 
-_LINE_SECONDS = 10
+LINE_SECONDS = 10
 _FALLBACKS_SHOWN = 5
 
 
@@ -69,14 +69,14 @@ class _Meter:
 
 @contextmanager
 def _lines() -> Iterator[Callable[[Tally], None]]:
-    meter, due = _Meter(), monotonic() + _LINE_SECONDS
+    meter, due = _Meter(), monotonic() + LINE_SECONDS
 
     def show(tally: Tally) -> None:
         nonlocal due
         text = meter.describe(tally)
         if monotonic() >= due:
             say(f"{tally.done:,}/{tally.total:,}: {text}")
-            due = monotonic() + _LINE_SECONDS
+            due = monotonic() + LINE_SECONDS
 
     yield show
 

@@ -10,12 +10,12 @@ import typer
 from surefit.base.errors import ContractError
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, say
 from surefit.cli.options import ContractFlags, TaskFlags, given, option
+from surefit.cli.progress import LINE_SECONDS
 from surefit.loading import load_examples
 
 if TYPE_CHECKING:
     from surefit.training import Progress
 
-_LINE_SECONDS = 10
 _LEFT_OUT_SHOWN = 5
 
 
@@ -75,7 +75,7 @@ class _Lines:
         if not progress.done:
             self._started, self._said, self._losses = now, now, []
             say(progress.stage)
-        elif now - self._said >= _LINE_SECONDS:
+        elif now - self._said >= LINE_SECONDS:
             left = timedelta(seconds=round((progress.total - progress.done) * (now - self._started) / progress.done))
             loss = f", loss {sum(self._losses) / len(self._losses):.3f}" if self._losses else ""
             say(f"  {progress.done:,}/{progress.total:,}{loss}, {left} left")

@@ -8,6 +8,7 @@ from functools import lru_cache
 from jsonschema_rs import Validator
 
 from surefit.base.jsontext import Json, Path, Schema, show
+from surefit.base.parts import entries
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem
 from surefit.contract.validation import compile_schema, miss, misses, passes, unknown_key
@@ -55,7 +56,7 @@ class Outline:
         return [replace(problem, path=FieldPath.of(path + problem.path.steps)) for problem in found]
 
     def _failing_child(self, nodes: list[Schema], value: Json) -> tuple[str | int, list[Schema]] | None:
-        for step, child in _entries(value):
+        for step, child in entries(value):
             declared = children_of(nodes, step) if isinstance(child, dict | list) else []
             if declared and not self.fits_any(declared, child):
                 return step, declared
@@ -68,7 +69,7 @@ class Outline:
             path, value, applying, possible = pending.pop()
             applying, possible = self._applying(applying, value), self.possible(possible)
             is_closed = any(map(_is_silent, applying)) and not any(map(_admits_others, possible))
-            for step, child in _entries(value):
+            for step, child in entries(value):
                 declared, judged = children_of(possible, step), children_of(applying, step)
                 if is_closed and isinstance(step, str) and not judged:
                     if not declared and not is_required(possible, step):
@@ -92,7 +93,7 @@ class Outline:
                 yield from (((*path, key), key, []) for key in value)
             if isinstance(value, dict | list):
                 children = [
-                    ((*path, step), child, children_of(nodes, step), is_quoted) for step, child in _entries(value)
+                    ((*path, step), child, children_of(nodes, step), is_quoted) for step, child in entries(value)
                 ]
                 pending += reversed(children)
             elif is_quoted:
@@ -232,10 +233,6 @@ def _admits_others(node: Schema) -> bool:
 
 def is_required(nodes: list[Schema], key: str) -> bool:
     return any(key in node.get("required", ()) for node in nodes)
-
-
-def _entries(value: Json) -> Iterator[tuple[str | int, Json]]:
-    return iter(value.items()) if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
 
 
 def children_of(nodes: list[Schema], step: str | int) -> list[Schema]:

@@ -4,11 +4,12 @@ import re
 import unicodedata
 from functools import cached_property
 
-from surefit.grounding.typesetting import POWER, SOFT_HYPHENS, UNSPACED
+from surefit.base.scripts import UNSPACED
+from surefit.grounding.typesetting import POWER, SOFT_HYPHENS
 from surefit.grounding.written import plain
 from surefit.grounding.written.digits import DIGITS, follows_currency, read_digits
 
-_UNSPACED, _POWER, _DIGITS = re.compile(UNSPACED), re.compile(POWER), re.compile(DIGITS)
+_UNSPACED, _POWER, _DIGITS = re.compile(f"[{UNSPACED}]"), re.compile(POWER), re.compile(DIGITS)
 _UNBROKEN = re.compile(r"[A-Za-z]+|\d+|.", re.DOTALL)
 _SOFTLY_JOINED = re.compile(rf"(?<=[^\W\d])[{SOFT_HYPHENS}]\s*[^\W\d]|(?<=[^\W\d][{SOFT_HYPHENS}])[^\W\d]")
 _POINT = re.compile(r"(?<=\d)\.\d|(?<=\d\.)\d")

@@ -6,8 +6,8 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
-# Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean: a word may end at any character.
-UNSPACED = "[\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]"
+from surefit.base.scripts import UNSPACED
+
 SOFT_HYPHENS = "\u00ad\ufffe"  # PDF libraries write the second
 _SUPERSCRIPTS = "⁰¹²³⁴-⁹"
 # The ² of m², x² and 10² is part of what is said. Anywhere else it points to a footnote.
@@ -40,14 +40,14 @@ _LOOKALIKES = {
 
 _EDIT = re.compile(
     rf"""(?P<hyphen>(?<=\w)[-{SOFT_HYPHENS}]\ *(?=\w))
-       | (?P<nothing>(?<={UNSPACED})\ +|\ ++(?={UNSPACED})|[{SOFT_HYPHENS}]|{_INVISIBLE}|{_FOOTNOTE})
+       | (?P<nothing>(?<=[{UNSPACED}])\ +|\ ++(?=[{UNSPACED}])|[{SOFT_HYPHENS}]|{_INVISIBLE}|{_FOOTNOTE})
        | (?P<space>\ {{2,}})
        | {_ACCENTED} | {_EXPANDS}""",
     re.VERBOSE,
 )
 _MAY_BE_A_BREAK = re.compile(rf"[{SOFT_HYPHENS}]|(?<={_LETTER})- +{_LETTER}")
 _LINE_END_HYPHEN = re.compile(rf"(?<={_LETTER})[-‐][ \r]*\n\s*(?={_LETTER})")
-_UNSAID = re.compile(rf"[{SOFT_HYPHENS}]\s*|{_INVISIBLE}|{_FOOTNOTE}|(?<={UNSPACED})[ \r]*\n\s*(?={UNSPACED})")
+_UNSAID = re.compile(rf"[{SOFT_HYPHENS}]\s*|{_INVISIBLE}|{_FOOTNOTE}|(?<=[{UNSPACED}])[ \r]*\n\s*(?=[{UNSPACED}])")
 
 
 def _standard(character: str) -> str:

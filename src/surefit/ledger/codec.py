@@ -10,8 +10,9 @@ from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from typing import Any
 
-from surefit.base.jsontext import Json, decoder, dumps
+from surefit.base.jsontext import Json, decoder, dumps, encodable
 from surefit.base.problems import Problem, Reason, Repair
+from surefit.decide.inputs import is_file
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
 from surefit.exchange.messages import Token
 from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
@@ -32,13 +33,8 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def storable(text: str) -> str:
-    """SQLite refuses a lone surrogate, such as half an emoji. Within JSON its escape reads back as itself."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
 def encode(data: Json) -> str:
-    return storable(dumps(data))
+    return encodable(dumps(data))
 
 
 def encode_utf8(data: Json) -> bytes:
@@ -46,12 +42,12 @@ def encode_utf8(data: Json) -> bytes:
     return dumps(data).encode(errors="backslashreplace")
 
 
-_decode = decoder(object_pairs_hook=None).decode
+_decode = decoder(object_pairs_hook=None).raw_decode  # what `encode` wrote has nothing around it
 
 
 def decode(text: str | None) -> Json:
     """A fraction comes back as a float where that keeps its digits, else as a Decimal."""
-    return None if text is None else _decode(text)
+    return None if text is None else _decode(text)[0]
 
 
 def digest(text: str) -> bytes:
@@ -60,8 +56,7 @@ def digest(text: str) -> bytes:
 
 def file_hash(input: Json) -> str | None:
     """The hash of an input that is a file."""
-    sha256 = input.get("sha256") if isinstance(input, dict) and "file" in input else None
-    return sha256 if sha256 and isinstance(sha256, str) else None
+    return input["sha256"] if is_file(input) and isinstance(input["sha256"], str) else None
 
 
 def encode_input(input: Json) -> tuple[bytes, bytes]:
@@ -76,7 +71,7 @@ def encode_instructions(instructions: str) -> tuple[bytes, bytes | None]:
 
 def id_text(id: Json) -> str:
     """An id as a user types it, so that 7 and "7" are the same row."""
-    return storable(id) if isinstance(id, str) else encode(id)
+    return encodable(id) if isinstance(id, str) else encode(id)
 
 
 def encode_problems(problems: Sequence[Problem]) -> str | None:

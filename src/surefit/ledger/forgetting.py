@@ -103,7 +103,7 @@ def _calls_named(db: sqlite3.Connection, id: str, files: list[str] | None) -> li
     if len(set(numbered.values())) > 1:
         raise ContractError(
             f"Row {id} is a different row in each of {show(list(numbered), 300)}, so nothing was forgotten. "
-            "Say which is meant, with --file."
+            "Say which is meant (file= or --file)."
         )
     return [call["id"] for call in found]
 

@@ -83,8 +83,7 @@ class Carried(NamedTuple):
     """Of the first pass."""
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """A row of a run. While it is pending, its status is None."""
 
     row: int

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Schema, show
+from surefit.base.jsontext import Json, Schema, encodable, show
 from surefit.ledger import codec
 from surefit.ledger.records import Entry
 from surefit.ledger.store import Ledger
@@ -155,7 +155,7 @@ def _selection(ledger: Ledger, filters: Filters) -> tuple[str, dict[str, Json]]:
     if "search" in given:
         words = given["search"].strip()
         given |= {"id": words, "search": _containing(words), "in_json": _containing(codec.encode(words)[1:-1])}
-    return where, {name: codec.storable(value) if isinstance(value, str) else value for name, value in given.items()}
+    return where, {name: encodable(value) if isinstance(value, str) else value for name, value in given.items()}
 
 
 def sources_named(ledger: Ledger, file: str) -> list[str]:
@@ -225,7 +225,7 @@ def decide(ledger: Ledger, row: int, seen: int, ruling: Ruling, reviewer: str) -
     sql = """INSERT OR IGNORE INTO reviews SELECT NULL, item, ?, job, call, items.row, ?, ?, ?, ?, ?, ?
         FROM entries JOIN items ON items.id = item WHERE entries.row = ?"""
     value = codec.encode(ruling.value) if ruling.action == "resolved" else None
-    words = map(codec.storable, (ruling.note, reviewer))
+    words = map(encodable, (ruling.note, reviewer))
     with ledger.transaction() as db:
         return bool(
             db.execute(sql, (seen + 1, ruling.action, value, ruling.confirms, *words, codec.now(), row)).rowcount

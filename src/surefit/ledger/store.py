@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, encodable
 from surefit.decide.corrections import Correction
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status
 from surefit.ledger import attempts as stored_attempts
@@ -266,7 +266,7 @@ def _enter_run(
     total: int = 0,
     judge: str = "",
 ) -> int:
-    parts = (codec.encode(job.settings), codec.encode(job.code), codec.storable(source), codec.encode(columns))
+    parts = (codec.encode(job.settings), codec.encode(job.code), encodable(source), codec.encode(columns))
     values = (job_id, task, kind, *parts, total, codec.now(), codec.now(), judge)
     return (
         db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)", values).lastrowid or 0

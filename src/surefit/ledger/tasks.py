@@ -4,7 +4,7 @@ import logging
 import sqlite3
 from dataclasses import replace
 
-from surefit.base.jsontext import Schema, dumps
+from surefit.base.jsontext import Schema, dumps, encodable
 from surefit.base.wording import plural
 from surefit.exchange.outcome import Job
 from surefit.ledger import codec
@@ -22,7 +22,7 @@ _CORRECTED_TASKS = """SELECT name, schema, count FROM (
 def find_task(db: sqlite3.Connection, job: Job) -> int | None:
     """The task of the job's name, or else the unnamed one that the job's schema shows to be its own."""
     sql = "SELECT id FROM tasks WHERE name = ? ORDER BY is_named DESC, id"
-    if named := db.execute(sql, (codec.storable(job.name),)).fetchone():
+    if named := db.execute(sql, (encodable(job.name),)).fetchone():
         return int(named["id"])
     # A name starts a task of its own. Only what format 1 stored may have been this job's, as it kept no names.
     sql = "SELECT id, name, fields FROM tasks WHERE is_named ISNULL OR NOT (is_named OR ?) ORDER BY id DESC"
@@ -42,7 +42,7 @@ def enter_task(db: sqlite3.Connection, job: Job) -> int:
     task = find_task(db, job) or _add(db, job.schema, job.code)
     if job.name:
         sql = "UPDATE tasks SET name = ?, is_named = 1, fields = NULL WHERE id = ?"
-        db.execute(sql, (codec.storable(job.name), task))
+        db.execute(sql, (encodable(job.name), task))
     else:
         db.execute("UPDATE tasks SET is_named = 0 WHERE id = ?", (task,))
     _warn_if_renamed(db, job, task)
@@ -62,7 +62,7 @@ def _add(db: sqlite3.Connection, schema: Schema, code: list[str]) -> int:
 def _identity(schema: Schema, code: list[str]) -> tuple[str, str | None]:
     """The columns `name` and `fields` of a task that has been given no name."""
     title, fields = _title(schema, code), _fields(schema)
-    return (title, None) if title else (codec.storable("+".join(fields)) or "value", codec.encode(fields))
+    return (title, None) if title else (encodable("+".join(fields)) or "value", codec.encode(fields))
 
 
 def _warn_if_renamed(db: sqlite3.Connection, job: Job, task: int) -> None:
@@ -108,7 +108,7 @@ def _find_job(db: sqlite3.Connection, job: Job) -> sqlite3.Row | None:
 def _title(schema: Schema, code: list[str]) -> str:
     """Every contract of the form `{"price": float}` has the same title, which so tells nothing."""
     title = schema.get("title") if isinstance(schema, dict) and code[:1] != ["dict"] else None
-    return codec.storable(title) if isinstance(title, str) else ""
+    return encodable(title) if isinstance(title, str) else ""
 
 
 def _fields(schema: Schema) -> dict[str, list[str]]:

@@ -115,7 +115,7 @@ class Engine:
             for slot in feeds:
                 slot.fail(error)
             return
-        for slot, rows in zip(feeds, logits.split(1 + len(guesses)), strict=True):
+        for slot, rows in zip(feeds, logits.view(len(feeds), 1 + len(guesses), -1), strict=True):
             if not slot.unread:
                 slot.follow(guesses, rows)
 

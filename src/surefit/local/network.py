@@ -132,7 +132,9 @@ class _Block:
     def __init__(self, stretches: list[_Stretch], device: torch.device) -> None:
         cells, columns = torch.unique(torch.cat([each.cells for each in stretches]), return_inverse=True)
         rows = []
-        for (_, start), own in zip(stretches, columns.split([len(each.cells) for each in stretches]), strict=True):
+        for (_, start), own in zip(
+            stretches, columns.split_with_sizes([len(each.cells) for each in stretches]), strict=True
+        ):
             # Another sequence's cells count as lying in the future.
             positions = torch.full_like(cells, len(own)).index_copy_(0, own, torch.arange(len(own)))
             rows.append(torch.arange(start, len(own))[:, None] - positions)
@@ -168,7 +170,7 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """One layer's attention, as transformers' `AttentionInterface` asks for it."""
     pool = packing.network.store(layer, packing.cells, torch.cat([key, value], -1)[0].transpose(0, 1))
-    (_, heads, _, width), key_heads = query.shape, key.shape[1]
+    heads, key_heads, width = query.shape[1], key.shape[1], key.shape[-1]
     outputs = []
     sizes = [len(block.distances) for block in packing.blocks]
     for block, queries in zip(packing.blocks, query.split_with_sizes(sizes, 2), strict=True):

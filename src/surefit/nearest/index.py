@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from functools import cached_property, partial
 from itertools import islice, pairwise
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
-_WORD = re.compile(rf"\d+|[^\W\d{_UNSPACED}]+|(?=\w)[{_UNSPACED}]")
+from surefit.base.scripts import UNSPACED
+
+_WORD = re.compile(rf"\d+|[^\W\d{UNSPACED}]+|(?=\w)[{UNSPACED}]")
 
 _CHARACTERS_READ = 2000
 """A long text is known by its start."""

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, sha256, show, show_path
+from surefit.base.jsontext import Json, decoder, dumps, sha256, show, show_path
 from surefit.base.problems import Problem, Reason
 from surefit.decide.inputs import Input, input_of, is_file
 from surefit.documents import Document
@@ -21,13 +21,13 @@ from surefit.documents.readings import InLedger
 from surefit.exchange import Image, Mode, Reply, Stop, Token, ToolCall
 from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
 from surefit.ledger import Ledger
-from surefit.ledger.codec import decode
 from surefit.scoring import NO_VALUE
 from surefit.tables import read_text, write_table
 
 DEFAULT_FILE = Path("regression.jsonl")
 FORMAT = 1
 
+_decode = decoder(object_pairs_hook=None).decode
 _FORMAT_KEY = "surefit_regression_set"
 _READABLE = (None, Reason.SCHEMA, Reason.CHECK, Reason.UNGROUNDED, Reason.ABSTAINED, Reason.MAX_STEPS, Reason.UNCERTAIN)
 
@@ -146,7 +146,7 @@ class RegressionSet:
     @classmethod
     def load(cls, path: str | PathLike[str] = DEFAULT_FILE) -> Self:
         if not _checked(path).is_file():
-            raise ContractError(f"there is no regression set at {path}. Make one with: surefit replay --export")
+            raise ContractError(f"there is no regression set at {path}. Make one (export() or replay --export).")
         header: dict[str, Json] = {}
         jobs: dict[str, Job] = {}
         cases: dict[str, Case] = {}
@@ -233,7 +233,7 @@ def _on_line(path: str | PathLike[str], number: int) -> Iterator[None]:
 
 def _object(line: str) -> dict[str, Json]:
     try:
-        dumps(cells := decode(line))  # refuses NaN
+        dumps(cells := _decode(line))  # refuses NaN
     except (ValueError, RecursionError) as error:
         raise ContractError(f"not valid JSON: {getattr(error, 'msg', error)}") from None
     if not isinstance(cells, dict):

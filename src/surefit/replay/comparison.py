@@ -138,14 +138,14 @@ class Replay:
             if self.rates[key] is not None
         ]
         how = "sent to the model" if self.is_live else "judged again from stored replies"
-        notes = [f"{self.unjudged:,} more have no stored reply, so only --live can test them."]
+        notes = [f"{self.unjudged:,} more have no stored reply, so only a live replay can test them."]
         title = f"{plural(self.total - self.unjudged, 'case')} {how}"
         return Section(title, ["", ">baseline", ">now"], rows, notes if self.unjudged and not self.is_live else [])
 
     def _causes(self) -> Section:
         notes = [f"{part}: {line}" for part, lines in self.differs.items() for line in lines]
         if not self.is_live and (untested := [part for part in self.differs if part != "contract"]):
-            notes.append(f"Stored replies cannot test another {' or '.join(untested)}: that takes --live.")
+            notes.append(f"Stored replies cannot test another {' or '.join(untested)}: that takes live=True or --live.")
         if self.differs:
             return Section(f"Differs from the baseline: {', '.join(self.differs)}", notes=notes)
         suspects = ["the code of the checks"] * bool(self._job.code) + ["what answers under that name"] * self.is_live
@@ -156,8 +156,8 @@ class Replay:
         for kind in _KINDS:
             if listed := [change for change in self.changes if change.kind == kind]:
                 lines = [line for change in listed[:_MOST_SHOWN] for line in _describe(change)]
-                more = [f"and {len(listed) - _MOST_SHOWN:,} more; --json lists all"] * (len(listed) > _MOST_SHOWN)
-                hint = ["These have no baseline, so they cannot fail the gate until --save."] * (kind == "new")
+                more = [f"and {len(listed) - _MOST_SHOWN:,} more, all in the JSON"] * (len(listed) > _MOST_SHOWN)
+                hint = ["These have no baseline, so they cannot fail the gate until they are saved."] * (kind == "new")
                 yield Section(f"{kind.capitalize()}: {plural(len(listed), 'case')}", notes=lines + more + hint)
 
     def _verdict(self) -> str:

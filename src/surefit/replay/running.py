@@ -59,7 +59,8 @@ def offline(
 def baseline_contract(found: RegressionSet) -> Contract[Any]:
     if found.job.code:
         raise ContractError(
-            "The baseline's contract is Python code, which a file of cases cannot hold. Name it: --schema file.py:Name"
+            "The baseline's contract is Python code, which a file of cases cannot hold. "
+            "Name it (by= or --schema file.py:Name)."
         )
     return contract_of(found.job)
 

@@ -131,7 +131,8 @@ class Queue:
         *earlier, latest = items
         if not all(_yields_to(each, latest) for each in earlier):
             choices = "".join(f"\n  {_choice(each, items)}" for each in items)
-            raise ContractError(f"The id {show(id)} is ambiguous in this ledger. Say which row is meant:{choices}")
+            remedy = "Say which row is meant (in Python, by call= and task= of find)"
+            raise ContractError(f"The id {show(id)} is ambiguous in this ledger. {remedy}:{choices}")
         return latest
 
     def at(self, row: int, version: int | None = None) -> Item | None:

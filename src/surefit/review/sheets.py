@@ -1,6 +1,5 @@
 """The queue as a sheet to correct, and the corrected sheet back."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, show
+from surefit.base.jsontext import Json, sha256, show
 from surefit.review.edits import Edits, Saved, guarded
 from surefit.review.item import Item
 from surefit.review.queue import Queue
@@ -104,8 +103,7 @@ def _key(item: Item, is_guarded: bool) -> str:
 
 
 def _digest(item: Item) -> str:
-    seen = dumps([item.run.job.fingerprint, item.id, item.input, item.draft])
-    return hashlib.sha256(seen.encode(errors="backslashreplace")).hexdigest()[:8]
+    return sha256([item.run.job.fingerprint, item.id, item.input, item.draft])[:8]
 
 
 def _read(path: str | PathLike[str], encoding: str | None) -> tuple[list[Row], Saved]:

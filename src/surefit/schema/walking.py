@@ -142,3 +142,17 @@ def _merged(nodes: list[Schema]) -> Schema:
     if properties := {key: child for node in nodes for key, child in node.get("properties", {}).items()}:
         merged |= {"properties": properties, "required": [key for node in nodes for key in node.get("required", ())]}
     return merged
+
+
+def in_order(data: Json, node: Json, root: Schema) -> Json:
+    """Data with its keys in the schema's order."""
+    if isinstance(data, dict):
+        shapes = [shape for shape in alternatives(node, root) if set(shape.get("required", ())) <= data.keys()]
+        shape = max(shapes, key=lambda shape: len(data.keys() & shape.get("properties", ())), default={})
+        fields, others = shape.get("properties", {}), shape.get("additionalProperties")
+        return {key: in_order(data[key], fields.get(key, others), root) for key in fields | data if key in data}
+    if isinstance(data, list):
+        shape = next((shape for shape in alternatives(node, root) if shape.keys() & {"items", "prefixItems"}), {})
+        places = dict(enumerate(shape.get("prefixItems", ())))
+        return [in_order(each, places.get(index, shape.get("items")), root) for index, each in enumerate(data)]
+    return data

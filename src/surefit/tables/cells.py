@@ -35,10 +35,5 @@ def to_json(value: Any) -> Json:
     return str(value)
 
 
-def encodable(text: str) -> str:
-    """Half of a surrogate pair has no UTF-8, so it is spelt out as \\ud83d."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
 def is_chat(item: Json) -> bool:
     return isinstance(item, list) and bool(item) and all(isinstance(turn, dict) and "role" in turn for turn in item)

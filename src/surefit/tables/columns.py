@@ -7,9 +7,8 @@ from decimal import Decimal
 from enum import Enum
 from typing import Literal, TypeAlias
 
-from surefit.base.jsontext import Json, decoder, dumps
+from surefit.base.jsontext import Json, decoder, dumps, encodable
 from surefit.schema import Field
-from surefit.tables.cells import encodable
 
 Kind: TypeAlias = Literal["string", "integer", "number", "decimal", "boolean", "date", "date-time", "json"]
 

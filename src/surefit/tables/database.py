@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json
-from surefit.tables.cells import encodable
+from surefit.base.jsontext import Json, encodable
 from surefit.tables.typed import Fit
 
 _MARK = " /* written by surefit */)"

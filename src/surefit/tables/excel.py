@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps
-from surefit.tables.cells import encodable
+from surefit.base.jsontext import Json, dumps, encodable
 from surefit.tables.columns import Kind
 
 MAX_ROWS = 1_048_576

@@ -6,9 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from surefit.base.errors import needs_extra
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json, dumps, encodable
 from surefit.schema import Field
-from surefit.tables.cells import encodable, to_json
+from surefit.tables.cells import to_json
 from surefit.tables.columns import Column
 from surefit.tables.typed import CONVERT, Fit
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Final
+from typing import Any
 
 from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, show
@@ -13,17 +13,14 @@ from surefit.schema import field_tree
 from surefit.tables.columns import Column
 from surefit.tables.layout import column_for
 
-NO_LABEL: Final = NO_VALUE
-"""What a blank cell gives. Null is a label: it says that no answer is the right one."""
-
 
 def read_label(cell: Json, contract: Contract[Any], name: str = "the label") -> Json:
     """The JSON in a cell, which need not be valid. Where the contract has one field, the cell may hold that alone.
 
-    An error calls the cell `name`.
+    A blank cell gives NO_VALUE. Null is a label: it says that no answer is right. An error calls the cell `name`.
     """
     if isinstance(cell, str) and not (cell := cell.strip()):
-        return NO_LABEL
+        return NO_VALUE
     is_whole = cell in (None, "null") or isinstance(cell, dict) or (isinstance(cell, str) and cell.startswith("{"))
     if not is_whole and (column := _only_column(contract)):
         return _plain(cell, column, contract, name)

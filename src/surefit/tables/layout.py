@@ -5,6 +5,7 @@ from typing import NamedTuple, cast, get_args
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Path, Schema, show
+from surefit.base.parts import part_at, with_part
 from surefit.schema import Field, field_tree, subschemas
 from surefit.tables.columns import ABSENT, Column, Kind
 from surefit.tables.header import fold
@@ -109,22 +110,6 @@ class Layout:
 
 def column_for(field: Field, name: str, blank: Json = None, exact: bool = False) -> Column:
     return Column(name, cast(Kind, field.kind) if field.kind in get_args(Kind) else "json", blank, exact, field)
-
-
-def part_at(value: Json, path: Path) -> Json:
-    """None where there is none."""
-    try:
-        return part_at(value[path[0]], path[1:]) if path else value
-    except (LookupError, TypeError):
-        return None
-
-
-def with_part(value: Json, path: Path, part: Json) -> Json:
-    if not path:
-        return part
-    changed = value.copy()
-    changed[path[0]] = with_part(value[path[0]], path[1:], part)
-    return changed
 
 
 def _list_named(name: str, root: Field) -> Path:

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from surefit.base.errors import needs_extra
-from surefit.base.jsontext import Json, dumps
-from surefit.tables.cells import encodable
+from surefit.base.jsontext import Json, dumps, encodable
 from surefit.tables.columns import Kind
 
 _MAX_DECIMAL_DIGITS = 38

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from surefit.base.errors import ContractError, ParseError
-from surefit.base.jsontext import Json, Path, Schema, show, show_path
+from surefit.base.jsontext import Json, Path, show, show_path
+from surefit.base.parts import leaves, with_parts
 from surefit.contract import Contract
 from surefit.exchange.outcome import Example
 from surefit.grounding.typesetting import spellings
 from surefit.local.trained import digest
 from surefit.nearest import plain
-from surefit.schema import alternatives
-from surefit.training.leaves import leaves, with_leaves
 
 FEWEST_ROWS = 20
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.1, 3, 200
@@ -67,7 +66,7 @@ def _as_written(data: Json, text: str, contract: Contract[Any]) -> Json:
     def respell(where: str, stretch: str) -> None:
         path, value = strings[where]
         # A date or a Decimal is a string in JSON too, and keeps its own spelling.
-        if stretch == value or contract.fits(with_leaves(data, {path: stretch})):
+        if stretch == value or contract.fits(with_parts(data, {path: stretch})):
             written[path] = stretch
 
     try:
@@ -75,12 +74,12 @@ def _as_written(data: Json, text: str, contract: Contract[Any]) -> Json:
     except ParseError as error:
         for where in strings.keys() & {problem.path for problem in error.problems}:
             respell(where, _with_other_punctuation(strings[where][1], text))
-    data, quotable = with_leaves(data, written), spellings(text)
+    data, quotable = with_parts(data, written), spellings(text)
     for where, (start, end) in contract.ground(data, text).items():
         if where in strings and _letters(text[start:end]) == _letters(strings[where][1]):
             choices = strings[where][1], " ".join(text[start:end].split()), text[start:end]
             respell(where, next(each for each in choices if any(each in allowed for allowed in quotable)))
-    return with_leaves(data, written)
+    return with_parts(data, written)
 
 
 def _with_other_punctuation(value: str, text: str) -> str:
@@ -93,17 +92,3 @@ def _with_other_punctuation(value: str, text: str) -> str:
 
 def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, plain(text)))
-
-
-def in_order(data: Json, node: Json, root: Schema) -> Json:
-    """Data with its keys in the schema's order, to which the mask holds a model."""
-    if isinstance(data, dict):
-        shapes = [shape for shape in alternatives(node, root) if set(shape.get("required", ())) <= data.keys()]
-        shape = max(shapes, key=lambda shape: len(data.keys() & shape.get("properties", ())), default={})
-        fields, others = shape.get("properties", {}), shape.get("additionalProperties")
-        return {key: in_order(data[key], fields.get(key, others), root) for key in fields | data if key in data}
-    if isinstance(data, list):
-        shape = next((shape for shape in alternatives(node, root) if shape.keys() & {"items", "prefixItems"}), {})
-        places = dict(enumerate(shape.get("prefixItems", ())))
-        return [in_order(each, places.get(index, shape.get("items")), root) for index, each in enumerate(data)]
-    return data

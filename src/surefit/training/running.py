@@ -22,8 +22,9 @@ from surefit.local import LocalModel
 from surefit.local.forms import short_form
 from surefit.local.model import require_torch
 from surefit.local.trained import Syllabus, digest
+from surefit.schema import in_order
 from surefit.training import folder
-from surefit.training.labels import in_order, sort_out
+from surefit.training.labels import sort_out
 from surefit.training.result import Progress, Training
 
 _Given = tuple[str | os.PathLike[str], object] | Mapping[str, object]

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from random import Random
 
 from surefit.base.jsontext import Path, dumps
+from surefit.base.parts import leaves, with_parts
+from surefit.base.scripts import UNSPACED
 from surefit.exchange.outcome import Example
-from surefit.training.leaves import leaves, with_leaves
 
 _SWAP_CHANCE, _SPLICE_CHANCE = 0.5, 0.6
 _OPEN_SHARE = 0.7
 """A field is open, as names and titles are, if at least this share of its values differ."""
-_WORD = re.compile(r"[\u2e80-\u9fff]|[^\s\u2e80-\u9fff]+")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 
 
 class Variants:
@@ -29,7 +30,8 @@ class Variants:
         self._open = {field for field, values in self._values.items() if len({*values}) >= _OPEN_SHARE * len(values)}
 
     def of(self, example: Example) -> Example:
-        text, values = example.text, dict(leaves(example.expected))
+        text = example.text
+        values = {path: value for path, value in leaves(example.expected) if value not in (None, [], {})}
         if not all(_stands_in(value, text) for value in values.values()):
             return example  # a value that is worked out, such as a city's country, may hang on any other
         swapped: dict[Path, str] = {}
@@ -39,7 +41,7 @@ class Variants:
                 varied, rest = text.replace(value, other), (each for at, each in values.items() if at != path)
                 if other not in text and all(_stands_in(each, text.replace(value, "\0")) for each in rest):
                     text, swapped[path], values[path] = varied, other, other
-        return Example(text, with_leaves(example.expected, swapped))
+        return Example(text, with_parts(example.expected, swapped))
 
     def _other_value(self, field: Path) -> str:
         """In an open field it may be one that no row has: the first words of one value and the last of another."""

@@ -4,8 +4,6 @@ A browser would round long numbers, so each scalar travels as its own JSON text:
 that is written in another way comes back behind its field's kind: `{"price": "number:1.2万"}`.
 """
 
-from collections.abc import Iterator
-
 from surefit.base.jsontext import Json, Path, dumps, loads
 from surefit.base.problems import Problem, Reason
 from surefit.grounding import date_readings, number_readings
@@ -24,14 +22,6 @@ def from_form(tree: Json, path: Path = ()) -> Json:
     if isinstance(tree, list):
         return [from_form(each, (*path, index)) for index, each in enumerate(tree)]
     return _leaf(tree, path) if isinstance(tree, str) else tree
-
-
-def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    if value and isinstance(value, dict | list):
-        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(each, (*path, step))
-    else:
-        yield path, value
 
 
 def readings(leaf: str) -> list[Json] | None:

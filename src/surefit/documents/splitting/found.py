@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import cached_property
 
 from surefit.base.jsontext import Json, Path, show_path
+from surefit.base.parts import entries, leaves
 from surefit.documents.splitting.cutting import Part
 from surefit.exchange.span import Span
 from surefit.grounding import Sources, Value
@@ -26,12 +27,12 @@ class Found:
     @classmethod
     def answer(cls, data: Json, spans: Mapping[str, Span], part: Part, text: str) -> Found:
         """Values that need not be quoted are looked for too, since their places tell a doubled item from a repeat."""
-        leaves = list(_leaves(data, ()))
-        located = [spans.get(show_path(path)) for path, _ in leaves]
+        said = [(path, value) for path, value in leaves(data) if not (is_empty(value) or isinstance(value, bool))]
+        located = [spans.get(show_path(path)) for path, _ in said]
         if not all(located):
-            guessed = Sources([text]).locate([(path, _meaning(value)) for path, value in leaves])
+            guessed = Sources([text]).locate([(path, _meaning(value)) for path, value in said])
             located = [span or guess for span, guess in zip(located, guessed, strict=True)]
-        pairs = zip(leaves, located, strict=True)
+        pairs = zip(said, located, strict=True)
         return cls(data, part, {path: part.in_whole(*span) for (path, _), span in pairs if span})
 
     @classmethod
@@ -49,7 +50,7 @@ class Found:
         places: defaultdict[str | int, dict[Path, Place]] = defaultdict(dict)
         for path, place in self.places.items():
             places[path[0]][path[1:]] = place
-        return {step: Found(child, self.part, places[step]) for step, child in _entries(self.value)}
+        return {step: Found(child, self.part, places[step]) for step, child in entries(self.value)}
 
     @cached_property
     def key(self) -> Hashable:
@@ -71,18 +72,6 @@ def is_empty(value: Json) -> bool:
     if isinstance(value, dict):
         return all(map(is_empty, value.values()))
     return value is None or value == [] or (isinstance(value, str) and not value.strip())
-
-
-def _entries(value: Json) -> Iterator[tuple[str | int, Json]]:
-    return iter(value.items()) if isinstance(value, dict) else enumerate(value)
-
-
-def _leaves(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
-    if isinstance(value, dict | list):
-        for step, child in _entries(value):
-            yield from _leaves(child, (*path, step))
-    elif not (is_empty(value) or isinstance(value, bool)):
-        yield path, value
 
 
 def _meaning(value: Json) -> Value:
