@@ -6,92 +6,20 @@ python benchmarks/batch.py ray [ROWS]               # what the parts that do not
 """
 
 import asyncio
-import csv
 import json
-import multiprocessing
 import os
-import re
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from instant import Weather, server, write_rows
 
 CONCURRENCY, ROUNDS = 32, 9
-ANSWER = json.dumps({"city": "杭州", "weather": "多云", "temperature": 23.5}, ensure_ascii=False)
-
-
-class Weather(BaseModel):
-    city: str = Field(description="City name")
-    weather: str = Field(description="The sky, in a word")
-    temperature: float = Field(gt=-100, lt=100, description="Degrees Celsius")
-
-
-def response(message):
-    choice = {"index": 0, "message": {"role": "assistant", "content": None, **message}, "finish_reason": "stop"}
-    usage = {"prompt_tokens": 150, "completion_tokens": 25, "total_tokens": 175}
-    body = {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
-    data = json.dumps(body).encode()
-    return b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(data), data)
-
-
-AS_TEXT = response({"content": ANSWER})
-AS_CALL = response(
-    {"tool_calls": [{"id": "1", "type": "function", "function": {"name": "Weather", "arguments": ANSWER}}]}
-)
-
-
-class Server(asyncio.Protocol):
-    """As little as can answer, so that the clients are what is measured."""
-
-    def connection_made(self, transport):
-        self.transport, self.received = transport, b""
-
-    def data_received(self, data):
-        self.received += data
-        head, found, body = self.received.partition(b"\r\n\r\n")
-        if found and len(body) == int(re.search(rb"(?i)content-length: (\d+)", head)[1]):
-            self.received = b""
-            self.transport.write(AS_CALL if b'"tools"' in body else AS_TEXT)
-
-
-def serve(listener):
-    async def forever():
-        server = await asyncio.get_running_loop().create_server(Server, sock=listener)
-        await server.serve_forever()
-
-    asyncio.run(forever())
-
-
-@contextmanager
-def server():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = multiprocessing.Process(target=serve, args=(listener,), daemon=True)
-        process.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        finally:
-            process.terminate()
-
-
-def write_rows(path, count):
-    rows = (
-        {"id": f"r{n}", "text": f"第{n}条：杭州今天多云，23.5度，东南风三级，傍晚可能有小雨。"} for n in range(count)
-    )
-    with path.open("w", encoding="utf-8", newline="") as file:
-        if path.suffix == ".csv":
-            writer = csv.DictWriter(file, ["id", "text"])
-            writer.writeheader()
-            writer.writerows(rows)
-        else:
-            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-    return path
 
 
 def count_lines(path):

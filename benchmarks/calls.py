@@ -2,8 +2,7 @@
 
     python benchmarks/calls.py [CALLS]
 
-Needs instructor. The server is a process of its own on loopback, so its CPU is not counted. Each client runs in a
-fresh process, in turns, and the median round is shown.
+Needs instructor. Each client runs in a fresh process, in turns, and the median round is shown.
 """
 
 import asyncio
@@ -15,37 +14,10 @@ import sys
 import tempfile
 import time
 
-from pydantic import BaseModel, Field
+from instant import Weather, server, text
 
 IN_FLIGHT, ROUNDS = 32, 9
-MODEL, TEXT = "gpt-4.1", "杭州今天多云，23度"
-ANSWER = '{"city": "杭州", "temperature": 23}'
-
-
-class Weather(BaseModel):
-    city: str = Field(description="City name")
-    temperature: float = Field(gt=-100, lt=100, description="Degrees Celsius")
-
-
-async def serve():
-    from aiohttp import web
-
-    async def complete(request):
-        body, message = await request.json(), {"role": "assistant", "content": ANSWER}
-        if tools := body.get("tools"):
-            function = {"name": tools[0]["function"]["name"], "arguments": ANSWER}
-            message |= {"content": None, "tool_calls": [{"id": "1", "type": "function", "function": function}]}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        usage = {"prompt_tokens": 120, "completion_tokens": 14, "total_tokens": 134}
-        reply = {"id": "1", "object": "chat.completion", "created": 1, "model": MODEL}
-        return web.json_response(reply | {"choices": [choice], "usage": usage})
-
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", complete)
-    await (runner := web.AppRunner(app)).setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    print(f"http://127.0.0.1:{runner.addresses[0][1]}/v1", flush=True)
-    await asyncio.Event().wait()
+MODEL, TEXT = "gpt-4.1", text(1)
 
 
 async def bare_aiohttp(url, measure):
@@ -122,21 +94,15 @@ def compare(title, commands):
 
 
 def main(calls):
-    with subprocess.Popen([sys.executable, __file__, "serve"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip()
-            commands = {name: [__file__, name, url, str(calls)] for name in CLIENTS}
-            compare(f"Client CPU a call, {IN_FLIGHT} in flight", commands)
-        finally:
-            server.kill()
+    with server() as url:
+        commands = {name: [__file__, name, url, str(calls)] for name in CLIENTS}
+        compare(f"Client CPU a call, {IN_FLIGHT} in flight", commands)
     timed = "import time; started = time.perf_counter(); {}; print((time.perf_counter() - started) * 1000)"
     compare("Import", {name: ["-c", timed.format(statement)] for name, statement in IMPORTS.items()})
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["serve"]:
-            asyncio.run(serve())
         case [name, url, calls]:
             run_client(name, url, int(calls))
         case arguments:

@@ -1,28 +1,40 @@
 """Calibrate on each task's calibration.jsonl, run its rows.jsonl, and set raw probabilities beside ours.
 
-python benchmarks/confidence.py SLOTS_FOLDER 'local:MODELS/{task}' --ledger confidence.db
-python benchmarks/confidence.py SLOTS_FOLDER ollama:NAME --base-url URL --tasks GetWeather --readings 2 --no-logprobs
+usage: python benchmarks/confidence.py SLOTS_FOLDER MODELS_FOLDER [--tasks NAME...] [--ollama]
 
+MODELS_FOLDER has a trained model for each task, as `learning.py trained --keep` leaves them. With --ollama they are
+served by Ollama, and calibrated on its probabilities and then on agreement with two further readings alone.
 Each row goes through the model once, and the ledger answers the rest.
 """
 
 import argparse
+import json
 import math
+import sys
 from pathlib import Path
 from statistics import fmean
 
 from scipy import stats
 
-from surefit import Extractor
+from surefit import Contract, Extractor
 from surefit.batch import run_batch
 from surefit.calibration import CalibrationError, calibrate
 from surefit.calibration.asking import Probe, ask
 from surefit.calibration.labelled import read_labelled
 from surefit.calibration.threshold import RatedAnswer, accepted, choose
 from surefit.calibration.trial import fitting_size
-from surefit.loading import load_contract, load_examples
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.servers import ollama
 
 BOUNDS = (0.10, 0.05)
+AS_TRAINED = """TEMPLATE "<|im_start|>system
+Extract as JSON.<|im_end|>
+<|im_start|>user
+{{ .Prompt }}<|im_end|>
+<|im_start|>assistant
+{{ .Response }}"
+PARAMETER num_thread 1"""
 
 
 def auroc(scored):
@@ -40,16 +52,9 @@ def raw(cases):
     return [[rated(*marked) for marked in case.answers.values()] for case in cases]
 
 
-def measure(folder, options):
-    contract = load_contract(folder / "schema.json").quoting()
-    examples = load_examples(folder / "examples.jsonl", contract) if options.examples else ()
-    model = options.model.format(task=folder.name)
-    extractor = Extractor(
-        contract, model, base_url=options.base_url, examples=examples, mode=options.mode, ledger=options.ledger
-    )
-    signals = {"logprobs": not options.no_logprobs, "readings": options.readings}
+def measure(folder, extractor, **signals):
     labelled, rows = (read_labelled(extractor.task, folder / f"{name}.jsonl")[0] for name in ("calibration", "rows"))
-    known, new = (ask(extractor, each, Probe(True, options.readings)) for each in (labelled, rows))
+    known, new = (ask(extractor, each, Probe(True, signals.get("readings", 0))) for each in (labelled, rows))
 
     def run(max_error):
         """Each valid answer's confidence, and those that were accepted."""
@@ -83,29 +88,33 @@ def show(name, rows, aurocs, columns):
     print(f"| {name} | {aurocs[0]:.3f} | {aurocs[1]:.3f} | {' | '.join(cells)} |", flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("model")
-    parser.add_argument("--base-url")
-    parser.add_argument("--mode")
-    parser.add_argument("--tasks", nargs="+")
-    parser.add_argument("--ledger", default="confidence.db")
-    parser.add_argument("--examples", action="store_true", help="Show the task's ten examples.")
-    parser.add_argument("--readings", type=int, default=0)
-    parser.add_argument("--no-logprobs", action="store_true")
-    options = parser.parse_args()
-
+def main(folder, models, tasks, served):
     print("Each pair is the share of all rows that was accepted, and the share of those that is wrong.\n")
     print("| Task | AUROC | AUROC, raw | No bound | At 10% | At 10%, raw | At 5% | At 5%, raw |\n" + "|---" * 8 + "|")
     results = []
-    for task in options.tasks or sorted(path.parent.name for path in options.folder.glob("*/schema.json")):
-        results.append(measure(options.folder / task, options))
-        show(task, *results[-1])
-    rows, aurocs, columns = zip(*results, strict=True)
-    pooled = [[answer for each in column for answer in each] for column in zip(*columns, strict=True)]
-    show("All", sum(rows), [fmean(each) for each in zip(*aurocs, strict=True)], pooled)
+    for name in tasks or sorted(path.parent.name for path in folder.glob("*/schema.json")):
+        task, ledger = folder / name, models / f"{name}.confidence.db"
+        schema = json.loads((task / "schema.json").read_text("utf-8"))
+        if not served:
+            extractor = Extractor(Contract(schema).quoting(), f"local:{models / name}", ledger=ledger)
+            results.append(measure(task, extractor))
+            show(name, *results[-1])
+            continue
+        with ollama(replaced=[models / name / "model.safetensors"], settings=AS_TRAINED) as server:
+            contract = Contract(schema | {"required": []}).quoting()  # a trained model leaves its empty fields out
+            extractor = Extractor(contract, f"ollama:{server.model}", base_url=server.url, ledger=ledger, retries=0)
+            show(f"{name}, probabilities", *measure(task, extractor))
+            show(f"{name}, agreement", *measure(task, extractor, logprobs=False, readings=2))
+    if len(results) > 1:
+        rows, aurocs, columns = zip(*results, strict=True)
+        pooled = [[answer for each in column for answer in each] for column in zip(*columns, strict=True)]
+        show("All", sum(rows), [fmean(each) for each in zip(*aurocs, strict=True)], pooled)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("models", type=Path)
+    parser.add_argument("--tasks", nargs="+")
+    parser.add_argument("--ollama", dest="served", action="store_true")
+    main(**vars(parser.parse_args()))

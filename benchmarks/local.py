@@ -1,15 +1,15 @@
 """Seconds a row of the local engine beside Ollama, on the same model, rows and messages, singly and in a batch.
 
-usage: python benchmarks/local.py TASK_FOLDER... [--rows 8] [--outlines]
+usage: python benchmarks/local.py TASK_FOLDER... [--rows 16] [--outlines]
 
-Needs the program ollama, and for --outlines that package. surefit's batch is a whole new `surefit run --quoted` on
-all of a task's rows. Every other side is loaded, has filled its cache with one row, and answers the first --rows.
+Needs the program ollama, and for --outlines that package. The model is SmolLM2-360M with ten examples. Each side is
+loaded and has filled its cache before it is timed. surefit's batch is all of a task's rows, and the others are the
+first --rows.
 """
 
 import argparse
 import json
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,7 +18,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import slots
 
-from surefit import Contract, ExtractionError, Extractor
+from surefit import Contract, ExtractionError, Extractor, run_batch
 from surefit.exchange import Mode
 from surefit.local import LocalModel
 
@@ -60,13 +60,17 @@ def single_seconds(task, count):
 
     def ask(text):
         with suppress(ExtractionError):
-            extract(text)
+            return extract(text).data
 
-    return timed(ask, task, count)[0]
+    return timed(ask, task, count)
 
 
-def ollama_at(parallel):
-    return ollama(slots.MODEL, OLLAMA_NUM_PARALLEL=str(parallel))
+def batched(extract, task):
+    rows = slots.read(task / "rows.jsonl")
+    run_batch(extract, rows[-1:])
+    started = time.perf_counter()
+    answers = [outcome.data for outcome in run_batch(extract, rows)]
+    return (time.perf_counter() - started) / len(rows), answers
 
 
 def ollama_seconds(server, task, count, parallel):
@@ -95,30 +99,47 @@ def outlines_seconds(task, count):
     generate, messages = outlines.Generator(model, outlines.types.JsonSchema(schema_of(task))), conversation(task)
 
     def ask(text):
-        return generate(outlines.inputs.Chat(messages(text)), max_new_tokens=300, do_sample=False)
+        with suppress(ValueError):
+            return json.loads(generate(outlines.inputs.Chat(messages(text)), max_new_tokens=300, do_sample=False))
 
-    return timed(ask, task, count)[0]
+    return timed(ask, task, count)
+
+
+def accuracy(rows, values):
+    """The share of rows that are wholly right, and slot F1."""
+
+    def given(record):
+        return {(field, str(value).strip().casefold()) for field, value in (record or {}).items() if value}
+
+    pairs = [(given(value), given(row["expected"])) for row, value in zip(rows, values, strict=True)]
+    f1 = 2 * sum(len(got & wanted) for got, wanted in pairs) / sum(len(got) + len(wanted) for got, wanted in pairs)
+    return f"slot F1 {f1:.3f}, {sum(got == wanted for got, wanted in pairs)} of {len(rows)} rows wholly right"
+
+
+def compare(task, count, ours, with_outlines=False):
+    """`ours` has any further sides of surefit's, each as its seconds a row and its answers."""
+    ours = {"singly": single_seconds(task, count), "in a batch": batched(extractor(task), task)} | ours
+    peers = {"outlines": outlines_seconds(task, count)} if with_outlines else {}
+    for parallel in PARALLEL:
+        with ollama(slots.MODEL, OLLAMA_NUM_PARALLEL=str(parallel)) as server:
+            peers[f"Ollama, {parallel} at once"] = ollama_seconds(server, task, count, parallel)
+    rows = slots.read(task / "rows.jsonl")
+    for name, (seconds, answers) in (ours | peers).items():
+        ratios = [f"{theirs / seconds:.1f}" for theirs, _ in peers.values() if name in ours]
+        whole = f"; on all, {accuracy(rows, answers)}" if len(answers) > count else ""
+        print(f"{task.name}, {name}: {seconds:.3f} s a row; {accuracy(rows[:count], answers[:count])}{whole}")
+        if ratios:
+            print(f"  times as fast as {'; '.join(peers)}: {'; '.join(ratios)}")
 
 
 def main(tasks, rows, outlines):
-    for task in map(Path.resolve, tasks):
-        with tempfile.TemporaryDirectory() as scratch:
-            out = Path(scratch, "out.jsonl")
-            whole = slots.run(task, slots.MODEL, [*slots.with_examples(task), "--quoted"], out)
-            print(task.name, slots.score({task: out}))
-        batch, single = whole / len(slots.read(task / "rows.jsonl")), single_seconds(task, rows)
-        print(f"  surefit: {single:.2f} s a row singly, {batch:.2f} in a batch", flush=True)
-        peers = {"outlines": outlines_seconds(task, rows)} if outlines else {}
-        for parallel in PARALLEL:
-            with ollama_at(parallel) as server:
-                peers[f"Ollama, {parallel} at once"] = ollama_seconds(server, task, rows, parallel)[0]
-        for name, seconds in peers.items():
-            print(f"  {name}: {seconds:.2f}, {seconds / single:.1f} and {seconds / batch:.1f} times those", flush=True)
+    for task in tasks:
+        compare(task.resolve(), rows, {}, outlines)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("tasks", nargs="+", type=Path)
-    parser.add_argument("--rows", type=int, default=8)
+    parser.add_argument("--rows", type=int, default=16)
     parser.add_argument("--outlines", action="store_true")
     main(**vars(parser.parse_args()))

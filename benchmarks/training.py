@@ -4,8 +4,8 @@ usage: python benchmarks/training.py TASK_FOLDER OUT_FOLDER [PLAIN_STEPS [OLLAMA
 
 The plain loop trains all weights but the embeddings with AdamW, for three epochs in padded batches of 8, with a
 one-line prompt and the loss on the answer. It autocasts to bfloat16 where the hardware has that. Only PLAIN_STEPS (8)
-of its steps are run, after one to warm up, and scaled to all. Ollama runs SmolLM2-360M with ten examples on the first
-OLLAMA_ROWS (16) at each parallel setting. Both models are loaded and have answered once before they are timed.
+of its steps are run, after one to warm up, and scaled to all. Then the trained model takes part in local.py's comparison,
+where Ollama answers the first OLLAMA_ROWS (16).
 """
 
 import json
@@ -22,7 +22,6 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from surefit import Contract, Extractor
-from surefit.batch import run_batch
 from surefit.local.loading import best_dtype
 from surefit.training import train
 
@@ -56,21 +55,10 @@ def plain_seconds(examples, steps):
     return (clocks() - started) / number * 3 * math.ceil(len(examples) / 8)
 
 
-def accuracy(rows, values):
-    """The share of rows that are wholly right, and slot F1."""
-
-    def given(record):
-        return {(field, str(value).strip().casefold()) for field, value in (record or {}).items() if value}
-
-    pairs = [(given(value), given(row["expected"])) for row, value in zip(rows, values, strict=True)]
-    f1 = 2 * sum(len(got & wanted) for got, wanted in pairs) / sum(len(got) + len(wanted) for got, wanted in pairs)
-    return f"slot F1 {f1:.3f}, {sum(got == wanted for got, wanted in pairs)} of {len(rows)} rows wholly right"
-
-
 def main(task, out, plain_steps=8, ollama_rows=16):
-    task, count = Path(task), int(ollama_rows)
+    task = Path(task)
     contract = Contract(json.loads((task / "schema.json").read_text("utf-8"))).quoting()
-    examples, rows = slots.read(task / "pool.jsonl"), slots.read(task / "rows.jsonl")
+    examples = slots.read(task / "pool.jsonl")
 
     plain, marks, started = plain_seconds(examples, int(plain_steps)), [], clocks()
     done = train(
@@ -89,22 +77,9 @@ def main(task, out, plain_steps=8, ollama_rows=16):
         (wall, cpu), (by_wall, by_cpu) = seconds.tolist(), (plain / seconds).tolist()
         print(f"{name:13}{wall:6.0f} s, {cpu:5.0f} of CPU; {by_wall:.1f} and {by_cpu:.1f} times as fast", flush=True)
 
-    extract = Extractor(contract, done.model)
-    run_batch(extract, examples[:1])
-    started = time.perf_counter()
-    batch = run_batch(extract, rows)
-    ours, values = len(rows) / (time.perf_counter() - started), [outcome.data for outcome in batch]
-    print(
-        f"trained: {ours:.2f} rows/s; {accuracy(rows, values)}; on Ollama's, {accuracy(rows[:count], values[:count])}"
+    local.compare(
+        task, int(ollama_rows), {"trained 135M, in a batch": local.batched(Extractor(contract, done.model), task)}
     )
-    for parallel in local.PARALLEL:
-        with local.ollama_at(parallel) as server:
-            seconds, values = local.ollama_seconds(server, task, count, parallel)
-        shown = accuracy(rows[:count], values)
-        print(
-            f"Ollama, {parallel} at once: {1 / seconds:.3f} rows/s, {ours * seconds:.1f} times slower; {shown}",
-            flush=True,
-        )
 
 
 if __name__ == "__main__":

@@ -24,8 +24,11 @@ class Ollama(NamedTuple):
 
 
 @contextmanager
-def ollama(repository=SMALLEST, **environment):
-    """An Ollama with a store of its own, into which `repository` is imported at 8 bits."""
+def ollama(repository=SMALLEST, replaced=(), settings="", **environment):
+    """An Ollama with a store of its own, into which `repository` is imported at 8 bits.
+
+    `replaced` are files to take in place of its own, and `settings` are further lines of the Modelfile.
+    """
     from huggingface_hub import hf_hub_download
 
     with tempfile.TemporaryDirectory() as name:
@@ -33,7 +36,9 @@ def ollama(repository=SMALLEST, **environment):
         (source := home / "source").mkdir()
         for file in FILES:
             shutil.copyfile(hf_hub_download(repository, file), source / file)
-        (home / "Modelfile").write_text(f"FROM {source}\n")
+        for file in replaced:
+            shutil.copy(file, source)
+        (home / "Modelfile").write_text(f"FROM {source}\n{settings}\n")
         env = os.environ | {
             "HOME": name,
             "OLLAMA_HOST": f"127.0.0.1:{port}",
