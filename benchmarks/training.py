@@ -4,8 +4,8 @@ usage: python benchmarks/training.py TASK_FOLDER OUT_FOLDER [PLAIN_STEPS [OLLAMA
 
 The plain loop trains all weights but the embeddings with AdamW, for three epochs in padded batches of 8, with a
 one-line prompt and the loss on the answer. It autocasts to bfloat16 where the hardware has that. Only PLAIN_STEPS (8)
-of its steps are run, after one to warm up, and scaled to all. Then the trained model takes part in local.py's comparison,
-where Ollama answers the first OLLAMA_ROWS (16).
+of its steps are run, after one to warm up, and scaled to all. Then the trained model joins local.py's comparison,
+in which Ollama answers the first OLLAMA_ROWS (16).
 """
 
 import json
