@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from queue import SimpleQueue
@@ -58,6 +58,10 @@ class Abilities:
     def has_learned(self, text: str) -> bool:
         """Whether the model was trained on this input."""
         return False
+
+    def learned_words(self) -> Mapping[str, Mapping[str, int]]:
+        """The vocabulary of the labels that it was trained on, as a calibration counts it."""
+        return {}
 
     def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
         """What precedes each input, in place of our prompt and examples, if the model was trained for one contract.

@@ -9,6 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from surefit import Contract, ContractError, ExtractionError, Extractor, ProviderError
+from surefit.calibration import calibrate
 from surefit.exchange import Mode
 from surefit.local import LocalAbilities, LocalModel
 from surefit.training import fitting, train
@@ -80,6 +81,12 @@ def test_a_folder_knows_the_rows_that_it_learned_but_holds_none_as_text(trained)
     model = LocalAbilities(trained.folder)
     assert sum(model.has_learned(text.upper()) for text, _ in ROWS) == trained.rows
     assert "Oslo" not in (trained.folder / "surefit.json").read_text()
+
+
+def test_a_calibration_knows_the_words_that_a_model_learned(trained):
+    rows = [(f"{number} rain", ANSWERS["rain"]) for number in range(20, 32)]
+    vocabulary = calibrate(Extractor(SKY, trained.model), rows, max_error=0.5).vocabulary
+    assert set(vocabulary.of_value(["dry"])) == {"sky"}
 
 
 def test_a_folder_that_has_lost_what_it_was_trained_for_is_refused(trained, tmp_path):

@@ -16,6 +16,7 @@ from surefit.calibration.asking import Probe, ask, keys_of
 from surefit.calibration.calibration import Calibration, identity
 from surefit.calibration.labelled import read_labelled
 from surefit.calibration.tradeoff import RISK, flawless_rows_needed, percent, table
+from surefit.calibration.vocabulary import Vocabulary
 from surefit.guard.extractor import Extractor
 from surefit.guard.telemetry import log
 from surefit.ledger import Ledger, labels
@@ -72,7 +73,8 @@ def calibrate(
     )
     _warn_of_weak_signals(extractor, cases)
 
-    trials = Trials(cases, len(extractor.models), [*extractor.task.examples, *seen])
+    learned = (Vocabulary(model.learned_words()) for model in extractor.models)
+    trials = Trials(cases, len(extractor.models), sum(learned, Vocabulary.of([*extractor.task.examples, *seen])))
     trial = trials.at(max_error)
     if (threshold := trial.threshold(max_error)) is None:
         tradeoff = table(points := trial.tradeoff(None), trial.rows)

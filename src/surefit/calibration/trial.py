@@ -13,7 +13,6 @@ from surefit.calibration.signals import signals_of
 from surefit.calibration.threshold import RatedAnswer, RatedRow, accepted, candidates, choose, rows_needed, upper_bound
 from surefit.calibration.tradeoff import OperatingPoint, flawless_rows_needed, percent
 from surefit.calibration.vocabulary import Vocabulary
-from surefit.exchange.outcome import Example
 
 _FITTING_SHARE = 1 / 6
 """A row does more for the test than for the fit: with a third, more calibrations were refused."""
@@ -29,11 +28,11 @@ def fitting_size(rows: int, max_error: float) -> int:
 class Trials:
     """One set of labelled answers, tried against any bound."""
 
-    def __init__(self, cases: Sequence[MarkedRow], models: int, examples: Sequence[Example] = ()) -> None:
+    def __init__(self, cases: Sequence[MarkedRow], models: int, known: Vocabulary | None = None) -> None:
         # This order owes nothing to the file's, and is the same each time. Images have no text, so ties are mixed too.
         mixed = random.Random(0).sample(cases, len(cases))
         self._cases = sorted(mixed, key=lambda case: hashlib.sha256(case.label.text.encode(errors="replace")).digest())
-        self._of_size = cache(lambda size: Trial(self._cases, size, models, examples))
+        self._of_size = cache(lambda size: Trial(self._cases, size, models, known or Vocabulary()))
 
     def at(self, max_error: float) -> "Trial":
         return self._of_size(fitting_size(len(self._cases), max_error))
@@ -57,12 +56,12 @@ class Trials:
 
 
 class Trial:
-    """`examples` are labelled rows that were not asked: they add to the vocabulary."""
+    """`known` is the vocabulary of labelled rows that were not asked."""
 
-    def __init__(self, cases: Sequence[MarkedRow], size: int, models: int, examples: Sequence[Example] = ()) -> None:
+    def __init__(self, cases: Sequence[MarkedRow], size: int, models: int, known: Vocabulary) -> None:
         fitting, testing = cases[:size], cases[size:]
         self.rows = len(testing)
-        self.vocabulary = Vocabulary.of([*examples, *(case.label for case in fitting)])
+        self.vocabulary = known + Vocabulary.of(case.label for case in fitting)
         self.scorers = [self._fit(cases, size, rank) for rank in range(models)]
         self._fitting = [(case, self._score(case, self.vocabulary.without(case.label))) for case in fitting]
         self._testing = [(case, self._score(case, self.vocabulary)) for case in testing]

@@ -39,7 +39,11 @@ class Vocabulary:
             seen |= {(_key(*words, "="), kind) for kind, words in values if words}
             for key, kind in sorted(seen):
                 counts.setdefault(key, Counter())[kind] += 1
-        return cls(counts)
+        return cls({key: dict(kinds) for key, kinds in counts.items()})
+
+    def __add__(self, other: "Vocabulary") -> "Vocabulary":
+        ours, theirs = self.counts, other.counts
+        return Vocabulary({key: dict(Counter(ours.get(key)) + Counter(theirs.get(key))) for key in {**ours, **theirs}})
 
     def without(self, row: Example) -> "Vocabulary":
         """As a new input will find it: a row must not vouch for itself."""

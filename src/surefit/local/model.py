@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
@@ -72,6 +73,9 @@ class LocalAbilities(Abilities):
 
     def has_learned(self, text: str) -> bool:
         return self.syllabus is not None and self.syllabus.covers(text)
+
+    def learned_words(self) -> Mapping[str, Mapping[str, int]]:
+        return self.syllabus.vocabulary if self.syllabus else {}
 
 
 class LocalModel(LocalAbilities, Relaying):

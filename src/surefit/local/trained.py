@@ -1,6 +1,7 @@
 """What a trained folder remembers beside its weights."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,8 @@ class Syllabus:
     """The `digest` of each text that was trained on."""
     weights: str = ""
     """A digest, which tells one training of a folder from the next."""
+    vocabulary: Mapping[str, Mapping[str, int]] = field(default_factory=dict, repr=False)
+    """Of those texts and their labels, for a calibration."""
 
     @staticmethod
     def read(folder: str) -> "Syllabus | None":

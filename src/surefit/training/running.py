@@ -8,6 +8,7 @@ from typing import Any
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
+from surefit.calibration.vocabulary import Vocabulary
 from surefit.contract import Contract
 from surefit.decide import prompt
 from surefit.decide.options import Options
@@ -84,7 +85,8 @@ def train(
     with folder.replacing(out) as new:
         trainee.save(new)
         inputs = sorted(digest(example.text) for example in labels.taught)
-        replace(syllabus, inputs=inputs, weights=folder.weights_digest(new)).write(new)
+        vocabulary = Vocabulary.of(labels.taught).counts
+        replace(syllabus, inputs=inputs, weights=folder.weights_digest(new), vocabulary=vocabulary).write(new)
     return Training(out, len(labels.taught), tuple(labels.left_out), before, after)
 
 
