@@ -16,7 +16,7 @@ import time
 
 from instant import Weather, server, text
 
-IN_FLIGHT, ROUNDS = 32, 9
+IN_FLIGHT, ROUNDS = 32, 5
 MODEL, TEXT = "gpt-4.1", text(1)
 
 

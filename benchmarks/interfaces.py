@@ -2,7 +2,7 @@
 
 usage: python benchmarks/interfaces.py [WORD...]
 
-With words, only the rows whose names hold one of them are run. Times are wall seconds, the least of three.
+With words, only the rows whose names hold one of them are run. Times are wall seconds, the lesser of two.
 """
 
 import asyncio
@@ -29,7 +29,7 @@ from surefit.replay import export, replay
 from surefit.review import Queue
 from surefit.web import create_app
 
-ROUNDS = 3
+ROUNDS = 2
 CASES = []
 
 
