@@ -146,7 +146,8 @@ class RegressionSet:
     @classmethod
     def load(cls, path: str | PathLike[str] = DEFAULT_FILE) -> Self:
         if not _checked(path).is_file():
-            raise ContractError(f"there is no regression set at {path}. Make one (export() or replay --export).")
+            remedy = "Make one by surefit.replay.export, or with: surefit replay --export"
+            raise ContractError(f"there is no regression set at {path}. {remedy}")
         header: dict[str, Json] = {}
         jobs: dict[str, Job] = {}
         cases: dict[str, Case] = {}

@@ -74,7 +74,8 @@ def listen(queue: Queue, port: int = 0) -> tuple[BaseWSGIServer, str]:
             app = create_app(queue, token)
             server = make_server(_LOOPBACK, port, app, True, request_handler=_QuietHandler, fd=bound.fileno())
     except OSError as error:
-        raise ContractError(f"Cannot listen on port {port}: {error.strerror}. Try another port.") from None
+        remedy = "Name another (port= or --port)"
+        raise ContractError(f"Cannot listen on port {port}: {error.strerror}. {remedy}.") from None
     return server, f"http://{_LOOPBACK}:{server.port}/?token={token}"
 
 
