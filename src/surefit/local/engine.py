@@ -31,9 +31,10 @@ _FEW_TOKENS = 16
 class _Slot:
     """A call in the batch."""
 
-    def __init__(self, ticket: Ticket, start: "Callable[[_Slot], Steps]") -> None:
-        self.ticket, self.steps = ticket, start(self)
-        self.answer: Answer | None = None
+    def __init__(self, ticket: Ticket, start: Callable[[Ticket, list[Answer]], Steps]) -> None:
+        self.begun: list[Answer] = []
+        """Its answer, once there is one. Steps that held the slot itself would keep a cancelled call's memory."""
+        self.ticket, self.steps = ticket, start(ticket, self.begun)
         self.context = Context()
         self.unread: list[int] = []
         self.advance(None)
@@ -122,12 +123,12 @@ class Engine:
     def _guesses(self, batch: list[_Slot]) -> list[list[int]]:
         """A pass for one call waits for the weights, and can read some more tokens in the same time."""
         slot, *others = batch
-        if others or slot.unread or not slot.answer or not isinstance(self.network, PackedNetwork):
+        if others or slot.unread or not slot.begun or not isinstance(self.network, PackedNetwork):
             return []
-        return slot.answer.guesses(slot.ticket.request.sources)
+        return slot.begun[0].guesses(slot.ticket.request.sources)
 
-    def _answer(self, slot: _Slot) -> Steps:
-        request, tell = slot.ticket.request, slot.ticket.tell
+    def _answer(self, ticket: Ticket, begun: list[Answer]) -> Steps:
+        request = ticket.request
         detail = f"the input and the answer do not fit in the model's {self.window:,} tokens"
         if sum(len(message.content) for message in request.messages) > self.window * self.chat.spelling.longest:
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=detail)  # not worth tokenizing
@@ -139,7 +140,8 @@ class Engine:
         context, unread = self.network.fork(self._prefix(shared)), prompt[len(shared) :]
         context.pixels = pixels
         limit = min(request.max_tokens, room)
-        answer = slot.answer = Answer(self.network, self.chat, limit, tell, request.logprobs, request.temperature)
+        answer = Answer(self.network, self.chat, limit, ticket.tell, request.logprobs, request.temperature)
+        begun.append(answer)
         if request.mode is Mode.SCHEMA:
             matcher = matcher_for(request.answer.form.schema, request.sources, self.chat.vocabulary)
             reply = yield from answer.write_masked(context, unread, matcher)
