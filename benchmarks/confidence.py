@@ -19,10 +19,8 @@ from scipy import stats
 from surefit import Contract, Extractor
 from surefit.batch import run_batch
 from surefit.calibration import CalibrationError, calibrate
-from surefit.calibration.asking import Probe, ask
-from surefit.calibration.labelled import read_labelled
-from surefit.calibration.threshold import RatedAnswer, accepted, choose
-from surefit.calibration.trial import fitting_size
+from surefit.calibration.calibrate import Probe, ask, read_labelled
+from surefit.calibration.threshold import RatedAnswer, accepted, choose, fitting_size
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.servers import ollama
@@ -53,7 +51,7 @@ def raw(cases):
 
 
 def measure(folder, extractor, **signals):
-    labelled, rows = (read_labelled(extractor.task, folder / f"{name}.jsonl")[0] for name in ("calibration", "rows"))
+    labelled, rows = (read_labelled(extractor.plan, folder / f"{name}.jsonl")[0] for name in ("calibration", "rows"))
     known, new = (ask(extractor, each, Probe(True, signals.get("readings", 0))) for each in (labelled, rows))
 
     def run(max_error):

@@ -1,8 +1,8 @@
 import pytest
 
 from surefit import Contract, ContractError
-from surefit.drafting import from_fields, from_labels, sample_inputs
 from surefit.lint import lint
+from surefit.scaffold import from_fields, from_labels, sample_inputs
 from surefit.tables import read_inputs
 
 TEXT, MAYBE = {"type": "string"}, {"type": ["string", "null"]}

@@ -45,11 +45,10 @@ PUBLIC = {
 }
 RECORDS = {
     "surefit.decide.options": "Options",
-    "surefit.guard.extractor": "CallOptions",
-    "surefit.batch.entering": "InputOptions",
+    "surefit.runtime.extractor": "CallOptions",
+    "surefit.batch.run": "InputOptions",
     "surefit.ledger.reviews": "Filters",
-    "surefit.exchange.outcome": "Attempt",
-    "surefit.exchange.span": "Span",
+    "surefit.exchange.outcome": "Attempt Span",
 }
 """Types that users meet in signatures and results, and have no need to import."""
 

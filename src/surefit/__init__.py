@@ -8,13 +8,11 @@ if TYPE_CHECKING:
     from surefit.base.problems import Problem
     from surefit.batch import parse_batch, run_batch
     from surefit.contract import Contract, Quoted
-    from surefit.decide.fallbacks import Default, Review
-    from surefit.exchange.events import Partial, Restart
-    from surefit.exchange.outcome import ExtractionError, Outcome
-    from surefit.guard.agent import Agent
-    from surefit.guard.extractor import Extractor
-    from surefit.guard.parsing import parse
+    from surefit.decide.options import Default, Review
+    from surefit.exchange.outcome import ExtractionError, Outcome, Partial, Restart
     from surefit.ledger import LedgerError
+    from surefit.runtime.extractor import Agent, Extractor
+    from surefit.runtime.parsing import parse
 
 __all__ = [
     "Agent",
@@ -45,12 +43,10 @@ _HOMES = {
     "base.problems": ["Problem"],
     "batch": ["parse_batch", "run_batch"],
     "contract": ["Contract", "Quoted"],
-    "decide.fallbacks": ["Default", "Review"],
-    "exchange.events": ["Partial", "Restart"],
-    "exchange.outcome": ["ExtractionError", "Outcome"],
-    "guard.agent": ["Agent"],
-    "guard.extractor": ["Extractor"],
-    "guard.parsing": ["parse"],
+    "decide.options": ["Default", "Review"],
+    "exchange.outcome": ["ExtractionError", "Outcome", "Partial", "Restart"],
+    "runtime.extractor": ["Agent", "Extractor"],
+    "runtime.parsing": ["parse"],
     "ledger": ["LedgerError"],
 }
 """Each name is imported on first use, so that a program or a command pays only for what it needs."""

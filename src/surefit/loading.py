@@ -11,7 +11,7 @@ from surefit.base.jsontext import Json, loads
 from surefit.contract import Contract
 from surefit.exchange.outcome import NO_VALUE
 from surefit.tables import read_inputs, read_rows, read_text
-from surefit.tables.labels import read_label
+from surefit.tables.layout import read_label
 
 MODULE_PREFIX = "_surefit_contract_"
 """Starts the name of each module that was loaded from a contract's file."""

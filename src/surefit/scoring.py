@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json, Path, dumps, show, show_path
-from surefit.base.parts import part_at, with_part
-from surefit.base.paths import FieldPath
+from surefit.base.paths import FieldPath, part_at, with_part
 from surefit.base.wording import plural
 from surefit.contract import Contract
 from surefit.exchange.outcome import NO_VALUE as NO_VALUE
 from surefit.exchange.outcome import Status
 from surefit.ledger import Entry
 from surefit.reader import same
-from surefit.tables.labels import read_json, read_label
+from surefit.tables.layout import read_json, read_label
 
 _WHOLE = "(whole value)"
 _WORST_SHOWN = 5

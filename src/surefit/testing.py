@@ -11,8 +11,8 @@ from dataclasses import replace
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Schema, dumps
 from surefit.exchange import Form, Message, Mode, Reply, Request, Stop, ToolCall
-from surefit.guard.models import ModelSpec, resolve_model
 from surefit.model import Model
+from surefit.runtime.models import ModelLike, resolve_model
 
 __all__ = ["FAULTS", "REPAIRABLE", "Faulty", "Reply", "Scripted", "Stop", "calls"]
 
@@ -117,7 +117,7 @@ class Faulty(Model):
     The seed, the request and how often it has been seen pick the fault, so the order of calls does not matter.
     """
 
-    def __init__(self, model: ModelSpec, rate: float, seed: int = 0, faults: Iterable[str] = FAULTS) -> None:
+    def __init__(self, model: ModelLike, rate: float, seed: int = 0, faults: Iterable[str] = FAULTS) -> None:
         self.model, self.rate, self.seed, self.faults = resolve_model(model), rate, seed, tuple(faults)
         if not (0 <= rate <= 1 and self.faults and set(self.faults) <= set(FAULTS)):
             raise ContractError(f"rate must be from 0 to 1, and faults some of: {', '.join(FAULTS)}.")

@@ -11,8 +11,8 @@ from contextlib import closing
 import pytest
 
 from surefit.batch import run_batch
-from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
+from surefit.runtime.extractor import Extractor
 from tests.batch.project import SCHEMA, Project, echo, requests_needed, uneven, wait_for
 from tests.chat_server import DROP, error
 

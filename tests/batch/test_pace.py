@@ -7,7 +7,7 @@ import pytest
 
 from surefit.base.errors import ContractError
 from surefit.batch import run_batch
-from surefit.guard.extractor import Extractor
+from surefit.runtime.extractor import Extractor
 from tests.batch.project import SCHEMA, echo
 from tests.chat_server import error
 

@@ -10,12 +10,11 @@ from pydantic import BaseModel
 from surefit.base.errors import ContractError, ProviderError, SurefitError
 from surefit.batch import parse_batch, run_batch
 from surefit.contract import Contract
-from surefit.decide.fallbacks import Default, Review
+from surefit.decide.options import Default, Review
 from surefit.exchange.outcome import ExtractionError
-from surefit.guard.agent import Agent
-from surefit.guard.extractor import Extractor
 from surefit.ledger import Ledger
 from surefit.review import Queue
+from surefit.runtime.extractor import Agent, Extractor
 from surefit.testing import Scripted, calls
 from tests.batch.project import SCHEMA, echo, number_in, uneven
 from tests.chat_server import error

@@ -1,6 +1,7 @@
 import pytest
 
-from surefit.bulk import engine, shipments
+from surefit.bulk import engine
+from surefit.bulk import submissions as shipments
 from tests.bulk.job import answer
 from tests.bulk.provider import Provider
 

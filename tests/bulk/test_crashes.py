@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from surefit import Contract
-from surefit.bulk import shipments
+from surefit.bulk import submissions as shipments
 from surefit.ledger import Ledger, submissions
 from tests.bulk.job import SPECS, VALUES, answer, endpoint, paid_for, run, values
 from tests.bulk.provider import Provider

@@ -6,10 +6,12 @@ import pytest
 
 from surefit import Agent, ContractError, Extractor, ProviderError, run_batch
 from surefit.batch import estimate_batch
-from surefit.bulk import BatchEngine, outbox
+from surefit.bulk import BatchEngine
+from surefit.bulk import submissions as outbox
 from surefit.decide import rules
 from surefit.decide.assessing import Assessment
-from surefit.providers import ImageLimits, batches, memory
+from surefit.providers import ImageLimits, batches
+from surefit.providers import negotiation as memory
 from tests.bulk.job import ROWS, SPECS, VALUES, answer, each_api, endpoint, order, paid_for, run, values
 from tests.providers.formats import Say, without
 

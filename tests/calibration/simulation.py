@@ -7,9 +7,9 @@ import math
 import random
 from statistics import fmean
 
-from surefit.calibration.answers import Evidence, MarkedAnswer, MarkedRow
-from surefit.calibration.scorer import row_confidence
-from surefit.calibration.trial import Trials
+from surefit.calibration.calibration import row_confidence
+from surefit.calibration.features import Evidence, MarkedAnswer, MarkedRow
+from surefit.calibration.threshold import Trials
 from surefit.exchange.messages import Reply, Token
 from surefit.exchange.outcome import Example
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from surefit.calibration.fields import fields_of, spellings
+from surefit.calibration.features import fields_of, spellings
 from surefit.exchange.messages import Reply, Token, ToolCall
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from surefit import Contract
-from surefit.decide.corrections import Change, Unmergeable
+from surefit.corrections import Change, Unmergeable
 
 BEFORE = Contract({"city": str, "old": bool, "items": [{"name": str, "count": int}]}).schema
 NOW = Contract({"city": str, "mood": str, "items": [{"name": str, "count": int, "unit": str}]}).schema

@@ -14,14 +14,16 @@ from pydantic import BaseModel
 
 from surefit import ContractError, Extractor, Quoted
 from surefit.batch import estimate_batch, run_batch
-from surefit.documents import ocr, reading, showing
+from surefit.documents import ocr
+from surefit.documents import reader as reading
+from surefit.documents import reader as showing
 from surefit.documents.pages import Page, TextLine
-from surefit.documents.splitting.cutting import cut
 from surefit.exchange import Reply
 from surefit.ledger import Ledger
 from surefit.loading import load_examples
 from surefit.replay import export, replay
 from surefit.review import Queue
+from surefit.split.cutting import cut
 from tests.command import SUREFIT, run_surefit
 from tests.documents.making import Reads, opened, pdf, picture
 

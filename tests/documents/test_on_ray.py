@@ -2,7 +2,7 @@ import pytest
 
 from surefit import Extractor, run_batch
 from surefit.ledger import Ledger
-from surefit.ledger.texts import text_of
+from surefit.ledger.documents import text_of
 from tests.documents.making import pdf
 from tests.documents.test_batches import FILLER, SCHEMA, totals_in
 

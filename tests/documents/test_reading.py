@@ -11,7 +11,7 @@ from docx.oxml.parser import parse_xml
 
 from surefit import ContractError, Extractor
 from surefit.documents import read
-from surefit.documents.layout import Print, lay_out
+from surefit.documents.ocr import Print, lay_out
 from tests.documents.making import Reads, opened, pdf, picture, printed
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'

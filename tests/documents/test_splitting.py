@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 
 from surefit import Agent, Contract, ContractError, Extractor, Quoted
 from surefit.batch import run_batch
-from surefit.documents.splitting.cutting import cut
 from surefit.exchange import Reply, Stop
+from surefit.split.cutting import cut
 from surefit.testing import Scripted
 from tests.documents.making import Reads, pdf, picture
 
@@ -280,7 +280,7 @@ def test_a_part_is_shown_only_the_examples_that_fit_beside_it():
 
 def test_a_split_task_survives_a_pickle():
     extractor = pickle.loads(pickle.dumps(Extractor(Order, Reads(order_in), split=600)))
-    assert pickle.loads(pickle.dumps(extractor.task)).splitter
+    assert pickle.loads(pickle.dumps(extractor.plan)).splitter
     assert extractor(FILLER + "Send 5 of bolt.").value.items == [Item(name="bolt", count=5)]
 
 

@@ -6,8 +6,9 @@ import pytest
 
 from surefit import ContractError
 from surefit.exchange.outcome import Example
-from surefit.ledger import Ending, Ledger, files, lock_name, submissions
-from surefit.ledger.forgetting import forget
+from surefit.ledger import Ending, Ledger, lock_name, submissions
+from surefit.ledger import documents as files
+from surefit.ledger.erase import forget
 from surefit.review import Queue
 from tests.command import run_surefit
 from tests.ledger.stock import JOB, Row, answer_all, attempt, inputs, outcome

@@ -12,9 +12,9 @@ from surefit.base.jsontext import dumps
 from surefit.base.problems import Code, Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
 from surefit.exchange.messages import Token
-from surefit.exchange.outcome import Attempt, Example, Outcome, Status, ToolUse
-from surefit.exchange.span import Span
-from surefit.ledger import Ending, Ledger, Scored, Settled, files, lock_name, submissions
+from surefit.exchange.outcome import Attempt, Example, Outcome, Span, Status, ToolUse
+from surefit.ledger import Ending, Ledger, Scored, Settled, lock_name, submissions
+from surefit.ledger import documents as files
 from surefit.ledger.submissions import Line, Submission
 from tests.ledger.stock import JOB, MODELS, answer_all, attempt, inputs, outcome
 

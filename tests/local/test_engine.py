@@ -17,8 +17,8 @@ from surefit import ContractError, ProviderError, Quoted
 from surefit.exchange import Message, Mode, Stop
 from surefit.local import LocalModel, engine, grammar
 from surefit.local.chat import ChatCodec
+from surefit.local.loading import prepack
 from surefit.local.network import Context, PackedNetwork, network_for
-from surefit.local.prepacking import prepack
 from tests.local import tiny
 from tests.local.tiny import request
 

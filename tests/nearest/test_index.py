@@ -2,7 +2,8 @@ import pickle
 
 import pytest
 
-from surefit.nearest import Index, index
+from surefit import nearest as index
+from surefit.nearest import Index
 
 POOL = [
     "Book a table for two in Lisbon",

@@ -7,7 +7,7 @@ import pytest
 
 from surefit import Extractor, ProviderError
 from surefit.exchange import Mode, Stop
-from surefit.providers import memory
+from surefit.providers import negotiation as memory
 from tests.providers.cases import BAD, GOOD, TEXT, VALUE, Weather, request
 from tests.providers.fake import error, openai_error
 from tests.providers.formats import Say

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from surefit import Default, Extractor
 from surefit.exchange import Mode, Stop, ToolCall
-from surefit.providers.quirks import WIRES as CODECS
+from surefit.providers.profiles import WIRES as CODECS
 from surefit.providers.receiver import AnswerFilter, Receiver
 from tests.providers.cases import BAD, GOOD, TEXT, WIRES, Weather, request
 from tests.providers.fake import Cut, Raw, stream

@@ -7,7 +7,8 @@ from pathlib import Path
 from unittest import mock
 
 from surefit.base.errors import ParseError
-from surefit.reader import PartialReader, compiled, locate, read, same
+from surefit.reader import PartialReader, locate, read, same
+from surefit.reader import reading as compiled
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").read_bytes().splitlines()]
 PIECES = [

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surefit.base.errors import ParseError
-from surefit.reader import compiled
+from surefit.reader import reading as compiled
 from tests.reader.strategies import AFTER, BEFORE, containers, dress, seeded
 from tests.reader.support import CASES, PIECES, check_any_text, data_of
 

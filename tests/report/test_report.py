@@ -14,8 +14,7 @@ from surefit.exchange import Usage
 from surefit.ledger import Ledger
 from surefit.report import report
 from surefit.report.chinese import CHINESE
-from surefit.report.rates import change
-from surefit.report.text import percent
+from surefit.report.text import change, percent
 from surefit.review import Queue
 from surefit.testing import Reply, Scripted, Stop, calls
 from tests.command import run_surefit
@@ -120,7 +119,7 @@ def test_null_fields_are_found_in_lists_and_whether_null_or_left_out():
 
 
 def test_a_large_run_is_sampled_without_sharing_its_period(monkeypatch):
-    monkeypatch.setattr("surefit.ledger.figures.SAMPLED_VALUES", 100)
+    monkeypatch.setattr("surefit.ledger.statistics.SAMPLED_VALUES", 100)
     found = report(run([[GOOD], [{"degrees": 1, "wind": "N"}]] * 200).ledger)
     assert 90 <= len(found.figures.values) <= 110
     assert found.null_fields == {}

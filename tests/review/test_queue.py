@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BaseModel, SecretStr
 
 from surefit import Contract, ContractError, Default, Extractor, Review
 from surefit.batch import parse_batch
-from surefit.ledger import Ledger, files
+from surefit.ledger import Ledger
+from surefit.ledger import documents as files
 from surefit.ledger.audits import audit
 from surefit.review import Conflict, InvalidCorrection, Queue
 from surefit.testing import Scripted

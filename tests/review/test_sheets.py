@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from surefit import ContractError
 from surefit.review import Imported, Queue, export_sheet, import_sheet
-from surefit.review.spreadsheet import could_be_respelt, is_convertible, standard
+from surefit.review.sheets import could_be_respelt, is_convertible, standard
 from surefit.tables import Column
 from tests.review.shop import BAD, GOOD, ORDERS, SCHEMA, outcomes, run
 

@@ -14,7 +14,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from surefit import Contract, ContractError, Extractor, run_batch
-from surefit.exchange.span import Span
+from surefit.exchange.outcome import Span
 from surefit.tables import (
     FailureRow,
     Layout,

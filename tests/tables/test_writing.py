@@ -15,13 +15,13 @@ from surefit.tables import (
     Layout,
     ResultRow,
     check_output,
-    excel,
     failures_path,
     read_rows,
     to_frame,
     write_output,
     write_table,
 )
+from surefit.tables import xlsx_write as excel
 from tests.tables.test_layout import DECIMAL, record
 
 FORMATS = ["jsonl", "json", "csv", "tsv", "xlsx", "parquet"]

@@ -9,8 +9,7 @@ import pytest
 from surefit import Contract, ContractError, Quoted
 from surefit.exchange.outcome import Example
 from surefit.schema import in_order
-from surefit.training.labels import sort_out
-from surefit.training.variants import Variants
+from surefit.training.data import Variants, sort_out
 from tests.local.test_grammar import permits
 
 SHOP = {"shop": Annotated[str, Quoted]}

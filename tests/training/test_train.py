@@ -12,9 +12,10 @@ from surefit import Contract, ContractError, ExtractionError, Extractor, Provide
 from surefit.calibration import calibrate
 from surefit.exchange import Mode
 from surefit.local import LocalAbilities, LocalModel
-from surefit.training import fitting, train
-from surefit.training.lessons import Lesson
-from surefit.training.trainee import Trainee
+from surefit.training import train
+from surefit.training import trainer as fitting
+from surefit.training.data import Lesson
+from surefit.training.trainer import Trainee
 from tests.local import tiny
 from tests.local.test_engine import PACKED, UNPACKED
 

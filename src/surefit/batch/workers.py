@@ -7,21 +7,20 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from surefit.base.errors import ProviderError
-from surefit.batch.gate import Gate, Pace
+from surefit.batch.limits import Gate, Pace
 from surefit.decide.call import Call
+from surefit.decide.plan import CallPlan
 from surefit.decide.steps import Expired, Flow, Send, Together
-from surefit.decide.task import Task
 from surefit.exchange import Reply, Stop
 from surefit.exchange.outcome import Attempt, Outcome, Status
-from surefit.guard import documents, telemetry
-from surefit.guard.drivers import AsyncDriver, WouldSend
-from surefit.guard.roster import Roster
-from surefit.guard.stepping import Stepper, jittered
 from surefit.ledger import Ledger, Pending, Settled, as_stored
 from surefit.model import Model, guess_input_tokens, guess_tokens
+from surefit.runtime import askers, telemetry
+from surefit.runtime.drivers import AsyncDriver, Stepper, WouldSend, jittered
+from surefit.runtime.senders import Roster
 
 if TYPE_CHECKING:
-    from surefit.documents.readings import Readings
+    from surefit.documents.reader import Readings
 
 T = TypeVar("T")
 
@@ -47,10 +46,10 @@ class _Stopped(Exception):
     pass
 
 
-def call_for(task: Task[Any], row: Pending, kept: "Ledger | Readings") -> Call[Any]:
+def call_for(plan: CallPlan[Any], row: Pending, kept: "Ledger | Readings") -> Call[Any]:
     """A row's call, which goes on from its stored attempts. Its cells are the context."""
-    input = documents.stored_input(row.input, task.options, kept)
-    return Call(task, input, row.cells, row.attempts, row.instructions or None)
+    input = askers.stored_input(row.input, plan.options, kept)
+    return Call(plan, input, row.cells, row.attempts, row.instructions or None)
 
 
 def without_requests(row: Pending, call: Call[Any], flow: Flow[T]) -> Flow[T]:
@@ -67,9 +66,9 @@ def without_requests(row: Pending, call: Call[Any], flow: Flow[T]) -> Flow[T]:
 
 class Workers:
     def __init__(
-        self, task: Task[Any], models: Sequence[Model], pace: Pace, gate: Gate, divert: Divert | None = None
+        self, plan: CallPlan[Any], models: Sequence[Model], pace: Pace, gate: Gate, divert: Divert | None = None
     ) -> None:
-        self.task, self.roster, self.gate, self.divert = task, Roster(models), gate, divert
+        self.plan, self.roster, self.gate, self.divert = plan, Roster(models), gate, divert
         self.slots = asyncio.Semaphore(pace.concurrency)
         """For requests in flight, of which one row may have several."""
         self.pace = pace
@@ -94,7 +93,7 @@ class Workers:
             await self.gate.stop(str(error) or type(error).__name__)
 
     async def _finish(self, row: Pending, sink: Sink) -> None:
-        call = call_for(self.task, row, sink.ledger)
+        call = call_for(self.plan, row, sink.ledger)
         driver = _RowDriver(self, row, call, sink)
         try:
             flow = call.flow(row.correction)
@@ -110,8 +109,8 @@ class Workers:
             await self.gate.gave_up(str(error))
         else:
             if outcome.status is Status.FALLBACK and call.row.new:
-                telemetry.note_fallback(outcome, self.task.field_names)
-            sink.settle(Settled(row, as_stored(outcome, self.task.contract)))
+                telemetry.note_fallback(outcome, self.plan.field_names)
+            sink.settle(Settled(row, as_stored(outcome, self.plan.contract)))
             if self.pace.stop_on_fallback and outcome.status is Status.FALLBACK:
                 await self.gate.stop("a row fell back")
         finally:
@@ -125,7 +124,7 @@ class _RowDriver(AsyncDriver):
     """Its requests pass the gate, and each attempt is stored before the row goes on."""
 
     def __init__(self, workers: Workers, row: Pending, call: Call[Any], sink: Sink) -> None:
-        super().__init__(workers.roster, None if workers.divert else workers.task.options.get("deadline"))
+        super().__init__(workers.roster, None if workers.divert else workers.plan.options.get("deadline"))
         self._workers, self._row, self._new, self._sink = workers, row, call.row.new, sink
         self._width, self._handed_over = workers.pace.concurrency, 0
 

@@ -1,23 +1,79 @@
 """A calibration as a run uses it, and as its file holds it."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, sha256, show_path
+from surefit.base.jsontext import Path as FieldSteps
 from surefit.base.problems import Problem, Reason
-from surefit.calibration.answers import Evidence
-from surefit.calibration.scorer import Scorer, row_confidence
-from surefit.calibration.tradeoff import OperatingPoint, flawless_rows_needed, percent, table
-from surefit.calibration.vocabulary import Vocabulary
+from surefit.calibration.features import Evidence, Signals, Vocabulary, signals_of
 from surefit.decide.assessing import Assessment
 from surefit.exchange.outcome import Attempt, Job
 from surefit.tables import replacing
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A logistic regression on a field's signals."""
+
+    weights: Mapping[str, float]
+    """Towards the field's being wrong."""
+    intercept: float
+    logprobs: bool
+    """Whether it was fitted on log-probabilities, and so cannot do without them."""
+
+    def score(self, answer: Evidence, vocabulary: Vocabulary) -> dict[FieldSteps, float]:
+        if self.logprobs and not answer.reply.tokens:
+            return dict.fromkeys(answer.fields, 0.0)
+        found = signals_of(answer, vocabulary, self.logprobs)
+        return {path: 0.5 - math.tanh(self.log_odds(signals) / 2) / 2 for path, signals in found.items()}
+
+    def log_odds(self, signals: Signals) -> float:
+        return self.intercept + sum(self.weights.get(name, 0.0) * value for name, value in signals.items())
+
+
+def row_confidence(fields: Mapping[FieldSteps, float]) -> float:
+    """That every field is right."""
+    return math.prod(fields.values())
+
+
+RISK = 0.05
+"""The chance that a bound does not hold."""
+
+
+class OperatingPoint(NamedTuple):
+    threshold: float
+    accepted: int
+    wrong: int
+    bound: float
+    """With 95% confidence, the error rate at this one threshold is no higher."""
+
+
+def flawless_rows_needed(max_error: float) -> int:
+    """How many accepted rows show a bound, if none of them is wrong."""
+    return math.ceil(math.log(RISK) / math.log1p(-max_error))
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%"
+
+
+def table(points: Sequence[OperatingPoint], rows: int, chosen: float | None = None) -> str:
+    lines = [f"Of {rows:,} test rows:", "threshold        accepted         wrong   at most"]
+    for threshold, accepted, wrong, bound in points:
+        lines.append(
+            f"{threshold:9.4f} {accepted:>8,} {accepted / rows:6.0%} {wrong:>6,} {wrong / accepted:6.1%} {bound:9.1%}"
+            + "  <- chosen" * (threshold == chosen)
+        )
+    return "\n".join(lines)
+
 
 FORMAT = 1
 TEMPERATURE = 1.0

@@ -32,12 +32,12 @@ def forget(
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
     """Remove rows from the ledger for good, with their replies and corrections."""
-    from surefit.ledger import forgetting
+    from surefit.ledger import erase
 
     if bool(ids) == bool(before) or ((more_ids or file) and not ids):
         raise ContractError("Say which rows to forget, with either --id ID... or --before DATE.")
     with Ledger(ledger, create=False) as opened:
-        done = forgetting.forget(opened, [*(ids or ()), *(more_ids or ())], before and before.date(), file)
+        done = erase.forget(opened, [*(ids or ()), *(more_ids or ())], before and before.date(), file)
     if not done.rows:
         say("No row is that old, so nothing was forgotten.")
         return

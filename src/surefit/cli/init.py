@@ -11,10 +11,10 @@ import typer
 
 from surefit.base.errors import ContractError
 from surefit.cli.app import DEFAULT_LEDGER, command, emit, say, with_job_file
-from surefit.cli.jobfile import OWN_KEYS, USUAL, Table, models_in, refuse_secrets
+from surefit.cli.config import OWN_KEYS, USUAL, Table, models_in, refuse_secrets
 from surefit.cli.options import ModelFlags, TableFlags, given, option
 from surefit.contract import Contract
-from surefit.guard.models import abilities_of, resolve_models
+from surefit.runtime.models import abilities_of, resolve_models
 from surefit.tables import failures_path
 
 _FIELDS_HELP = (
@@ -39,7 +39,7 @@ def init(
     expected: Annotated[str | None, option("Input", "The column of labels. Default: expected.", "NAME")] = None,
 ) -> None:
     """Start a job: write schema.json and job.toml, and print the command that runs it."""
-    from surefit import drafting
+    from surefit import scaffold
     from surefit.lint import lint
 
     schema_file, job_file = folder / "schema.json", folder / "job.toml"
@@ -47,9 +47,9 @@ def init(
         raise ContractError(f"{folder} is a file. Name a folder for the job, and give the data with --input.")
     if taken := [str(file) for file in (schema_file, job_file) if os.path.lexists(file)]:
         raise ContractError(f"Nothing was written, to keep {' and '.join(taken)}. Edit that, or name another folder.")
-    schema = None if fields is None else drafting.from_fields(fields)
+    schema = None if fields is None else scaffold.from_fields(fields)
     reading = given(table) | ({"template": template} if template else {})
-    rows, column = drafting.sample_inputs(input, expected or "expected", **reading)
+    rows, column = scaffold.sample_inputs(input, expected or "expected", **reading)
     if schema is None:
         if not expected and not any("expected" in row.cells for row in rows):
             raise ContractError(
@@ -57,7 +57,7 @@ def init(
                 "or name a column of labels with --expected."
             )
         expected = expected or "expected"
-        schema = drafting.from_labels(rows, expected)
+        schema = scaffold.from_labels(rows, expected)
     schema = {"title": _title(folder)} | schema
     findings = lint(Contract(schema))
     model_tables, lacking = _model_tables(models, folder)

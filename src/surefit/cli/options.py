@@ -11,9 +11,9 @@ from surefit.base.errors import ContractError
 from surefit.cli.app import SCHEMA_HELP
 from surefit.contract import Contract
 from surefit.decide.options import Options
-from surefit.guard.extractor import Extractor
-from surefit.guard.models import ModelSpec
 from surefit.loading import load_contract, load_examples
+from surefit.runtime.extractor import Extractor
+from surefit.runtime.models import ModelLike
 
 
 def option(panel: str, help: str, metavar: str | None = None, *names: str, **limits: Any) -> Any:
@@ -67,7 +67,7 @@ class ModelFlags:
     currency: Annotated[str | None, option("Models", "Of --prices. Default: USD.", "CODE")] = None
     timeout: Annotated[float | None, option("Models", "For one request. Default: 600.", "SECONDS")] = None
 
-    def resolve(self) -> list[ModelSpec]:
+    def resolve(self) -> list[ModelLike]:
         if not self.models:
             raise ContractError("Name a model with --model, such as openai:NAME or local:NAME.")
         own = {"--base-url": self.base_urls, "--key-variable": self.key_variables, "--prices": self.prices}
@@ -77,7 +77,7 @@ class ModelFlags:
         columns = [values or ["-"] * len(self.models) for values in own.values()]
         return [self._model(*row) for row in zip(self.models, *columns, strict=True)]
 
-    def _model(self, name: str, base_url: str, key_variable: str, prices: str) -> ModelSpec:
+    def _model(self, name: str, base_url: str, key_variable: str, prices: str) -> ModelLike:
         from surefit.providers import Endpoint
 
         own: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from surefit.batch import parse_batch
 from surefit.cli.app import command, emit, say
 from surefit.cli.options import ContractFlags, TableFlags, given
 from surefit.cli.summary import deliver
-from surefit.guard import parsing
+from surefit.runtime import parsing
 from surefit.tables import check_output, read_text
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from surefit.cli.app import say
 from surefit.exchange.outcome import Status
-from surefit.guard.telemetry import IS_FALLBACK
+from surefit.runtime.telemetry import IS_FALLBACK
 
 if TYPE_CHECKING:
     from surefit.batch import Tally

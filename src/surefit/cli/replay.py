@@ -14,8 +14,8 @@ from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, e
 from surefit.cli.options import CalibrationFlag, ContractFlags, ModelFlags, PaceFlags, PromptFlags, given
 from surefit.cli.progress import showing_progress
 from surefit.exchange.outcome import Job
-from surefit.guard.extractor import Extractor
 from surefit.ledger import Ledger
+from surefit.runtime.extractor import Extractor
 
 if TYPE_CHECKING:
     from surefit.replay import RegressionSet
@@ -37,7 +37,7 @@ def replay(
     run: Annotated[int | None, typer.Option(metavar="N", help="With --export: the run whose contract counts.")] = None,
 ) -> None:
     """Test the inputs that once gave trouble, and exit 1 if any got worse. An option left out is as in the baseline."""
-    from surefit.replay import running
+    from surefit.replay import run as running
     from surefit.replay.cases import DEFAULT_FILE
 
     path = file or DEFAULT_FILE

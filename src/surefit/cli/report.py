@@ -10,9 +10,8 @@ from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
 from surefit.ledger import Ledger
 from surefit.report import report as report_on
-from surefit.report.phrases import Language
 from surefit.report.sections import listing
-from surefit.report.text import to_text
+from surefit.report.text import Language, to_text
 
 LanguageOption = Annotated[Language | None, typer.Option("--language", "--lang", help="English or Chinese.")]
 

@@ -9,8 +9,7 @@ import typer
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.batch import Batch, estimate_batch, run_batch
-from surefit.batch.engine import Engine, in_process
-from surefit.batch.running import SUBMITTED
+from surefit.batch.run import SUBMITTED, Engine, in_process
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
 from surefit.cli.options import (
     CalibrationFlag,
@@ -28,12 +27,12 @@ from surefit.cli.options import (
 )
 from surefit.cli.progress import showing_progress
 from surefit.cli.summary import deliver
-from surefit.decide.fallbacks import Default
+from surefit.decide.options import Default
 from surefit.exchange.outcome import ExtractionError
-from surefit.guard.extractor import Extractor
 from surefit.ledger import LedgerError
 from surefit.ledger.audits import audit
 from surefit.report.sections import NOT_MEASURED
+from surefit.runtime.extractor import Extractor
 from surefit.tables import Layout, check_output
 
 _GO_ON = "Run the same command again to go on."

@@ -35,7 +35,7 @@ def train(
     """Train a small model of your own on labelled rows."""
     from surefit import training
     from surefit.local.model import require_torch
-    from surefit.training.folder import PRIVACY
+    from surefit.training.run import PRIVACY
 
     require_torch("peft")
     if not (examples or task.learn or learn_from):

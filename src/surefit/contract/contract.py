@@ -13,12 +13,9 @@ from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, Schema, dumps, loads, to_data
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract.checks import BoundCheck, Check, Context, name_of
-from surefit.contract.mending import Mender
-from surefit.contract.mistakes import Mistake, find_mistakes
-from surefit.contract.outline import Outline, is_deeper, is_free_text
-from surefit.contract.quoting import Grounding, locate
-from surefit.contract.validation import compile_schema, misses, passes
-from surefit.exchange.span import Span
+from surefit.contract.outline import Grounding, Mender, Outline, is_deeper, is_free_text, locate
+from surefit.contract.validation import Mistake, compile_schema, find_mistakes, misses, passes
+from surefit.exchange.outcome import Span
 from surefit.grounding import Sources
 from surefit.schema import QUOTED, normalize, rewrite
 

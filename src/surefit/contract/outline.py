@@ -1,18 +1,24 @@
-"""Questions about a value that only the schema's structure can answer: what is declared, described and quoted."""
+"""Questions about a value that the schema's structure answers: what may be mended, and what must be quoted."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
+from datetime import date, datetime, time
+from decimal import Decimal, InvalidOperation
 from functools import lru_cache
+from typing import NamedTuple
 
 from jsonschema_rs import Validator
 
-from surefit.base.jsontext import Json, Path, Schema, show
-from surefit.base.parts import entries
-from surefit.base.paths import FieldPath
-from surefit.base.problems import Problem
+from surefit.base.errors import ParseError
+from surefit.base.jsontext import Json, Path, Schema, show, show_path
+from surefit.base.paths import FieldPath, entries
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract.validation import compile_schema, miss, misses, passes, unknown_key
-from surefit.schema import DEFS, QUOTED, resolve, subschemas, types_of
+from surefit.exchange.outcome import Span
+from surefit.grounding import Sources, Value
+from surefit.reader import Limits, read
+from surefit.schema import DEFS, QUOTED, implied_types, listed_values, resolve, subschemas, types_of
 
 _SHALLOW = 6
 _NARROWING = ("enum", "const", "format", "pattern", "anyOf", "oneOf")
@@ -252,3 +258,125 @@ def children_of(nodes: list[Schema], step: str | int) -> list[Schema]:
 @lru_cache(maxsize=256)
 def _matcher(pattern: str) -> Callable[[str], bool]:
     return compile_schema({"pattern": pattern}).is_valid
+
+
+class Mender:
+    """Mends one value, and lists what it did."""
+
+    def __init__(self, outline: Outline, exact: bool) -> None:
+        self._outline, self._exact = outline, exact
+        self.repairs: list[Repair] = []
+
+    def mended(self, value: Json, declared: list[Schema], path: Path = ()) -> Json:
+        if not isinstance(value, str | list | dict) or not declared or self._outline.fits_any(declared, value):
+            return value
+        nodes = self._outline.possible(declared)
+        if isinstance(value, str):
+            if any("string" in implied_types(node) for node in nodes):
+                return self._recased(value, nodes, path)
+            return self._unpacked(value, declared, path)
+        if isinstance(value, list):
+            return [self.mended(item, children_of(nodes, index), (*path, index)) for index, item in enumerate(value)]
+        kept = {}
+        for key, child in value.items():
+            if child is None and self._null_means_absent(key, nodes):
+                self._note("null_for_absent", (*path, key))
+            else:
+                kept[key] = self.mended(child, children_of(nodes, key), (*path, key))
+        return kept
+
+    def _null_means_absent(self, key: str, nodes: list[Schema]) -> bool:
+        is_optional = any(key in node.get("properties", ()) for node in nodes) and not is_required(nodes, key)
+        return is_optional and not self._outline.fits_any(children_of(nodes, key), None)
+
+    def _recased(self, text: str, nodes: list[Schema], path: Path) -> str:
+        listed = (value for node in nodes for value in listed_values(node) if isinstance(value, str))
+        alike = {value for value in listed if value.casefold() == text.casefold()}
+        if len(alike) != 1 or text in alike:
+            return text
+        self._note("letter_case", path)
+        return alike.pop()
+
+    def _unpacked(self, text: str, declared: list[Schema], path: Path) -> Json:
+        """The list or object that a string holds, where no string is allowed."""
+        kind = {"[": "array", "{": "object"}.get(text.lstrip()[:1])
+        if not any(kind in implied_types(node) for node in self._outline.possible(declared)):
+            return text
+        limits = Limits(max_depth=max(Limits().max_depth - len(path), 1))
+        with suppress(ParseError):
+            inner = read(
+                text, accepts=lambda data: self._outline.fits_any(declared, data), exact=self._exact, limits=limits
+            )
+            if all(repair.kind not in ("prose", "fence", "reasoning") for repair in inner.repairs):
+                self._note("stringified", path)
+                return self.mended(inner.data, declared, path)
+        return text
+
+    def _note(self, kind: str, path: Path) -> None:
+        self.repairs.append(Repair(kind, 0, show_path(path)))
+
+
+_CLOCKS: dict[str, type[datetime] | type[time]] = {
+    "date-time": datetime,
+    "iso-date-time": datetime,
+    "time": time,
+    "iso-time": time,
+}
+_EXPLAINED = 10
+"""Nearby values cost a pass over the input's numbers, so only the misses that feedback will show get them."""
+
+
+class Grounding(NamedTuple):
+    spans: dict[str, Span]
+    """Where each quoted value that was found stands, by its path."""
+    problems: list[Problem]
+    """One for each that stands nowhere."""
+
+
+def locate(outline: Outline, data: Json, sources: Sources, may_abstain: bool = False) -> Grounding:
+    if not (quoted := list(outline.quoted(data))):
+        return Grounding({}, [])
+    values = [(path, _meaning(given, nodes)) for path, given, nodes in quoted]
+    found = Grounding({}, [])
+    for (path, given, _), (_, value), span in zip(quoted, values, sources.locate(values), strict=True):
+        if span:
+            found.spans[show_path(path)] = span
+            continue
+        advice = _advice(value, sources if len(found.problems) < _EXPLAINED else None)
+        message = f"{show(given)} is not in the input{advice}{_ways_out(outline, path, may_abstain)}"
+        found.problems.append(Problem(Reason.UNGROUNDED, message, path, outline.description(path)))
+    return found
+
+
+def _meaning(given: Json, nodes: list[Schema]) -> Value:
+    """What to look for: a number or a date however it is written, and anything else by its letters."""
+    if not isinstance(given, str):
+        return Decimal(repr(given) if isinstance(given, float) else given)
+    for name in (node.get("format") for node in nodes):
+        with suppress(ValueError, InvalidOperation):
+            if name == "decimal" and (number := Decimal(given)).is_finite():
+                return number
+            if name == "date":
+                return date.fromisoformat(given)
+            if name in _CLOCKS and not (clock := _CLOCKS[name].fromisoformat(given)).tzinfo and not clock.microsecond:
+                return clock
+    return given.strip()
+
+
+def _advice(value: Value, sources: Sources | None) -> str:
+    """Never says to copy a number as it is written, which would turn a right 12000 into 1.2."""
+    from surefit.grounding.source import nearby
+
+    if isinstance(value, str):
+        return "; copy the value whole, exactly as it is written there"
+    if not (shown := sources and nearby(value, sources.readings(type(value)))):
+        return ""
+    return f", where {shown}. Give one of the input's values only if it is what this field asks for"
+
+
+def _ways_out(outline: Outline, path: Path, may_abstain: bool) -> str:
+    emptying = (
+        "leave the item out" if path and isinstance(path[-1], int) else "leave the field empty (null or left out)"
+    )
+    ways = [emptying] * outline.may_be_empty(path) + ["abstain with cannot_answer"] * may_abstain
+    return f". If the input does not state it, {' or '.join(ways)}" if ways else ""

@@ -16,11 +16,15 @@ from pydantic_core import ErrorDetails, SchemaError, core_schema
 from surefit.base.errors import CheckError, ContractError
 from surefit.base.jsontext import Json, Schema, show, to_data
 from surefit.base.problems import Code, Problem, Reason
-from surefit.contract.core_schemas import parts_of
-from surefit.contract.enums import LEGEND, legend, taking_written_choices
+from surefit.contract.core_schemas import (
+    LEGEND,
+    keeping_quoted,
+    legend,
+    parts_of,
+    taking_written_choices,
+    with_gated_branches,
+)
 from surefit.contract.hints import as_type
-from surefit.contract.marks import keeping_quoted
-from surefit.contract.unions import with_gated_branches
 from surefit.contract.validation import UNROUNDED, compile_schema, miss, passes
 from surefit.contract.writing import Writer, is_hidden, is_made_anew, revealed, writer
 from surefit.schema import listed_values, rewrite, subschemas

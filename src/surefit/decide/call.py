@@ -9,14 +9,14 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
 from surefit.base.problems import Reason
 from surefit.contract import Context
+from surefit.corrections import Correction, corrected
 from surefit.decide.conversation import Conversation
-from surefit.decide.corrections import Correction, corrected
-from surefit.decide.fallbacks import Default
 from surefit.decide.inputs import Input
 from surefit.decide.judge import Verdict, checked, judge_data
+from surefit.decide.options import Default
+from surefit.decide.plan import CallPlan
 from surefit.decide.row import RowState
 from surefit.decide.steps import Flow, Invoke
-from surefit.decide.task import Task
 from surefit.exchange.outcome import Attempt, Outcome, Status
 
 T = TypeVar("T")
@@ -27,13 +27,13 @@ class Call(Generic[T]):
 
     def __init__(
         self,
-        task: Task[T],
+        plan: CallPlan[T],
         input: Input,
         context: Context,
         earlier: Sequence[Attempt] = (),
         instructions: str | None = None,
     ) -> None:
-        self.task, self.input, self.row = task, input, RowState(context, instructions, earlier)
+        self.plan, self.input, self.row = plan, input, RowState(context, instructions, earlier)
 
     def flow(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
         return (yield from self.with_fallback((yield from self.answer(correction))))
@@ -54,9 +54,9 @@ class Call(Generic[T]):
         """A failed outcome with the fallback's value, if it gives one. That is built anew, so no two calls share it."""
         if outcome.status is not Status.FALLBACK:
             return outcome
-        contract, fallback = self.task.contract, self.task.options.get("fallback")
+        contract, fallback = self.plan.contract, self.plan.options.get("fallback")
         if isinstance(fallback, Default):
-            data = contract.reread(self.task.default)
+            data = contract.reread(self.plan.default)
             return replace(outcome, _value=contract.construct(data), data=data)
         if not callable(fallback):
             return outcome
@@ -70,17 +70,17 @@ class Call(Generic[T]):
         return replace(outcome, _value=verdict.value, data=verdict.data)
 
     def _ask(self) -> Flow[Verdict]:
-        instructions = self.task.options.get("instructions")
+        instructions = self.plan.options.get("instructions")
         if callable(instructions) and self.row.instructions is None:
             self.row.instructions = as_instructions((yield Invoke(partial(instructions, self.row.context))))
         input = (yield from self.input.read()) if self.input.read else self.input
-        if self.task.splitter:
-            return (yield from self.task.splitter.flow(input, self.row))
-        return (yield from Conversation(self.task, input, self.row).flow())
+        if self.plan.splitter:
+            return (yield from self.plan.splitter.flow(input, self.row))
+        return (yield from Conversation(self.plan, input, self.row).flow())
 
     def _correct(self, correction: Correction) -> Flow[Verdict]:
         """The reviewer's fields stand. A model is asked only if the contract has gained others since."""
-        change, contract = self.task.change_since(correction), self.task.contract
+        change, contract = self.plan.change_since(correction), self.plan.contract
         answers: list[Json] = []
         if change.gained:
             asked = yield from self._ask()

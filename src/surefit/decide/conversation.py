@@ -6,13 +6,13 @@ from typing import Any
 from surefit.base.errors import ContractError, ProviderError
 from surefit.base.jsontext import Json
 from surefit.base.problems import Reason
-from surefit.decide import rules, toolcalls, turns
+from surefit.decide import prompt, rules, tools
 from surefit.decide.assessing import Assessor
 from surefit.decide.inputs import Input, quotable
 from surefit.decide.judge import Verdict, checked, judge
+from surefit.decide.plan import CallPlan
 from surefit.decide.row import RowState
 from surefit.decide.steps import Flow, Record, Send, Together
-from surefit.decide.task import Task
 from surefit.exchange import Message, Mode, Request, Stop
 from surefit.exchange.outcome import Attempt, Example
 
@@ -20,8 +20,8 @@ from surefit.exchange.outcome import Attempt, Example
 class Conversation:
     """`part` tells its attempts from those of the row's other conversations."""
 
-    def __init__(self, task: Task[Any], input: Input, row: RowState, part: str = "") -> None:
-        self._task, self._input, self._row, self._part = task, input, row, part
+    def __init__(self, plan: CallPlan[Any], input: Input, row: RowState, part: str = "") -> None:
+        self._plan, self._input, self._row, self._part = plan, input, row, part
         self._attempts: list[Attempt] = []
         self._sources = input.sources()
         self._verdict = Verdict()
@@ -33,14 +33,14 @@ class Conversation:
             return Verdict((problem,))
         skipped = self._blind_models()
         yield from self._restore()
-        ladders = self._task.ladders(self._input)
-        while isinstance(decision := rules.decide(ladders, self._task.retries, self._attempts, skipped), rules.Ask):
+        ladders = self._plan.ladders(self._input)
+        while isinstance(decision := rules.decide(ladders, self._plan.retries, self._attempts, skipped), rules.Ask):
             has_backup = any(rank not in skipped for rank in range(decision.rank + 1, len(ladders)))
             if attempt := (yield self._send(decision, has_backup)):
                 yield from self._take(attempt, is_new=True)
                 yield Record(self._attempts[-1])
                 if attempt.reply.stop is Stop.LENGTH:  # the model may just have told its real cap
-                    ladders = self._task.ladders(self._input)
+                    ladders = self._plan.ladders(self._input)
             else:
                 skipped.add(decision.rank)
         if isinstance(decision, rules.GiveUp):
@@ -51,8 +51,8 @@ class Conversation:
         """The ranks of the models that cannot be shown this input."""
         if not self._input.has_images:
             return set()
-        models = self._task.models
-        if self._task.contract.has_quoted and (self._input.scans or not self._input.text.strip()):
+        models = self._plan.models
+        if self._plan.contract.has_quoted and (self._input.scans or not self._input.text.strip()):
             raise ContractError("A quoted value needs text to stand in, so an image needs OCR: ocr=True, or --ocr.")
         if not any(model.takes_images for model in models):
             raise ContractError(f"{models[0].name} takes no images. Read them as text with OCR: ocr=True, or --ocr.")
@@ -60,7 +60,7 @@ class Conversation:
 
     def _restore(self) -> Flow[None]:
         """Up to the first attempt that is accepted. Tools do not run again."""
-        assessor, limit = self._task.assessor, self._task.options.get("max_tokens") or 0
+        assessor, limit = self._plan.assessor, self._plan.options.get("max_tokens") or 0
         for stored in self._row.earlier(self._part):
             self._examples = stored.examples or self._examples or ()
             if assessor and not assessor.can_assess(stored):
@@ -72,47 +72,47 @@ class Conversation:
                 self._attempts.pop()  # the user has raised the limit since, so this costs no retry
 
     def _send(self, ask: rules.Ask, has_backup: bool) -> Send:
-        task, model, rung = self._task, self._task.models[ask.rank], self._task.rung(ask.rank, ask.mode)
+        plan, model, rung = self._plan, self._plan.models[ask.rank], self._plan.rung(ask.rank, ask.mode)
         if self._examples is None:
-            self._examples = task.pick_examples(self._input)
+            self._examples = plan.pick_examples(self._input)
         opening = list(rung.opening)
         if not rung.is_trained:
             own = [Message("system", self._row.instructions)] if self._row.instructions else []
             opening = [*own, *opening, *rung.show(self._examples)]
-        asked = turns.asked(self._input.messages, calls_tools=Mode.AGENT in model.modes)
-        messages = turns.joined([*opening, *asked, *turns.retried(self._attempts, ask.rank, ask.mode)])
+        asked = prompt.asked(self._input.messages, calls_tools=Mode.AGENT in model.modes)
+        messages = prompt.joined([*opening, *asked, *prompt.retried(self._attempts, ask.rank, ask.mode)])
         shared = len(rung.opening) if rung.opening and messages[0] is rung.opening[0] else 0
-        logprobs = task.assessor is not None and task.assessor.wants_logprobs(ask.rank)
+        logprobs = plan.assessor is not None and plan.assessor.wants_logprobs(ask.rank)
         request = Request(messages, rung.answer, ask.max_tokens, rung.tools, self._sources.texts, shared, logprobs)
         to_store = () if self._attempts else self._examples
         return Send(model.name, ask.rank, request, ask.wait, has_backup, self._part, to_store)
 
     def _take(self, attempt: Attempt, is_new: bool) -> Flow[None]:
         """Judge an attempt and run its tools. It is kept whatever is raised meanwhile, since it was paid for."""
-        task, rung = self._task, self._task.rung(attempt.rank, attempt.mode)
+        plan, rung = self._plan, self._plan.rung(attempt.rank, attempt.mode)
         verdict, uses = Verdict(attempt.problems, repairs=attempt.repairs), attempt.uses
-        invocations: list[toolcalls.Invocation] = []
+        invocations: list[tools.Invocation] = []
         try:
             if uses:
                 return  # a stored step stands as it was judged
-            if task.tools and (calls := toolcalls.tool_calls(attempt, rung.form)):
-                invocations = toolcalls.admit(
-                    calls, attempt, self._attempts, rung.tools, task.tools, self._sources, task.max_steps
+            if plan.tools and (calls := tools.tool_calls(attempt, rung.form)):
+                invocations = tools.admit(
+                    calls, attempt, self._attempts, rung.tools, plan.tools, self._sources, plan.max_steps
                 )
                 if is_new:
                     yield Together([each.flow() for each in invocations], are_tools=True)
                 return
-            if task.tools and (leak := toolcalls.leaked_call(attempt.reply, task.tools)):
+            if plan.tools and (leak := tools.leaked_call(attempt.reply, plan.tools)):
                 verdict = Verdict((leak,))
                 return
-            verdict = judge(attempt.reply, task.contract, rung.form, self._sources, task.may_abstain)
-            if task.contract.checks:
-                verdict = yield from checked(verdict, task.contract, self._row.context)
-            if task.assessor and attempt.reply.stop.is_answer and not verdict.problems:
-                verdict = yield from self._assessed(attempt, verdict, task.assessor)
+            verdict = judge(attempt.reply, plan.contract, rung.form, self._sources, plan.may_abstain)
+            if plan.contract.checks:
+                verdict = yield from checked(verdict, plan.contract, self._row.context)
+            if plan.assessor and attempt.reply.stop.is_answer and not verdict.problems:
+                verdict = yield from self._assessed(attempt, verdict, plan.assessor)
         finally:
             if invocations:
-                verdict, uses = toolcalls.step_verdict(invocations), tuple(each.use for each in invocations)
+                verdict, uses = tools.step_verdict(invocations), tuple(each.use for each in invocations)
             self._verdict = verdict
             judged = attempt.judged(verdict.data, verdict.problems, verdict.repairs, uses)
             self._attempts.append(self._row.add(judged) if is_new else self._row.restore(judged))
@@ -140,7 +140,7 @@ class Conversation:
                 raise _outage(attempts[-1])
             attempts.append(self._row.add((yield replace(send, wait=ask.wait))))
             yield Record(attempts[-1])
-        return judge(attempts[-1].reply, self._task.contract, request.answer.form, None).data
+        return judge(attempts[-1].reply, self._plan.contract, request.answer.form, None).data
 
 
 def _outage(last: Attempt) -> ProviderError:

@@ -11,8 +11,7 @@ from surefit.contract import Context, Contract
 from surefit.decide.prompt import ABSTAIN_KEY
 from surefit.decide.steps import Flow, Invoke
 from surefit.exchange import Form, Reply, Stop
-from surefit.exchange.outcome import NO_VALUE, Attempt, Outcome, Status
-from surefit.exchange.span import Span
+from surefit.exchange.outcome import NO_VALUE, Attempt, Outcome, Span, Status
 from surefit.grounding import Sources
 from surefit.reader import Limits, Reading, read, same
 

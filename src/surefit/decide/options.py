@@ -1,13 +1,36 @@
-"""An extractor's options, declared once."""
+"""An extractor's options, declared once, and the fallbacks that it may declare."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, TypedDict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from surefit.base.errors import ContractError
 from surefit.contract import Context
 from surefit.decide.assessing import Assessor
-from surefit.decide.fallbacks import Fallback
 from surefit.exchange import Mode
+from surefit.exchange.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Default:
+    """End in this value, which must satisfy the contract."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class Review:
+    """End with no value, and leave the input in the ledger's queue for a person."""
+
+
+Fallback: TypeAlias = Default | Review | Callable[[Outcome[Any]], object] | None
+
+
+def check_fallback(fallback: object) -> None:
+    is_function = callable(fallback) and not isinstance(fallback, type)
+    if not (is_function or isinstance(fallback, Default | Review | None)):
+        raise ContractError(f"fallback must be Default(value), Review() or a function, not {fallback!r}.")
+
 
 if TYPE_CHECKING:
     from os import PathLike

@@ -1,18 +1,153 @@
-"""An agent's tool, described by its function's signature and docstring."""
+"""An agent's tools: describing a function, and which of a reply's calls may run."""
 
 import inspect
 import re
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ContractError, ParseError, ToolError
+from surefit.base.jsontext import Schema, dumps, show, to_data
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract import Contract
 from surefit.decide import prompt
-from surefit.decide.toolcalls import AgentTool
+from surefit.decide.judge import Verdict, judge, judge_data
+from surefit.decide.steps import Flow, Invoke
+from surefit.exchange import Form, Mode, Reply, Stop, Tool, ToolCall
+from surefit.exchange.outcome import Attempt, ToolUse
+from surefit.grounding import Sources
+from surefit.reader import leaks_call, read
+from surefit.schema import embed
+
+
+@dataclass(frozen=True, slots=True)
+class AgentTool:
+    name: str
+    description: str
+    contract: Contract[dict[str, Any]]
+    """For its arguments."""
+    function: Callable[..., object] | None = None
+    """None where stored replies are only judged again."""
+
+    def step_schema(self, definitions: Schema) -> Schema:
+        """A call of this tool, for a model that can only answer in JSON."""
+        arguments = embed(self.contract.outline, definitions)
+        properties = {prompt.TOOL_KEY: {"type": "string", "const": self.name}, "arguments": arguments}
+        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
+@dataclass(slots=True)
+class Invocation:
+    """A tool call, and what the model is told of it. Until its function has returned, that is an interruption."""
+
+    use: ToolUse
+    verdict: Verdict
+    function: Callable[[], object] | None = None
+
+    def flow(self) -> Flow[None]:
+        if self.function:
+            call = self.use.call
+            try:
+                self.use = ToolUse(call, _as_text((yield Invoke(self.function)), call.name), ran=True)
+            except ToolError as error:
+                self.use = ToolUse(call, str(error), ran=True, failed=True)
+
+
+def tool_calls(attempt: Attempt, form: Form) -> tuple[ToolCall, ...]:
+    """The calls in a complete reply; none if it is only an answer."""
+    reply = attempt.reply
+    if reply.stop is not Stop.COMPLETE:
+        return ()
+    if reply.tool_calls or attempt.mode is Mode.AGENT:
+        return () if all(call.name == prompt.ANSWER for call in reply.tool_calls) else reply.tool_calls
+    try:
+        step = form.restore(read(reply.text, accepts=lambda _: False, schemas=[form.schema], exact=True).data)
+    except ParseError:
+        return ()
+    if not isinstance(step, dict) or step.keys() - {"arguments"} != {prompt.TOOL_KEY}:
+        return ()
+    return (ToolCall("", str(step[prompt.TOOL_KEY]), dumps(step.get("arguments", {}))),)
+
+
+def leaked_call(reply: Reply, tools: Mapping[str, AgentTool]) -> Problem | None:
+    """The arguments of a call that a server left in the text must not pass for the final answer."""
+    if reply.stop is Stop.COMPLETE and leaks_call(reply.text, tools, prompt.ANSWER):
+        return Problem(Reason.SYNTAX, "the reply holds a tool call as text, which was not run; call it as instructed")
+    return None
+
+
+def admit(
+    calls: Sequence[ToolCall],
+    attempt: Attempt,
+    earlier: Sequence[Attempt],
+    offered: Sequence[Tool],
+    tools: Mapping[str, AgentTool],
+    sources: Sources,
+    max_steps: int,
+) -> list[Invocation]:
+    """What to do for each call. Its arguments are judged exactly as an answer is."""
+    if sum(bool(each.uses) for each in earlier) + 1 >= max_steps:  # no model would read these calls' results
+        problem = Problem(Reason.MAX_STEPS, f"no final answer within {max_steps} steps")
+        return [_refused(call, problem.message, Verdict((problem,))) for call in calls]
+    forms = {tool.name: tool.form for tool in offered}
+    done = _already_done(attempt, earlier)
+
+    def judged(call: ToolCall) -> Verdict:
+        if (tool := tools.get(call.name)) is None:
+            message = f"there is no tool {show(call.name)}; the tools are {', '.join(tools)}"
+            return Verdict((Problem(Reason.SCHEMA, message),))
+        form = forms.get(call.name) or Form(attempt.mode, tool.contract.outline)
+        if call.arguments.strip() in ("", "null"):  # how some servers write a call that has no arguments
+            return judge_data({}, tool.contract, sources, repairs=(Repair("empty_arguments", 0),))
+        return judge(Reply(call.arguments), tool.contract, form, sources)
+
+    def plan(call: ToolCall) -> Invocation:
+        if call.name == prompt.ANSWER:
+            return _refused(call, prompt.ANSWERED_TOO_EARLY, Verdict())
+        if (verdict := judged(call)).problems:
+            return _refused(call, prompt.refused_call(verdict.problems), verdict)
+        for use in done:
+            if use.call.name == call.name and judged(use.call).value == verdict.value:
+                return Invocation(ToolUse(call, prompt.NOT_REPEATED + use.result, ran=False), verdict)
+        function = tools[call.name].function
+        unfinished = ToolUse(call, prompt.INTERRUPTED, ran=True, failed=True)
+        return Invocation(unfinished, verdict, function and partial(function, **verdict.value))
+
+    return [plan(call) for call in calls]
+
+
+def step_verdict(invocations: Sequence[Invocation]) -> Verdict:
+    """The problems of a step's calls, and of the tools that ran and failed."""
+    problems = [problem for each in invocations for problem in each.verdict.problems]
+    failed = [each.use for each in invocations if each.use.ran and each.use.failed]
+    problems += [Problem(Reason.CHECK, use.result, use.call.name) for use in failed]
+    return Verdict(tuple(problems), repairs=tuple(repair for each in invocations for repair in each.verdict.repairs))
+
+
+def _refused(call: ToolCall, why: str, verdict: Verdict) -> Invocation:
+    return Invocation(ToolUse(call, why, ran=False, failed=True), verdict)
+
+
+def _as_text(result: object, tool: str) -> str:
+    if isinstance(result, str) and result:
+        return result
+    try:
+        return dumps(to_data(result, inf_nan_mode="strings", bytes_mode="base64"))
+    except ValueError as error:
+        raise ContractError(f"The tool {tool} must return text or JSON data: {error}") from None
+
+
+def _already_done(attempt: Attempt, earlier: Sequence[Attempt]) -> list[ToolUse]:
+    """In a retry, the calls not to repeat, latest first. In an ordinary step, to call again is the model's choice."""
+    last = next((each for each in reversed(earlier) if each.reply.stop.is_answer), None)
+    if last is None or not (last.problems or (last.rank, last.mode) != (attempt.rank, attempt.mode)):
+        return []
+    return [use for each in reversed(earlier) for use in each.uses if use.ran and not use.failed]
+
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 

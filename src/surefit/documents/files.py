@@ -11,7 +11,7 @@ from typing import Any
 
 from surefit.base.errors import needs_extra
 from surefit.base.jsontext import Json
-from surefit.documents.limits import MOST_BYTES, Unreadable, refuse_over
+from surefit.documents.pages import MOST_BYTES, Unreadable, refuse_over
 from surefit.tables import TEXT_FILES
 
 _KINDS = {

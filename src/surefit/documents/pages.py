@@ -1,4 +1,4 @@
-"""What every kind of file is read into."""
+"""What every kind of file is read into, and the most that is read of one."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -6,6 +6,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple, Self
+
+from surefit.base.errors import ContractError
+
+MOST_BYTES = 250_000_000
+MOST_MARKUP = 100_000_000
+"""Bytes of XML in a Word file, once unpacked."""
+MOST_PAGES = 5_000
+MOST_PIXELS = 120_000_000
+MOST_PICTURES = 500
+"""Scanned pages that go to a model as images. OCR takes any number."""
+
+DRAWN_PIXELS = 3_000_000
+"""A page is drawn with about this many, which is 175 dpi on A4, and a larger photo is reduced to it."""
+
+
+class Unreadable(ContractError):
+    """Says why, without the file's name."""
+
+
+def refuse_over(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise Unreadable(f"it has {count:,} {what}, and the limit is {limit:,}")
+
 
 _PAGE_BREAK = "\n\n"
 

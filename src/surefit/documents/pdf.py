@@ -14,8 +14,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from surefit.documents import pdf_forms
-from surefit.documents.limits import DRAWN_PIXELS, MOST_PAGES, Unreadable, refuse_over
-from surefit.documents.pages import Box, Document, Page
+from surefit.documents.pages import DRAWN_PIXELS, MOST_PAGES, Box, Document, Page, Unreadable, refuse_over
 
 _LOCK = threading.Lock()  # pdfium is not thread-safe, even across documents
 

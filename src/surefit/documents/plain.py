@@ -3,8 +3,7 @@
 from io import BytesIO
 
 from surefit.base.errors import ContractError
-from surefit.documents.limits import Unreadable
-from surefit.documents.pages import Document
+from surefit.documents.pages import Document, Unreadable
 from surefit.tables.text import decoded
 
 

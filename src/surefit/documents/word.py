@@ -9,8 +9,7 @@ from typing import Any
 import docx
 from docx.oxml.parser import parse_xml
 
-from surefit.documents.limits import MOST_BYTES, MOST_MARKUP, Unreadable, refuse_over
-from surefit.documents.pages import Document
+from surefit.documents.pages import MOST_BYTES, MOST_MARKUP, Document, Unreadable, refuse_over
 
 _OLE = b"\xd0\xcf\x11\xe0"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, LookupError, ValueError, SyntaxError)

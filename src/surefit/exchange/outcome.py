@@ -1,18 +1,43 @@
-"""What a call leaves behind: its attempts, its outcome, and the job that it belonged to."""
+"""What a call leaves behind: its attempts and its outcome, and what a stream yields before that."""
 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from functools import cached_property
-from typing import Any, Final, Generic, NamedTuple, TypeVar
+from typing import Any, Final, Generic, NamedTuple, Self, TypeVar
 
 from surefit.base.errors import SurefitError
 from surefit.base.jsontext import Json, Schema, dumps, to_data
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange.messages import Mode, Reply, ToolCall, Usage
-from surefit.exchange.span import Span
+
+
+class _Offsets(NamedTuple):
+    start: int
+    end: int
+
+
+class Span(_Offsets):
+    """`text[start:end]`. With several sources, the offsets run through them as if they were joined by newlines."""
+
+    source: int = 0
+    """Which of the input's quotable texts holds the value, from 0."""
+    page: int | None = None
+    """From 1, in a paged document."""
+
+    def __new__(cls, start: int, end: int, source: int = 0, page: int | None = None) -> Self:
+        span = super().__new__(cls, start, end)
+        span.source, span.page = source, page
+        return span
+
+    def to_json(self) -> dict[str, int]:
+        """Without a `source` of 0, or a `page` where there are none."""
+        where = {"source": self.source, "page": self.page}
+        return {"start": self.start, "end": self.end} | {name: number for name, number in where.items() if number}
+
 
 T = TypeVar("T")
 
@@ -205,3 +230,25 @@ class Job:
         """Jobs share stored replies if this and `traits` are equal. No setting but the mode changes what is asked."""
         parts = [self.schema, self.prompt, self.models, self.settings["mode"]]
         return "sha256:" + hashlib.sha256(dumps(parts).encode(errors="surrogatepass")).hexdigest()
+
+
+class Partial:
+    """The answer so far, as plain JSON data. Nothing in it has been validated: show it, never store it."""
+
+    def __init__(self, snapshot: Callable[[], Json], restore: Callable[[Json], Json]) -> None:
+        self._snapshot, self._restore = snapshot, restore
+
+    @property
+    def data(self) -> Json:
+        """Built only when asked for, so that events that nobody looks at cost nothing."""
+        return self._restore(self._snapshot())
+
+    def __repr__(self) -> str:
+        return f"Partial({self.data!r})"
+
+
+@dataclass(frozen=True, slots=True)
+class Restart:
+    """Another request follows: discard the partials so far."""
+
+    problems: tuple[Problem, ...]

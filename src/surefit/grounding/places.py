@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from surefit.base.jsontext import Path
-from surefit.grounding.values import Place, Value
+from surefit.grounding.sources import Place, Value
 
 # Only so many siblings and occurrences are weighed for each value, and only so far, which keeps the cost linear.
 _SIBLINGS = 8

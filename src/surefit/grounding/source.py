@@ -1,21 +1,87 @@
 """One text, and every place at which a value stands in it."""
 
 import re
+import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Context, Decimal
 from functools import cached_property
+from heapq import nsmallest
 from itertools import chain
 from typing import Any
 
+from surefit.base.jsontext import show
+from surefit.base.wording import UNSPACED
 from surefit.grounding import written
-from surefit.grounding.boundaries import Boundaries, mixes_letters_and_digits
-from surefit.grounding.typesetting import Folded, superscripts
-from surefit.grounding.values import Place, Value
-from surefit.grounding.written import Spelled
+from surefit.grounding.sources import Place, Value
+from surefit.grounding.typesetting import POWER, SOFT_HYPHENS, Folded, superscripts
+from surefit.grounding.written import Spelled, plain
+from surefit.grounding.written.digits import DIGITS, follows_currency, read_digits
 from surefit.grounding.written.numbers import is_endless
+
+_UNSPACED, _POWER, _DIGITS = re.compile(f"[{UNSPACED}]"), re.compile(POWER), re.compile(DIGITS)
+_UNBROKEN = re.compile(r"[A-Za-z]+|\d+|.", re.DOTALL)
+_SOFTLY_JOINED = re.compile(rf"(?<=[^\W\d])[{SOFT_HYPHENS}]\s*[^\W\d]|(?<=[^\W\d][{SOFT_HYPHENS}])[^\W\d]")
+_POINT = re.compile(r"(?<=\d)\.\d|(?<=\d\.)\d")
+
+
+class Boundaries:
+    """`is_mixed` says that the string has both letters and digits: "5" and "kg" stand in 5kg, "A5" not in A5X."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def all(self, is_mixed: bool) -> list[int]:
+        starts = (found.start() for found in _UNBROKEN.finditer(self._text))
+        return [*(offset for offset in starts if self.has(offset, is_mixed)), len(self._text)]
+
+    def has(self, offset: int, is_mixed: bool) -> bool:
+        text = self._text
+        if offset in (0, len(text)):
+            return True
+        before, after = text[offset - 1], text[offset]
+        if (before.isdecimal() or after.isdecimal()) and offset in self._inside_numbers:
+            return False
+        if unicodedata.combining(after) and not before.isspace():
+            return False
+        if before in SOFT_HYPHENS or after in SOFT_HYPHENS:
+            return not _SOFTLY_JOINED.match(text, offset)
+        if not _is_word_part(before):
+            return True
+        if not _is_word_part(after):
+            return after.isascii() or not _POWER.match(text, offset)
+        if before.isdecimal():
+            return after.isalpha() and not is_mixed
+        return after.isdecimal() and follows_currency(self._plain, offset)
+
+    @cached_property
+    def _plain(self) -> str:
+        return plain(self._text)
+
+    @cached_property
+    def _inside_numbers(self) -> set[int]:
+        """The offsets beside a point or a comma that no reading takes for punctuation."""
+        inside = {found.start() for found in _POINT.finditer(self._plain)}
+        for found in _DIGITS.finditer(self._plain):
+            if not found[0].isdecimal():
+                spans = [each[:2] for each in read_digits(self._plain, *found.span())]
+                edges = {edge for span in spans for edge in span}
+                inside |= {offset for start, end in spans for offset in range(start, end)} - edges
+        return inside
+
+
+def mixes_letters_and_digits(value: str) -> bool:
+    return any(map(str.isdecimal, value)) and any(map(str.isalpha, value))
+
+
+def _is_word_part(character: str) -> bool:
+    if character.isascii():
+        return character.isalnum()
+    is_written = character.isalpha() or character.isdecimal() or unicodedata.category(character) in ("Mn", "Mc")
+    return is_written and not _UNSPACED.match(character) and character != "\ufe0f"
+
 
 _READERS: dict[type, Callable[[str], Iterable[Spelled[Any]]]] = {
     Decimal: written.read_numbers,
@@ -167,3 +233,46 @@ def _in_one_pass(text: str, strings: Collection[str]) -> Iterator[tuple[str, int
             for length in lengths.get(text[start : start + width], ()):
                 if len(string := text[start : start + length]) == length and string in strings:
                     yield string, start
+
+
+_SHOWN = 3
+
+
+def nearby(missed: Value, readings: Iterable[tuple[str, Value]]) -> str:
+    """Such as `"1.2万" is 12000, "5m" is 5 or 5000000`; empty if there are none."""
+    by_spelling: defaultdict[str, dict[Value, None]] = defaultdict(dict)
+    for spelling, value in readings:
+        by_spelling[spelling][value] = None
+    digits = _digits(_spell(missed))
+
+    def is_misread(spelling: str) -> bool:
+        """Whether it has the same digits, with another sign or scale."""
+        return digits in (_digits(spelling), *(_digits(_spell(value)) for value in by_spelling[spelling]))
+
+    def distance(spelling: str) -> float:
+        return min(abs(_position(value) - _position(missed)) for value in by_spelling[spelling])
+
+    nearest = nsmallest(_SHOWN, list(filter(is_misread, by_spelling)) or by_spelling, key=distance)
+    return ", ".join(f"{show(each)} is {' or '.join(map(_spell, by_spelling[each]))}" for each in nearest)
+
+
+def _spell(value: Value) -> str:
+    if not isinstance(value, Decimal):
+        return value if isinstance(value, str) else value.isoformat()
+    short = value.normalize(Context(prec=8 if is_endless(value) else 40, traps=[]))
+    return format(short, "f" if abs(short.adjusted()) < 40 else "e")
+
+
+def _digits(text: str) -> str:
+    return "".join(filter(str.isdecimal, text)).strip("0")
+
+
+def _position(value: Value) -> float:
+    match value:
+        case datetime():
+            return value.toordinal() + _position(value.time())
+        case date():
+            return value.toordinal()
+        case time():
+            return (value.hour * 3600 + value.minute * 60 + value.second) / 86_400
+    return float(value)

@@ -1,15 +1,30 @@
-"""The texts that one call may quote."""
+"""The texts that one call may quote, and the mark on a field that must quote them."""
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, time
+from decimal import Decimal
 from string import ascii_letters
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from surefit.base.jsontext import Path
-from surefit.exchange.span import Span
-from surefit.grounding.values import Place, Value
+from surefit.base.jsontext import Path, Schema
+from surefit.exchange.outcome import Span
+from surefit.schema import QUOTED
+
+Value: TypeAlias = str | Decimal | date | time
+Place: TypeAlias = tuple[int, int]
+
+
+class Quoted:
+    """Marks a field whose value must stand in the input: `Annotated[str, Quoted]`."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: object, handler: Callable[[object], Schema]) -> Schema:
+        return handler(schema) | {QUOTED: True}
+
 
 if TYPE_CHECKING:
     from surefit.grounding.source import Source
@@ -65,3 +80,26 @@ class Sources:
     def _span(self, start: int, end: int) -> Span:
         source = bisect_right(self._offsets, start) - 1
         return Span(start, end, source, bisect_right(self._pages[source], start - self._offsets[source]) or None)
+
+
+def number_readings(typed: str) -> set[Decimal]:
+    from surefit.grounding.written.numbers import is_endless, read_numbers
+
+    text = _plain(typed).removeprefix("+")
+    if re.fullmatch(r"[-−]?[1-9]\d{0,2}[.,]\d{3}", text):  # alone, nothing tells whose convention this is
+        return {Decimal(re.sub("[.,]", point, text).replace("−", "-")) for point in ("", ".")}
+    whole = (each.value for each in read_numbers(text) if (each.start, each.end) == (0, len(text)))
+    return {value for value in whole if not is_endless(value)}
+
+
+def date_readings(typed: str) -> set[date]:
+    from surefit.grounding.written import read_dates
+
+    text = _plain(typed)
+    return {each.value for each in read_dates(text) if (each.start, each.end) == (0, len(text))}
+
+
+def _plain(typed: str) -> str:
+    from surefit.grounding.written import plain
+
+    return plain(typed.strip().replace("。", ".").replace("，", ","))

@@ -6,7 +6,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
-from surefit.base.scripts import UNSPACED
+from surefit.base.wording import UNSPACED
 
 SOFT_HYPHENS = "\u00ad\ufffe"  # PDF libraries write the second
 _SUPERSCRIPTS = "⁰¹²³⁴-⁹"

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json, Schema
-from surefit.decide.corrections import Change
+from surefit.corrections import Change
 from surefit.ledger import codec
 from surefit.ledger.records import Entry
 from surefit.ledger.store import Ledger

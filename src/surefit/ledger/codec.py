@@ -5,7 +5,7 @@ import math
 import sqlite3
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from typing import Any
@@ -15,8 +15,7 @@ from surefit.base.problems import Problem, Reason, Repair
 from surefit.decide.inputs import is_file
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
 from surefit.exchange.messages import Token
-from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
-from surefit.exchange.span import Span
+from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Span, Status, ToolUse
 from surefit.ledger.records import Ending, Entry, Run, Scored
 
 ANSWERED = f"stop IN {tuple(stop.value for stop in Stop if stop.is_answer)}"
@@ -218,3 +217,32 @@ def decode_run(row: sqlite3.Row) -> Run:
         ending=row["ending"] and Ending(**decode(row["ending"])),
         score=row["score"] and Scored(**decode(row["score"])),
     )
+
+
+_ADD = f"INSERT OR IGNORE INTO attempts VALUES ({', '.join('?' * 23)})"
+_SHOWN = """SELECT text, expected FROM json_each(?) AS shown CROSS JOIN examples ON examples.id = shown.value
+    ORDER BY shown.key"""
+
+
+def add(db: sqlite3.Connection, run: int, attempts: Iterable[tuple[int, Attempt]]) -> None:
+    """Each with its call. One whose number the call already has is left as it was."""
+    encoded = [
+        encode_attempt(run, call, attempt, [_enter_example(db, each) for each in attempt.examples])
+        for call, attempt in attempts
+    ]
+    db.executemany(_ADD, encoded)
+
+
+def read(db: sqlite3.Connection, sql: str, *parameters: object) -> Iterator[tuple[int, Attempt]]:
+    """The attempts that a query selects, each with its call. An example that was forgotten is left out."""
+    for row in db.execute(sql, parameters):
+        shown = db.execute(_SHOWN, (row["examples"],)) if row["examples"] else ()
+        yield row["call"], decode_attempt(row, tuple(Example(*map(decode, each)) for each in shown))
+
+
+def _enter_example(db: sqlite3.Connection, example: Example) -> int:
+    text, expected = encode(example.text), encode(example.expected)
+    key = digest(text + expected)
+    if known := db.execute("SELECT id FROM examples WHERE digest = ?", (key,)).fetchone():
+        return int(known["id"])
+    return db.execute("INSERT INTO examples VALUES (NULL, ?, ?, ?)", (key, text, expected)).lastrowid or 0

@@ -1,17 +1,185 @@
-"""The file itself: transactions and locks."""
+"""The file itself: opening it, transactions and locks."""
 
 import os
 import sqlite3
+import threading
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from surefit.base.errors import ContractError, SurefitError
-from surefit.ledger.connecting import is_writable, open_copy, open_ledger, opening, try_to_begin
-from surefit.ledger.forks import Link, creating
+from surefit.ledger.migrations import upgrade
+from surefit.ledger.schema import APPLICATION_ID, VERSION
+
+_BUSY_SECONDS = 600  # another process may be entering millions of rows in one transaction
+
+
+@contextmanager
+def opening(path: object) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise ContractError(f"cannot open {path} as a ledger: {error}") from error
+
+
+def open_ledger(path: Path | None) -> sqlite3.Connection:
+    """In today's format: the file is migrated, or a copy of it if it is read-only."""
+    if path and not is_writable(path):
+        return _open_read_only(path)
+    db = _connect(f"{path.as_uri()}?mode=rw" if path else ":memory:")
+    try:
+        if _version(db, path) < VERSION:
+            _use_log(db)
+            _upgrade(db, path)
+        # With a write-ahead log, a commit survives a killed process without waiting for the disk.
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA journal_size_limit = 8000000")
+        db.execute("PRAGMA cache_size = -16000")  # KB; the index of inputs is written all over
+        if path is None:
+            db.execute("PRAGMA temp_store = MEMORY")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def open_copy(path: Path) -> sqlite3.Connection:
+    return _copy(_connect_read_only(path), path)
+
+
+def _open_read_only(path: Path) -> sqlite3.Connection:
+    db = _connect_read_only(path)
+    if _version(db, path) < VERSION:
+        db = _copy(db, path)
+    db.execute("PRAGMA query_only = ON")
+    return db
+
+
+def _connect_read_only(path: Path) -> sqlite3.Connection:
+    """With no log beside the file nobody is writing it, and SQLite need not make one."""
+    return _connect(f"{path.as_uri()}?mode=ro" + ("" if Path(f"{path}-wal").exists() else "&immutable=1"))
+
+
+def _copy(original: sqlite3.Connection, path: Path) -> sqlite3.Connection:
+    """In today's format, in a nameless file that goes when it is closed. Closes the original."""
+    copy = _connect("")
+    with closing(original):
+        original.backup(copy)
+    _upgrade(copy, path)
+    return copy
+
+
+def is_writable(path: Path) -> bool:
+    return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+
+
+def try_to_begin(db: sqlite3.Connection, waited: float) -> bool:
+    """Begin to write, unless another connection is writing. After too long a wait, that is an error."""
+    db.execute("PRAGMA busy_timeout = 0")
+    try:
+        db.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > _BUSY_SECONDS:
+            raise
+        return False
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+    return True
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    db = sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    db.row_factory = sqlite3.Row
+    db.execute("PRAGMA trusted_schema = OFF")
+    return db
+
+
+def _version(db: sqlite3.Connection, path: Path | None) -> int:
+    application, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and (tables or version):
+        raise ContractError(f"{path} is another program's database, not a ledger")
+    if version > VERSION:
+        raise ContractError(
+            f"{path} was written by a newer surefit (ledger format {version}; "
+            f"this one reads up to {VERSION}). Upgrade surefit, or name another ledger"
+        )
+    return int(version)
+
+
+def _upgrade(db: sqlite3.Connection, path: Path | None) -> None:
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        upgrade(db, _version(db, path))  # read again: another process may have been first
+
+
+def _use_log(db: sqlite3.Connection) -> None:
+    """SQLite's busy timeout does not cover this switch, so of two new connections one must try again."""
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+
+
+creating = threading.Lock()
+"""Held while a file is created: closing one drops the locks that SQLite holds on it in any of our threads."""
+_forking = threading.Lock()
+
+
+class Link:
+    """A connection that is opened when it is needed, and the right to use it."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path, self.mutex = path, threading.RLock()
+        self.db: sqlite3.Connection | None = None
+        with _forking:
+            _links.add(self)
+
+    def disconnect(self) -> None:
+        if self.db:
+            self.db.close()
+            self.db = None
+
+    def drop(self) -> None:
+        """For the garbage collector, which must not wait. Whoever holds the mutex by now is forking, and closes it."""
+        if self.mutex.acquire(blocking=False):
+            self.disconnect()
+            _links.discard(self)
+            self.mutex.release()
+
+
+_links: set[Link] = set()
+_held_for_fork: list[Link] = []
+
+
+def _before_fork() -> None:
+    """A child inherits SQLite's belief that it holds the file's locks, but not the locks. So nothing may be open."""
+    _forking.acquire()
+    for link in _links.copy():
+        link.mutex.acquire()
+        _held_for_fork.append(link)
+        if link.path:
+            link.disconnect()
+    creating.acquire()
+
+
+def _after_fork() -> None:
+    creating.release()
+    while _held_for_fork:
+        _held_for_fork.pop().mutex.release()
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
 
 _LONGEST_NAP = 0.1  # seconds
 

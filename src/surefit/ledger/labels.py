@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from surefit.base.jsontext import Json
 from surefit.contract import Contract
-from surefit.decide.corrections import Change
+from surefit.corrections import Change
 from surefit.exchange.outcome import Example, Job
 from surefit.ledger import codec, tasks
+from surefit.ledger.documents import example_text
 from surefit.ledger.store import Ledger
-from surefit.ledger.texts import example_text
 
 _CORRECTED = """SELECT entries.row, given_id, input, reviews.value, schema,
         iif(status = 'reviewed' AND entries.review = reviews.id, coalesce(data, entries.value), NULL)

@@ -8,9 +8,8 @@ from typing import Any, Literal, NamedTuple
 from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
-from surefit.decide.corrections import Correction
-from surefit.exchange.outcome import Attempt, Job, Outcome, Status
-from surefit.exchange.span import Span
+from surefit.corrections import Correction
+from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status
 
 
 class Ending(NamedTuple):

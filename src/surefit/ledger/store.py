@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, encodable
-from surefit.decide.corrections import Correction
+from surefit.corrections import Correction
 from surefit.exchange.outcome import Attempt, Job, Outcome, Status
-from surefit.ledger import attempts as stored_attempts
 from surefit.ledger import codec, staging, tasks
+from surefit.ledger import codec as stored_attempts
 from surefit.ledger.database import Database
 from surefit.ledger.records import Carried, Ending, Entry, Pending, Run, Scored, Settled
 

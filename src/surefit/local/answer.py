@@ -10,8 +10,8 @@ from torch import Tensor
 
 from surefit.exchange import Reply, Stop, Token
 from surefit.local.chat import ChatCodec
-from surefit.local.guessing import guesses, open_string
 from surefit.local.network import Context, Feed, Network
+from surefit.local.speculation import guesses, open_string
 
 Steps = Generator[Feed, Tensor, Reply]
 """An answer in progress: it yields what the network is to read next, and is sent the logits that follow."""

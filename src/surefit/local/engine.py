@@ -16,8 +16,8 @@ from surefit.local.answer import Answer, Steps
 from surefit.local.chat import ChatCodec
 from surefit.local.grammar import matcher_for
 from surefit.local.network import Context, Feed, Network, PackedNetwork
-from surefit.local.ticket import Ticket
 from surefit.local.vision import ImageCodec
+from surefit.local.worker import Ticket
 
 STEP_TOKENS = 512
 """How many tokens one pass reads, which bounds its working memory."""

@@ -14,8 +14,7 @@ from itertools import pairwise
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from surefit.base.jsontext import Json, Schema, dumps
-from surefit.grounding.boundaries import Boundaries
-from surefit.grounding.source import Source
+from surefit.grounding.source import Boundaries, Source
 from surefit.grounding.typesetting import spellings
 from surefit.schema import DEFS, QUOTED, subschemas, types_of
 

@@ -4,11 +4,19 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from surefit.exchange import Request
-from surefit.local.ticket import Ticket
 from surefit.model import Tell
+
+
+@dataclass(eq=False)
+class Ticket:
+    request: Request
+    tell: Tell
+    abandoned: bool = False
+
 
 if TYPE_CHECKING:
     from surefit.local.engine import Engine

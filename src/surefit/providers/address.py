@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from surefit.base.errors import ContractError
-from surefit.providers.quirks import Profile
+from surefit.providers.profiles import Profile
 
 _SHORTEST_SECRET = 6  # hiding a placeholder key such as "x" would garble every message
 

@@ -10,14 +10,11 @@ from surefit.exchange import Reply, Request, Stop
 from surefit.providers import images, transport
 from surefit.providers.address import Address
 from surefit.providers.failures import ErrorResponse
-from surefit.providers.memory import EndpointMemory
-from surefit.providers.negotiation import MOST_POSTS, USE_OCR, Negotiation
-from surefit.providers.quirks import WIRES, Profile
+from surefit.providers.negotiation import MOST_POSTS, USE_OCR, EndpointMemory, Negotiation, Tuning
+from surefit.providers.profiles import WIRES, Profile
 from surefit.providers.receiver import AnswerFilter, Collector, Receiver
 from surefit.providers.translator import Translator, as_bytes
-from surefit.providers.tuning import Tuning
-from surefit.providers.verbatim import MALFORMED
-from surefit.providers.wire import Body, Wire
+from surefit.providers.wire import MALFORMED, Body, Wire
 
 
 class _Malformed(Exception):

@@ -9,7 +9,92 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
 from surefit.base.jsontext import Json, dumps
-from surefit.providers import wording
+
+# How providers word their errors, in lower case. As of December 2026.
+# The sources are the vendors' documents and SDKs, unless a line says "recorded" (responses kept in public projects'
+# tests) or "reported" (quoted by users in public issues or in other clients).
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
+NO_CREDIT = _any_of(
+    r"insufficient_quota|billing_hard_limit|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)",  # OpenAI
+    r"credit balance is too low|you have reached your specified|billing_error",  # Anthropic
+    r"exceeded_current_quota_error",  # Kimi
+    r'quotaid": "[^"]*perday|failed_precondition',  # Gemini
+    r"arrearage|freetieronly|billoverdue|commoditynotpurchased|budgetlimitexceeded|free (allocated )?quota",  # Qwen
+    r"code=(1113|1304|130[89]|131[013-9]|132[01])\b",  # GLM
+    r"insufficient[ _](balance|credit)|balance is insufficient|accountoverdue",  # MiniMax, Doubao; reported
+    r"余额不足|欠费",
+)
+BAD_KEY_OR_MODEL = _any_of(
+    r"api_key_invalid|invalid_api_key|model_not_found|deploymentnotfound|code=1211\b",  # Gemini, OpenAI, Azure, GLM
+    r"(incorrect|invalid) ?api[ -]?key|model not exist|not a valid model|(unknown|invalid|no such) model\b",  # recorded
+    r"\bmodel( \S+)? (does not exist|(was |is )?not found)|supported api model names are",  # recorded
+    r"model identifier is invalid",  # Bedrock; reported
+)
+FILTER = _any_of(
+    r"content_filter|content_policy_violation|invalid_prompt|bio_policy|misalignment_policy_violation",  # OpenAI, Azure
+    r"content exists risk|data_?inspection_?failed|considered high risk|code=1301\b",  # DeepSeek, Qwen, Kimi, GLM
+    r'"flagged_input"|"reasons"|"error_type": "refusal"',  # OpenRouter
+    r"(in|out)put new_sensitive|sensitivecontentdetected",  # MiniMax, Doubao; reported
+)
+OVERFLOW = _any_of(
+    r"context_length_exceeded|exceed_context_size|maximum context length|code=1261\b",  # OpenAI, llama.cpp, vLLM, GLM
+    r"prompt (is )?too long|too_many_prompt_tokens",  # Anthropic, Ollama Cloud, Perplexity; recorded
+    r"exceeds the maximum number of tokens|range of input length|exceeded model token limit",  # Gemini, Qwen, Kimi
+    r"(exceeds?|longer than|greater than) (the )?(model's |available |maximum )*context",  # also LM Studio; reported
+    r"maximum prompt length|reduce the length of the messages",  # xAI, Groq; reported
+    r"context window exceeds limit|input is too long",  # MiniMax, Bedrock; reported
+    r"when context the overflows",  # LM Studio, in these words; reported
+)
+ABOVE_THE_RATE = _any_of(r"request too large for")
+"""One request is more than a minute's allowance, so waiting cannot help. OpenAI and Groq; reported."""
+CUT = _any_of(r"could not finish the message because max_tokens")  # OpenAI, Azure; reported
+MISFIT = _any_of(
+    r"code=(tool_use_failed|json_validate_failed|output_parse_failed)",  # Groq; the first recorded, the others reported
+    r"error parsing tool call",  # Ollama; reported
+)
+SCHEMA = _any_of(
+    r"invalid (json[ _])?schema|schema is too complex|grammar is too large|too many states|not a valid moonshot",
+    r"not supported by xgrammar|failed to (transform json schema|parse grammar)|schema conversion failed",
+    r"(format|input_|custom)\.?schema\b|parameters with union types|too many optional parameters",
+    r"custom: for '\w+' type",  # Anthropic; recorded
+    r"\b(anyof|oneof|allof|additionalproperties|prefixitems)\b|\$ref|\$defs",
+)
+_FEATURE = r"(response_format|json_schema|json_object|json mode|output_config|tool_choice|tool choice|\btools\b)"
+_UNSUPPORTED = r"(not supported|unsupported|not support|unavailable|unrecognized|unknown|not permitted|not enabled)"
+MODE = _any_of(
+    rf"{_FEATURE}.{{0,80}}{_UNSUPPORTED}|{_UNSUPPORTED}.{{0,40}}{_FEATURE}",
+    r"tool_choice forces tool use|incompatible with thinking enabled|tool choice must be auto|invalid format",
+    r"response mime type.{0,40}unsupported|function calling is not enabled|not support (output format|tool use)",
+    r"--tool-call-parser|--enable-auto-tool-choice|requires --jinja|cannot be combined with response_format",
+)
+TOOLS_NEED_RESPONSES = _any_of(r"function tools.{0,60} not supported|tools.{0,120}/v1/responses")  # Azure; reported
+NO_ROUTE = _any_of(r"constraint_filtered|no endpoints found that")  # OpenRouter
+BAD_REQUEST = _any_of(r"image input is not supported|cannot make get request|cannot use both json_schema")
+"""llama.cpp gives these the status 500; recorded."""
+BAD_IMAGE = _any_of(
+    r"invalid_image|image_too_large|image_parse_error|failed to load image",  # OpenAI, llama.cpp; recorded
+    r"(could not|unable to) process (input )?image|image (dimensions? )?exceeds?",  # Anthropic, Gemini; reported
+)
+NO_IMAGES = _any_of(
+    r"image[ _](input|url|content)|mmproj",  # llama.cpp, DeepSeek, recorded; OpenAI, OpenRouter, Ollama, reported
+    r"(?<![\w-])(multi-?modal|vision|vlm)(?![\w-])",  # but not in a model's name; reported
+    r"not support images?|at most 0 image|content must be a string",  # reported
+)
+STATUSES = {
+    429: _any_of(r"rate[ _]?limit|resource_exhausted|too many requests|throttl|qps|限流|频率"),
+    401: _any_of(
+        r"authenticat|unauthori|authorized_error|login fail|token (is |has )?(invalid|expired|unusable)|令牌|鉴权"
+    ),
+    403: _any_of(r"permission_error"),
+    404: _any_of(r"not_found_error"),
+    400: _any_of(r"invalid_request_error|invalid param"),
+}
+"""For an error inside a 200 that names no status."""
 
 
 class Cause(Enum):
@@ -52,40 +137,40 @@ class ErrorResponse(Exception):
     @property
     def no_route(self) -> bool:
         """A router found no upstream that takes all of the request, and does not say which part is to blame."""
-        return bool(wording.NO_ROUTE.search(self.text))
+        return bool(NO_ROUTE.search(self.text))
 
     def cause(self, quota_is_a_rate: bool = False) -> Cause:
         status, text = self.status, self.text
-        if wording.MISFIT.search(text):  # first, as the rest of it quotes the model
+        if MISFIT.search(text):  # first, as the rest of it quotes the model
             return Cause.MISFIT
-        if wording.NO_CREDIT.search(text.replace("insufficient_quota", "") if quota_is_a_rate else text):
+        if NO_CREDIT.search(text.replace("insufficient_quota", "") if quota_is_a_rate else text):
             return Cause.FATAL
-        if wording.ABOVE_THE_RATE.search(text):
+        if ABOVE_THE_RATE.search(text):
             return Cause.OVERFLOW
         if status == 429:
             return Cause.FATAL if self._advice == "false" else Cause.RATE
-        if wording.FILTER.search(text) and not (self._is_server_error or wording.SCHEMA.search(text)):
+        if FILTER.search(text) and not (self._is_server_error or SCHEMA.search(text)):
             return Cause.FILTER
         if status < 400 or status in (401, 402, 403, 407):
             return Cause.FATAL
         if status <= 501 and (cause := self._fault_of_request()):  # llama.cpp answers some bad requests with a 500
             return cause
-        if not self._is_server_error and wording.BAD_KEY_OR_MODEL.search(text):
+        if not self._is_server_error and BAD_KEY_OR_MODEL.search(text):
             return Cause.FATAL
         if status in (408, 409) or self._advice == "true":
             return Cause.OUTAGE
-        if status in (400, 422, 501) or wording.BAD_REQUEST.search(text):
+        if status in (400, 422, 501) or BAD_REQUEST.search(text):
             return Cause.UNEXPLAINED
         return Cause.OUTAGE if status >= 500 else Cause.FATAL
 
     def _fault_of_request(self) -> Cause | None:
-        if wording.CUT.search(self.text):
+        if CUT.search(self.text):
             return Cause.CUT
-        if self.status == 413 or wording.OVERFLOW.search(self.text):
+        if self.status == 413 or OVERFLOW.search(self.text):
             return Cause.OVERFLOW
-        if wording.SCHEMA.search(self.text):
+        if SCHEMA.search(self.text):
             return Cause.SCHEMA
-        if wording.MODE.search(self.message) or self.no_route:
+        if MODE.search(self.message) or self.no_route:
             return Cause.MODE
         return None
 
@@ -137,7 +222,7 @@ def _status_within(error: dict[str, Json], text: str) -> int:
     for code in error.get("code"), error.get("status_code"):
         if re.fullmatch(r"40[0-489]|413|42[29]|5\d\d", str(code)):
             return int(str(code))
-    return next((status for status, words in wording.STATUSES.items() if words.search(text)), 500)
+    return next((status for status, words in STATUSES.items() if words.search(text)), 500)
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:

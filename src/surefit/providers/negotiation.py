@@ -1,17 +1,210 @@
 """One request's way past a provider's errors: what to change and send again, and what to tell the retry rules."""
 
+from __future__ import annotations
+
 import logging
-from dataclasses import replace
+import os
+import re
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+
+from cachetools import TTLCache
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import dumps
-from surefit.exchange import Mode, Reply, Request, Stop
-from surefit.providers import images, wording
+from surefit.exchange import Form, Mode, Reply, Request, Stop
+from surefit.providers import failures, images
 from surefit.providers.failures import Cause, ErrorResponse
-from surefit.providers.memory import EndpointMemory
-from surefit.providers.quirks import Profile
-from surefit.providers.tuning import Tuning, context_for
+from surefit.providers.profiles import Profile
 from surefit.providers.wire import offered
+
+LOGPROBS, CACHING = "logprobs", "caching"
+
+_NAMES_EXTRA = {LOGPROBS: re.compile(r"log_?probs|log.probabilit"), CACHING: re.compile(r"cache_control|prompt_cache")}
+_SMALLEST_LIMIT = 64
+_OTHER_SPELLING = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_NAMES_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens")
+_UNKNOWN = re.compile(r"unsupported param|not supported|unrecognized|unknown|not permitted|unexpected|deprecated")
+_TOO_HIGH = re.compile(r"too (large|high)|exceed|range|less than|at most|maximum|between|<=|\d > \d")
+_NO_SYSTEM = re.compile(r"system (role|messages?) (is |are )?not supported|not support 'system'|developer instruction")
+_NUMBER = re.compile(r"(?<![\w.-])(\d{3,9})(?![\w-])( \(exclusive)?")
+_ALLOWANCE = re.compile(r"limit (\d+), requested (\d+)")
+_WINDOW = re.compile(r"(?:context length (?:is|of)|\d \+ \d+ >) (\d+)")
+_INPUT = re.compile(r"(?<!at least )\b(\d+) (?:in the messages|input tokens|of text input|tokens from the input|\+ \d)")
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    limit_field: str
+    cap: int
+    """The most output tokens that the model takes."""
+    dropped: frozenset[str] = frozenset()
+    """Parameters that it refuses; `system` stands for the system role."""
+    tools_on_responses: bool = False
+    """It takes tools only on the Responses API."""
+    context: int = 0
+    """The context size asked for, where that is ours to set. It only grows, as each change reloads the model."""
+    room: int | None = None
+    """The output tokens that this one input leaves room for."""
+    is_loose: bool = False
+    """This one request's tools go out without `strict`."""
+
+    def limit(self, wanted: int) -> int:
+        return min(wanted, self.cap, self.room or wanted)
+
+    def mended(
+        self, error: ErrorResponse, cause: Cause, limit: int, optional: set[str], extras: set[str]
+    ) -> Tuning | None:
+        """What to try after `error`, given the limit and the parameters sent. None if nothing would help."""
+        if cause is Cause.OVERFLOW:
+            room = _room(error.message, limit)
+            return replace(self, room=room) if room >= _SMALLEST_LIMIT else None
+        # These are refused with all manner of statuses.
+        if mended := self._without({name for name in extras if _NAMES_EXTRA[name].search(error.text)}):
+            return mended
+        if error.no_route:
+            return self._without({LOGPROBS} & extras) or self._without({"temperature", "seed"} & optional)
+        if _NO_SYSTEM.search(error.text):
+            return self._without({"system"})
+        if cause is not Cause.UNEXPLAINED:
+            return None
+        named = {name for name in optional if re.search(rf"\b{re.escape(name.lower())}\b", error.text)}
+        mended = self._without(named - {"stream"} or named) or self._with_other_limit(error.text, limit)
+        return mended or self._without(extras)
+
+    def _without(self, names: set[str]) -> Tuning | None:
+        return replace(self, dropped=self.dropped | names) if names - self.dropped else None
+
+    def _with_other_limit(self, text: str, limit: int) -> Tuning | None:
+        if not _NAMES_LIMIT.search(text):
+            return None
+        if _UNKNOWN.search(text):
+            return replace(self, limit_field=_OTHER_SPELLING.get(self.limit_field, self.limit_field))
+        if not _TOO_HIGH.search(text):
+            return None
+        stated = (int(digits) - bool(exclusive) for digits, exclusive in _NUMBER.findall(text))
+        cap = max((number for number in stated if number < limit and number not in (400, 422)), default=limit // 2)
+        return replace(self, cap=cap) if cap >= _SMALLEST_LIMIT else None
+
+
+def _room(message: str, limit: int) -> int:
+    """The limit to try after an overflow. 0 if the error does not name our limit: the input alone is too long."""
+    if allowance := _ALLOWANCE.search(message):  # the limit counts towards a minute's tokens
+        return limit - (int(allowance[2]) - int(allowance[1]))
+    if not re.search(rf"\b{limit}\b", _WINDOW.sub("", message) + " ".join(re.findall(r"\+ \d+ >", message))):
+        return 0
+    window, used = _WINDOW.search(message), _INPUT.search(message)
+    if window and used and (room := int(window[1]) - int(used[1])) < limit:
+        return room
+    return limit // 2
+
+
+def context_for(tokens: int, most: int) -> int:
+    """A context size that holds `tokens`, from few enough sizes that the server seldom reloads the model."""
+    return min(max(1 << (tokens - 1).bit_length(), 4096), most)
+
+
+_CAPACITY = 4096
+_LIFETIME = 3600.0  # servers are upgraded and routers change their routes
+_PROMPT_CACHE_LIFETIME = 300.0
+
+_tunings: TTLCache[str, Tuning] = TTLCache(_CAPACITY, _LIFETIME)
+_rejections: TTLCache[Hashable, bool] = TTLCache(_CAPACITY, _LIFETIME)
+_suspects: TTLCache[Hashable, frozenset[Hashable]] = TTLCache(_CAPACITY, _LIFETIME)
+_sequels: TTLCache[int, int] = TTLCache(_CAPACITY, _PROMPT_CACHE_LIFETIME)
+"""For each run of leading messages, the same run with the message that first followed it. Both as hashes."""
+_lock = threading.Lock()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class EndpointMemory:
+    """One endpoint's view of it. Asking `in` changes no cache, and so needs no lock."""
+
+    def __init__(self, endpoint: str, untuned: Tuning) -> None:
+        self._endpoint, self._untuned = endpoint, untuned
+        self._has_suspects = False
+        self.latest: Tuning | None = None
+        """The learnt tuning as it was last seen. Asking the cache again would cost every call its time."""
+
+    def tuning(self) -> Tuning:
+        with _lock:
+            self.latest = latest = _tunings.get(self._endpoint)
+        return latest or self._untuned
+
+    @property
+    def has_answered(self) -> bool:
+        return self._endpoint in _tunings
+
+    def has_rejected(self, form: Form) -> bool:
+        return (self._endpoint, form.mode) in _rejections or self._key(form) in _rejections
+
+    def is_too_complex(self, form: Form) -> bool:
+        """Whether its schema was refused in any mode, so that no decoder will be held to it."""
+        return (self._endpoint, _digest(form)) in _rejections
+
+    def found_too_complex(self, form: Form) -> None:
+        with _lock:
+            _rejections[self._endpoint, _digest(form)] = True
+
+    def rejected(self, request: Request, cause: Cause) -> None:
+        key = self._key(request.answer.form)
+        with _lock:
+            if cause is Cause.UNEXPLAINED:
+                # The input may be to blame. The form is, once the same input is answered in another.
+                case, self._has_suspects = self._case(request), True
+                _suspects[case] = _suspects.get(case, frozenset()) | {key}
+            else:
+                _rejections[(self._endpoint, request.mode) if cause is Cause.MODE else key] = True
+
+    def answered(self, request: Request, tuning: Tuning) -> None:
+        """Keep what got `request` through. A change that did not lead to an answer was a wrong guess."""
+        if tuning is self.latest and not self._has_suspects:
+            return
+        with _lock:
+            known = _tunings.get(self._endpoint)
+            if tuning is not known:
+                known = known or tuning  # else another call has learnt something meanwhile
+                _tunings[self._endpoint] = self.latest = Tuning(
+                    tuning.limit_field,
+                    min(known.cap, tuning.cap),
+                    known.dropped | tuning.dropped,
+                    known.tools_on_responses or tuning.tools_on_responses,
+                    max(known.context, tuning.context),
+                )
+            if (case := self._case(request)) in _suspects:
+                _rejections.update(dict.fromkeys(_suspects.pop(case) - {self._key(request.answer.form)}, True))
+
+    def shared_messages(self, request: Request) -> int:
+        """How many leading messages a recent request had too, before something else. 0 if there is none such."""
+        prefix = hash((self._endpoint, request.mode, request.messages[0].content))
+        with _lock:
+            for length, (last, following) in enumerate(pairwise(request.messages), 1):
+                if last.native or last.tool_calls or last.images:
+                    break
+                longer = hash((prefix, following.content, following.images))
+                _sequels[prefix] = first = _sequels.get(prefix, longer)
+                if first != longer:
+                    return length
+                prefix = longer
+        return 0
+
+    def _key(self, form: Form) -> Hashable:
+        return self._endpoint, form.mode, _digest(form)
+
+    def _case(self, request: Request) -> Hashable:
+        own = request.messages[request.shared :]
+        return self._endpoint, hash(tuple(message.content for message in own if message.role != "system"))
+
+
+@lru_cache(maxsize=256)
+def _digest(form: Form) -> int:
+    return hash(dumps(form.schema))
+
 
 logger = logging.getLogger("surefit.providers")
 
@@ -68,7 +261,7 @@ class Negotiation:
             return self._with_context(tuning, bytes_per_token=1)
         if cause is Cause.SCHEMA and self._has_strict_tools():
             return replace(tuning, is_loose=True)
-        if self._profile.has_responses and offered(request) and wording.TOOLS_NEED_RESPONSES.search(error.text):
+        if self._profile.has_responses and offered(request) and failures.TOOLS_NEED_RESPONSES.search(error.text):
             self._before_responses = error
             return replace(tuning, tools_on_responses=True)
         return tuning.mended(error, cause, tuning.limit(request.max_tokens), self._optional, self._extras)
@@ -92,9 +285,9 @@ class Negotiation:
         """No other mode or parameter would help with these."""
         if cause not in (Cause.UNEXPLAINED, Cause.OUTAGE, Cause.FATAL) and not error.no_route:
             return
-        if wording.BAD_IMAGE.search(error.text):
+        if failures.BAD_IMAGE.search(error.text):
             raise ProviderError(f"it refused an image: {error}", transient=True)
-        if wording.NO_IMAGES.search(error.text) and not wording.BAD_KEY_OR_MODEL.search(error.text):
+        if failures.NO_IMAGES.search(error.text) and not failures.BAD_KEY_OR_MODEL.search(error.text):
             raise ProviderError(f"it takes no images. {USE_OCR} {error}")
 
     def _settle(self, error: ErrorResponse, cause: Cause) -> Reply:

@@ -1,16 +1,42 @@
 """Turns one HTTP response, streamed or not, into a body."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from surefit.base.jsontext import Json
 from surefit.exchange import Mode, Request
-from surefit.providers.events import Events
 from surefit.providers.failures import ErrorResponse, vendor_error
 from surefit.providers.transport import ConnectionLost
-from surefit.providers.verbatim import UNREADABLE, loads
-from surefit.providers.wire import Body, Piece, Wire
+from surefit.providers.wire import UNREADABLE, Body, Piece, Wire, loads
+
+
+class Events:
+    """Server-sent events, or with `bare_lines` one event a line."""
+
+    def __init__(self, bare_lines: bool) -> None:
+        self._bare_lines = bare_lines
+        self._line = bytearray()
+        self._data: list[str] = []
+
+    def feed(self, chunk: bytes) -> Iterator[str]:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            line = (self._line + end).decode().removesuffix("\r")
+            self._line.clear()
+            if self._bare_lines or line.startswith("data:"):
+                self._data.append(line.removeprefix("data:"))
+            if self._bare_lines or not line:
+                data = "\n".join(self._data).strip()
+                self._data.clear()
+                if data.startswith("{"):  # not `[DONE]`, nor a keep-alive that a gateway wrapped as data
+                    yield data
+        self._line += rest
+
+    def finish(self) -> Iterator[str]:
+        """The last event, where nothing closed it."""
+        return self.feed(b"\n\n")
+
 
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BLANK = BOM_UTF8 + b" \t\r\n"

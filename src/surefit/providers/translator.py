@@ -9,12 +9,20 @@ from typing import NamedTuple
 
 from surefit.base.jsontext import Json, dumps
 from surefit.exchange import Form, Message, Mode, Reply, Request, Stop, Tool, ToolCall
-from surefit.providers import logprobs
+from surefit.providers.negotiation import CACHING, LOGPROBS, Tuning
 from surefit.providers.prices import Tariff
-from surefit.providers.quirks import WIRES, Profile
-from surefit.providers.tuning import CACHING, LOGPROBS, Tuning
-from surefit.providers.verbatim import MALFORMED, UNREADABLE, loads
-from surefit.providers.wire import Body, Settings, argument_text, merged, offered
+from surefit.providers.profiles import WIRES, Profile
+from surefit.providers.wire import (
+    MALFORMED,
+    UNREADABLE,
+    Body,
+    Settings,
+    argument_text,
+    covering,
+    loads,
+    merged,
+    offered,
+)
 
 
 class Asked(NamedTuple):
@@ -102,7 +110,7 @@ class Translator:
         reply = Reply(turn.text, turn.stop, tuple(calls), usage, dumps(turn.native) if turn.native else None)
         if asked.logprobs:
             with suppress(*MALFORMED):  # odd ones must not cost the answer
-                return replace(reply, tokens=logprobs.covering(reply.raw, wire.logprobs(body)))
+                return replace(reply, tokens=covering(reply.raw, wire.logprobs(body)))
         return reply
 
 

@@ -16,8 +16,8 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from surefit.base.blocking import BackgroundLoop
 from surefit.base.errors import ProviderError
-from surefit.base.loop import BackgroundLoop
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

@@ -11,15 +11,14 @@ import pyarrow
 import ray
 import ray.data
 
-from surefit.batch.engine import attend
-from surefit.batch.gate import Pace
+from surefit.batch.limits import Pace
 from surefit.batch.recorder import Recorder
+from surefit.batch.run import attend
 from surefit.decide.inputs import is_file
-from surefit.documents.readings import InMemory
-from surefit.guard.extractor import Extractor
+from surefit.documents.reader import InMemory
 from surefit.ledger import Ledger, Pending
-from surefit.ray.blocks import Done, SharedJob, count_workers
-from surefit.ray.cluster import connected
+from surefit.ray.cluster import Done, SharedJob, connected, count_workers
+from surefit.runtime.extractor import Extractor
 
 
 class RayEngine:

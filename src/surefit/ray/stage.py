@@ -8,16 +8,16 @@ import ray
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.batch.gate import Pace
+from surefit.batch.limits import Pace
 from surefit.documents.files import identify
 from surefit.exchange.outcome import Outcome
-from surefit.guard.extractor import Extractor
 from surefit.ledger import Pending
-from surefit.ray.blocks import SharedJob, count_workers
+from surefit.ray.cluster import SharedJob, count_workers
+from surefit.runtime.extractor import Extractor
 from surefit.tables import Column, Layout
-from surefit.tables.columns import ABSENT, Kind
-from surefit.tables.files import named_file
-from surefit.tables.typed import Fit
+from surefit.tables.layout import ABSENT, Kind
+from surefit.tables.parquet import Fit
+from surefit.tables.rows import named_file
 
 # A decimal's scale and a time's zone could differ from block to block, so those stay text, like lists and maps.
 _TYPES = {"integer": "int64", "number": "float64", "boolean": "bool", "date": "date32"}
@@ -78,8 +78,8 @@ class _Stage:
     def __call__(self, block: pyarrow.Table, column: str, files: _Files | None) -> pyarrow.Table:
         if column not in block.column_names:
             raise ContractError(f"The dataset has no column {column!r}, only {block.column_names}.")
-        task = self._job.task
-        rows = (block if task.takes_context else block.select([column])).to_pylist()
+        plan = self._job.plan
+        rows = (block if plan.takes_context else block.select([column])).to_pylist()
         done = self._job.work(
             Pending(row, row, row, _input(cells[column], files), cells) for row, cells in enumerate(rows)
         )
@@ -89,7 +89,7 @@ class _Stage:
         for pending, outcome in done.rows:
             outcomes[pending.row] = outcome
         block = block.rename_columns([f"input.{name}" if name in _OURS else name for name in block.column_names])
-        layout = Layout(task.contract.outline, [*block.column_names, *_OURS])
+        layout = Layout(plan.contract.outline, [*block.column_names, *_OURS])
         for name, cells in (_fields(layout, outcomes) | _endings(outcomes)).items():
             block = block.append_column(name, cells)
         return block

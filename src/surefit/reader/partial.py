@@ -10,8 +10,7 @@ from typing import TypeAlias, TypeVar
 
 from surefit.base.jsontext import Json
 from surefit.reader import scalars, tokens
-from surefit.reader.faults import Fault
-from surefit.reader.limits import Limits
+from surefit.reader.tokens import Fault, Limits
 
 T = TypeVar("T")
 _Steps: TypeAlias = Generator[None, str, T]

@@ -1,22 +1,81 @@
-"""The verdict on a reply: its one answer, or why it has none."""
+"""The verdict on a reply: its one answer and where its parts stand, or why it has none."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
+import jiter
+
 from surefit.base.errors import ParseError
-from surefit.base.jsontext import Json, Schema
+from surefit.base.jsontext import Json, Path, Schema
 from surefit.base.problems import Problem, Reason, Repair
-from surefit.reader import compiled
-from surefit.reader.candidates import Candidate, Findings, Search, is_echo
-from surefit.reader.equality import same
-from surefit.reader.faults import Fault, place
-from surefit.reader.limits import Limits
-from surefit.reader.prose import is_aside
-from surefit.reader.repairs import repairs_around
-from surefit.reader.tokens import BLANK, OPEN
+from surefit.reader import scalars
+from surefit.reader.candidates import Candidate, Findings, Search, is_aside, is_echo
+from surefit.reader.scanner import repairs_around
+from surefit.reader.tokens import (
+    BLANK,
+    CLOSE,
+    COLON,
+    GAP,
+    KEY,
+    LITERAL,
+    NUMBER,
+    OPEN,
+    SEPARATOR,
+    STRING,
+    Fault,
+    Limits,
+    pattern,
+    place,
+    same,
+)
+
+_JITER_DEPTH = 201
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789+-E", b"00000000000e")
+_LONG_EXPONENT = re.compile(rb"[eE](?<=[0-9].)[-+]?[0-9]{3,}+[\s,\]}]")
+_LONG_NUMBER = re.compile(rb"[0-9][0-9.]{15,}+(?:[eE][-+]?[0-9]++)?+")
+_LATEX = re.compile(rb"\\[bf][a-zA-Z]")
+_STRING_BODY = pattern(r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
+
+
+def load(text: str, exact: bool, max_depth: int) -> Json | None:
+    """The object or array that is the whole of `text`, or None if the scanner must decide."""
+    # jiter's depth limit is fixed, so use up the levels that are not allowed.
+    padding = max(_JITER_DEPTH - max_depth, 0)
+    try:
+        raw = text.encode()
+        data = jiter.from_json(
+            b"".join((b"[" * padding, raw, b"]" * padding)),
+            allow_inf_nan=False,
+            catch_duplicate_keys=True,
+            float_mode="decimal" if exact else "float",
+        )
+        for _ in range(padding):
+            [data] = data
+    except ValueError:
+        return None
+    return None if has_extreme_number(raw) or (b"\\" in raw and _has_lost_backslash(text, raw)) else data
+
+
+def has_extreme_number(raw: bytes) -> bool:
+    """Whether a number may overflow, underflow or be rounded to a whole one: jiter would take it in silence."""
+    shape = raw.translate(_DIGITS_AS_ZERO, b".")  # so that substring search, far quicker than a pattern, can look first
+    if b"0e000" in shape and _LONG_EXPONENT.search(raw):
+        return True
+    return b"0" * 16 in shape and any(map(_is_extreme, _LONG_NUMBER.findall(raw)))
+
+
+def _is_extreme(number: bytes) -> bool:
+    return len(number) >= 100 or (not number.isdigit() and number.count(b".") < 2 and float(number).is_integer())
+
+
+def _has_lost_backslash(text: str, raw: bytes) -> bool:
+    if _LATEX.search(raw) and _LATEX.search(raw.replace(b"\\\\", b"__")):
+        return True
+    bodies = _STRING_BODY.findall(text) if scalars.SUSPECT.search(text) else ()
+    return any("\\" in body and scalars.lost_backslash(body) is not None for body in bodies)
 
 
 class Reading(NamedTuple):
@@ -45,7 +104,7 @@ def read(
         raise _refusal(Reason.TOO_LARGE, f"the reply is longer than {limits.max_bytes:,} bytes")
     usual = _usual_object(text)
     if usual is not None:
-        data = compiled.load(text[usual.start : usual.end], exact, limits.max_depth)
+        data = load(text[usual.start : usual.end], exact, limits.max_depth)
         if data is not None and not is_echo(data, schemas):
             return Reading(data, *usual[1:])
     if BLANK.fullmatch(text):
@@ -83,7 +142,7 @@ def _answer(search: Search) -> Reading:
         data, start, end, mended, scanned = _only(found, text)
     except Fault as fault:
         raise fault.error(text) from None
-    if scanned and not search.exact and compiled.has_extreme_number(text[start:end].encode(errors="replace")):
+    if scanned and not search.exact and has_extreme_number(text[start:end].encode(errors="replace")):
         # As a float, 2.0000000000000000001 would pass for an integer. Validation must then see what was written.
         written = _answer(Search(text[start:end], search.accepts, (), True, search.max_depth)).data
         data = data if search.accepts(written) else written
@@ -138,3 +197,77 @@ def _refusal(reason: Reason, message: str) -> ParseError:
 
 def _in_order(repairs: list[Repair]) -> tuple[Repair, ...]:
     return tuple(sorted(repairs, key=attrgetter("position")))
+
+
+_MARKER = pattern(
+    r"(?i)(?:[<\[]|```)[\w:/|｜▁]{0,20}?(?:tool|function|action)s?[_▁ -]?(?:call|use|code|request|sep|start|name)"
+    r"|<[\w:|｜]{0,20}?(?:function|invoke|tool)(?:=|>| name=)"
+    r"|<\|(?:python_tag|python_start|call)\|>|<\|?start_action|\bto=\w+\.|\bfunctools\[|✿FUNCTION✿|\bAction Input:"
+)
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input", "tool_input")
+_WRAPPER_KEYS = ("function", "function_call", "functionCall", "tool_call", "tool_calls", "tool_uses")
+
+
+def leaks_call(text: str, tools: Collection[str], answer: str) -> bool:
+    """Whether `text` calls a tool, in any vendor's spelling. A call of the tool named `answer` alone is no leak.
+
+    Reasoning and the strings of a value may speak of calls freely.
+    """
+    if not tools:
+        return False
+    try:
+        reading = read(text, accepts=lambda data: isinstance(data, dict))
+    except ParseError:
+        return bool(_MARKER.search(text) or _written_call(tools).search(text))
+    around = "".join(text[start:end] + "\0" * (end == reading.start) for start, end in reading.skipped)
+    if _MARKER.search(around):
+        named = set(re.findall(r"[\w-]+", around))
+        return answer not in named or not named.isdisjoint(tools)
+    return bool(_written_call(tools).search(around)) or _is_call(reading.data, tools)
+
+
+def _written_call(tools: Collection[str]) -> re.Pattern[str]:
+    """A tool's name used as code, or as the heading of a value. The value's place is marked with a NUL."""
+    name = rf"(?:\w+\.)?(?:{'|'.join(map(re.escape, tools))})(?![\w-])"
+    lead = r"(?:^[\W_]{0,8}|\b(?i:call|calling|action|tool|function)\W{1,4}|(?:调用|工具)\W{0,4})"
+    link = r"(?:[\W\d_]|(?i:json|with|arguments|args|parameters|input)|参数|工具){0,40}?"
+    return re.compile(rf"(?<![\w-]){name}(?:[({{\0]|>\s*+[<\0])|{lead}{name}{link}\0", re.MULTILINE | re.ASCII)
+
+
+def _is_call(data: Json, tools: Collection[str]) -> bool:
+    if isinstance(data, list):
+        return any(_is_call(item, tools) for item in data)
+    if not isinstance(data, dict):
+        return False
+    names = {name.rpartition(".")[2] for key in _NAME_KEYS if isinstance(name := data.get(key), str)}
+    if not names.isdisjoint(tools) and any(key in data for key in _ARGUMENT_KEYS):
+        return True
+    return any(_is_call(data[key], tools) for key in _WRAPPER_KEYS if key in data)
+
+
+_STEP = pattern(
+    rf"{SEPARATOR}(?:(?P<close>{CLOSE})"
+    rf"|(?:(?P<key>{KEY}){GAP}{COLON}{GAP})?(?P<value>(?P<open>{OPEN})|{STRING}|{NUMBER}|{LITERAL}))"
+)
+
+
+def locate(text: str, reading: Reading) -> dict[Path, tuple[int, int]]:
+    """The offsets of the value that was read from `text`, and of all within it. One encoded twice has only its own."""
+    places: dict[Path, tuple[int, int]] = {}
+    parents: list[tuple[Path, int, int]] = []  # of each open bracket: its path, its start, and its items so far
+    for step in _STEP.finditer(text, reading.start, reading.end):
+        if step["close"]:
+            path, start, _ = parents.pop()
+            places.setdefault(path, (start, step.end()))
+            continue
+        path = ()
+        if parents:
+            outer, start, count = parents[-1]
+            parents[-1] = outer, start, count + 1
+            path = (*outer, scalars.key(step["key"], step.start("key")) if step["key"] else count)
+        if step["open"]:
+            parents.append((path, step.start("value"), 0))
+        else:
+            places.setdefault(path, step.span("value"))
+    return places

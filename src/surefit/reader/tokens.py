@@ -1,9 +1,62 @@
-"""The pieces of JSON as models write it, as regular expressions to build on.
+"""What the reader's parts share: limits, faults, the pieces of JSON as models write it, and equality."""
 
-Repeats are possessive (`*+`), so nothing backtracks and time stays linear.
-"""
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, cast
 
-from surefit.reader.patterns import pattern
+from surefit.base.errors import ParseError
+from surefit.base.jsontext import Json
+from surefit.base.problems import Problem, Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Past these, a reply is refused as `too_large`."""
+
+    max_bytes: int = 16 * 1024 * 1024
+    """Of UTF-8."""
+    max_depth: int = 200
+
+
+class Fault(Exception):
+    """Cheap to raise: a fault in what proves to be reasoning is dropped, so its line is counted only when shown."""
+
+    def __init__(self, reason: Reason, what: str, position: int, advice: str = "") -> None:
+        self.reason, self.what, self.position, self.advice = reason, what, position, advice
+        self.resume = position
+        """From here on, text may be outside the broken value."""
+
+    def resuming(self, position: int) -> "Fault":
+        self.resume = position
+        return self
+
+    def error(self, text: str) -> ParseError:
+        message = f"{self.what}, {place(text, self.position)}" + (f": {self.advice}" if self.advice else "")
+        return ParseError([Problem(self.reason, message.encode(errors="backslashreplace").decode())])
+
+
+def place(text: str, position: int) -> str:
+    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+    return f"line {line}, column {column}"
+
+
+class _Lazy:
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(re.compile(self._source), name)
+        setattr(self, name, method)  # found directly from now on
+        return method
+
+
+def pattern(source: str) -> re.Pattern[str]:
+    return cast(re.Pattern[str], _Lazy(source))
+
+
+# The pieces of JSON as models write it, as regular expressions to build on.
+# Repeats are possessive (`*+`), so nothing backtracks and time stays linear.
 
 OPEN = r"[\[{［｛]"
 CLOSE = r"[\]}］｝]"
@@ -46,3 +99,25 @@ NOT_JSON = "(?:undefined|NaN|nan|[-+]?Infinity|-?inf)"
 
 _STEMS = "|".join(word[:length] for word in LITERALS for length in range(1, len(word)))
 CUT_SCALAR = rf"(?:{_STEMS}|-|{NUMBER}(?:\.|[eE][-+]?))"
+
+
+def same(a: Json, b: Json) -> bool:
+    """Equality as JSON means it, at any depth: 3 equals 3.0, true is not 1, and key order is free."""
+    pairs = [(a, b)]
+    while pairs:
+        match pairs.pop():
+            case dict() as left, dict() as right:
+                if left.keys() != right.keys():
+                    return False
+                pairs.extend((value, right[key]) for key, value in left.items())
+            case list() as left, list() as right:
+                if len(left) != len(right):
+                    return False
+                pairs.extend(zip(left, right, strict=True))
+            case (Decimal() as digits, float() as binary) | (float() as binary, Decimal() as digits):
+                if digits != Decimal(repr(binary)):
+                    return False
+            case left, right:
+                if left != right or isinstance(left, bool) != isinstance(right, bool):
+                    return False
+    return True

@@ -3,6 +3,6 @@
 from surefit.replay.cases import RegressionSet
 from surefit.replay.comparison import CaseChange, Replay
 from surefit.replay.exporting import Exported, export
-from surefit.replay.running import replay
+from surefit.replay.run import replay
 
 __all__ = ["CaseChange", "Exported", "RegressionSet", "Replay", "export", "replay"]

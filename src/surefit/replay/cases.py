@@ -16,8 +16,7 @@ from surefit.base.jsontext import Json, decoder, dumps, sha256, show, show_path
 from surefit.base.problems import Problem, Reason
 from surefit.decide.inputs import Input, input_of, is_file
 from surefit.documents import Document
-from surefit.documents.reading import as_input
-from surefit.documents.readings import InLedger
+from surefit.documents.reader import InLedger, as_input
 from surefit.exchange import Image, Mode, Reply, Stop, Token, ToolCall
 from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
 from surefit.ledger import Ledger

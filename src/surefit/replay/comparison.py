@@ -13,7 +13,7 @@ from surefit.exchange.outcome import Job, Outcome
 from surefit.ledger import Ledger
 from surefit.reader import same
 from surefit.replay.cases import Case, CaseResult, RegressionSet, key_of
-from surefit.report.changes import changes
+from surefit.report.comparison import changes
 from surefit.report.text import Section, percent, to_text
 from surefit.scoring import NO_VALUE, Score, as_output
 

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from surefit.base.problems import Code, Reason
 from surefit.exchange import Mode, Stop
-from surefit.ledger.figures import FieldProblem, Requests
 from surefit.ledger.records import Ending
-from surefit.report.phrases import rows_of, say
+from surefit.ledger.statistics import FieldProblem, Requests
 from surefit.report.summary import Summary
-from surefit.report.text import percent
+from surefit.report.text import percent, rows_of, say
 
 _WORTH_A_WORD = 0.01  # of the rows
 _DEEP = 3

@@ -10,14 +10,12 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
 from surefit.ledger import Ledger
 from surefit.ledger.audits import audit
-from surefit.ledger.figures import Overlap, figures, overlap
+from surefit.ledger.statistics import Overlap, figures, overlap
 from surefit.report import page, sections
 from surefit.report.advice import Advice, advise
 from surefit.report.comparison import Comparison
-from surefit.report.phrases import LANGUAGES, Language
-from surefit.report.rates import DAILY_CALLS
 from surefit.report.summary import Summary
-from surefit.report.text import to_text
+from surefit.report.text import DAILY_CALLS, LANGUAGES, Language, to_text
 
 _COUNTS = ("total", "first_pass", "repaired", "rescued", "fallback", "reviewed", "pending")
 

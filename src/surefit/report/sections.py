@@ -6,10 +6,8 @@ from surefit.base.rates import Rate
 from surefit.ledger import Run
 from surefit.report.advice import advise
 from surefit.report.comparison import Comparison
-from surefit.report.phrases import rows_of, say
-from surefit.report.rates import DAILY_CALLS
 from surefit.report.summary import Summary
-from surefit.report.text import RATE_NAMES, Section, percent, seconds
+from surefit.report.text import DAILY_CALLS, RATE_NAMES, Section, percent, rows_of, say, seconds
 
 OUTCOMES, LATENCY = say("Outcomes"), say("Latency of a row, retries included")
 CALIBRATION = say("Calibration: errors against accepted rows")

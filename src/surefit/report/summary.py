@@ -12,9 +12,8 @@ from surefit.exchange import Stop
 from surefit.exchange.outcome import Status
 from surefit.ledger import Run
 from surefit.ledger.audits import Audit
-from surefit.ledger.figures import Figures, Requests
-from surefit.report.phrases import say
-from surefit.report.text import money
+from surefit.ledger.statistics import Figures, Requests
+from surefit.report.text import money, say
 from surefit.schema import Field, field_tree
 
 _NEARLY_ALL = 0.95

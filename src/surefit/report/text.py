@@ -1,10 +1,55 @@
-"""Sections of tables and notes, and how a terminal shows them."""
+"""The report's words, rates and tables, and how a terminal shows them. Users' texts are never translated."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from math import hypot
+from typing import Literal, Self, TypeAlias, TypeVar, get_args
 
-from surefit.report.phrases import Language, say, translated
+from surefit.base.rates import Rate
+from surefit.base.wording import plural
+from surefit.report.chinese import CHINESE
+
+T = TypeVar("T")
+Language: TypeAlias = Literal["en", "zh"]
+LANGUAGES = get_args(Language)
+
+
+class Phrase(str):
+    """English text."""
+
+    chinese: str
+
+
+def say(template: str, *values: object) -> Phrase:
+    """`template.format(*values)` in both languages."""
+    chinese = CHINESE.get(template, template).format(*(translated(value, "zh") for value in values))
+    return _phrase(template.format(*values), chinese)
+
+
+def rows_of(count: int) -> Phrase:
+    return _phrase(plural(count, "row"), f"{count:,} 行")
+
+
+def translated(text: T, language: Language) -> T | str:
+    return text.chinese if language == "zh" and isinstance(text, Phrase) else text
+
+
+def _phrase(english: str, chinese: str) -> Phrase:
+    phrase = Phrase(english)
+    phrase.chinese = chinese
+    return phrase
+
+
+DAILY_CALLS = 10_000
+
+
+def change(before: Rate, after: Rate) -> Rate:
+    """Newcombe's interval for the difference of two independent rates."""
+    difference = after.share - before.share
+    below = hypot(after.share - after.low, before.high - before.share)
+    above = hypot(after.high - after.share, before.share - before.low)
+    return Rate(difference, difference - below, difference + above)
+
 
 RATE_NAMES = {
     "first_pass": say("first pass"),

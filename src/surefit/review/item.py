@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from surefit.base.jsontext import Json, Path, show_path
 from surefit.base.problems import Code, Problem
-from surefit.decide.corrections import Change
+from surefit.corrections import Change
 from surefit.exchange import Message
-from surefit.exchange.outcome import Attempt, Status
-from surefit.exchange.span import Span
+from surefit.exchange.outcome import Attempt, Span, Status
 from surefit.ledger import Run
+from surefit.ledger.documents import turns_of
 from surefit.ledger.reviews import Decision, State
-from surefit.ledger.texts import turns_of
 
 _ACCEPTED = (Status.FIRST_PASS, Status.RESCUED)
 

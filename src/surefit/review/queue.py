@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from os import PathLike
-from pathlib import PurePath
-from typing import Any, Self, Unpack
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple, Self, Unpack
 
 from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, dumps, loads, show
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
-from surefit.ledger import Entry, Ledger, Run, audits, reviews
+from surefit.ledger import Entry, Ledger, Run, audits, labels, reviews
+from surefit.ledger.documents import text_of
 from surefit.ledger.reviews import Counts, Filters, Ruling
-from surefit.ledger.texts import text_of
 from surefit.reader import same
 from surefit.review.item import Item
+from surefit.tables import check_output, write_table
 
 
 class InvalidCorrection(ContractError):
@@ -299,3 +300,25 @@ def _is_same_value(contract: Contract[Any], data: Json, answer: Json) -> bool:
         return bool(contract.construct(data) == contract.construct(contract.as_data(answer)))
     except ParseError:
         return False
+
+
+class Labelled(NamedTuple):
+    rows: int
+    left_out: int
+    """Corrections that do not fit the task's latest schema, or whose file has no text."""
+
+
+def export_labelled(queue: Queue, path: str | PathLike[str], *, task: str | None = None) -> Labelled:
+    """Write the resolved rows of one task as JSON Lines of `id`, `text` and `expected`."""
+    if Path(path).suffix.lower() not in (".jsonl", ".ndjson"):
+        raise ContractError(f"Labelled rows are JSON Lines, so the name {path} must end in .jsonl.")
+    check_output(path, [queue.ledger.path, *queue.files()])
+    resolved = {name: queue.states(task=name)["resolved"] for name in ([task] if task else queue.tasks())}
+    names = [name for name, count in resolved.items() if count]
+    if not names:
+        raise ContractError("No row has been resolved, so there are no labels to write.")
+    if len(names) > 1:
+        raise ContractError(f"Several tasks have labels: {show(names, 300)}. Name the task to export.")
+    found = labels.corrected(queue.ledger, queue.latest_run(task=names[0]).job)
+    write_table(path, labels.Label._fields, (label._asdict() for label in found))
+    return Labelled(len(found), resolved[names[0]] - len(found))

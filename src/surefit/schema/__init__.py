@@ -1,17 +1,17 @@
 """JSON Schemas as data: walking, rewriting and normalizing them."""
 
-from surefit.schema.fields import Field, FieldKind, field_tree
-from surefit.schema.formats import FORMAT_HINTS
-from surefit.schema.normalizing import embed, normalize
+from surefit.schema.fields import FORMAT_HINTS, Field, FieldKind, field_tree
 from surefit.schema.walking import (
     DEFS,
     QUOTED,
     Place,
     alternatives,
+    embed,
     implied_types,
     in_order,
     listed_values,
     map_children,
+    normalize,
     places,
     resolve,
     rewrite,

@@ -1,10 +1,8 @@
 """Users' files in, tables out."""
 
-from surefit.tables.columns import Column
-from surefit.tables.files import TEXT_FILES
 from surefit.tables.header import Row
 from surefit.tables.inputs import InputRow, read_inputs
-from surefit.tables.layout import Layout
+from surefit.tables.layout import Column, Layout
 from surefit.tables.results import (
     FailureRow,
     ResultRow,
@@ -15,7 +13,7 @@ from surefit.tables.results import (
     to_frame,
     write_output,
 )
-from surefit.tables.rows import Source, read_rows
+from surefit.tables.rows import TEXT_FILES, Source, read_rows
 from surefit.tables.text import read_text
 from surefit.tables.writers import Written, replacing, write_table
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, encodable
-from surefit.tables.typed import Fit
+from surefit.tables.parquet import Fit
 
 _MARK = " /* written by surefit */)"
 """Ends the definition of a table that is ours to replace. Adding a column to it moves the mark, and so keeps it."""

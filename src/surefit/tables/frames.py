@@ -9,8 +9,8 @@ from surefit.base.errors import needs_extra
 from surefit.base.jsontext import Json, dumps, encodable
 from surefit.schema import Field
 from surefit.tables.cells import to_json
-from surefit.tables.columns import Column
-from surefit.tables.typed import CONVERT, Fit
+from surefit.tables.layout import Column
+from surefit.tables.parquet import CONVERT, Fit
 
 _DTYPES = {"string": "string", "integer": "Int64", "number": "Float64", "boolean": "boolean", "date": "datetime64[s]"}
 _DTYPES |= {"date-time": "datetime64[us]", "instant": "datetime64[us, UTC]"}

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, show
 from surefit.tables.cells import is_chat
-from surefit.tables.files import named_file
 from surefit.tables.header import LOOKAHEAD, Row, fold, is_blank
-from surefit.tables.rows import Source, name_source, read_rows
+from surefit.tables.rows import Source, name_source, named_file, read_rows
 from surefit.tables.text import log
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")

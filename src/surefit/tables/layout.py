@@ -1,14 +1,113 @@
 """A contract's values as the columns of a table, and back."""
 
+import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, cast, get_args
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, TypeAlias, cast, get_args
 
-from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Path, Schema, show
-from surefit.base.parts import part_at, with_part
+from surefit.base.errors import ContractError, ParseError
+from surefit.base.jsontext import Json, Path, Schema, decoder, dumps, encodable, show
+from surefit.base.paths import part_at, with_part
+from surefit.contract import Contract
+from surefit.exchange.outcome import NO_VALUE
+from surefit.reader import read
 from surefit.schema import Field, field_tree, subschemas
-from surefit.tables.columns import ABSENT, Column, Kind
 from surefit.tables.header import fold
+
+Kind: TypeAlias = Literal["string", "integer", "number", "decimal", "boolean", "date", "date-time", "json"]
+
+
+class Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+"""In place of a value, where its key is left out."""
+
+TEXT_KINDS = ("string", "date", "date-time")
+_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?")
+
+
+# Not strict, so that a line break typed into a cell may stand in a string.
+_FLOATS = decoder(float, strict=False)
+_DECIMALS = decoder(Decimal, strict=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    kind: Kind | None = None
+    """None where the cells decide. `json` is for arrays, maps and unions."""
+    blank: Json = None
+    """What an empty cell stands for: None, ABSENT or ""."""
+    exact: bool = False
+    """Whether fractions are read as Decimal."""
+    field: Field | None = None
+    """Its place in the contract."""
+
+    def write(self, value: Json) -> Json:
+        """The cell for a value. Text that `read` would take for something else goes in JSON's quotes."""
+        if value is None or value is ABSENT:
+            return None
+        if not isinstance(value, str):
+            return dumps(value) if isinstance(value, list | dict) else value
+        if self.kind == "decimal" and _NUMBER.fullmatch(value):
+            return Decimal(value)
+        return dumps(value) if self._needs_quotes(value) else value
+
+    def read(self, cell: Json) -> Json:
+        """The value in a cell. One that could mean two things, such as 1,234, stays text for validation to refuse."""
+        if cell is ABSENT:
+            return cell
+        if cell is None or cell == "":
+            return self.blank
+        if isinstance(cell, float) and abs(cell) >= 1e15 and self.kind in ("integer", "string"):
+            return cell if self.kind == "string" else f"{cell:E}"  # Excel has dropped digits: let neither pass
+        if not isinstance(cell, str):
+            if isinstance(cell, bool) or self.kind == "json":
+                return self._decode(dumps(cell))
+            cell = dumps(cell)
+        if self.kind in TEXT_KINDS:
+            text = self._decode(cell) if cell.startswith('"') and cell.endswith('"') else cell
+            return text if self._needs_quotes(text) else cell
+        if not (text := cell.strip()):
+            return self.blank
+        if self.kind == "json":
+            return self._decode(cell)
+        if self.kind == "boolean":
+            return {"true": True, "false": False}.get(text.lower(), cell)
+        return self._number(text) if len(text) < 4000 and _NUMBER.fullmatch(text) else cell
+
+    def _number(self, text: str) -> int | float | Decimal | str:
+        number = Decimal(text)
+        if "e" in text.lower() and self.kind == "integer":
+            return text  # 1.23457E+17 is all that Excel leaves of a long number
+        if text.lstrip("+-").isdecimal() or (self.kind == "integer" and number == int(number)):
+            return int(number)
+        return number if self.exact else float(number) if math.isfinite(number) else text
+
+    def _decode(self, text: str) -> Json:
+        try:
+            return (_DECIMALS if self.exact else _FLOATS).decode(text)
+        except (ValueError, RecursionError):
+            return text
+
+    def _needs_quotes(self, text: str) -> bool:
+        if not text:
+            return bool(self.blank != "")
+        if encodable(text) != text:
+            return True
+        if self.kind == "json":
+            return not text.strip() or self._decode(text) is not text
+        if self.kind in TEXT_KINDS and text.startswith('"') and text.endswith('"'):
+            return (inner := self._decode(text)) is not text and self._needs_quotes(inner)
+        return False
+
 
 _MAX_COLUMNS = 500
 
@@ -158,3 +257,50 @@ def _is_empty(plan: Column | _Group, cells: Mapping[str, Json]) -> bool:
     if isinstance(plan, Column):
         return cells.get(plan.name) in (None, "", ABSENT)
     return all(_is_empty(child, cells) for child in plan.fields.values())
+
+
+def read_label(cell: Json, contract: Contract[Any], name: str = "the label") -> Json:
+    """The JSON in a cell, which need not be valid. Where the contract has one field, the cell may hold that alone.
+
+    A blank cell gives NO_VALUE. Null is a label: it says that no answer is right. An error calls the cell `name`.
+    """
+    if isinstance(cell, str) and not (cell := cell.strip()):
+        return NO_VALUE
+    is_whole = cell in (None, "null") or isinstance(cell, dict) or (isinstance(cell, str) and cell.startswith("{"))
+    if not is_whole and (column := _only_column(contract)):
+        return _plain(cell, column, contract, name)
+    if not isinstance(cell, str):
+        return cell
+    try:
+        data = read_json(cell, contract)
+    except ParseError as error:
+        if contract.fits(cell):
+            return cell
+        raise ContractError(f"{name} is not JSON ({error})") from None
+    return cell if data is not None and contract.fits(cell) and not contract.fits(data) else data
+
+
+def read_json(text: str, contract: Contract[Any]) -> Json:
+    """The reader also takes a dict as Python prints it, which is how pandas saves one."""
+    return read(text, accepts=contract.fits, exact=contract.exact).data
+
+
+@lru_cache(8)
+def _only_column(contract: Contract[Any]) -> Column | None:
+    fields = list(field_tree(contract.outline).fields.values())
+    return column_for(fields[0], fields[0].key, exact=contract.exact) if len(fields) == 1 else None
+
+
+def _plain(cell: Json, column: Column, contract: Contract[Any], name: str) -> Json:
+    readings = [column.read(cell), cell]
+    if isinstance(cell, str):
+        choices = column.field.choices if column.field else []
+        alike = [each for each in choices if isinstance(each, str) and each.casefold() == cell.casefold()]
+        readings += alike if len(alike) == 1 else []
+        with suppress(ParseError):
+            if cell[0] + cell[-1] in ('""', "[]"):
+                readings.insert(0, read(cell, accepts=lambda data: True, exact=contract.exact).data)
+    for reading in readings:
+        if contract.fits(label := {column.name: reading}):
+            return label
+    raise ContractError(f"{name} is neither a JSON object nor a valid {column.name}: {show(cell)}")

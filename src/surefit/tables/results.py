@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 from surefit.base.errors import ContractError, needs_extra
 from surefit.base.jsontext import Json, dumps, show_path
 from surefit.base.problems import Problem
-from surefit.exchange.span import Span
-from surefit.tables.columns import ABSENT, Column
+from surefit.exchange.outcome import Span
 from surefit.tables.frames import build_frame
-from surefit.tables.layout import Layout
+from surefit.tables.layout import ABSENT, Column, Layout
 from surefit.tables.rows import read_rows
 from surefit.tables.text import File
 from surefit.tables.writers import (

@@ -1,7 +1,10 @@
 """Rows from any source: which reader a source needs, and the readers that are short."""
 
+import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from os import PathLike
@@ -9,13 +12,130 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from surefit.base.errors import ContractError, needs_extra
-from surefit.base.jsontext import Json, show
+from surefit.base.jsontext import Json, decoder, same_value, show
 from surefit.tables.cells import is_chat, to_json
 from surefit.tables.delimited import Candidate, find_reading, read_delimited
-from surefit.tables.files import folder_items
-from surefit.tables.header import LOOKAHEAD, Row, respell
-from surefit.tables.json_rows import Items, json_items
-from surefit.tables.text import File, decoded, name_of, open_bytes
+from surefit.tables.header import LOOKAHEAD, Row, count_wanted, respell
+from surefit.tables.text import File, decoded, name_of, open_bytes, read_text
+
+Items: TypeAlias = Iterable[tuple[int, Json]]
+"""Each item with its line."""
+
+_JSON = decoder(same_value, parse_constant=lambda name: to_json(float(name)))
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+
+
+def json_items(text: IO[str], start: list[str], name: str, wanted: Sequence[str]) -> Items:
+    """JSON Lines are streamed. An array, or objects that span lines, are read whole."""
+    lines = [line for line in start if line.strip()]
+    if len(lines) > 1 and _is_json(lines[0]):
+        for number, line in enumerate(text, 1):
+            if line.strip():
+                with _json_errors(name, number):
+                    item = _JSON.decode(line.rstrip())
+                yield number, item
+        return
+    with _json_errors(name, 1):
+        yield from _document_items(text.read(), wanted)
+
+
+def _is_json(line: str) -> bool:
+    try:
+        _JSON.decode(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _document_items(document: str, wanted: Sequence[str]) -> Items:
+    values = list(_values(document, 0))
+    match values:
+        case [(_, list() as items)] if not is_chat(items):
+            return islice(_values(document, document.index("[") + 1), len(items))
+        case [(_, dict() as wrapper)] if not count_wanted(wrapper, wanted[:1]):  # {"data": [...]}
+            lists = [value for value in wrapper.values() if isinstance(value, list) and value and not is_chat(value)]
+            if len(lists) == 1 and all(isinstance(item, dict) for item in lists[0]):
+                return enumerate(lists[0], 1)
+        case [(_, dict() as table)] if columns := _as_columns(table):
+            return enumerate((dict(zip(table, cells, strict=True)) for cells in zip(*columns, strict=True)), 1)
+    return values
+
+
+def _as_columns(table: dict[str, Json]) -> list[list[Json]] | None:
+    """`{"text": ["a", "b"]}`, or `{"text": {"0": "a", "1": "b"}}` as pandas writes by default."""
+    columns = list(table.values())
+    if all(isinstance(column, dict) and all(map(str.isdecimal, column)) for column in columns):
+        same_rows = all(column.keys() == columns[0].keys() for column in columns)
+        return [[column[key] for key in columns[0]] for column in columns] if same_rows else None
+    if all(isinstance(column, list) and not is_chat(column) and len(column) == len(columns[0]) for column in columns):
+        return columns
+    return None
+
+
+def _values(document: str, offset: int) -> Iterator[tuple[int, Json]]:
+    """One JSON value after another, each with its line."""
+    line, counted = 1, 0
+    while (offset := _BETWEEN_VALUES.match(document, offset).end()) < len(document):  # type: ignore[union-attr]
+        line, counted = line + document.count("\n", counted, offset), offset
+        value, offset = _JSON.raw_decode(document, offset)
+        yield line, value
+
+
+@contextmanager
+def _json_errors(name: str, line: int) -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        where = f"line {line + error.lineno - 1}, column {error.colno}"
+        raise ContractError(f"{name}, {where}: not valid JSON: {error.msg.removesuffix(' at')}") from error
+    except UnicodeError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise ContractError(f"{name}, from line {line}: {error}") from error
+
+
+TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".xml", ".eml", ".log", ".srt", "")
+_HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")  # how the names start that a file manager does not show
+
+
+def folder_items(folder: Path, encoding: str | None) -> Iterator[dict[str, Json]]:
+    """A row for each file. What cannot be read as text here stays a path, to be read as a document or to fail."""
+    for name in sorted(_files_under(folder)):
+        text: str | Path = folder / name
+        if name.suffix.lower() in TEXT_FILES and (folder / name).is_file():
+            try:
+                text = read_text(folder / name, encoding)
+            except ContractError:
+                if encoding:  # more likely the option's fault than the file's
+                    raise
+        yield {"id": name.as_posix(), "text": text}
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """A link to a folder counts as a file, since following it might never end."""
+
+    def refuse(error: OSError) -> None:
+        raise ContractError(f"cannot read {error.filename}: {error.strerror}") from error
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        inside = Path(parent).relative_to(folder)
+        yield from (inside / name for name in files + links if not name.startswith(_HIDDEN))
+
+
+def named_file(cell: str, folder: Path, allow_outside: bool, where: str) -> Path:
+    """The file that a table in `folder` names, with links followed. It need not exist."""
+    if "\0" in cell:
+        raise ContractError(f"{where}: {show(cell)} is no file's name")
+    path = Path(os.path.realpath(folder / cell.strip().replace("\\", "/")))
+    if not (allow_outside or path.is_relative_to(folder)):
+        raise ContractError(
+            f"{where}: {show(cell)} leads to {path}, outside {folder}. "
+            "If the table may name any file, allow that (allow_outside=True or --allow-outside)"
+        )
+    return path
+
 
 Source: TypeAlias = File | Iterable[Any]
 """A file, a folder, "-", a pandas or polars frame, or strings, paths, mappings or lists of chat messages."""
@@ -55,7 +175,7 @@ def read_rows(
             stream.seek(0)
             suffix = Path(source).suffix.lower() or signed
             if suffix in _WORKBOOKS:
-                from surefit.tables.workbook import read_workbook
+                from surefit.tables.xlsx_read import read_workbook
 
                 yield from read_workbook(stream, name, sheet, wanted)
             elif sheet:

@@ -12,11 +12,11 @@ from typing import IO, NamedTuple, TypeAlias
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.tables import excel
-from surefit.tables.columns import Column
+from surefit.tables import xlsx_write
 from surefit.tables.delimited import write_delimited
+from surefit.tables.layout import Column
+from surefit.tables.parquet import Fit, write_parquet
 from surefit.tables.text import File
-from surefit.tables.typed import Fit, write_parquet
 
 Batch: TypeAlias = list[dict[str, Json]]
 
@@ -151,8 +151,8 @@ def _write_spooled(path: Path, suffix: str, spool: _Spool) -> int:
         for row in lists():
             for name, cell in zip(names, row, strict=True):
                 if isinstance(cell, str | list | dict):
-                    spans[name] = max(spans[name], len(excel.pieces(cell)))
-        excel.write_workbook(path, spool.kinds, spans, lists())
+                    spans[name] = max(spans[name], len(xlsx_write.pieces(cell)))
+        xlsx_write.write_workbook(path, spool.kinds, spans, lists())
     else:
         return write_delimited(path, names, lists, "\t" if suffix == ".tsv" else ",")
     return 0

@@ -7,10 +7,10 @@ from itertools import pairwise
 from surefit.base.jsontext import Json
 from surefit.contract import Contract
 from surefit.decide.inputs import is_file, quotable
-from surefit.documents import showing
+from surefit.documents import reader
 from surefit.exchange import Image
 from surefit.grounding import Sources
-from surefit.ledger import Ledger, files
+from surefit.ledger import Ledger, documents
 from surefit.review import Item
 
 
@@ -19,7 +19,7 @@ def evidence(ledger: Ledger, item: Item, contract: Contract[Json]) -> dict[str, 
     messages, has_file = item.messages, is_file(item.input)
     texts = [quotable(each.content) if each.role == "tool" else each.content for each in messages]
     quoted_turns = [turn for turn, each in enumerate(messages) if each.role in ("user", "tool")]
-    reading, sources = files.reading(ledger, item.input["sha256"]) if has_file else None, Sources()
+    reading, sources = documents.reading(ledger, item.input["sha256"]) if has_file else None, Sources()
     for turn in quoted_turns:
         sources.add(texts[turn], reading.pages if reading else ())
     # In a document of many pages, any text is worth finding.
@@ -32,7 +32,7 @@ def evidence(ledger: Ledger, item: Item, contract: Contract[Json]) -> dict[str, 
             {"role": each.role if isinstance(item.input, list) else "", "pieces": list(_pieces(text, by_turn[turn]))}
             for turn, (each, text) in enumerate(zip(messages, texts, strict=True))
         ],
-        "pictures": showing.page_count(ledger, item.input) if has_file else len(_images(item)),
+        "pictures": reader.page_count(ledger, item.input) if has_file else len(_images(item)),
         "places": [[path, span.to_json()] for path, span in spans.items() if span.page],
     }
 
@@ -40,13 +40,13 @@ def evidence(ledger: Ledger, item: Item, contract: Contract[Json]) -> dict[str, 
 def picture(ledger: Ledger, item: Item, number: int) -> Image | None:
     """A document's page, or one of a chat's images, counted from 1."""
     if is_file(item.input):
-        return showing.page_image(ledger, item.input, number)
+        return reader.page_image(ledger, item.input, number)
     return dict(enumerate(_images(item), 1)).get(number)
 
 
 def boxes(ledger: Ledger, item: Item, start: int, end: int) -> list[Json]:
     """Where a stretch of a document's text is on its pages."""
-    found = showing.boxes(ledger, item.input, start, end) if is_file(item.input) else []
+    found = reader.boxes(ledger, item.input, start, end) if is_file(item.input) else []
     return [{"page": page, **box._asdict()} for page, box in found]
 
 

@@ -6,15 +6,14 @@ from pathlib import PurePath
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.base.parts import leaves
+from surefit.base.paths import leaves
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
 from surefit.ledger import Run
 from surefit.review import Item, Queue
 from surefit.schema import Field, field_tree
 from surefit.web.evidence import evidence
-from surefit.web.form import MAX_FIELDS, form_of, full_title, hint_for, place_of
-from surefit.web.values import to_form
+from surefit.web.form import MAX_FIELDS, form_of, full_title, hint_for, place_of, to_form
 
 _MOST_FIELDS = 200  # a model can make up any number of keys
 

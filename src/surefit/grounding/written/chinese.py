@@ -3,8 +3,7 @@
 import re
 from decimal import Decimal
 
-from surefit.grounding.written.reading import HAN, Spelled
-from surefit.grounding.written.tally import RunningTotal
+from surefit.grounding.written.reading import HAN, RunningTotal, Spelled
 
 _DIGIT = "零〇一二三四五六七八九壹贰叁肆伍陆柒捌玖"
 _AS_DIGITS = str.maketrans(_DIGIT + "两", "001234567891234567892")

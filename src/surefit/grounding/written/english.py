@@ -3,8 +3,7 @@
 import re
 from decimal import Decimal
 
-from surefit.grounding.written.reading import Spelled
-from surefit.grounding.written.tally import RunningTotal
+from surefit.grounding.written.reading import RunningTotal, Spelled
 
 _ONES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 _TEENS = ["ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]

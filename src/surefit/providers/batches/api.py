@@ -13,11 +13,10 @@ from surefit.base.jsontext import Json
 from surefit.providers import transport
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
-from surefit.providers.quirks import WIRES
+from surefit.providers.profiles import WIRES
 from surefit.providers.receiver import Collector
 from surefit.providers.translator import as_bytes
-from surefit.providers.verbatim import UNREADABLE, loads
-from surefit.providers.wire import Body
+from surefit.providers.wire import UNREADABLE, Body, loads
 
 NO_RESULTS = "a batch has ended, but its results did not arrive"
 _MOST_RESULT_BYTES = 2**31

@@ -1,0 +1,340 @@
+"""A batch from start to end, and what one would cost."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.metadata import version
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, runtime_checkable
+
+from surefit import tables
+from surefit.base import blocking
+from surefit.base.blocking import background
+from surefit.base.errors import ContractError, ProviderError
+from surefit.base.jsontext import sha256, show
+from surefit.base.signals import stopping_as_on_ctrl_c
+from surefit.base.waiting import waiting
+from surefit.base.wording import plural
+from surefit.batch.limits import Gate, Pace
+from surefit.batch.recorder import TICK, Recorder, Tally
+from surefit.batch.result import Batch
+from surefit.batch.workers import Divert, Workers, call_for, without_requests
+from surefit.contract import Context, Contract
+from surefit.decide.call import as_instructions
+from surefit.decide.inputs import is_file
+from surefit.decide.options import check_positive
+from surefit.decide.plan import CallPlan
+from surefit.decide.steps import Send
+from surefit.documents.files import identify, is_one_document
+from surefit.documents.reader import Guessed
+from surefit.exchange.outcome import ExtractionError, Job
+from surefit.ledger import Ending, Ledger, LedgerError, Pending, Run, Scored, lock_name, submissions
+from surefit.model import Model, guess_tokens
+from surefit.runtime import jobs
+from surefit.runtime.calllog import learn_from
+from surefit.runtime.drivers import WouldSend, run_offline
+from surefit.runtime.extractor import Extractor
+from surefit.scoring import NO_VALUE, expected_in
+
+
+class InputOptions(TypedDict, total=False):
+    """How rows are read: see `surefit.tables.read_inputs`."""
+
+    column: str | None
+    id: str | None
+    template: str | None
+    file_column: str | None
+    allow_outside: bool
+    encoding: str | None
+    sheet: str | None
+
+
+def enter(
+    ledger: Ledger,
+    plan: CallPlan[Any],
+    job: Job,
+    rows: tables.Source,
+    reading: InputOptions,
+    expected: str | None,
+    limit: int | None,
+) -> Run:
+    """Start a run with all its rows pending. Whatever is wrong with the input is found now, before any request."""
+    check_positive("limit", limit)
+    inputs: Iterable[tables.InputRow] = islice(
+        tables.read_inputs(_as_rows(rows), also=[expected] if expected else [], **reading), limit
+    )
+    if expected is not None:
+        inputs = _labelled(inputs, expected, plan.contract)
+    function = plan.options.get("instructions")
+    instructions = partial(_instructions, function) if callable(function) else None
+    id_column = reading.get("id") or "id"
+    inputs = map(_identified, inputs)
+    with waiting("Reading the input"):
+        run = ledger.start_run(job, inputs, source_of(rows), id_column, instructions=instructions, judge=_judge(job))
+        submissions.take_over(ledger, run)
+    return run
+
+
+def source_of(rows: tables.Source) -> str:
+    return str(Path(rows).resolve()) if isinstance(rows, str | PathLike) and rows != "-" else ""
+
+
+def _as_rows(rows: tables.Source) -> tables.Source:
+    if isinstance(rows, str | PathLike) and is_one_document(path := Path(rows)):
+        return [{"id": path.name, "text": path}]
+    return rows
+
+
+def _identified(row: tables.InputRow) -> tables.InputRow:
+    """A file is only hashed here. It is read when its row is in flight."""
+    return row._replace(text=identify(row.text)) if isinstance(row.text, Path) else row
+
+
+def _instructions(function: Callable[[Context], object], cells: Context) -> str:
+    return as_instructions(blocking.call(partial(function, cells)))
+
+
+def _labelled(inputs: Iterable[tables.InputRow], column: str, contract: Contract[Any]) -> Iterator[tables.InputRow]:
+    """The inputs, refused now if their expected values could not be scored after the requests are paid for."""
+    has_any = False
+    for item in inputs:
+        has_any |= expected_in(item.cells, column, contract, item.id) is not NO_VALUE
+        yield item
+    if not has_any:
+        raise ContractError(f"No row has an expected value in a column {show(column)}.")
+
+
+def _judge(job: Job) -> str:
+    """Equal for runs that accept the same stored replies. Empty where the user's code has a say in that."""
+    parts = [_version(), job.fingerprint, job.settings.get("calibration"), job.settings.get("split")]
+    return "" if job.code else sha256(parts)
+
+
+_version = cache(partial(version, "surefit"))
+
+
+Engine: TypeAlias = Callable[[Extractor[Any], Iterator[Pending], Recorder, Pace], str]
+"""Takes the rows as far as it can, and says why it left any pending."""
+
+_GRACE = 10.0  # seconds; a second Ctrl-C cuts it short
+
+
+def in_process(
+    extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace, divert: Divert | None = None
+) -> str:
+    """The work runs on another thread: this one may be running a loop already, and must stay free for Ctrl-C."""
+    gate = Gate(pace)
+    workers = Workers(extractor.plan, extractor.models, pace, gate, divert)
+    with background.running(workers.work(rows, recorder)) as work:
+        attend(work, recorder, lambda why: background.run(gate.stop(why)))
+    return background.run(gate.why())
+
+
+def attend(work: Future[None], recorder: Recorder, stop: Callable[[str], object]) -> None:
+    """Write outcomes until the work ends. On Ctrl-C or a failed write, stop it and let the paid replies arrive."""
+    try:
+        while not wait([work], TICK).done:
+            recorder.flush()
+    except BaseException:
+        stop("interrupted")
+        wait([work], _GRACE)
+        raise
+    work.result()
+
+
+T = TypeVar("T")
+
+log = logging.getLogger("surefit")
+
+SUBMITTED = "they wait in a provider's batch, which engine=BatchEngine() or --engine batch collects"
+
+
+def run_batch(
+    extractor: Extractor[T],
+    rows: tables.Source,
+    *,
+    expected: str | None = None,
+    limit: int | None = None,
+    ledger: str | PathLike[str] | None = None,
+    concurrency: int | None = None,
+    requests_per_minute: float | None = None,
+    tokens_per_minute: float | None = None,
+    token_budget: int | None = None,
+    stop_on_fallback: bool = False,
+    engine: Engine = in_process,
+    on_progress: Callable[[Tally], object] | None = None,
+    **reading: Unpack[InputOptions],
+) -> Batch[T]:
+    """Call an extractor or agent on every row of a file, folder, frame or iterable, or on the first `limit`.
+
+    With a ledger, here or on the extractor, the same call again goes on where this one stopped. An outage or a spent
+    budget leaves rows pending. Whatever is raised after the input was read carries the results so far as `.batch`.
+    """
+    concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
+    pace = Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget, stop_on_fallback)
+    store, job = Ledger(ledger or extractor.ledger), jobs.describe(extractor.plan)
+    with stopping_as_on_ctrl_c(), _alone(store, lock_name(job)):
+        run = enter(store, extractor.plan, job, rows, reading, expected, limit)
+        learn_from(store, extractor.plan, job)
+        _tell_of_other_jobs(store, run)
+        recorder = Recorder(store, run, on_progress)
+        batch = Batch(extractor.contract, store, run, recorder.tally, expected)
+        batch.is_sample = run.total == limit
+        try:
+            batch.stopped = _settle_all(extractor, recorder, pace, engine)
+        except BaseException as error:
+            batch.stopped = str(error) or "interrupted"
+            error.batch = batch  # type: ignore[attr-defined]
+            with suppress(LedgerError):  # it may be the very cause
+                store.end_run(run.id, Ending(batch.stopped, _may_pass(error)))
+            raise
+        score = batch.score
+        store.end_run(run.id, Ending(batch.stopped), Scored(score.rows, len(score.wrong)) if score else None)
+    if batch.pending:
+        log.warning("%d of %d rows are pending: %s", batch.pending, len(batch), batch.stopped)
+    return batch
+
+
+def _tell_of_other_jobs(ledger: Ledger, run: Run) -> None:
+    for other in submissions.left_behind(ledger, run):
+        if calls := submissions.awaited_calls(ledger, other.job_id):
+            log.warning(
+                "Run %d, with another prompt, contract or model, has %s in a provider's batch, which this run cannot "
+                "use. To stop paying for it, cancel it in the provider's console. Once it has ended, a run with "
+                "--engine batch on that provider stores its replies and deletes it there.",
+                other.id,
+                plural(len(calls), "row"),
+            )
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Whether the same call may go on from here, with nothing changed."""
+    return error.transient if isinstance(error, ProviderError) else isinstance(error, KeyboardInterrupt)
+
+
+@contextmanager
+def _alone(ledger: Ledger, name: str) -> Iterator[None]:
+    """Two runs of one job take turns, so that the second finds what the first paid for."""
+    has_told = False
+    while True:
+        with ledger.try_lock(name) as is_ours:
+            if is_ours:
+                yield
+                return
+        if not has_told:
+            log.warning("Waiting for another run of the same job on %s", ledger.path)
+            has_told = True
+        time.sleep(TICK)
+
+
+def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine: Engine) -> str:
+    """First the rows that cost nothing, so that no stop leaves one of them pending."""
+
+    def check() -> None:
+        recorder.flush()
+        if pace.stop_on_fallback and recorder.first_fallback:
+            raise ExtractionError(recorder.first_fallback)
+
+    ledger, run, tally = recorder.ledger, recorder.run, recorder.tally
+    try:
+        recorder.carry_over()
+        in_process(
+            extractor, filter(_may_need_no_request, ledger.pending_rows(run.id)), recorder, pace, without_requests
+        )
+        check()
+        submitted = submissions.awaited_calls(ledger, run.job_id)
+        rows = _unanswered_last(row for row in ledger.pending_rows(run.id) if row.call not in submitted)
+        why = engine(extractor, rows, recorder, pace)  # even with no rows: it may have to clean up after a crash
+    finally:
+        recorder.flush()
+    check()
+    if not tally.pending:
+        return ""
+    return SUBMITTED if submitted and not why else why
+
+
+def _may_need_no_request(row: Pending) -> bool:
+    if row.attempts or row.correction:
+        return True
+    return not (row.input["sha256"] if is_file(row.input) else isinstance(row.input, str) and row.input.strip())
+
+
+def _unanswered_last(rows: Iterable[Pending]) -> Iterator[Pending]:
+    """Rows that the server always fails on must not stop every run before it reaches the rest."""
+    later = []
+    for row in rows:
+        if row.attempts and not row.attempts[-1].reply.stop.is_about_input:
+            later.append(row)
+        else:
+            yield row
+    yield from later
+
+
+_TOKENS_IN_A_VALUE = 10
+
+
+@runtime_checkable
+class Discounting(Protocol):
+    """An engine that pays less than the usual price."""
+
+    def price_shares(self, extractor: Extractor[Any]) -> Mapping[int, float]:
+        """By the place in the list of each model that it pays less for."""
+
+
+@dataclass(slots=True)
+class Estimate:
+    """It counts each row's next request alone: no retry, no later model and no saving from a cache."""
+
+    rows: int
+    to_send: int = 0
+    """The rows that the ledger does not settle."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """A rough guess from the contract's fields, with no reasoning."""
+    cost: float | None = 0.0
+    """None where a model's prices are not known."""
+    currency: str = "USD"
+
+    def add(self, send: Send, model: Model, output_tokens: int, share: float) -> None:
+        input_tokens = model.count_tokens(send.request)
+        price = model.price(input_tokens, output_tokens)
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
+        self.cost = None if self.cost is None or price is None else round(self.cost + price * share, 12)
+
+
+def estimate_batch(
+    extractor: Extractor[Any],
+    rows: tables.Source,
+    *,
+    expected: str | None = None,
+    limit: int | None = None,
+    ledger: str | PathLike[str] | None = None,
+    engine: Engine = in_process,
+    **reading: Unpack[InputOptions],
+) -> Estimate:
+    """What `run_batch` would send for the same arguments. The ledger is read, and not changed."""
+    plan, job = extractor.plan, jobs.describe(extractor.plan)
+    shares: Mapping[int, float] = engine.price_shares(extractor) if isinstance(engine, Discounting) else {}
+    answer = sum(guess_tokens(name) + _TOKENS_IN_A_VALUE for name in plan.field_names) or _TOKENS_IN_A_VALUE
+    with Ledger.rehearsal(ledger or extractor.ledger) as store:
+        run = enter(store, plan, job, rows, reading, expected, limit)
+        learn_from(store, plan, job)
+        store.carry_over(run.id)
+        estimate = Estimate(run.total, currency=job.settings.get("currency", Model.currency))
+        readings = Guessed(store)
+        submitted = submissions.awaited_calls(store, run.job_id)
+        for row in (row for row in store.pending_rows(run.id) if row.call not in submitted):
+            try:
+                run_offline(call_for(plan, row, readings).answer(row.correction))
+            except WouldSend as needed:
+                estimate.to_send += 1
+                for send in needed.sends:
+                    estimate.add(send, extractor.models[send.rank], answer, shares.get(send.rank, 1))
+    return estimate

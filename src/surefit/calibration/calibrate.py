@@ -1,0 +1,285 @@
+"""From labelled rows to a calibration, or to what they can show instead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, NamedTuple, Unpack
+
+from surefit import tables
+from surefit.base.errors import ContractError, ParseError, ProviderError, SurefitError, needs_extra
+from surefit.base.jsontext import Json, dumps, show
+from surefit.base.paths import FieldPath
+from surefit.base.problems import Reason
+from surefit.base.wording import plural
+from surefit.batch import Batch, Tally, run_batch
+from surefit.batch.run import InputOptions
+from surefit.calibration.calibration import (
+    RISK,
+    TEMPERATURE,
+    Calibration,
+    flawless_rows_needed,
+    identity,
+    lacks_tokens,
+    percent,
+    table,
+)
+from surefit.calibration.features import Evidence, MarkedAnswer, MarkedRow, Vocabulary
+from surefit.contract import Contract
+from surefit.decide.assessing import Assessment
+from surefit.decide.inputs import input_of, quotable
+from surefit.decide.judge import judge
+from surefit.decide.plan import CallPlan
+from surefit.exchange.messages import Reply
+from surefit.exchange.outcome import Attempt, Example, Job, Outcome
+from surefit.ledger import Ledger, labels
+from surefit.ledger.documents import text_of
+from surefit.nearest import plain
+from surefit.reader import same
+from surefit.runtime.extractor import Extractor
+from surefit.runtime.telemetry import log
+from surefit.schema import resolve
+from surefit.scoring import NO_VALUE, as_output, expected_in, wrong_fields
+
+
+class LabelledInput(NamedTuple):
+    row: tables.InputRow
+    expected: Json
+
+
+def read_labelled(
+    plan: CallPlan[Any], rows: tables.Source, **reading: Unpack[InputOptions]
+) -> tuple[list[LabelledInput], list[Example]]:
+    """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
+    shown = {plain(example.text) for example in plan.examples}
+    kept: dict[str, LabelledInput] = {}
+    seen: list[Example] = []
+    repeated = 0
+    for each in _with_labels(plan, tables.read_inputs(rows, also=["expected"], **reading)):
+        text = each.row.text
+        key = folded = plain(text) if isinstance(text, str) else str(text)
+        if plan.takes_context:  # the same text may then have another right answer
+            key += dumps({name: cell for name, cell in each.row.cells.items() if name not in ("id", "expected")})
+        if folded in shown or (isinstance(text, str) and any(model.has_learned(text) for model in plan.models)):
+            seen.append(Example(str(text), each.expected))
+        elif (first := kept.setdefault(key, each)) is not each:
+            repeated += 1
+            if first.row.text == text and not same(first.expected, each.expected):
+                ids = f"{show(first.row.id)} and {show(each.row.id)}"
+                raise ContractError(f"The rows {ids} have the same text and different labels. Keep the right one.")
+    if seen:
+        log.warning("Left out %s that the model has seen, as an example or in training.", plural(len(seen), "row"))
+    if repeated:
+        log.warning("Left out %s of another row's text.", plural(repeated, "repeat"))
+    return list(kept.values()), seen
+
+
+def _with_labels(plan: CallPlan[Any], rows: Iterator[tables.InputRow]) -> Iterator[LabelledInput]:
+    """A label must be whole: a field that it leaves out could be wrong unseen."""
+    for row in rows:
+        expected = expected_in(row.cells, "expected", plan.contract, row.id)
+        if expected is NO_VALUE:
+            raise ContractError(f"The row {show(row.id)} has no expected value. For no answer, write null.")
+        if expected is not None:
+            what = f"The expected value of the row {show(row.id)}"
+            expected = plan.contract.as_data(expected, what)
+            try:
+                plan.contract.construct(expected)
+            except ParseError as error:
+                raise ContractError(f"{what} does not satisfy the contract: {error}") from None
+        yield LabelledInput(row, expected)
+
+
+_INPUT = "surefit input"
+"""A column of our own, since the user's are kept for the context."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An assessor that has all the evidence gathered, and accepts every answer."""
+
+    logprobs: bool
+    readings: int
+    is_trial = True
+
+    def admit(self, job: Job) -> None:
+        pass
+
+    def describe(self) -> Json:
+        return {"logprobs": self.logprobs, "readings": self.readings}
+
+    def wants_logprobs(self, rank: int) -> bool:
+        return self.logprobs
+
+    def temperatures(self, rank: int) -> Sequence[float]:
+        return [TEMPERATURE] * self.readings
+
+    def can_assess(self, stored: Attempt) -> bool:
+        return not (self.logprobs and lacks_tokens(stored))
+
+    def assess(self, attempt: Attempt, texts: Sequence[str], readings: Sequence[Json], stands_in: bool) -> Assessment:
+        return Assessment({})
+
+
+def ask(extractor: Extractor[Any], labelled: Sequence[LabelledInput], probe: Probe, **sending: Any) -> list[MarkedRow]:
+    """Each model is asked alone, so that an outage leaves its rows pending and no other answers in its place.
+
+    That is what it would answer in the list, since the next model starts afresh.
+    """
+    rows = [each.row.cells | {_INPUT: each.row.text} for each in labelled]
+    cases: list[MarkedRow] = []
+    for rank, model in enumerate(extractor.models):
+        alone = extractor.replace(model=model, calibration=probe, fallback=None, deadline=None)
+        batch = run_batch(alone, rows, column=_INPUT, **sending)
+        if batch.pending:
+            raise ProviderError(f"{model.name} left rows unanswered: {batch.stopped}. Try again to go on.", True)
+        for place, (outcome, each) in enumerate(zip(batch, labelled, strict=True)):
+            text = _text(batch, outcome)
+            if not rank:
+                cases.append(MarkedRow(Example(text, each.expected), {}, set()))
+            if outcome.has_value:
+                value = as_output(outcome.data, alone.contract, outcome.data)
+                wrong = [FieldPath(path).steps for path in wrong_fields(each.expected, value, alone.contract)]
+                cases[place].answers[rank] = MarkedAnswer(_answer(alone, outcome, text, probe), wrong)
+            elif outcome.reason in (Reason.REFUSED, Reason.MAX_STEPS):
+                cases[place].ended_by.add(rank)
+    return cases
+
+
+def keys_of(contract: Contract[Any]) -> list[str]:
+    return list(resolve(contract.outline, contract.outline).get("properties", ()))
+
+
+def _text(batch: Batch[Any], outcome: Outcome[Any]) -> str:
+    return input_of(outcome.input).text if isinstance(outcome.input, list) else text_of(batch.ledger, outcome.input)
+
+
+def _answer(extractor: Extractor[Any], outcome: Outcome[Any], text: str, probe: Probe) -> Evidence:
+    """As a run will see it."""
+    contract = extractor.contract
+    own = [attempt for attempt in outcome.attempts if not attempt.part]
+    data, keys = contract.reread(outcome.data), keys_of(contract)
+    if not own:  # it was asked in parts, so no one reply spells the answer
+        return Evidence.of(data, Reply(), [text], [], keys)
+    results = [quotable(use.result) for attempt in own for use in attempt.uses if not use.failed]
+    further = {attempt.part: attempt.reply for attempt in outcome.attempts if attempt.part}
+    form = extractor.plan.rung(0, own[-1].mode).form
+    readings = [judge(reply, contract, form, None).data for reply in further.values()]
+    reply = own[-1].reply if probe.logprobs else replace(own[-1].reply, tokens=())
+    return Evidence.of(data, reply, [text, *results], readings, keys)
+
+
+class CalibrationError(SurefitError):
+    """The labelled rows cannot show the bound. The message says what they can show."""
+
+
+def calibrate(
+    extractor: Extractor[Any],
+    rows: tables.Source | None = None,
+    *,
+    max_error: float,
+    readings: int = 0,
+    logprobs: bool = True,
+    ledger: str | PathLike[str] | None = None,
+    concurrency: int | None = None,
+    requests_per_minute: float | None = None,
+    tokens_per_minute: float | None = None,
+    token_budget: int | None = None,
+    on_progress: Callable[[Tally], object] | None = None,
+    **reading: Unpack[InputOptions],
+) -> Calibration:
+    """A calibration under which, with 95% confidence, at most `max_error` of the accepted rows have a wrong field.
+
+    `rows` have a `text` and an `expected` value; by default they are the task's audited rows. Each answer is compared
+    with `readings` further ones, here and in every run. With a ledger, another `max_error` sends nothing.
+    """
+    if not (isinstance(max_error, int | float) and 0 < max_error < 1):
+        raise ContractError(f"max_error must be a share between 0 and 1, such as 0.05 for 5%, not {max_error!r}.")
+    if not (isinstance(readings, int) and readings >= 0):
+        raise ContractError(f"readings must be 0 or more, not {readings!r}.")
+    if extractor.plan.options.get("split") and len(extractor.models) > 1:
+        raise ContractError("With split, calibrate takes one model: several could each answer a part of one row.")
+    with needs_extra("calibration"):
+        from surefit.calibration.threshold import Trials
+
+    extractor = extractor.replace(calibration=None, ledger=ledger or extractor.ledger)
+    labelled, seen = read_labelled(extractor.plan, _audited(extractor) if rows is None else _as_rows(rows), **reading)
+    if len(labelled) < flawless_rows_needed(max_error):
+        raise CalibrationError(_too_few(len(labelled), max_error))
+    cases = ask(
+        extractor,
+        labelled,
+        Probe(logprobs, readings),
+        id=reading.get("id"),
+        concurrency=concurrency,
+        requests_per_minute=requests_per_minute,
+        tokens_per_minute=tokens_per_minute,
+        token_budget=token_budget,
+        on_progress=on_progress,
+    )
+    _warn_of_weak_signals(extractor, cases)
+
+    learned = (Vocabulary(model.learned_words()) for model in extractor.models)
+    trials = Trials(cases, len(extractor.models), sum(learned, Vocabulary.of([*extractor.plan.examples, *seen])))
+    trial = trials.at(max_error)
+    if (threshold := trial.threshold(max_error)) is None:
+        tradeoff = table(points := trial.tradeoff(None), trial.rows)
+        if any(point.bound <= max_error for point in points):
+            tradeoff += "\nThe first threshold to be tested failed, and the best of many lines is partly luck."
+        raise CalibrationError(
+            f"These labels cannot show that at most {percent(max_error)} of the accepted rows are wrong.\n"
+            f"{tradeoff}\n{trials.advice(max_error)}"
+        )
+    return Calibration(
+        max_error,
+        threshold,
+        [trial.threshold(max_error, alone=rank) for rank in range(len(extractor.models))],
+        readings,
+        trial.rows,
+        trial.tradeoff(threshold),
+        identity(extractor.job),
+        keys_of(extractor.contract),
+        trial.scorers,
+        trial.vocabulary,
+    )
+
+
+def _as_rows(rows: tables.Source) -> tables.Source:
+    """Pairs of a text and its value are taken too, as they are for examples."""
+    if not isinstance(rows, list | tuple):
+        return rows
+    return [dict(zip(("text", "expected"), row, strict=False)) if isinstance(row, tuple) else row for row in rows]
+
+
+def _audited(extractor: Extractor[Any]) -> tables.Source:
+    if extractor.ledger is None:
+        raise ContractError("Give labelled rows, or a ledger that holds the task's audited rows.")
+    if not (audited := labels.audited(Ledger(extractor.ledger), extractor.job)):
+        raise CalibrationError(
+            f"The task {extractor.job.name} has no audited rows from a run without a calibration. "
+            "Give labelled rows, or audit some: surefit review sample 300, then surefit ui."
+        )
+    return [example._asdict() for example in audited]
+
+
+def _too_few(rows: int, max_error: float) -> str:
+    best = f"Even with no error, {plural(rows, 'row')} can show only {1 - RISK ** (1 / rows):.1%}." if rows else ""
+    return (
+        f"A bound of {percent(max_error)} takes at least {flawless_rows_needed(max_error):,} labelled rows that the "
+        f"model has not seen. {best or 'There are none.'}"
+    )
+
+
+def _warn_of_weak_signals(extractor: Extractor[Any], cases: Sequence[MarkedRow]) -> None:
+    for rank, model in enumerate(extractor.models):
+        answers = [case.answers[rank].answer for case in cases if rank in case.answers]
+        agreed = [same(reading, answer.data) for answer in answers for reading in answer.readings]
+        if agreed and all(agreed):
+            log.warning("No further reading of %s differed from its first, so they only add to the cost.", model.name)
+        elif answers and not agreed and not any(answer.reply.tokens for answer in answers):
+            log.warning(
+                "%s gave no log-probabilities, so its confidence rests on the labels and the input alone. "
+                "Further readings tell more, at one request each (readings=2, or --readings 2).",
+                model.name,
+            )

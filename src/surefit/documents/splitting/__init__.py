@@ -1,5 +1,0 @@
-"""A long input in overlapping parts, and the parts' answers as one value. Nothing here does any I/O."""
-
-from surefit.documents.splitting.splitter import Splitter
-
-__all__ = ["Splitter"]

@@ -1,0 +1,60 @@
+"""Stored inputs as a person reads them, and documents' texts by the hash of their content."""
+
+from typing import NamedTuple
+
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
+from surefit.decide.inputs import input_of, is_file
+from surefit.exchange import Message
+from surefit.ledger import codec
+from surefit.ledger.database import Database
+
+
+class StoredText(NamedTuple):
+    text: str
+    pages: tuple[int, ...] = ()
+    """The offset at which each page starts."""
+    detail: Json = None
+    """Whatever else the reader wants back, such as the boxes of lines."""
+
+
+def keep_reading(ledger: Database, sha256: str, way: str, reading: StoredText) -> None:
+    ledger.query(
+        "INSERT OR REPLACE INTO readings VALUES (NULL, ?, ?, ?, ?, ?)", (sha256, way, *map(codec.encode, reading))
+    )
+
+
+def reading(ledger: Database, sha256: str, way: str | None = None) -> StoredText | None:
+    """The file as it was read in that `way`, or as it was read last."""
+    sql = (
+        "SELECT text, pages, detail FROM readings WHERE sha256 = ? AND way = coalesce(?, way) ORDER BY id DESC LIMIT 1"
+    )
+    for row in ledger.query(sql, (sha256, way)):
+        text, pages, detail = map(codec.decode, row)
+        return StoredText(text, tuple(pages), detail)
+    return None
+
+
+def text_of(ledger: Database, input: Json) -> str:
+    """A file's text as it was read last, if it was. A chat has each turn under its role."""
+    if isinstance(input, str):
+        return input
+    if is_file(input):
+        found = reading(ledger, input["sha256"])
+        return found.text if found else ""
+    return "\n".join(f"{message.role}: {message.content}" for message in turns_of(input))
+
+
+def example_text(ledger: Database, input: Json) -> str:
+    """As a model is shown it in an example, which is a user's turn. So a chat of one such turn is just its text."""
+    match [turn for turn in turns_of(input) if turn.role != "system"] if isinstance(input, list) else []:
+        case [Message(role="user", content=text)]:
+            return text
+    return text_of(ledger, input)
+
+
+def turns_of(chat: Json) -> tuple[Message, ...]:
+    try:
+        return input_of(chat).messages
+    except ContractError:  # a reply given to `surefit parse` may only look like a chat
+        return (Message("user", dumps(chat)),)

@@ -1,0 +1,1 @@
+"""The five wire formats, each a pure codec."""

@@ -1,0 +1,121 @@
+"""A replay from start to end."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from os import PathLike
+from typing import Any
+
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import show
+from surefit.batch import run_batch
+from surefit.contract import Contract
+from surefit.decide.assessing import Assessor
+from surefit.decide.call import Call
+from surefit.decide.inputs import is_file
+from surefit.decide.options import Options
+from surefit.decide.plan import CallPlan
+from surefit.decide.tools import AgentTool
+from surefit.documents.files import identify
+from surefit.exchange.outcome import Job, Outcome
+from surefit.model import Abilities
+from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet
+from surefit.replay.comparison import Replay, with_contract
+from surefit.runtime.askers import make_plan
+from surefit.runtime.drivers import WouldSend, run_offline
+from surefit.runtime.extractor import Extractor
+from surefit.runtime.models import abilities_of
+
+
+def rejudger(
+    found: RegressionSet, contract: Contract[Any], models: Sequence[Abilities], calibration: Assessor | None
+) -> Callable[[Case], Outcome[Any]]:
+    """Gives the outcome of a case's stored replies under `contract`. `models` may know forms that a name cannot."""
+    known = {model.name: model for model in models}
+    options: Options = {"retries": 0, "calibration": calibration}  # with no retry left, the replies settle the call
+
+    @cache
+    def plan(key: str, last_rank: int) -> CallPlan[Any]:
+        job = found.jobs[key]
+        tools = [AgentTool(t["name"], t["description"], Contract(t["parameters"])) for t in job.prompt.get("tools", ())]
+        asked, own = _models(job, known)[: last_rank + 1], options | {"split": job.settings.get("split")}
+        return make_plan(contract_of(job), asked, own, tools).judged_by(contract)
+
+    def rejudge(case: Case) -> Outcome[Any]:
+        attempts = [reply.attempt(number) for number, reply in enumerate(case.replies)]
+        call = Call(plan(case.job, max(each.rank for each in attempts)), case.input(), case.context, attempts, "")
+        try:
+            return run_offline(call.answer())
+        except WouldSend:
+            raise ContractError(f"The stored replies of case {show(case.id)} do not end in an answer.") from None
+
+    return rejudge
+
+
+def contract_of(job: Job) -> Contract[Any]:
+    return Contract(job.schema, may_abstain=job.prompt["may_abstain"])
+
+
+def _models(job: Job, known: dict[str, Abilities]) -> Sequence[Abilities]:
+    traits = job.traits[1:] or [""] * len(job.models)
+    names = [model["name"] for model in job.models]
+    return [known.get(name) or abilities_of(name, stored) for name, stored in zip(names, traits, strict=False)]
+
+
+def replay(
+    cases: RegressionSet | str | PathLike[str] = DEFAULT_FILE, by: object = None, *, live: bool = False, **pace: Any
+) -> Replay:
+    """Set today's results beside the baseline. `by` is today's extractor or agent; offline, a contract will do.
+
+    Offline, the stored replies are judged again. `live` sends the inputs, and takes `run_batch`'s `concurrency`, rates
+    and `on_progress`.
+    """
+    found = cases if isinstance(cases, RegressionSet) else RegressionSet.load(cases)
+    if not live:
+        if isinstance(by, Extractor):
+            return offline(found, by.contract, by.job, by.models, by.plan.assessor)
+        return offline(found, baseline_contract(found) if by is None else Contract.of(by))
+    if not isinstance(by, Extractor):
+        raise ContractError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
+    everything = list(found.cases.values())
+    rows = [case.context | {"(case)": at, "(text)": _to_send(case, found)} for at, case in enumerate(everything)]
+    batch = run_batch(by.replace(ledger=None, fallback=None), rows, id="(case)", column="(text)", **pace)
+    judged = [(everything[number], outcome) for number, outcome in batch.items() if not _lost_a_model(outcome)]
+    outage = "" if len(judged) == len(everything) else batch.stopped or "a model was down, and the next one answered"
+    return Replay(found, by.job, by.contract, judged, batch.ledger, outage)
+
+
+def offline(
+    found: RegressionSet,
+    contract: Contract[Any],
+    job: Job | None = None,
+    models: Sequence[Abilities] = (),
+    calibration: Assessor | None = None,
+) -> Replay:
+    """`job` is today's, where more of it is known than the contract."""
+    contract = contract.closed()
+    rejudge = rejudger(found, contract, models, calibration)
+    judged = [(case, rejudge(case)) for case in found.cases.values() if case.replies]
+    return Replay(found, with_contract(job or found.job, contract), contract, judged)
+
+
+def baseline_contract(found: RegressionSet) -> Contract[Any]:
+    if found.job.code:
+        raise ContractError(
+            "The baseline's contract is Python code, which a file of cases cannot hold. "
+            "Name it (by= or --schema file.py:Name)."
+        )
+    return contract_of(found.job)
+
+
+def _to_send(case: Case, found: RegressionSet) -> object:
+    if not is_file(case.text):
+        return case.text
+    if identify(path := found.path.parent / case.text["file"])["sha256"] != case.text["sha256"]:
+        raise ContractError(f"Case {show(case.id)} is the file {path}, which is gone or has changed.")
+    return path
+
+
+def _lost_a_model(outcome: Outcome[Any]) -> bool:
+    """Whether an outage passed the call to a later model, whose answer says nothing of the first."""
+    answered = {attempt.rank: not attempt.reply.stop.is_outage for attempt in outcome.attempts}
+    return not all(answered.get(rank) for rank in range(max(answered, default=-1) + 1))

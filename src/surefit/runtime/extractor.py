@@ -1,0 +1,204 @@
+"""The guarded call: a plan, its models and its ledger, behind four ways to call them."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from os import PathLike
+from typing import Any, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+
+from surefit.base import blocking
+from surefit.base.errors import ContractError
+from surefit.base.problems import Problem, Reason
+from surefit.contract import Context, Contract
+from surefit.decide.call import Call
+from surefit.decide.inputs import Given, input_of
+from surefit.decide.judge import Verdict
+from surefit.decide.options import Options, Review, check_positive
+from surefit.decide.steps import Expired, Flow, Invoke
+from surefit.decide.tools import AgentTool, describe
+from surefit.exchange.outcome import ExtractionError, Job, Outcome, Partial, Restart, Status
+from surefit.runtime import askers, jobs, telemetry
+from surefit.runtime.calllog import CallLog
+from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
+from surefit.runtime.models import ModelLike, resolve_models
+from surefit.runtime.senders import Roster
+
+T = TypeVar("T")
+Readable: TypeAlias = Given | PathLike[str]
+"""A str is always text, and a Path always a file."""
+
+_LEDGER_PATIENCE = 0.5  # seconds; only another writer's lock makes it take so long
+_OUT_OF_TIME = Verdict((Problem(Reason.DEADLINE, "there was no valid answer before the deadline"),))
+
+
+class CallOptions(TypedDict, total=False):
+    context: Context | None
+    """For the checks that take a second parameter, and for `instructions` if that is a function. Never quotable."""
+    id: object
+    """The call's id in the ledger and the review queue: a text, a number, or a thing such as a UUID, as its text."""
+    deadline: float | None
+    """Seconds for this whole call, in place of the extractor's."""
+
+
+class Extractor(Generic[T]):
+    """Asks a model for a value that satisfies a contract. Safe to share between threads and tasks."""
+
+    tools: Sequence[AgentTool] = ()
+    max_steps = 1
+
+    @overload
+    def __init__(
+        self, contract: Contract[T] | type[T], model: ModelLike | Sequence[ModelLike], **options: Unpack[Options]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Extractor[Any], contract: object, model: ModelLike | Sequence[ModelLike], **options: Unpack[Options]
+    ) -> None: ...
+    def __init__(self, contract: object, model: ModelLike | Sequence[ModelLike], **options: Unpack[Options]) -> None:
+        self.contract: Contract[T] = Contract.of(contract).closed()
+        self.models = resolve_models(model, options.pop("base_url", None), options.pop("api_key", None))
+        askers.prepare(options)
+        self.plan = askers.make_plan(self.contract, self.models, options, self.tools, self.max_steps)
+        self.ledger = options.get("ledger")
+        if self.ledger is None and isinstance(options.get("fallback"), Review):
+            raise ContractError('Review() keeps its queue in a ledger: add ledger="surefit.db".')
+        if self.plan.assessor:
+            self.plan.assessor.admit(self.job)
+        self._roster = Roster(self.models)
+        self._keeper = None if self.ledger is None else CallLog(self.ledger, self.plan, self.job)
+
+    @cached_property
+    def job(self) -> Job:
+        return jobs.describe(self.plan)
+
+    def __call__(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
+        flow, deadline = self._begin(input, **options)
+        if deadline is None:
+            return Driver(self._roster).run(flow)
+        # A thread cannot be interrupted, so only a loop can stop waiting for a slow model, check or tool.
+        return blocking.background.run(AsyncDriver(self._roster, deadline).run(flow))
+
+    async def acall(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
+        flow, deadline = self._begin(input, **options)
+        return await AsyncDriver(self._roster, deadline).run(flow)
+
+    def stream(self, input: Readable, **options: Unpack[CallOptions]) -> Generator[Partial | Restart | Outcome[T]]:
+        """Unvalidated `Partial`s, a `Restart` before each retry, and last the `Outcome`."""
+        flow, deadline = self._begin(input, **options)
+        if deadline is None:
+            return Driver(self._roster).events(Stepper(flow))
+        return blocking.background.iterate(AsyncDriver(self._roster, deadline).events(Stepper(flow)))
+
+    def astream(
+        self, input: Readable, **options: Unpack[CallOptions]
+    ) -> AsyncGenerator[Partial | Restart | Outcome[T]]:
+        flow, deadline = self._begin(input, **options)
+        return AsyncDriver(self._roster, deadline).events(Stepper(flow))
+
+    def replace(self, **options: Any) -> Self:
+        """A copy with some options changed."""
+        return type(self)(**(self._arguments() | options))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self._arguments()), ()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(model.name for model in self.models)})"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"contract": self.contract, "model": self.models, **self.plan.options}
+
+    def _begin(
+        self, input: Readable, context: Context | None = None, id: object = None, deadline: float | None = None
+    ) -> tuple[Flow[Outcome[T]], float | None]:
+        check_positive("deadline", deadline)
+        if not isinstance(context, Mapping | None):
+            raise ContractError(f"context must be a mapping, not {type(context).__name__}.")
+        if self._keeper is None and self.plan.options.get("learn"):
+            raise ContractError('learn=True takes reviewed rows from a ledger: add ledger="surefit.db".')
+        id = id if isinstance(id, str | int | None) else str(id)
+        if isinstance(input, PathLike):
+            flow = self._file_flow(input, context or {}, id)
+        else:
+            flow = self._flow(Call(self.plan, input_of(input), context or {}), id)
+        return flow, deadline or self.plan.options.get("deadline")
+
+    def _file_flow(self, path: PathLike[str], context: Context, id: str | int | None) -> Flow[Outcome[T]]:
+        file = yield Invoke(partial(askers.identify, path), must_finish=True)
+        input = askers.stored_input(file, self.plan.options, self._keeper.ledger if self._keeper else None)
+        return (yield from self._flow(Call(self.plan, input, context), id))
+
+    def _flow(self, call: Call[T], id: str | int | None) -> Flow[Outcome[T]]:
+        keeper, correction = self._keeper, None
+        try:
+            try:
+                correction = (yield Invoke(partial(keeper.correction, call))) if keeper else None
+                outcome = yield from call.answer(correction)
+            except Expired:
+                outcome = call.outcome(_OUT_OF_TIME)
+            outcome = outcome if id is None else replace(outcome, id=id)
+            if outcome.status is Status.FALLBACK:
+                telemetry.note_fallback(outcome, self.plan.field_names)
+                outcome = yield from call.with_fallback(outcome)
+        except BaseException:
+            if keeper and call.row.new:
+                with suppress(Expired):
+                    yield Invoke(partial(keeper.keep_pending, call, id), must_finish=True, patience=_LEDGER_PATIENCE)
+            raise
+        if keeper:
+            with suppress(Expired):
+                keep = partial(keeper.keep, call, outcome, correction)
+                outcome = yield Invoke(keep, must_finish=True, patience=_LEDGER_PATIENCE)
+        if outcome.status is Status.FALLBACK and self.plan.options.get("fallback") is None:
+            raise ExtractionError(outcome)
+        return outcome
+
+
+class Agent(Extractor[T]):
+    """An extractor whose model may call `tools`, which are plain typed functions, before it answers.
+
+    A step is one turn of the model: tool calls, or the final answer. Rejected answers are counted by `retries`.
+    """
+
+    @overload
+    def __init__(
+        self,
+        contract: Contract[T] | type[T],
+        model: ModelLike | Sequence[ModelLike],
+        *,
+        tools: Iterable[Callable[..., object]],
+        max_steps: int = ...,
+        **options: Unpack[Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Agent[Any],
+        contract: object,
+        model: ModelLike | Sequence[ModelLike],
+        *,
+        tools: Iterable[Callable[..., object]],
+        max_steps: int = ...,
+        **options: Unpack[Options],
+    ) -> None: ...
+    def __init__(
+        self,
+        contract: Any,
+        model: ModelLike | Sequence[ModelLike],
+        *,
+        tools: Iterable[Callable[..., object]],
+        max_steps: int = 10,
+        **options: Unpack[Options],
+    ) -> None:
+        self.tools = [describe(function) for function in tools]
+        self.max_steps = max_steps
+        if len({tool.name for tool in self.tools}) < len(self.tools):
+            raise ContractError("Two tools have the same name.")
+        if max_steps < 1:
+            raise ContractError("max_steps must be 1 or more.")
+        super().__init__(contract, model, **options)
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"tools": [tool.function for tool in self.tools], "max_steps": self.max_steps}

@@ -1,0 +1,205 @@
+"""Reading workbooks: which sheet is meant, and its rows as the sheet shows them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import IO, NamedTuple, TypeAlias
+from zipfile import BadZipFile
+from zlib import error as BadDeflate
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, show
+from surefit.tables.cells import to_json
+from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
+from surefit.tables.number_format import date_length, is_label, show_number
+from surefit.tables.xlsx_styles import PACKED_WIDTH, Package, Packed, Place, Survey
+from surefit.tables.xlsx_write import MAX_DIGITS, continues
+
+Lines: TypeAlias = Iterator[tuple[int, list[Json]]]
+"""Rows of one width, each with its index in the sheet."""
+
+_WHOLE = 10**MAX_DIGITS
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.]+)?\Z")
+
+
+class _Sheet(NamedTuple):
+    lines: Lines
+    left: int
+    """The column where the lines start."""
+    survey: Survey
+
+
+def read_workbook(stream: IO[bytes], name: str, sheet: str | None, wanted: Sequence[str]) -> Iterator[Row]:
+    try:
+        with CalamineWorkbook.from_filelike(stream) as opened:
+            book = _Book(opened, Package.of(stream))
+            if chosen := _named_sheet(book, name, sheet) if sheet else _likely_sheet(book, name, wanted):
+                for title in opened.sheet_names:
+                    if title == chosen or continues(title) == chosen:
+                        yield from _read_sheet(book.sheet(title), f"{name}, sheet {show(title)}", wanted)
+    except (CalamineError, BadZipFile, BadDeflate, SyntaxError, KeyError, ValueError) as error:
+        raise ContractError(f"{name} cannot be read as a workbook: {error}") from error
+
+
+class _Book:
+    def __init__(self, opened: CalamineWorkbook, package: Package | None) -> None:
+        self._opened, self._package = opened, package
+        self.titles = opened.sheet_names
+        self.visible = [
+            sheet.name
+            for sheet in opened.sheets_metadata
+            if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        ]
+
+    def sheet(self, title: str) -> _Sheet:
+        survey = self._package.survey(title) if self._package else None
+        if survey and survey.packed:
+            return _unpacked(title, survey.packed, survey)
+        try:
+            sheet = self._opened.get_sheet_by_name(title, load_merged_cells=not survey)
+            survey = survey or Survey({}, sheet.merged_cell_ranges)
+        except MergedCellsNotSupported:
+            sheet, survey = self._opened.get_sheet_by_name(title, load_merged_cells=False), Survey({}, [])
+        return _Sheet(enumerate(_values(sheet)), _left(sheet), survey)
+
+
+def _left(sheet: CalamineSheet) -> int:
+    """calamine gives the empty rows above a sheet's first cell, but not the empty columns before it."""
+    return sheet.start[1] if sheet.start else 0
+
+
+def _values(sheet: CalamineSheet) -> Iterator[list[Json]]:
+    for row in sheet.iter_rows(preserve_errors=True) if sheet.height else ():
+        for place, cell in enumerate(row):
+            if type(cell) is float:  # past 15 digits Excel has dropped some, and a float says so
+                if cell.is_integer() and -_WHOLE < cell < _WHOLE:
+                    row[place] = int(cell)
+            elif type(cell) is not str:
+                row[place] = to_json(getattr(cell, "value", cell))  # an error cell's value is its text, such as #N/A
+        yield row
+
+
+def _unpacked(title: str, packed: Packed, survey: Survey) -> _Sheet:
+    rows: dict[int, dict[int, Json]] = defaultdict(dict)
+    with CalamineWorkbook.from_filelike(packed.workbook) as book:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+        for number, cells in enumerate(_values(sheet)):
+            for index, cell in enumerate(cells, number * PACKED_WIDTH + _left(sheet)):
+                if not is_blank(cell):
+                    row, column = packed.places[index]
+                    rows[row][column] = cell
+    columns = {column for cells in rows.values() for column in cells} or {0}
+    left, right = min(columns), max(columns)
+
+    def line(row: int) -> list[Json]:
+        cells: list[Json] = [""] * (right - left + 1)
+        for column, cell in rows.get(row, {}).items():
+            cells[column - left] = cell
+        return cells
+
+    # A blank row stays under each filled one, since a gap is what sets a title apart.
+    return _Sheet(((row, line(row)) for row in sorted({*rows, *(row + 1 for row in rows)})), left, survey)
+
+
+def _named_sheet(book: _Book, name: str, sheet: str) -> str:
+    for title in book.titles:
+        if fold(title) == fold(sheet):
+            return sheet if sheet in book.titles else title
+    raise ContractError(f"{name} has no sheet {show(sheet)}. Its sheets are {show(book.titles, 300)}")
+
+
+def _likely_sheet(book: _Book, name: str, wanted: Sequence[str]) -> str | None:
+    """The only visible sheet that has anything in it, or else the only one that has the first wanted column."""
+    titles = [title for title in book.visible if continues(title) not in book.titles]
+    if len(titles) > 1:
+        found = {}
+        for title in titles:
+            top = [cells for _, cells in _top(book.sheet(title).lines)]
+            if (index := find_header(top, wanted)) is not None:
+                found[title] = count_wanted(top[index], wanted[:1])
+        titles = [title for title in found if found[title] == max(found.values())]
+    if len(titles) > 1:
+        raise ContractError(
+            f"{name} has several sheets that could be meant: {show(titles, 300)}. Name one (sheet= or --sheet)"
+        )
+    return titles[0] if titles else None
+
+
+def _top(lines: Lines) -> list[tuple[int, list[Json]]]:
+    """The lines that may hold the header, from the first that is not blank."""
+    first = next((line for line in lines if not all(map(is_blank, line[1]))), None)
+    return [first, *islice(lines, LOOKAHEAD)] if first else []
+
+
+def _read_sheet(sheet: _Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row]:
+    if not (top := _top(sheet.lines)):
+        return
+    index = find_header([cells for _, cells in top], wanted) or 0
+    start, titles = top[index]
+    body: Lines = chain(top[index + 1 :], sheet.lines)
+    where = f"{name}, row {start + 1}"
+    warn_of_title([cells for _, cells in top[:index]], where)
+    parts = [(place, titles.index(of)) for place, title in enumerate(titles) if (of := continues(str(title))) in titles]
+    header = Header(_joined(titles[:], [(place, place) for place, _ in parts]), wanted, where)
+    if merged := [corners for corners in sheet.survey.merged if corners[0][0] > start]:
+        body = _filled(body, merged, sheet, [place for place, title in enumerate(titles) if not is_blank(title)])
+    names, coded = dict(enumerate(header.names, sheet.left)), sheet.survey.formats
+    for row, cells in body:
+        if named := header.name(_joined(cells, parts) if parts else cells):
+            codes = coded.pop(row) if row in coded else None
+            yield Row(row + 1, named, _apply_formats(named, names, codes) if codes else {})
+
+
+def _apply_formats(cells: dict[str, Json], names: dict[int, str], codes: dict[int, str]) -> dict[str, str]:
+    """Change the cells whose stored value would mislead, and give the formats of the other numbers."""
+    formats = {}
+    for column, code in codes.items():
+        name = names.get(column, "")
+        cell = cells.get(name)
+        if length := date_length(code):
+            if isinstance(cell, str) and _ISO_DAY.match(cell):
+                cells[name] = cell[:length]
+        elif isinstance(cell, float) or type(cell) is int:
+            if is_label(code):
+                cells[name] = show_number(cell, code)
+            else:
+                formats[name] = code
+    return formats
+
+
+def _filled(lines: Lines, merged: list[tuple[Place, Place]], sheet: _Sheet, named: list[int]) -> Lines:
+    """A merged cell belongs to each named column that it covers, and to each row that has data of its own."""
+    waiting, formats = sorted(merged, reverse=True), sheet.survey.formats
+    covering: list[tuple[int, list[int], Json, str | None]] = []
+    for row, cells in lines:
+        while waiting and waiting[-1][0][0] <= row:
+            (top, left), (bottom, right) = waiting.pop()
+            if top == row and 0 <= left - sheet.left < len(cells):
+                places = [place for place in named if left <= place + sheet.left <= right]
+                covering.append((bottom, places, cells[left - sheet.left], formats.get(row, {}).get(left)))
+        covering = [each for each in covering if each[0] >= row]
+        if covering and not all(map(is_blank, cells)):
+            for _, places, cell, code in covering:
+                for place in places:
+                    cells[place] = cell
+                    if code:
+                        formats[row][place + sheet.left] = code
+        yield row, cells
+
+
+def _joined(cells: list[Json], parts: Sequence[tuple[int, int]]) -> list[Json]:
+    """Move each continuation to the end of the cell that it continues."""
+    for place, start in parts:
+        if cells[place] != "":
+            cells[start], cells[place] = f"{cells[start]}{cells[place]}", ""
+    return cells

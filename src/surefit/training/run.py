@@ -1,0 +1,170 @@
+"""One training from start to end: the labels, the score before, the fitting, the score after and the folder."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, dumps
+from surefit.calibration.features import Vocabulary
+from surefit.contract import Contract
+from surefit.decide import prompt
+from surefit.decide.options import Options
+from surefit.decide.plan import CallPlan
+from surefit.exchange import Message, Mode
+from surefit.exchange.outcome import Example, Job
+from surefit.ledger import Ledger
+from surefit.ledger.labels import answered_by, reviewed
+from surefit.local import LocalModel
+from surefit.local.forms import short_form
+from surefit.local.model import require_torch
+from surefit.local.trained import FILE, Syllabus, digest
+from surefit.runtime import askers
+from surefit.runtime.jobs import describe
+from surefit.schema import in_order
+from surefit.training.data import sort_out
+from surefit.training.result import Progress, Training
+
+PRIVACY = "The weights hold the texts and labels that they learned from. Guard the folder as you guard that data."
+_MODEL_FILES = ("model*.safetensors*", "*tokenizer*", "*config.json", "chat_template.*")
+
+
+def check(folder: Path) -> None:
+    """Refuse now what would fail, or destroy other files, once the training is done."""
+    if folder.exists() and not (folder / FILE).is_file() and (folder.is_file() or any(folder.iterdir())):
+        raise ContractError(f"{folder} exists, and is not a model that surefit trained. Name a new folder.")
+    parent = next(each for each in folder.resolve().parents if each.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise ContractError(f"{folder} cannot be written, as {parent} is not a folder that you may write to.")
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `folder` if the block ends well. Files that a user added stay."""
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        yield new
+        check(folder)
+        if folder.exists():
+            replaced = shutil.ignore_patterns(FILE, *_MODEL_FILES)(folder, [each.name for each in folder.iterdir()])
+            shutil.copytree(folder, new, True, lambda at, _: replaced if Path(at) == folder else (), dirs_exist_ok=True)
+            folder.rename(old)
+        try:
+            new.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+
+
+def weights_digest(folder: Path) -> str:
+    total = hashlib.sha256()
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: total)
+    return total.hexdigest()[:16]
+
+
+_Given = tuple[str | os.PathLike[str], object] | Mapping[str, object]
+
+_PROMPT = "Extract as JSON."
+
+
+def train(
+    contract: object,
+    model: str | LocalModel,
+    examples: Iterable[_Given],
+    out: str | os.PathLike[str],
+    *,
+    ledger: str | os.PathLike[str] | None = None,
+    name: str | None = None,
+    learn: bool = False,
+    learn_from: str | None = None,
+    instructions: str | None = None,
+    ocr: bool = False,
+    epochs: int | None = None,
+    on_progress: Callable[[Progress], object] = lambda progress: None,
+) -> Training:
+    """Train a copy of the `local:` model on `examples`, and write it to the folder `out`.
+
+    `learn` adds the rows that were reviewed in `ledger` for the task `name`, and `learn_from` those that the model of
+    that name answered. The weights hold the rows' data. `epochs` is by default 2 to 10: more for fewer rows.
+    """
+    if epochs is not None and epochs < 1:
+        raise ContractError("epochs must be 1 or more.")
+    base, closed, out = _base(model), Contract.of(contract).closed(), Path(out)
+    check(out)
+    syllabus = Syllabus(base.source, closed.schema, instructions or _PROMPT, [])
+    pupil = base.taught(syllabus)
+    options: Options = {"examples": examples, "ocr": ocr, "mode": Mode.SCHEMA, "name": name}
+    askers.prepare(options)
+    options["examples"] = _with_empty_answers(options["examples"], closed)
+    plan = CallPlan(closed, [pupil], options)
+    answered = _from_ledger(ledger, describe(plan), learn_from) if learn_from else []
+    corrected = _from_ledger(ledger, describe(plan), None) if learn else []
+    named = {"Answered row": answered, "Example": plan.examples, "Reviewed row": corrected}
+    labels, form = sort_out(named, closed), plan.rung(0, Mode.SCHEMA).form
+
+    def write(data: Json) -> str:
+        data = prompt.ABSTENTION if data is None and plan.may_abstain else data
+        return dumps(in_order(form.express(data), form.schema, form.schema))
+
+    on_progress(Progress(f"Loading {base.source}"))
+    from surefit.training.trainer import Trainee
+
+    trainee = Trainee(base, on_progress)
+    course = trainee.plan(labels.taught, (Message("system", syllabus.prompt),), write, epochs)
+    untrained = CallPlan(closed, [base], {"instructions": instructions})
+    before = trainee.score("Asking the base model", untrained, labels.held_out)
+    trainee.learn(course)
+    after = trainee.score("Asking the trained model", plan, labels.held_out)
+    on_progress(Progress(f"Writing {out}"))
+    with replacing(out) as new:
+        trainee.save(new)
+        inputs = sorted(digest(example.text) for example in labels.taught)
+        vocabulary = Vocabulary.of(labels.taught).counts
+        replace(syllabus, inputs=inputs, weights=weights_digest(new), vocabulary=vocabulary).write(new)
+    return Training(out, len(labels.taught), tuple(labels.left_out), before, after)
+
+
+def _base(model: str | LocalModel) -> LocalModel:
+    require_torch("peft", "psutil")
+    if isinstance(model, str) and model.startswith("local:"):
+        model = LocalModel(model.removeprefix("local:"))
+    if not isinstance(model, LocalModel):
+        raise ContractError(f"Only a local model can be trained, such as local:NAME, not {model!r}.")
+    if model.syllabus:  # it could not be told which rows it has seen
+        raise ContractError(f"{model.name} is trained already. Train local:{model.syllabus.base} on all the examples.")
+    return model
+
+
+def _from_ledger(path: str | os.PathLike[str] | None, job: Job, teacher: str | None) -> list[Example]:
+    """The rows that `teacher` answered, or with None the reviewed ones."""
+    if path is None:
+        raise ContractError('learn and learn_from take rows from a ledger: add ledger="surefit.db".')
+    with Ledger(path, create=False) as ledger:
+        rows = answered_by(ledger, job, teacher) if teacher else reviewed(ledger, job)
+    if teacher and not rows:
+        raise ContractError(f"{path} holds no accepted row that {teacher} answered for the task {job.name}.")
+    return rows
+
+
+def _with_empty_answers(examples: Iterable[_Given], contract: Contract[Any]) -> Iterator[_Given]:
+    """A contract that can itself say "nothing here" offers no abstaining, so that is what a null label teaches."""
+    form = short_form(Mode.PROMPT, contract.outline)
+    blanks: list[Json] = [None, [], form and form.restore({})]
+    empty = next(filter(contract.fits, blanks), None)
+    for example in examples:
+        match example:
+            case (str(text), None) | {"text": str(text), "expected": None} if contract.has_empty_answer():
+                yield text, empty
+            case _:
+                yield example
