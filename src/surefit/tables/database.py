@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, encodable
-from surefit.tables.parquet import Fit
+from surefit.tables.parquet import ColumnType
 
 _MARK = " /* written by surefit */)"
 """Ends the definition of a table that is ours to replace. Adding a column to it moves the mark, and so keeps it."""
@@ -20,7 +20,7 @@ _WAIT_SECONDS = 30
 
 class TypedTable(NamedTuple):
     name: str
-    fits: Mapping[str, Fit]
+    types: Mapping[str, ColumnType]
     batches: Iterable[Sequence[dict[str, Json]]]
 
 
@@ -74,23 +74,23 @@ def _check_is_ours(db: sqlite3.Connection, path: Path, name: str) -> None:
 
 
 def _create(db: sqlite3.Connection, table: TypedTable) -> None:
-    types = [_type(fit) for fit in table.fits.values()]
-    columns = ", ".join(f"{name} {type}" for name, type in zip(_quoted(table.fits), types, strict=True))
+    declared = [_type(typed) for typed in table.types.values()]
+    columns = ", ".join(f"{name} {type}" for name, type in zip(_quoted(table.types), declared, strict=True))
     db.execute(f"CREATE TABLE {table.name} ({columns}{_MARK}")
     insert = f"INSERT INTO {table.name} VALUES ({', '.join('?' * len(types))})"
     for batch in table.batches:
-        cells = (_bound(fit, [row.get(name) for row in batch]) for name, fit in table.fits.items())
+        cells = (_bound(typed, [row.get(name) for row in batch]) for name, typed in table.types.items())
         db.executemany(insert, zip(*cells, strict=True))
 
 
-def _type(fit: Fit) -> str:
-    return "TEXT" if fit.kind == "decimal" and fit.digits > _EXACT_DIGITS else _TYPES[fit.kind]
+def _type(typed: ColumnType) -> str:
+    return "TEXT" if typed.kind == "decimal" and typed.digits > _EXACT_DIGITS else _TYPES[typed.kind]
 
 
-def _bound(fit: Fit, cells: list[Json]) -> list[Any]:
+def _bound(typed: ColumnType, cells: list[Json]) -> list[Any]:
     """Dates and Decimals go as text, which the column's type turns into a number where it should."""
-    values = fit.convert(cells)
-    if fit.kind in ("decimal", "date", "date-time", "instant"):
+    values = typed.convert(cells)
+    if typed.kind in ("decimal", "date", "date-time", "instant"):
         return [None if value is None else str(value) for value in values]
     return values
 

@@ -10,7 +10,7 @@ from surefit.base.jsontext import Json, dumps, encodable
 from surefit.schema import Field
 from surefit.tables.cells import to_json
 from surefit.tables.layout import Column
-from surefit.tables.parquet import CONVERT, Fit
+from surefit.tables.parquet import CONVERT, ColumnType
 
 _DTYPES = {"string": "string", "integer": "Int64", "number": "Float64", "boolean": "boolean", "date": "datetime64[s]"}
 _DTYPES |= {"date-time": "datetime64[us]", "instant": "datetime64[us, UTC]"}
@@ -43,13 +43,13 @@ def build_frame(columns: Sequence[Column], rows: Sequence[dict[str, Json]]) -> A
 
     def series(column: Column) -> Any:
         cells = [row.get(column.name) for row in rows]
-        fit = Fit(column.kind)
-        fit.see(cells)
+        typed = ColumnType(column.kind)
+        typed.see(cells)
         is_text = column.kind != "json" and all(c is None or (isinstance(c, str) and encodable(c) == c) for c in cells)
-        if fit.kind in _DTYPES and (fit.kind != "string" or is_text):
-            return pandas.Series(fit.convert(cells), dtype=_DTYPES[fit.kind])
-        if fit.kind == "decimal":
-            cells = fit.convert(cells)
+        if typed.kind in _DTYPES and (typed.kind != "string" or is_text):
+            return pandas.Series(typed.convert(cells), dtype=_DTYPES[typed.kind])
+        if typed.kind == "decimal":
+            cells = typed.convert(cells)
         elif column.field and _may_be_typed(column.field):
             cells = [_typed(cell, [column.field]) for cell in cells]
         return pandas.Series(list(map(_storable, cells)), dtype=object)

@@ -30,7 +30,7 @@ CONVERT: dict[str, Callable[[Any], Any]] = {
 }
 
 
-class Fit:
+class ColumnType:
     """The type for a column: the contract's, unless some cell would lose by it, as an integer past 64 bits would."""
 
     def __init__(self, kind: Kind | None) -> None:
@@ -81,20 +81,23 @@ class Fit:
         return [None if cell is None else convert(cell) for cell in cells]
 
 
-def write_parquet(path: Path, fits: dict[str, Fit], batches: Iterable[Sequence[dict[str, Json]]]) -> None:
+Fit = ColumnType
+
+
+def write_parquet(path: Path, types: dict[str, ColumnType], batches: Iterable[Sequence[dict[str, Json]]]) -> None:
     with needs_extra("tables"):
         import pyarrow as arrow
         import pyarrow.parquet
 
-    def type_of(fit: Fit) -> Any:
-        if fit.kind == "decimal":
-            return arrow.decimal128(_MAX_DECIMAL_DIGITS, fit.scale)
-        if fit.kind in ("date-time", "instant"):
-            return arrow.timestamp("us", "UTC" if fit.kind == "instant" else None)
-        return {"integer": "int64", "number": "float64", "boolean": "bool", "date": "date32"}.get(fit.kind, "string")
+    def type_of(typed: ColumnType) -> Any:
+        if typed.kind == "decimal":
+            return arrow.decimal128(_MAX_DECIMAL_DIGITS, typed.scale)
+        if typed.kind in ("date-time", "instant"):
+            return arrow.timestamp("us", "UTC" if typed.kind == "instant" else None)
+        return {"integer": "int64", "number": "float64", "boolean": "bool", "date": "date32"}.get(typed.kind, "string")
 
-    schema = arrow.schema([(encodable(name), type_of(fit)) for name, fit in fits.items()])
+    schema = arrow.schema([(encodable(name), type_of(typed)) for name, typed in types.items()])
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for batch in batches:
-            columns = [fit.convert(row.get(name) for row in batch) for name, fit in fits.items()]
+            columns = [typed.convert(row.get(name) for row in batch) for name, typed in types.items()]
             writer.write_batch(arrow.record_batch(columns, schema=schema))

@@ -15,7 +15,7 @@ from surefit.base.jsontext import Json, dumps
 from surefit.tables import xlsx_write
 from surefit.tables.delimited import write_delimited
 from surefit.tables.layout import Column
-from surefit.tables.parquet import Fit, write_parquet
+from surefit.tables.parquet import ColumnType, write_parquet
 from surefit.tables.text import File
 
 Batch: TypeAlias = list[dict[str, Json]]
@@ -69,7 +69,7 @@ def write_tables(path: File, tables: Mapping[str, Table]) -> list[Written]:
             name: _Spool(files.enter_context(tempfile.TemporaryFile(dir=target.parent)), *table)
             for name, table in tables.items()
         }
-        write_database(target, [TypedTable(name, spool.fits(), spool) for name, spool in spools.items()])
+        write_database(target, [TypedTable(name, spool.types(), spool) for name, spool in spools.items()])
     return [Written(spool.count, 0) for spool in spools.values()]
 
 
@@ -130,12 +130,12 @@ class _Spool:
         self._file.seek(0)
         return (pickle.load(self._file) for _ in range(self._batches))
 
-    def fits(self) -> dict[str, Fit]:
-        fits = {name: Fit(kind) for name, kind in self.kinds.items()}
+    def types(self) -> dict[str, ColumnType]:
+        types = {name: ColumnType(kind) for name, kind in self.kinds.items()}
         for batch in self:
-            for name, fit in fits.items():
-                fit.see(row.get(name) for row in batch)
-        return fits
+            for name, typed in types.items():
+                typed.see(row.get(name) for row in batch)
+        return types
 
 
 def _write_spooled(path: Path, suffix: str, spool: _Spool) -> int:
@@ -145,7 +145,7 @@ def _write_spooled(path: Path, suffix: str, spool: _Spool) -> int:
         return (list(map(row.get, names)) for batch in spool for row in batch)
 
     if suffix == ".parquet":
-        write_parquet(path, spool.fits(), spool)
+        write_parquet(path, spool.types(), spool)
     elif suffix == ".xlsx":
         spans = dict.fromkeys(names, 1)
         for row in lists():
