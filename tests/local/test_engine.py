@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from surefit import ContractError, ProviderError, Quoted
 from surefit.exchange import Message, Mode, Stop
 from surefit.local import LocalModel, engine, grammar
-from surefit.local.chat import ChatCodec
+from surefit.local.chat import ChatCodec, render
 from surefit.local.loading import prepack
 from surefit.local.network import Context, PackedNetwork, network_for
 from tests.local import tiny
@@ -36,6 +36,17 @@ PACKED = {
     "olmo2": {},
 }
 UNPACKED = {"gpt2": {}, "gemma2": SLIDING, "lfm2": {"layer_types": ["conv", "full_attention"]}}
+LONG_ROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 1e4,
+    "short_factor": [1.0] * 4,
+    "long_factor": [1.0, 3.0, 8.0, 20.0],
+}
+UNPACKED |= {  # one sequence passes 23 tokens in its first feed, one in its second, and one never
+    "phi3": {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 23},
+    "mamba": {},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 2},
+}
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +97,16 @@ def test_logits_are_those_of_plain_transformers(tmp_path, architecture):
             ):
                 whole += tokens
                 torch.testing.assert_close(logits, plain(torch.tensor([whole])).logits[0, -1], atol=1e-3, rtol=1e-3)
+
+
+def test_a_model_with_no_cache_is_refused_as_it_loads(tmp_path):
+    with pytest.raises(ContractError, match="rwkv model keeps no cache"):
+        network_for(AutoModelForCausalLM.from_pretrained(tiny.save_model(tmp_path, "rwkv")))
+
+
+def test_a_template_is_not_told_the_date():
+    words = tiny.tokenizer("Today: {{ strftime_now('%d %B %Y') }}." + tiny.TEMPLATE)
+    assert render(words, [Message("user", "Oslo")]).startswith("Today: .<|start|>user")
 
 
 @pytest.mark.parametrize("architecture", ["qwen3", "lfm2"])

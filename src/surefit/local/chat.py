@@ -14,6 +14,8 @@ from surefit.exchange import Message
 
 _WEDGE = "\ufdd0"
 """A noncharacter. Put inside text that spells a special token, it keeps the tokenizer from seeing one."""
+_NO_DATE = "{% macro strftime_now(format) %}{% endmacro %}{{ '' }}"
+"""Some templates write today's date, which would change the answers from day to day. A fixed one would be untrue."""
 
 
 class Spelling:
@@ -65,10 +67,14 @@ class ChatCodec:
 
 def render(tokenizer: Any, messages: Sequence[Message]) -> str:
     """The text up to the start of the model's answer, by the chat template."""
+    own = tokenizer.chat_template
+    template = _NO_DATE + (own["default"] if isinstance(own, dict) else own)
 
     def rendered(turns: Sequence[Message]) -> str:
         chat = [{"role": turn.role, "content": _content(turn)} for turn in turns]
-        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False, enable_thinking=False)
+        text = tokenizer.apply_chat_template(
+            chat, chat_template=template, add_generation_prompt=True, tokenize=False, enable_thinking=False
+        )
         return str(text).encode(errors="replace").decode()  # a tokenizer refuses lone surrogates
 
     try:

@@ -1,8 +1,10 @@
 """Running a transformers model on many token sequences, each of which goes on from where it stopped."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -10,6 +12,9 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
+from surefit.base.errors import ContractError
+
+_FEW_TOKENS = 16
 _BLOCK_TOKENS = 64
 """Sequences attend in blocks: larger ones read a shared prefix less often, but compare more tokens in vain."""
 
@@ -20,6 +25,8 @@ class Context:
 
     length: int = 0
     memory: Any = None
+    tokens: list[int] = field(default_factory=list)
+    """All that it has read, for a model that must at times start over."""
     pixels: Mapping[str, Tensor] = field(default_factory=dict)
     """The images that belong to the tokens to be read next, as the model's own arguments."""
 
@@ -28,24 +35,53 @@ Feed = tuple[Context, list[int]]
 
 
 class Network:
-    """Reads sequences one after another, each with transformers' own cache. Right for any causal model."""
+    """Reads sequences one after another, each with transformers' own cache."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
+        self._rope_switch = _rope_switch(model.config)
 
     def fork(self, context: Context) -> Context:
-        return Context(context.length, copy.deepcopy(context.memory))
+        return Context(context.length, copy.deepcopy(context.memory), [*context.tokens])
 
     def read(self, feeds: Sequence[Feed]) -> Tensor:
         """Extend each context by its tokens, and give the logits of what follows each."""
         logits = []
         for context, tokens in feeds:
-            ids = torch.tensor([tokens], device=self.model.device)
-            pixels = {name: each.to(self.model.device) for name, each in context.pixels.items()}
-            output = self.model(ids, cache=context.memory, use_cache=True, logits_to_keep=1, **pixels)
-            context.length, context.memory, context.pixels = context.length + len(tokens), output.cache, {}
-            logits.append(output.logits[0, -1])
+            context.tokens += tokens
+            is_singly = context.length and self._resumes_singly
+            if context.length <= self._rope_switch < len(context.tokens) or (is_singly and len(tokens) > _FEW_TOKENS):
+                context.memory, pieces = None, [context.tokens]
+            else:
+                pieces = [[token] for token in tokens] if is_singly else [tokens]
+            for piece in pieces:
+                last, context.memory = self._pass(piece, context.memory, context.pixels)
+            context.length, context.pixels = len(context.tokens), {}
+            logits.append(last)
         return torch.stack(logits)
+
+    def _pass(self, tokens: list[int], cache: Any, pixels: Mapping[str, Tensor] = {}) -> tuple[Tensor, Any]:
+        ids = torch.tensor([tokens], device=self.model.device)
+        pixels = {name: each.to(self.model.device) for name, each in pixels.items()}
+        output = self.model(ids, cache=cache, use_cache=True, logits_to_keep=1, **pixels)
+        return output.logits[0, -1], output.get("cache")
+
+    @cached_property
+    def _resumes_singly(self) -> bool:
+        """Whether the model forgets its state when it is given several tokens at once, as Mamba's scan does."""
+        if "linear_attention" not in (getattr(self.model.config.get_text_config(), "layer_types", None) or ()):
+            return False
+        whole, _ = self._pass(tokens := list(range(2, 14)), None)
+        resumed = (self._pass(tokens[cut:], self._pass(tokens[:cut], None)[1])[0] for cut in (-1, -2))
+        rounding, error = (float((logits - whole).abs().max()) for logits in resumed)
+        return error > max(1e-4, 4 * rounding)
+
+
+def _rope_switch(config: Any) -> float:
+    """The length past which long RoPE turns every key anew, so that what was cached no longer holds."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    kinds = (each for each in (rope, *rope.values()) if isinstance(each, dict) and each.get("rope_type") == "longrope")
+    return min((each["original_max_position_embeddings"] for each in kinds), default=math.inf)
 
 
 class PackedNetwork(Network):
@@ -196,8 +232,16 @@ _PACKABLE = frozenset({"llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "gemma
 
 
 def is_packable(config: Any) -> bool:
-    return config.model_type in _PACKABLE
+    return config.model_type in _PACKABLE and _rope_switch(config) == math.inf
 
 
 def network_for(model: Any) -> Network:
-    return PackedNetwork(model) if is_packable(model.config) else Network(model)
+    if is_packable(model.config):
+        return PackedNetwork(model)
+    with torch.inference_mode():
+        if model(torch.tensor([[2, 3]], device=model.device), use_cache=True).get("cache") is None:
+            raise ContractError(
+                f"{model.name_or_path} cannot run here: a {model.config.model_type} model keeps no cache. "
+                "Name another model, or serve this one and use compatible:NAME."
+            )
+    return Network(model)
