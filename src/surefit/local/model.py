@@ -14,7 +14,7 @@ from surefit.base.jsontext import Json, Schema
 from surefit.base.waiting import waiting
 from surefit.exchange import Form, Message, Mode, Reply, Request
 from surefit.local.forms import full_form, short_form
-from surefit.local.trained import FILE, MARK, Syllabus
+from surefit.local.trained import FILE, MARK, Manifest
 from surefit.local.worker import Worker
 from surefit.model import Abilities, Relaying, Tell
 
@@ -52,30 +52,30 @@ class LocalAbilities(Abilities):
     def __init__(self, name_or_folder: str | os.PathLike[str], traits: Json = None) -> None:
         self.source = os.fspath(name_or_folder)
         self.name = f"local:{self.source}"
-        self.syllabus = None if traits else Syllabus.read(self.source)
-        self.traits = {"trained": self.syllabus.weights} if self.syllabus else traits
+        self.manifest = None if traits else Manifest.read(self.source)
+        self.traits = {"trained": self.manifest.weights} if self.manifest else traits
 
-    def taught(self, syllabus: Syllabus) -> Self:
-        """A copy that is asked as a model trained on `syllabus` is."""
-        taught = copy.copy(self)
-        taught.syllabus, taught.traits = syllabus, {"trained": syllabus.weights}
-        return taught
+    def trained_as(self, manifest: Manifest) -> Self:
+        """A copy that is asked as a model trained on `manifest` is."""
+        trained = copy.copy(self)
+        trained.manifest, trained.traits = manifest, {"trained": manifest.weights}
+        return trained
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         return short_form(mode, schema) if self.traits else full_form(mode, schema)
 
     def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
-        if self.syllabus is None:
+        if self.manifest is None:
             return None
-        if difference := self.syllabus.difference(schema):
+        if difference := self.manifest.difference(schema):
             raise ContractError(f"{self.name} was trained for another contract: {difference}. Train one for this.")
-        return (Message("system", self.syllabus.prompt),)
+        return (Message("system", self.manifest.prompt),)
 
     def has_learned(self, text: str) -> bool:
-        return self.syllabus is not None and self.syllabus.covers(text)
+        return self.manifest is not None and self.manifest.covers(text)
 
     def learned_words(self) -> Mapping[str, Mapping[str, int]]:
-        return self.syllabus.vocabulary if self.syllabus else {}
+        return self.manifest.vocabulary if self.manifest else {}
 
 
 class LocalModel(LocalAbilities, Relaying):
@@ -124,19 +124,19 @@ class LocalModel(LocalAbilities, Relaying):
 
     def answering(self, request: Request, tell: Tell) -> AbstractContextManager[object]:
         # A process has one worker for these weights. A forked child gets its own, as threads are not inherited.
-        key = (os.getpid(), self.source, self.device, self.dtype, self.syllabus and self.syllabus.weights)
+        key = (os.getpid(), self.source, self.device, self.dtype, self.manifest and self.manifest.weights)
         worker = _workers.get(key) or _workers.setdefault(key, Worker(self._load))
         return worker.answering(request, tell)
 
     def _load(self) -> "Engine":
         require_torch()  # a copy in another process has not been through __init__
-        if Syllabus.read(self.source) != self.syllabus:
+        if Manifest.read(self.source) != self.manifest:
             raise ProviderError(f"{self.source} has been trained anew since it was named. Make the extractor again.")
         download = "" if Path(self.source).is_dir() else " (the first time, it is downloaded)"
         with waiting(f"Loading {self.source}{download}"):  # importing torch is much of the wait
             from surefit.local.loading import load_engine
 
             engine = load_engine(self.source, self.device, self.dtype)
-        if self.syllabus is None and hasattr(engine.network.model.config, MARK):
+        if self.manifest is None and hasattr(engine.network.model.config, MARK):
             raise ContractError(f"{self.source} was trained by surefit. Name a folder that holds its {FILE} too.")
         return engine

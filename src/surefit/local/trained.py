@@ -18,7 +18,9 @@ _FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Syllabus:
+class Manifest:
+    """What a model was trained from, and on."""
+
     base: str
     schema: Schema
     prompt: str
@@ -31,7 +33,7 @@ class Syllabus:
     """Of those texts and their labels, for a calibration."""
 
     @staticmethod
-    def read(folder: str) -> "Syllabus | None":
+    def read(folder: str) -> "Manifest | None":
         """None for a model that surefit did not train."""
         if not (path := Path(folder, FILE)).is_file():
             return None
@@ -39,7 +41,7 @@ class Syllabus:
             stored = loads(path.read_text("utf-8"))
             if stored.pop("format") != _FORMAT:
                 raise ContractError(f"{folder} was trained by a newer surefit. Upgrade, or train it again.")
-            return Syllabus(**stored)
+            return Manifest(**stored)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ContractError(f"{path} is damaged ({error}). Train the model again.") from None
 
