@@ -2,6 +2,8 @@ import re
 import subprocess
 import sys
 from datetime import date
+from pathlib import Path
+from struct import pack
 from zipfile import ZipFile
 
 import openpyxl
@@ -187,3 +189,49 @@ def test_the_extension_says_what_a_zip_is(workbook):
         with pytest.raises(ContractError, match=message):
             read(path := path.rename(path.with_name(name)))
     assert read(path.rename(path.with_name("in.XLSM"))) == [(1, "Fog")]
+
+
+@pytest.mark.parametrize("name", ["shown.xls", "shown.ods"])
+def test_other_formats_are_read_as_the_sheet_shows_them(name):
+    """LibreOffice saved both from one workbook."""
+    rows = read(Path(__file__).with_name(name), template="{group} {rate} {amount} {phone} {month} {day} {plain}")
+    assert rows[:2] == [
+        ("00007", "North 15.0% $1,200.50 555-0100 2026-03 2026-03-04 0.125"),
+        ("00008", "North 7.5% ($40.00) 555-0199 2026-04 2026-04-01 12"),
+    ]
+
+
+def test_xlsb_is_read_as_the_sheet_shows_it(tmp_path):
+    def record(kind, data=b""):
+        return bytes([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]) + bytes([len(data)]) + data
+
+    def text(value):
+        return pack("<I", len(value)) + value.encode("utf-16-le")
+
+    def row(number, *cells):
+        written = (
+            record(6, pack("<2I", at, 0) + text(value))
+            if isinstance(value, str)
+            else record(5, pack("<2Id", at, at + 1, value))
+            for at, value in enumerate(cells)
+        )
+        return record(0, pack("<I21x", number)) + b"".join(written)
+
+    styles = [record(47, pack("<2H12x", 0, code)) for code in (0, 164, 9)]
+    parts = {
+        "workbook.bin": record(156, pack("<2I", 0, 1) + text("r1") + text("S")) + record(144) + record(132),
+        "_rels/workbook.bin.rels": '<Relationships><Relationship Id="r1" Target="worksheets/1.bin"/></Relationships>',
+        "styles.bin": b"".join(
+            [
+                *(record(615, pack("<I", 1)), record(44, pack("<H", 164) + text("00000"))),
+                *(record(617, pack("<I", 3)), *styles),
+            ]
+        ),
+        "worksheets/1.bin": b"".join(
+            [record(148, pack("<4I", 0, 1, 0, 1)), record(145), row(0, "id", "text"), row(1, 7, 0.15), record(146)]
+        ),
+    }
+    with ZipFile(tmp_path / "in.xlsb", "w") as book:
+        for name, content in parts.items():
+            book.writestr(f"xl/{name}", content)
+    assert read(tmp_path / "in.xlsb") == [("00007", "15%")]

@@ -77,7 +77,7 @@ def _create(db: sqlite3.Connection, table: TypedTable) -> None:
     declared = [_type(typed) for typed in table.types.values()]
     columns = ", ".join(f"{name} {type}" for name, type in zip(_quoted(table.types), declared, strict=True))
     db.execute(f"CREATE TABLE {table.name} ({columns}{_MARK}")
-    insert = f"INSERT INTO {table.name} VALUES ({', '.join('?' * len(types))})"
+    insert = f"INSERT INTO {table.name} VALUES ({', '.join('?' * len(declared))})"
     for batch in table.batches:
         cells = (_bound(typed, [row.get(name) for row in batch]) for name, typed in table.types.items())
         db.executemany(insert, zip(*cells, strict=True))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, NamedTuple, TypeAlias
 from zipfile import BadZipFile
@@ -12,7 +12,6 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
-    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -22,6 +21,8 @@ from surefit.base.jsontext import Json, show
 from surefit.tables.cells import to_json
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
 from surefit.tables.number_format import date_length, is_label, show_number
+from surefit.tables.ods import survey_ods
+from surefit.tables.xls import survey_xls, survey_xlsb
 from surefit.tables.xlsx_styles import PACKED_WIDTH, Package, Packed, Place, Survey
 from surefit.tables.xlsx_write import MAX_DIGITS, continues
 
@@ -42,7 +43,7 @@ class _Sheet(NamedTuple):
 def read_workbook(stream: IO[bytes], name: str, sheet: str | None, wanted: Sequence[str]) -> Iterator[Row]:
     try:
         with CalamineWorkbook.from_filelike(stream) as opened:
-            book = _Book(opened, Package.of(stream))
+            book = _Book(opened, stream)
             if chosen := _named_sheet(book, name, sheet) if sheet else _likely_sheet(book, name, wanted):
                 for title in opened.sheet_names:
                     if title == chosen or continues(title) == chosen:
@@ -52,8 +53,8 @@ def read_workbook(stream: IO[bytes], name: str, sheet: str | None, wanted: Seque
 
 
 class _Book:
-    def __init__(self, opened: CalamineWorkbook, package: Package | None) -> None:
-        self._opened, self._package = opened, package
+    def __init__(self, opened: CalamineWorkbook, stream: IO[bytes]) -> None:
+        self._opened, self._survey = opened, _surveyor(stream)
         self.titles = opened.sheet_names
         self.visible = [
             sheet.name
@@ -62,15 +63,21 @@ class _Book:
         ]
 
     def sheet(self, title: str) -> _Sheet:
-        survey = self._package.survey(title) if self._package else None
-        if survey and survey.packed:
+        survey = self._survey(title)
+        if survey.packed:
             return _unpacked(title, survey.packed, survey)
-        try:
-            sheet = self._opened.get_sheet_by_name(title, load_merged_cells=not survey)
-            survey = survey or Survey({}, sheet.merged_cell_ranges)
-        except MergedCellsNotSupported:
-            sheet, survey = self._opened.get_sheet_by_name(title, load_merged_cells=False), Survey({}, [])
+        sheet = self._opened.get_sheet_by_name(title, load_merged_cells=False)
         return _Sheet(enumerate(_values(sheet)), _left(sheet), survey)
+
+
+def _surveyor(stream: IO[bytes]) -> Callable[[str], Survey]:
+    """What gives each sheet's survey. The content tells the format, whatever the file's name."""
+    stream.seek(0)
+    if stream.read(2) != b"PK":
+        return survey_xls(stream).__getitem__
+    if (package := Package(stream)).has("xl/workbook.xml"):
+        return package.survey
+    return (survey_xlsb(package) if package.has("xl/workbook.bin") else survey_ods(stream)).__getitem__
 
 
 def _left(sheet: CalamineSheet) -> int:

@@ -4,11 +4,11 @@ import io
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from typing import IO, NamedTuple, Self, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 from xml.etree import ElementTree
-from zipfile import ZipFile, is_zipfile
+from zipfile import ZipFile
 
 from surefit.tables.number_format import date_length, shows_numbers
 
@@ -17,10 +17,10 @@ Place: TypeAlias = tuple[int, int]
 
 # The number formats that a file names by their number alone. The currency of 5 to 8, 42 and 44 is the viewer's.
 _AMOUNTS = ("#,##0;(#,##0)", "#,##0.00;(#,##0.00)")
-_BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%", 11: "0.00E+00", 48: "##0.0E+0"}
-_BUILT_IN |= {12: "# ?/?", 13: "# ??/??"} | dict.fromkeys((5, 6, 37, 38, 41, 42), _AMOUNTS[0])
-_BUILT_IN[17] = "mmm-yy"
-_BUILT_IN |= dict.fromkeys((7, 8, 39, 40, 43, 44), _AMOUNTS[1])
+BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%", 11: "0.00E+00", 48: "##0.0E+0"}
+BUILT_IN |= {12: "# ?/?", 13: "# ??/??"} | dict.fromkeys((5, 6, 37, 38, 41, 42), _AMOUNTS[0])
+BUILT_IN[17] = "mmm-yy"
+BUILT_IN |= dict.fromkeys((7, 8, 39, 40, 43, 44), _AMOUNTS[1])
 
 PACKED_WIDTH = 256
 _FREE_CELLS = 1_000_000
@@ -31,6 +31,8 @@ _PREFIX = re.compile(rb"<(\w+:|)sheetData\b")
 _ADDRESS = rb"([A-Z]{1,3}+)(\d{1,7}+)"
 _REFERENCE = re.compile(rb"""\sr=["']([A-Z]*)(\d+)["']""")
 _STYLE = re.compile(rb"""\ss=["'](\d+)""")
+_HIDDEN = re.compile(rb"""hidden=["'][1t][^<>]*>""")
+_ENDS = re.compile(rb"""\s(r|min|max)=["'](\d+)["']""")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
 
 
@@ -48,17 +50,20 @@ class Survey(NamedTuple):
     merged: list[tuple[Place, Place]]
     packed: Packed | None = None
     """For a sheet that is mostly empty, or spelt in an unusual way."""
+    hidden_rows: Sequence[range] = ()
+    hidden_columns: Sequence[range] = ()
+
+
+def matters(code: str) -> bool:
+    """Whether a cell of this format shows other than its bare value."""
+    return shows_numbers(code) or bool(date_length(code))
 
 
 class Package:
+    """A workbook that is a zip file."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         self._zip = ZipFile(stream)
-
-    @classmethod
-    def of(cls, stream: IO[bytes]) -> Self | None:
-        """None for a workbook of another format."""
-        package = cls(stream) if is_zipfile(stream) else None
-        return package if package and package._has("xl/workbook.xml") else None
 
     def survey(self, title: str) -> Survey:
         xml = self._zip.read(part := self._sheets[title])
@@ -67,12 +72,13 @@ class Package:
         prefix, end = data[1], xml.rfind(b"sheetData")
         merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
         formats: dict[int, dict[int, str]] = defaultdict(dict)
+        hidden = _hidden(xml)
         if _is_ordinary(xml, prefix, data.end(), end):
             styles = b"|".join(self._formats)
             cell = rb'<%bc r="%b"[^>s]*+s="(%b)"' % (prefix, _ADDRESS, styles)
             for column, row, style in re.findall(cell, xml) if styles else ():
                 formats[int(row) - 1][_column(column)] = self._formats[style]
-            return Survey(formats, merged)
+            return Survey(formats, merged, None, *hidden)
         places, cells = [], []
         for (row, column), attributes, content in _cells(xml, prefix):
             if (style := _STYLE.search(attributes)) and style[1] in self._formats:
@@ -82,16 +88,15 @@ class Package:
         rows = (b"".join(cells[at : at + PACKED_WIDTH]) for at in range(0, len(cells), PACKED_WIDTH))
         packed = b"".join(b"<%brow>%b</%brow>" % (prefix, each, prefix) for each in rows)
         sheet = b"%b>%b</%b%b" % (xml[: data.end()], packed, prefix, xml[end:])
-        return Survey(formats, merged, Packed(self._with(part, sheet), places))
+        return Survey(formats, merged, Packed(self._with(part, sheet), places), *hidden)
 
     @cached_property
     def _sheets(self) -> dict[str, str]:
         """Each sheet's part of the file."""
-        links = self._xml("xl/_rels/workbook.xml.rels")
-        parts = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")) for link in links}
+        parts = self.parts_of("xl/_rels/workbook.xml.rels")
         return {
-            sheet.attrib["name"]: self._name(parts[link])
-            for sheet in self._xml("xl/workbook.xml").iterfind("{*}sheets/*")
+            sheet.attrib["name"]: parts[link]
+            for sheet in self.xml("xl/workbook.xml").iterfind("{*}sheets/*")
             for key, link in sheet.items()
             if key.endswith("}id") and link in parts
         }
@@ -99,24 +104,33 @@ class Package:
     @cached_property
     def _formats(self) -> dict[bytes, str]:
         """The number format of each style that has one."""
-        if not self._has("xl/styles.xml"):
+        if not self.has("xl/styles.xml"):
             return {}
-        styles = self._xml("xl/styles.xml")
+        styles = self.xml("xl/styles.xml")
         own = {int(each.attrib["numFmtId"]): each.attrib["formatCode"] for each in styles.iterfind("{*}numFmts/*")}
-        known = _BUILT_IN | own
+        known = BUILT_IN | own
         codes = (known.get(int(each.get("numFmtId", 0)), "") for each in styles.iterfind("{*}cellXfs/*"))
-        return {b"%d" % style: code for style, code in enumerate(codes) if shows_numbers(code) or date_length(code)}
+        return {b"%d" % style: code for style, code in enumerate(codes) if matters(code)}
 
     def _name(self, path: str) -> str:
         """A part's name as the file spells it."""
         path = posixpath.normpath(path).lstrip("/").lower()
         return next((name for name in self._zip.namelist() if name.replace("\\", "/").lower() == path), path)
 
-    def _has(self, path: str) -> bool:
+    def has(self, path: str) -> bool:
         return self._name(path) in self._zip.namelist()
 
-    def _xml(self, path: str) -> ElementTree.Element:
-        return ElementTree.fromstring(self._zip.read(self._name(path)))
+    def xml(self, path: str) -> ElementTree.Element:
+        return ElementTree.fromstring(self.read(path))
+
+    def read(self, path: str) -> bytes:
+        return self._zip.read(self._name(path))
+
+    def parts_of(self, links: str) -> dict[str, str]:
+        """The parts that the workbook links to, by the links' ids."""
+        return {
+            each.get("Id", ""): self._name(posixpath.join("/xl", each.get("Target", ""))) for each in self.xml(links)
+        }
 
     def _with(self, part: str, sheet: bytes) -> IO[bytes]:
         with ZipFile(stream := io.BytesIO(), "w") as copy:
@@ -125,6 +139,19 @@ class Package:
                     copy.writestr(name, sheet if name == part else self._zip.read(name))
         stream.seek(0)
         return stream
+
+
+def _hidden(xml: bytes) -> tuple[list[range], list[range]]:
+    """The rows and the columns that are hidden."""
+    rows, columns = [], []
+    for found in _HIDDEN.finditer(xml):
+        tag = xml[xml.rfind(b"<", 0, found.start()) : found.end()]
+        ends = {name: int(number) for name, number in _ENDS.findall(tag)}
+        if b"r" in ends:
+            rows.append(range(ends[b"r"] - 1, ends[b"r"]))
+        elif ends.keys() == {b"min", b"max"}:
+            columns.append(range(ends[b"min"] - 1, ends[b"max"]))
+    return rows, columns
 
 
 def _is_ordinary(xml: bytes, prefix: bytes, start: int, end: int) -> bool:
