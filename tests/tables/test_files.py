@@ -35,6 +35,18 @@ def test_each_file_of_a_folder_is_a_row(folder):
         read(folder, template="{id}: {text}")
 
 
+def test_a_link_in_a_folder_reaches_outside_it_only_if_allowed(folder):
+    (folder / "a.txt").write_text("Fog")
+    (folder / "inside.txt").symlink_to("a.txt")
+    (alias := folder.with_name("alias")).symlink_to(folder)
+    assert read(alias) == [("a.txt", "Fog"), ("inside.txt", "Fog")]
+    (folder.parent / "private.txt").write_text("Private")
+    (folder / "z.pdf").symlink_to("../private.txt")
+    with pytest.raises(ContractError, match=r"z\.pdf leads to .* outside .*allow_outside"):
+        read(folder)
+    assert read(folder, allow_outside=True)[-1] == ("z.pdf", folder / "z.pdf")
+
+
 def test_a_table_names_files_in_its_own_folder(folder):
     names = ["scans/a.pdf", r" scans\b.pdf", "scans/../c.pdf", folder / "d.pdf", ""]
     paths = [folder / name for name in ("scans/a.pdf", "scans/b.pdf", "c.pdf", "d.pdf")]

@@ -54,6 +54,7 @@ def read_inputs(
 
     The text is `template` with each `{name}` filled in, or the cell in `column`: by default `text`, or the only column.
     In its place may stand the file that `file_column` names, which lies in the table's folder unless `allow_outside`.
+    So does what a link in a folder of inputs leads to.
     The id is the cell in `id`: by default the column `id`, or else the row's number.
     Columns that match a name in `also` come back in that spelling.
     """
@@ -63,7 +64,8 @@ def read_inputs(
         raise ContractError(f"give a {option} or a {others[0]}, not both")
     needed = [column or file_column or "text"] if template is None else _placeholders(template)
     name, id_column = name_source(source), id or "id"
-    rows = read_rows(source, encoding=encoding, sheet=sheet, wanted=list(dict.fromkeys([*needed, id_column, *also])))
+    names = list(dict.fromkeys([*needed, id_column, *also]))
+    rows = read_rows(source, encoding=encoding, sheet=sheet, wanted=names, allow_outside=allow_outside)
     if not (start := list(islice(rows, LOOKAHEAD))):
         if isinstance(source, str | PathLike):  # a failed export must not replace the last table with an empty one
             raise ContractError(f"{name} has no rows")

@@ -98,10 +98,13 @@ TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".xm
 _HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")  # how the names start that a file manager does not show
 
 
-def folder_items(folder: Path, encoding: str | None) -> Iterator[dict[str, Json]]:
+def folder_items(folder: Path, encoding: str | None, allow_outside: bool) -> Iterator[dict[str, Json]]:
     """A row for each file. What cannot be read as text here stays a path, to be read as a document or to fail."""
+    root = folder.resolve()
     for name in sorted(_files_under(folder)):
         text: str | Path = folder / name
+        if (folder / name).is_symlink() and (folder / name).is_file():
+            _refuse_outside(folder / name, root, allow_outside, f"the link {folder / name}")
         if name.suffix.lower() in TEXT_FILES and (folder / name).is_file():
             try:
                 text = read_text(folder / name, encoding)
@@ -128,11 +131,16 @@ def named_file(cell: str, folder: Path, allow_outside: bool, where: str) -> Path
     """The file that a table in `folder` names, with links followed. It need not exist."""
     if "\0" in cell:
         raise ContractError(f"{where}: {show(cell)} is no file's name")
-    path = Path(os.path.realpath(folder / cell.strip().replace("\\", "/")))
+    return _refuse_outside(folder / cell.strip().replace("\\", "/"), folder, allow_outside, f"{where}: {show(cell)}")
+
+
+def _refuse_outside(path: Path, folder: Path, allow_outside: bool, name: str) -> Path:
+    """The path with links followed. A table or a folder may come from a stranger, and its files go to the model."""
+    path = Path(os.path.realpath(path))
     if not (allow_outside or path.is_relative_to(folder)):
         raise ContractError(
-            f"{where}: {show(cell)} leads to {path}, outside {folder}. "
-            "If the table may name any file, allow that (allow_outside=True or --allow-outside)"
+            f"{name} leads to {path}, outside {folder}. "
+            "If the input may name any file, allow that (allow_outside=True or --allow-outside)"
         )
     return path
 
@@ -158,6 +166,7 @@ def read_rows(
     sheet: str | None = None,
     wanted: Sequence[str] = (),
     escaped: bool = False,
+    allow_outside: bool = False,
 ) -> Iterator[Row]:
     """Each row that has data. A bare text or chat is the cell `text`.
 
@@ -168,7 +177,7 @@ def read_rows(
     if not isinstance(source, str | PathLike):
         yield from _rows(enumerate(map(_python_item, _python_items(source)), 1), name, wanted)
     elif source != "-" and Path(source).is_dir():
-        yield from _rows(enumerate(folder_items(Path(source), encoding), 1), name, wanted)
+        yield from _rows(enumerate(folder_items(Path(source), encoding, allow_outside), 1), name, wanted)
     else:
         with open_bytes(source) as stream:
             signed = _SIGNATURES.get(stream.read(4), "")
