@@ -206,8 +206,9 @@ class Person(BaseModel):
     height: float = math.nan
 
 
-def test_aliased_excluded_secret_and_nan_fields_have_their_columns(tmp_path):
+def test_aliased_and_nan_fields_have_their_columns_and_secrets_if_asked_for(tmp_path):
     reply = {"姓名": "林青", "city": "杭州", "note": "new", "pin": "1234"}
-    run_batch(Extractor(Person, lambda messages: json.dumps(reply)), ["林青"]).write(tmp_path / "out.csv")
+    batch = run_batch(Extractor(Person, lambda messages: json.dumps(reply)), ["林青"])
+    batch.write(tmp_path / "out.csv", include_secrets=True)
     [row] = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
     assert row == {"id": "1", "text": "林青", **reply, "height": "", "status": "first_pass"}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeAlias, cast, get_args
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, cast, get_args
 
 from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, Path, Schema, decoder, dumps, encodable, show
@@ -18,6 +18,7 @@ from surefit.exchange.outcome import NO_VALUE
 from surefit.reader import read
 from surefit.schema import Field, field_tree, subschemas
 from surefit.tables.header import fold
+from surefit.tables.secrets import Secrets
 
 Kind: TypeAlias = Literal["string", "integer", "number", "decimal", "boolean", "date", "date-time", "json"]
 
@@ -126,6 +127,9 @@ class Layout:
     `explode` names a list whose items get a row each. In its place are then the columns of one item.
     """
 
+    secrets = Secrets({})
+    """What tables of results leave out."""
+
     def __init__(self, schema: Schema, input_columns: Sequence[str] = (), explode: str | None = None) -> None:
         root = field_tree(schema)
         self.exploded = None if explode is None else _list_named(explode, root)
@@ -143,6 +147,21 @@ class Layout:
         self.other = Column(self._unused("value.*"), "json", blank=ABSENT, exact=self._exact)
         """One more, for the keys that the contract does not list. Few values need it."""
         self.confidence = Column(self._unused("confidence"), "number")
+
+    @classmethod
+    def of(
+        cls,
+        contract: Contract[Any],
+        input_columns: Sequence[str] = (),
+        explode: str | None = None,
+        include_secrets: bool = False,
+    ) -> Self:
+        """The layout of a contract's results, which has no column for a secret or excluded field unless asked to."""
+        if include_secrets or not (secrets := Secrets(contract.marked_outline)).fields:
+            return cls(contract.outline, input_columns, explode)
+        layout = cls(secrets.outline(), input_columns, explode)
+        layout.secrets = secrets
+        return layout
 
     def explode(self, value: Json) -> Iterator[tuple[int | None, Json]]:
         """The value for each of its rows, with the index of the one item that stands in place of the list.

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from surefit.base.errors import ContractError, needs_extra
 from surefit.base.jsontext import Json, dumps, show_path
+from surefit.base.paths import as_path
 from surefit.base.problems import Problem
 from surefit.exchange.outcome import Span
 from surefit.tables.frames import build_frame
 from surefit.tables.layout import ABSENT, Column, Layout
 from surefit.tables.rows import read_rows
+from surefit.tables.secrets import Secrets
 from surefit.tables.text import File
 from surefit.tables.writers import (
     DATABASES,
@@ -57,7 +59,7 @@ def write_output(
 ) -> tuple[Written, Written]:
     """Write the results to `path` and the failures to `failures_path(path)`, in the extension's format."""
     suffix = format_of(path)
-    tables = _results_table(suffix, layout, results), _failures_table(suffix, failures)
+    tables = _results_table(suffix, layout, results), _failures_table(suffix, layout, failures)
     if suffix in DATABASES:
         values, failed = write_tables(path, dict(zip(_TABLE_NAMES, tables, strict=True)))
         return values, failed
@@ -80,7 +82,16 @@ def _results_table(suffix: str, layout: Layout, results: Iterable[ResultRow]) ->
 
 
 def _exploded(layout: Layout, results: Iterable[ResultRow]) -> Iterable[ResultRow]:
+    """The rows of the table, which hold no secrets."""
+    if (secrets := layout.secrets).fields:
+        secrets.warn()
+        results = (_without(secrets, result) for result in results)
     return results if layout.exploded is None else (row for result in results for row in _items(layout, result))
+
+
+def _without(secrets: Secrets, result: ResultRow) -> ResultRow:
+    spans = {path: span for path, span in result.spans.items() if not secrets.touches(as_path(path).steps)}
+    return result._replace(value=secrets.remove(result.value), spans=spans)
 
 
 def _items(layout: Layout, result: ResultRow) -> Iterator[ResultRow]:
@@ -141,8 +152,12 @@ def _typed_cells(layout: Layout, value: Json) -> dict[str, Json]:
     }
 
 
-def _failures_table(suffix: str, failures: Iterable[FailureRow]) -> Table:
-    return Table(_FAILURE_COLUMNS, map(_failure_record if suffix in JSON_FORMATS else _failure_cells, failures))
+def _failures_table(suffix: str, layout: Layout, failures: Iterable[FailureRow]) -> Table:
+    shown = (
+        FailureRow(each.id, each.reason, *layout.secrets.failure(each.problems, each.replies), each.cells)
+        for each in failures
+    )
+    return Table(_FAILURE_COLUMNS, map(_failure_record if suffix in JSON_FORMATS else _failure_cells, shown))
 
 
 def _failure_record(failure: FailureRow) -> dict[str, Json]:
