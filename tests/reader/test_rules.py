@@ -218,6 +218,7 @@ def test_a_citation_that_the_contract_takes_is_a_candidate():
 @pytest.mark.parametrize(
     "text",
     [
+        *["I cannot answer, see [12, 7].", "No data [9, 4].", "详见[12, 7]。", "The source is, see [3, 3]"],
         *["Sorry, I cannot help [1].", "抱歉，无法回答[2]。", "No data [1, 2].", "No data [3], as I said [3]."],
         *["I can't say what it is [1].", "No.\nSources: [1]", "无。来源：[1]", "No.\n[1] Smith, 2020", "[1]: http://x"],
         *["See [[1]](url)", "Use x[0]", "A score lies in [0, 1]", '"Sorry [1]."'],

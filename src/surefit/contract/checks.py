@@ -3,7 +3,7 @@
 import dis
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 
 from surefit.base import blocking
 from surefit.base.errors import CheckError, ContractError
-from surefit.base.jsontext import Path
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason
 
@@ -53,7 +52,8 @@ class BoundCheck:
     run: Callable[[], object]
     """A coroutine function if the check is one."""
     value: object
-    describe: Callable[[Path], str]
+    place: Callable[[Problem], Problem]
+    """Gives a problem its field's name and description in the schema."""
     returns_a_match: bool
     """Then None is a pattern that did not match, which was never meant to pass."""
 
@@ -75,17 +75,24 @@ class BoundCheck:
         )
 
     def raised(self, error: ValueError) -> Problem:
-        path = error.path if isinstance(error, CheckError) else FieldPath()
-        message = str(error) or f"the value fails the check {self.name}"
-        return Problem(Reason.CHECK, message, path, self.describe(path.steps))
+        return self.failures(error)[0]
 
-    def problem(self) -> Problem | None:
+    def failures(self, error: ValueError) -> list[Problem]:
+        """A problem for each path that the error names."""
+        message = str(error) or f"the value fails the check {self.name}"
+        return [self.place(Problem(Reason.CHECK, message, path)) for path in paths_of(error)]
+
+    def problems(self) -> list[Problem]:
         """Run it here and now."""
         try:
             result = blocking.call(self.run)
         except ValueError as error:
-            return self.raised(error)
-        return self.returned(result)
+            return self.failures(error)
+        return [problem] if (problem := self.returned(result)) else []
+
+
+def paths_of(error: object) -> Sequence[FieldPath]:
+    return getattr(error, "paths", [error.path]) if isinstance(error, CheckError) else [FieldPath()]
 
 
 def name_of(code: object) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Generic, NewType, Self, TypeAlias, TypeVar, cast, get_or
 
 from surefit.base.errors import ContractError, ParseError
 from surefit.base.jsontext import Json, Schema, dumps, loads, to_data
+from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract.checks import BoundCheck, Check, Context, name_of
 from surefit.contract.outline import Grounding, Mender, Outline, is_deeper, is_free_text, locate
@@ -23,6 +24,7 @@ T = TypeVar("T")
 CheckOf: TypeAlias = Callable[[T], object] | Callable[[T, Any], object]
 
 _MAX_DEPTH = 200  # the validator recurses in native code, where too deep a value would end the process
+_MAX_SCHEMA_DEPTH = 128  # of its JSON text; schemas are walked by recursion
 
 
 class Contract(Generic[T]):
@@ -42,11 +44,13 @@ class Contract(Generic[T]):
         self.spec = spec
         self.checks = (checks,) if callable(checks) else tuple(checks)
         self.may_abstain = may_abstain
-        self._default_name = ""
+        self._default_name = self._origin = ""
         self._is_closed = self._quotes_all = False
         self._compile()
 
     def _compile(self) -> None:
+        if is_deeper(self.spec, _MAX_SCHEMA_DEPTH):
+            raise ContractError(f"The schema is nested more than {_MAX_SCHEMA_DEPTH} levels deep.")
         self._checks = [Check(function) for function in self.checks]
         self._type = None
         if isinstance(self.spec, dict | bool) and not _holds_types(self.spec):
@@ -80,9 +84,20 @@ class Contract(Generic[T]):
     def without_abstaining(self) -> Self:
         return self._with(may_abstain=False)
 
-    def named(self, name: str) -> Self:
-        """The same contract, with this name if it has none of its own."""
-        return self if self.name else self._with(_default_name=name)
+    def named(self, name: str, origin: str = "") -> Self:
+        """The same contract, with this name and this origin where it has none of its own."""
+        if self.name and (self._origin or not origin):
+            return self
+        return self._with(_default_name=self.name or name, _origin=self._origin or origin)
+
+    @property
+    def origin(self) -> str:
+        """Where it was defined, which tells apart two contracts of one name. Empty if that is not known."""
+        if not self._type:
+            return self._origin
+        from surefit.contract.hints import type_origin
+
+        return type_origin(self.spec) or self._origin
 
     @property
     def name(self) -> str:
@@ -111,8 +126,13 @@ class Contract(Generic[T]):
 
     @property
     def takes_context(self) -> bool:
-        """Whether any check does."""
-        return any(check.takes_context for check in self._checks)
+        """Whether any check or pydantic validator does."""
+        return any(check.takes_context for check in self._checks) or bool(self._type and self._type.takes_context)
+
+    @property
+    def marked_outline(self) -> Schema:
+        """The outline, in which each secret or excluded field is `writeOnly`."""
+        return normalize(self._type.marked) if self._type else self.outline
 
     def has_empty_answer(self) -> bool:
         return self._structure.has_empty_answer()
@@ -160,27 +180,28 @@ class Contract(Generic[T]):
 
     def build(self, data: Json, context: Context | None = None) -> T:
         """The value for decoded JSON, with the checks run here and now, or `ParseError`."""
-        value = self.construct(data)
+        value = self.construct(data, context)
         _run(self.checks_on(value, context or {}))
         return value
 
-    def construct(self, data: Json) -> T:
-        """The value for decoded JSON, or `ParseError`. A type's own validators run, but no check does."""
+    def construct(self, data: Json, context: Context | None = None) -> T:
+        """The value for decoded JSON, or `ParseError` with the problems of every part that fails.
+
+        A type's own validators run, with `context` as `info.context`, but no check does.
+        """
         problems = self._shape_misses(data)
-        if not problems:
+        if not problems or (self._type and not self._structure.is_costly(data)):
             own = copy.deepcopy(data) if self.checks else data  # a check may change what it is given
             own = self._structure.with_floats(own, [self._structure.schema]) if self.exact else own
-            value, problems = self._type.build(own) if self._type else (own, [])
+            value, problems = self._type.build(own, context, problems) if self._type else (own, [])
             if not problems:
                 return cast(T, value)
-        raise ParseError([replace(each, description=self._structure.description(each.path.steps)) for each in problems])
+        raise ParseError(list(map(self._placed, problems)))
 
     def checks_on(self, value: T, context: Context | None) -> list[BoundCheck]:
         """The checks, ready to run. A value of no call has None for a context, and skips those that take one."""
         return [
-            BoundCheck(
-                check.name, check.bind(value, context or {}), value, self._structure.description, check.returns_a_match
-            )
+            BoundCheck(check.name, check.bind(value, context or {}), value, self._placed, check.returns_a_match)
             for check in self._checks
             if context is not None or not check.takes_context
         ]
@@ -204,7 +225,7 @@ class Contract(Generic[T]):
         """A default, an example or the like, as data and as a fresh value. `what` names it in the `ContractError`."""
         data = self.as_data(given, what)
         try:
-            value = self.construct(data)
+            value = self.construct(data, context)
             _run(self.checks_on(value, context))
         except ParseError as error:
             problems = "; ".join(map(str, error.problems))
@@ -237,6 +258,14 @@ class Contract(Generic[T]):
             raise ParseError(problems)
         return spans
 
+    def _placed(self, problem: Problem) -> Problem:
+        """A problem at its field as the schema names it, with what the schema says of that field."""
+        if self._type and problem.reason is Reason.CHECK:
+            problem = replace(
+                problem, path=FieldPath.of(self._structure.aliased(problem.path.steps, self._type.aliases))
+            )
+        return self._structure.explained(problem)
+
     def _as_answer(self, given: object) -> Json:
         from surefit.contract.python_types import as_answer
 
@@ -244,9 +273,10 @@ class Contract(Generic[T]):
         return self._type.as_answer(given) if self._type and is_own_type else as_answer(given)
 
     def _shape_misses(self, data: Json) -> list[Problem]:
-        found = []
+        found: list[Problem] = []
         if not passes(self._validator, data):
-            found = self._structure.innermost_misses(data) or misses(self._validator, data)
+            found += self._structure.innermost_misses(data) if self._structure.is_costly(data) else []
+            found = found or misses(self._validator, data)
         if self._is_closed:
             found += self._structure.undeclared(data)
         return list(dict.fromkeys(found))
@@ -257,7 +287,7 @@ class Contract(Generic[T]):
         return changed
 
     def __getstate__(self) -> dict[str, Any]:
-        names = "spec", "checks", "may_abstain", "_default_name", "_is_closed", "_quotes_all"
+        names = "spec", "checks", "may_abstain", "_default_name", "_origin", "_is_closed", "_quotes_all"
         return {name: vars(self)[name] for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -275,7 +305,7 @@ def _holds_types(spec: object) -> bool:
 
 
 def _run(checks: list[BoundCheck]) -> None:
-    if problems := [problem for check in checks if (problem := check.problem())]:
+    if problems := [problem for check in checks for problem in check.problems()]:
         raise ParseError(problems)
 
 

@@ -5,6 +5,7 @@ import operator
 import sys
 import types
 import typing
+from pathlib import Path
 from typing import Any
 
 import typing_extensions
@@ -36,6 +37,18 @@ def type_name(hint: Any) -> str:
     if arguments:
         return f"{type_name(origin)}[{', '.join(map(type_name, arguments))}]"
     return "None" if hint is types.NoneType else getattr(hint, "__name__", None) or repr(hint)
+
+
+def type_origin(hint: Any) -> str:
+    """Such as `/app/models.py:Booking`, for the first class in a type that is not Python's own."""
+    arguments = typing.get_args(hint)
+    if arguments or not isinstance(hint, type):
+        inner = arguments[:1] if typing.get_origin(hint) is typing.Annotated else arguments
+        return next(filter(None, map(type_origin, inner)), "")
+    if hint.__module__.partition(".")[0] in sys.stdlib_module_names:
+        return ""
+    file = getattr(sys.modules.get(hint.__module__), "__file__", None)
+    return f"{Path(file).resolve() if file else hint.__module__}:{hint.__qualname__}"
 
 
 def _portable(hint: Any, around: dict[type, Any]) -> Any:

@@ -1,6 +1,6 @@
 """Questions about a value that the schema's structure answers: what may be mended, and what must be quoted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, time
@@ -11,10 +11,10 @@ from typing import NamedTuple
 from jsonschema_rs import Validator
 
 from surefit.base.errors import ParseError
-from surefit.base.jsontext import Json, Path, Schema, show, show_path
+from surefit.base.jsontext import Json, Path, Schema, dumps, show, show_path
 from surefit.base.paths import FieldPath, entries
-from surefit.base.problems import Problem, Reason, Repair
-from surefit.contract.validation import compile_schema, miss, misses, passes, unknown_key
+from surefit.base.problems import Code, Problem, Reason, Repair
+from surefit.contract.validation import compile_schema, miss, misses, missing_key, one_of, passes, unknown_key
 from surefit.exchange.outcome import Span
 from surefit.grounding import Sources, Value
 from surefit.reader import Limits, read
@@ -46,27 +46,50 @@ class Outline:
             found = next((node["description"] for node in nodes if "description" in node), found)
         return found
 
-    def innermost_misses(self, data: Json) -> list[Problem]:
-        """For deep data under nested unions, the misses of one innermost failing part; otherwise none.
+    def explained(self, problem: Problem) -> Problem:
+        """A problem with its field's description. A missing tag or label is told its choices."""
+        path, message = problem.path.steps, problem.message
+        if problem.code == Code.MISSING:
+            listed = {dumps(value): value for node in self._at(path) for value in listed_values(node)}
+            message += f"; give {one_of(list(listed.values()))}" if listed else ""
+        return replace(problem, message=message, description=self.description(path))
 
-        To list them all, the validator tries every branch at every level, which takes exponential time.
-        """
-        if not self._has_forks or not is_deeper(data, _SHALLOW):
-            return []
-        path: Path = ()
-        nodes = [self.schema]
-        while failing := self._failing_child(self.possible(nodes), data):
-            step, nodes = failing
-            path, data = (*path, step), data[step]
-        found = misses(self._validator(nodes[0]), data) if path else []
-        return [replace(problem, path=FieldPath.of(path + problem.path.steps)) for problem in found]
+    def aliased(self, path: Path, aliases: Mapping[str, list[str]]) -> Path:
+        """A path of Python's field names, under the names that the schema shows."""
+        shown: Path = ()
+        for step in path:
+            declared = [key for node in self._at(shown) for key in node.get("properties", ())] if aliases else []
+            names = [step, *aliases.get(step, ())] if isinstance(step, str) else []
+            shown += (next((name for name in names if name in declared), step),)
+        return shown
 
-    def _failing_child(self, nodes: list[Schema], value: Json) -> tuple[str | int, list[Schema]] | None:
-        for step, child in entries(value):
-            declared = children_of(nodes, step) if isinstance(child, dict | list) else []
-            if declared and not self.fits_any(declared, child):
-                return step, declared
-        return None
+    def _at(self, path: Path) -> list[Schema]:
+        nodes = self.possible([self.schema])
+        for step in path:
+            nodes = self.possible(children_of(nodes, step))
+        return nodes
+
+    def is_costly(self, data: Json) -> bool:
+        """Whether data lies deep under nested unions, where a validator lists its misses in exponential time."""
+        return self._has_forks and is_deeper(data, _SHALLOW)
+
+    def innermost_misses(self, data: Json) -> Iterator[Problem]:
+        """The misses of costly data, found by going down to each part that fails."""
+        pending: list[tuple[Path, Json, Schema]] = [((), data, self.schema)]
+        while pending:
+            path, value, node = pending.pop()
+            nodes = self.possible([node]) if self.is_costly(value) else []
+            children = (((*path, step), child, children_of(nodes, step)) for step, child in entries(value))
+            failing = [(at, child, own[0]) for at, child, own in children if own and not self.fits_any(own, child)]
+            if not any(isinstance(child, dict | list) for _, child, _ in failing):
+                for problem in misses(self._validator(node), value):
+                    yield replace(problem, path=FieldPath.of(path + problem.path.steps))
+                continue
+            pending += reversed(failing)
+            required = [each.get("required", ()) for each in nodes if "properties" in each]
+            for key in required[0] if required and isinstance(value, dict) else ():
+                if key not in value and all(key in keys for keys in required):
+                    yield missing_key((*path, key))
 
     def undeclared(self, data: Json) -> Iterator[Problem]:
         """Keys that no subschema declares, in objects that list properties and say nothing of others."""
@@ -109,9 +132,7 @@ class Outline:
         """Whether the value at `path` may be null or left out."""
         if not path:
             return self._fits(self.schema, None)
-        parents, last = self.possible([self.schema]), path[-1]
-        for step in path[:-1]:
-            parents = self.possible(children_of(parents, step))
+        parents, last = self._at(path[:-1]), path[-1]
         if isinstance(last, int):
             return not any(node.get("minItems", 0) > last for node in parents)
         return not is_required(parents, last) or self.fits_any(children_of(parents, last), None)
@@ -336,7 +357,7 @@ class Grounding(NamedTuple):
 def locate(outline: Outline, data: Json, sources: Sources, may_abstain: bool = False) -> Grounding:
     if not (quoted := list(outline.quoted(data))):
         return Grounding({}, [])
-    values = [(path, _meaning(given, nodes)) for path, given, nodes in quoted]
+    values = [(path, meaning(given, nodes)) for path, given, nodes in quoted]
     found = Grounding({}, [])
     for (path, given, _), (_, value), span in zip(quoted, values, sources.locate(values), strict=True):
         if span:
@@ -348,7 +369,7 @@ def locate(outline: Outline, data: Json, sources: Sources, may_abstain: bool = F
     return found
 
 
-def _meaning(given: Json, nodes: list[Schema]) -> Value:
+def meaning(given: Json, nodes: list[Schema]) -> Value:
     """What to look for: a number or a date however it is written, and anything else by its letters."""
     if not isinstance(given, str):
         return Decimal(repr(given) if isinstance(given, float) else given)

@@ -5,17 +5,19 @@ import dataclasses
 import functools
 import math
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from jsonschema_rs import Validator
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import ErrorDetails, SchemaError, core_schema
+from pydantic_core import ErrorDetails, PydanticOmit, SchemaError, core_schema
 
-from surefit.base.errors import CheckError, ContractError
-from surefit.base.jsontext import Json, Schema, show, to_data
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Path, Schema, show, to_data
+from surefit.base.paths import part_at
 from surefit.base.problems import Code, Problem, Reason
+from surefit.contract.checks import Context, paths_of
 from surefit.contract.core_schemas import (
     LEGEND,
     keeping_quoted,
@@ -26,7 +28,7 @@ from surefit.contract.core_schemas import (
 )
 from surefit.contract.hints import as_type
 from surefit.contract.validation import UNROUNDED, compile_schema, miss, passes
-from surefit.contract.writing import Writer, is_hidden, is_made_anew, revealed, writer
+from surefit.contract.writing import Writer, is_hidden, is_made_anew, is_secret, revealed, writer
 from surefit.schema import listed_values, rewrite, subschemas
 
 _OF_OTHER_BRANCHES = ("missing", "extra_forbidden")  # the gate has found the keys right for some branch
@@ -104,6 +106,19 @@ class _GateGenerator(_Generator):
         return {"type": "string", "pattern": "^-?P"}
 
 
+class _SecretsGenerator(_Generator):
+    """Marks each secret or excluded field `writeOnly`, also one that is hidden from the model."""
+
+    def generate_inner(self, schema: Any) -> Schema:
+        try:
+            generated = super().generate_inner(schema)
+        except PydanticOmit:
+            if not any(map(is_secret, parts_of(schema))):
+                raise
+            return {"writeOnly": True}
+        return generated | {"writeOnly": True} if is_secret(schema) else generated
+
+
 class PythonType:
     def __init__(self, spec: object) -> None:
         try:
@@ -120,6 +135,11 @@ class PythonType:
         if any(isinstance(path := part.get("validation_alias"), list) and isinstance(path[0], str) for part in parts):
             raise ContractError(f"{spec!r} has an AliasPath, which no JSON Schema can show to a model.")
         self._has_raw_validator = any(map(_is_raw_validator, parts))
+        self.takes_context = any(map(_may_read_context, parts))
+        self.aliases: dict[str, list[str]] = {}
+        """For the name of a field, the keys that it has in any of the classes."""
+        for name, alias in (pair for part in parts for pair in _aliases(part)):
+            self.aliases.setdefault(name, []).append(alias)
         self._validator = self._adapter.validator
         nodes = list(subschemas(self.gate))
         has_optional_tag = "tagged-union" in kinds and any("default" in node and listed_values(node) for node in nodes)
@@ -128,15 +148,36 @@ class PythonType:
         allows_extras = any("properties" in node and node["additionalProperties"] is not False for node in nodes)
         self._extra: typing.Literal["forbid"] | None = "forbid" if "union" in kinds and not allows_extras else None
 
-    def build(self, data: Json) -> tuple[Any, list[Problem]]:
-        """The value of data that has passed the gate, or else what is wrong with it."""
+    def build(
+        self, data: Json, context: Context | None = None, misses: Sequence[Problem] = ()
+    ) -> tuple[Any, list[Problem]]:
+        """The value of data, or else what is wrong with it: the gate's `misses`, and pydantic's in other parts."""
+        details = []
         try:
             own = copy.deepcopy(data) if self._has_raw_validator else data  # it may change what it is given
-            return self._validator.validate_python(own, strict=False, extra=self._extra), []  # a date comes as text
+            # Not strict, since a date comes as text.
+            value = self._validator.validate_python(own, strict=False, extra=self._extra, context=context or None)
+            if not misses:
+                return value, []
         except ValidationError as error:
-            details = error.errors()
-        meant = [detail for detail in details if detail["type"] not in _OF_OTHER_BRANCHES] or details
-        return None, [_miss(detail, data) for detail in meant]
+            details = error.errors(include_url=False)
+        except Exception:
+            if not misses:  # a validator may well crash on data of the wrong shape
+                raise
+        meant = [each for each in details if each["type"] not in _OF_OTHER_BRANCHES] or ([] if misses else details)
+        faulted = {problem.path.steps for problem in misses}
+        around = {path[:length] for path in faulted for length in range(len(path))}
+        problems = list(misses)
+        for detail in meant:
+            path, scope = _path_of(detail, data, self.aliases)
+            if scope not in around and not any(path[:length] in faulted for length in range(len(path) + 1)):
+                problems += _word(detail, path, part_at(data, path))
+        return None, problems
+
+    @functools.cached_property
+    def marked(self) -> Schema:
+        """The schema with its secret and excluded fields marked. Models are not shown it."""
+        return _generate(_SecretsGenerator, taking_written_choices(self._adapter.core_schema))
 
     @functools.cached_property
     def dump(self) -> Writer:
@@ -200,18 +241,49 @@ def _is_raw_validator(part: dict[str, Any]) -> bool:
     return isinstance(function, dict) and "pydantic." not in str(getattr(function["function"], "__module__", ""))
 
 
-def _miss(detail: ErrorDetails, data: Json) -> Problem:
-    path: list[str | int] = []
+def _may_read_context(part: dict[str, Any]) -> bool:
+    """Whether this is a validator of the user's that takes `info`, and not plainly for something else."""
+    function = part.get("function")
+    if not isinstance(function, dict) or function.get("type") != "with-info":
+        return False
+    if "pydantic" in str(getattr(function["function"], "__module__", "")).split(".")[0]:
+        return False
+    names = getattr(getattr(function["function"], "__code__", None), "co_names", ())
+    return "context" in names or {"data", "field_name"}.isdisjoint(names)
+
+
+def _aliases(part: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each field's name with a key that it is read from, if the part is a class."""
+    fields = part.get("fields") if part.get("type") in ("model-fields", "typed-dict", "dataclass-args") else None
+    named = fields if isinstance(fields, dict) else {field["name"]: field for field in fields or ()}
+    for name, field in named.items():
+        alias = field.get("validation_alias") or []
+        yield from ((name, key) for key in ([alias] if isinstance(alias, str) else [path[0] for path in alias]))
+
+
+def _path_of(detail: ErrorDetails, data: Json, aliases: Mapping[str, list[str]]) -> tuple[Path, Path]:
+    """Where an error is, and where the outermost union around it is. With no union, the second is the first."""
+    path: Path = ()
+    unions = []
     for step in detail["loc"]:  # it also names union branches, which are no part of the data
+        if isinstance(data, dict):
+            step = next((key for key in (step, *aliases.get(str(step), ())) if key in data), step)
         if step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int):
-            path.append(step)
-            data = data[step]
-    context = detail.get("ctx", {})
-    if detail["type"] in ("value_error", "assertion_error"):
-        inner = error.path.steps if isinstance(error := context.get("error"), CheckError) else ()
-        return Problem(Reason.CHECK, detail["msg"].partition(", ")[2], (*path, *inner))
-    message = f"{detail['msg']}, got {show(data)}"
-    if detail["type"] in _FORMATS:
-        return miss(tuple(path), message, Code.FORMAT, _FORMATS[detail["type"]])
-    limits = ((code, to_data(context[name])) for name, code in _LIMITS.items() if name in context)
-    return miss(tuple(path), message, *next(limits, ()))
+            path, data = (*path, step), data[step]
+        else:
+            unions.append(path)
+    return path, next(iter(unions), path)
+
+
+def _word(detail: ErrorDetails, path: Path, given: Json) -> list[Problem]:
+    kind, context = detail["type"], detail.get("ctx", {})
+    if kind in ("value_error", "assertion_error") and "error" in context:
+        message = detail["msg"].partition(", ")[2]
+        return [Problem(Reason.CHECK, message, path + inner.steps) for inner in paths_of(context["error"])]
+    message = f"{detail['msg']}, got {show(given)}"
+    if kind in _FORMATS or "valid email address" in detail["msg"]:
+        return [miss(path, message, Code.FORMAT, _FORMATS.get(kind, "email"))]
+    if limits := [(code, to_data(context[name])) for name, code in _LIMITS.items() if name in context]:
+        return [miss(path, message, *limits[0])]
+    numbers = [each for each in context.values() if isinstance(each, int)]
+    return [miss(path, message, kind, next(iter(numbers), None))]

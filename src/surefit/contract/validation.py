@@ -4,13 +4,15 @@ import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from functools import lru_cache
+from heapq import nlargest
 from typing import NamedTuple
 
 import jsonschema_rs
 from jsonschema_rs import ValidationError, Validator
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Path, Schema, show
+from surefit.base.jsontext import Json, Path, Schema, dumps, show
 from surefit.base.problems import Code, Problem, Reason
 from surefit.base.wording import plural
 from surefit.schema import FORMAT_HINTS, QUOTED, places, subschemas, types_of
@@ -26,7 +28,6 @@ _RULES = {
     "multipleOf": (Code.MULTIPLE_OF, "a multiple of {}"),
     "uniqueItems": (Code.UNIQUE_ITEMS, "no repeated items"),
     "pattern": (Code.PATTERN, "text matching {}"),
-    "enum": (Code.ENUM, "one of {}"),
 }
 _SIZES = {
     "minLength": (Code.MIN_LENGTH, "at least", "character"),
@@ -36,6 +37,8 @@ _SIZES = {
     "minProperties": (Code.MIN_PROPERTIES, "at least", "key"),
     "maxProperties": (Code.MAX_PROPERTIES, "at most", "key"),
 }
+_LONGEST_LIST = 400  # characters of choices that a message spells out
+_NEAREST = 8
 _TIME = r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?([Zz]|[+-]\d\d:?\d\d)?"
 
 
@@ -107,6 +110,10 @@ def miss(path: Path, message: str, code: str = "", expected: Json = None) -> Pro
     return Problem(Reason.SCHEMA, message, path, code=code, expected=expected)
 
 
+def missing_key(path: Path) -> Problem:
+    return miss(path, "this required key is missing", Code.MISSING)
+
+
 def unknown_key(path: Path) -> Problem:
     return miss(path, "this key is not in the schema", Code.UNKNOWN_KEY)
 
@@ -118,20 +125,19 @@ def _word(error: ValidationError) -> Iterator[Problem]:
         return miss(path, f"expected {words}, got {show(error.instance)}", code, operand)
 
     if keyword == "required":
-        yield miss((*path, detail), "this required key is missing", Code.MISSING)
+        yield missing_key((*path, detail))
     elif keyword in ("additionalProperties", "unevaluatedProperties"):
         yield from (unknown_key((*path, key)) for key in detail)
     elif (branches := _branches(error)) and all(branches):
         if near := [branch for branch in branches if not any(_is_other_type(inner, error) for inner in branch)]:
-            for inner in min(near, key=_distance):
-                yield from _word(inner)
+            yield from _word_union(near, len(path))
         else:
             types = list(dict.fromkeys(kind for branch in branches for kind in _wanted_types(branch)))
             yield expected(" or ".join(types), Code.TYPE, types)
     elif keyword == "type":
         yield expected(" or ".join(detail), Code.TYPE, list(detail))
-    elif keyword == "const":
-        yield expected(show(detail, 400), Code.ENUM, [detail])
+    elif keyword in ("const", "enum"):
+        yield _not_listed(error, _listed(error))
     elif keyword == "format":
         phrase = FORMAT_HINTS[detail].phrase if detail in FORMAT_HINTS else f"of the format {detail}"
         yield miss(path, f"{show(error.instance)} is not {phrase}", Code.FORMAT, detail)
@@ -160,9 +166,56 @@ def _wanted_types(branch: list[ValidationError]) -> list[str]:
     return [kind for error in branch if error.kind.name == "type" for kind in error.kind.value]
 
 
-def _distance(branch: list[ValidationError]) -> tuple[bool, int]:
-    """Feedback speaks of the branch that the model meant: one whose tag fits, with the fewest errors."""
-    return any(error.kind.name == "const" for error in branch), len(branch)
+def _word_union(branches: list[list[ValidationError]], depth: int) -> Iterator[Problem]:
+    """The misses of the branch that the model meant. If its tag names no branch, only that, with all the tags."""
+    tags = [
+        {tuple(each.instance_path): each for each in branch if _listed(each) and len(each.instance_path) <= depth + 1}
+        for branch in branches
+    ]
+    everywhere = [path for path in tags[0] if all(path in each for each in tags)]
+    for path in everywhere:
+        listed = [_listed(each[path]) for each in tags]
+        if any(values != listed[0] for values in listed):  # or it is a field that the branches share
+            distinct = {dumps(value): value for values in listed for value in values}
+            yield _not_listed(tags[0][path], list(distinct.values()))
+            return
+    meant = min(range(len(branches)), key=lambda index: (len(tags[index]), len(branches[index])))
+    for error in branches[meant]:
+        yield from _word(error)
+
+
+def _listed(error: ValidationError) -> list[Json]:
+    """The values that a failed `enum` or `const` allows."""
+    name, detail = error.kind.name, error.kind.value
+    return [detail] if name == "const" else list(detail) if name == "enum" else []
+
+
+def _not_listed(error: ValidationError, values: list[Json]) -> Problem:
+    message = f"expected {one_of(values, error.instance)}, got {show(error.instance)}"
+    return miss(tuple(error.instance_path), message, Code.ENUM, values)
+
+
+def one_of(values: list[Json], given: Json = "") -> str:
+    """Choices in words. Of a long list, those that are most like what was given."""
+    if len(values) == 1:
+        return show(values[0], _LONGEST_LIST)
+    if len(whole := dumps(values)) <= _LONGEST_LIST:
+        return f"one of {whole}"
+    wanted = _bigrams(str(given)[:200])
+
+    def likeness(value: Json) -> float:
+        own = _bigrams(str(value)[:200])
+        return len(own & wanted) / len(own | wanted)
+
+    nearest = ", ".join(show(value, 200) for value in nlargest(_NEAREST, values, key=likeness))
+    return f"one of the {len(values):,} listed values, such as {nearest}"
+
+
+@lru_cache(maxsize=4096)
+def _bigrams(text: str) -> frozenset[str]:
+    """With the single characters too, which are all that a short Chinese label may share with another."""
+    padded = f" {text.casefold()} "
+    return frozenset([*padded, *(padded[at : at + 2] for at in range(len(padded) - 1))])
 
 
 _NUMBER = (int, float)

@@ -30,7 +30,7 @@ def writer(core: Any, leaves_out: Callable[[Part], bool] = lambda field: False, 
         if part.get("config", {}).get("validate_by_alias") is False:
             _drop_aliases(part)
         function = part.get("serialization", {}).get("function")
-        if getattr(function, "__name__", "").startswith("_serialize_secret"):
+        if _is_masked(part):
             part["serialization"] = core_schema.plain_serializer_function_ser_schema(revealed)
         elif plain and function and not str(getattr(function, "__module__", "")).startswith("pydantic."):
             del part["serialization"]
@@ -43,6 +43,17 @@ def writer(core: Any, leaves_out: Callable[[Part], bool] = lambda field: False, 
 
 def revealed(value: object) -> object:
     return value.get_secret_value() if isinstance(value, Secret | SecretStr | SecretBytes) else value
+
+
+def is_secret(part: Part) -> bool:
+    """Whether pydantic itself would mask this part, or leave it out."""
+    return part.get("serialization_exclude") is True or _is_masked(part)
+
+
+def _is_masked(part: Part) -> bool:
+    serialization = part.get("serialization")
+    function = serialization.get("function") if isinstance(serialization, dict) else None
+    return str(getattr(function, "__name__", "")).startswith("_serialize_secret")
 
 
 def is_hidden(field: Part) -> bool:

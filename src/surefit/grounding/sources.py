@@ -50,14 +50,24 @@ class Sources:
     def locate(self, values: Sequence[tuple[Path, Value]]) -> list[Span | None]:
         """The span of each value that stands in a text. The paths tell which values belong together."""
         from surefit.grounding.places import choose
+
+        chosen = choose(values, self.offsets(value for _, value in values), "\n".join(self.texts))
+        return [self._span(*place) if place else None for place in chosen]
+
+    def places(self, values: Iterable[Value]) -> dict[Value, list[Span]]:
+        """Every span of each value, in order."""
+        return {value: [self._span(*place) for place in places] for value, places in self.offsets(values).items()}
+
+    def offsets(self, values: Iterable[Value]) -> dict[Value, list[Place]]:
+        """As `places`, without the source and the page of each."""
         from surefit.grounding.source import Wanted
 
-        places: dict[Value, list[Place]] = {value: [] for _, value in values}
+        places: dict[Value, list[Place]] = {value: [] for value in values}
         wanted = Wanted(places)
         for source, offset in zip(self._sources(), self._offsets, strict=False):
             for value, found in source.find(wanted):
                 places[value] += [(offset + start, offset + end) for start, end in found] if offset else found
-        return [self._span(*place) if place else None for place in choose(values, places, "\n".join(self.texts))]
+        return places
 
     def within(self, span: Span) -> Place:
         """A span's offsets in its own text, `texts[span.source]`."""

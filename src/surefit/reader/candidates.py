@@ -83,8 +83,10 @@ _INTRODUCTION = pattern(
 )
 _COPULA = pattern(r"(?i)(?:\b(?:is|was|were|be)|[是为])[\s*$]*+\Z")
 _SOURCES = pattern(
-    r"(?i)(?:\b(?:sources?|references?|refs?|citations?|see|also)|来源|参考|文献|资料|出处|引用|见)\W*+\Z"
+    r"(?i)(?:\b(?:sources?|references?|refs?|citations?|see|also|cf|per|according to)"
+    r"|来源|参考|文献|资料|出处|引用|根据|见)\W*+\Z"
 )
+_DECLINING = pattern(r"(?i)\b(?:no|not|cannot|unable|sorry)\b|n['’]t\b|抱歉|对不起|无法|不能|没有|未能")
 
 
 def is_aside(text: str, start: int, end: int) -> bool:
@@ -97,11 +99,13 @@ def is_aside(text: str, start: int, end: int) -> bool:
     if not _SMALL_NUMBERS.fullmatch(text, start, end):
         return False
     numbers = [int(number) for number in re.findall("[0-9]+", text[start:end])]
+    if _SOURCES.search(before) or (_DECLINING.search(before) and not _INTRODUCTION.search(before)):
+        return True
     if len(numbers) > 1 and (opens_line or _COPULA.search(before) or numbers != sorted(set(numbers))):
         return False
     if opens_line:
         return bool(words_after)  # a footnote
-    return bool(_SOURCES.search(before) or not _INTRODUCTION.search(before))
+    return not _INTRODUCTION.search(before)
 
 
 def reasoning_end(text: str, opening: re.Match[str]) -> int:

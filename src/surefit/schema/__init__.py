@@ -1,6 +1,7 @@
 """JSON Schemas as data: walking, rewriting and normalizing them."""
 
 from surefit.schema.fields import FORMAT_HINTS, Field, FieldKind, field_tree
+from surefit.schema.parts import schema_at, with_definitions
 from surefit.schema.walking import (
     DEFS,
     QUOTED,
@@ -37,6 +38,8 @@ __all__ = [
     "places",
     "resolve",
     "rewrite",
+    "schema_at",
     "subschemas",
     "types_of",
+    "with_definitions",
 ]
