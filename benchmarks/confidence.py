@@ -19,8 +19,9 @@ from scipy import stats
 from surefit import Contract, Extractor
 from surefit.batch import run_batch
 from surefit.calibration import CalibrationError, calibrate
-from surefit.calibration.calibrate import Probe, ask, read_labelled
+from surefit.calibration.calibrate import Probe, ask, unseen
 from surefit.calibration.threshold import RatedAnswer, accepted, choose, fitting_size
+from surefit.evaluation import read_labelled
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.servers import ollama
@@ -51,13 +52,14 @@ def raw(cases):
 
 
 def measure(folder, extractor, **signals):
-    labelled, rows = (read_labelled(extractor.plan, folder / f"{name}.jsonl")[0] for name in ("calibration", "rows"))
+    files = (read_labelled(folder / f"{name}.jsonl", extractor.contract) for name in ("calibration", "rows"))
+    labelled, rows = (unseen(extractor.plan, each)[0] for each in files)
     known, new = (ask(extractor, each, Probe(True, signals.get("readings", 0))) for each in (labelled, rows))
 
     def run(max_error):
         """Each valid answer's confidence, and those that were accepted."""
         calibration = calibrate(extractor, folder / "calibration.jsonl", max_error=max_error, **signals)
-        batch = run_batch(extractor.replace(calibration=calibration), [each.row.cells for each in rows])
+        batch = run_batch(extractor.replace(calibration=calibration), [each.cells for each in rows])
         scored = [
             (RatedAnswer(math.prod(outcome.confidence.values()), bool(case.answers[0].wrong)), outcome.has_value)
             for outcome, case in zip(batch, new, strict=True)

@@ -126,10 +126,10 @@ def test_examples_come_in_any_table(tmp_path, name, text):
     [
         ("e.jsonl", "", "no rows"),
         ("e.csv", "text,expected\n", "no rows"),
-        ("e.csv", "text,label\na,1", "line 2: an example needs"),
-        ("e.csv", "text,expected\na,1\nb,", "line 3: an example needs"),
+        ("e.csv", "text,label\na,1", "line 2: there is no expected"),
+        ("e.csv", "text,expected\na,1\nb,", "line 3: there is no expected"),
         ("e.csv", "text,expected\n,1", "line 2: an example needs"),
-        ("e.xlsx", [["text", "expected"], ["a", 1], ["b"]], "line 3: an example needs"),
+        ("e.xlsx", [["text", "expected"], ["a", 1], ["b"]], "line 3: there is no expected"),
         ("e.csv", "text,expected\na,many", "line 2: expected is neither"),
     ],
 )

@@ -9,9 +9,7 @@ from typing import Any
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, loads
 from surefit.contract import Contract
-from surefit.exchange.outcome import NO_VALUE
-from surefit.tables import read_inputs, read_rows, read_text
-from surefit.tables.layout import read_label
+from surefit.tables import read_rows, read_text
 
 MODULE_PREFIX = "_surefit_contract_"
 """Starts the name of each module that was loaded from a contract's file."""
@@ -38,20 +36,15 @@ def load_examples(
 
     Given the contract, `expected` may be JSON text in a cell, or a plain label where the contract has one field.
     """
-    held = None if contract is None else Contract.of(contract)
-    examples = []
+    from surefit.evaluation import read_labelled
+
     first = next(read_rows(path, encoding=encoding, wanted=["text", "file", "expected"]), None)
     has_files = first and "file" in first.cells and "text" not in first.cells
     column: Any = {"file_column": "file"} if has_files else {"column": "text"}
-    for row in read_inputs(path, encoding=encoding, also=["expected"], **column):
-        where = f"{path}, line {row.line}"
-        expected = row.cells.get("expected", NO_VALUE)
-        if held and expected is not NO_VALUE:
-            expected = read_label(expected, held, f"{where}: expected")
-        if expected is NO_VALUE or not row.text:
-            raise ContractError(f"{where}: an example needs a text and an expected value. For no answer, write null.")
-        examples.append({"text": row.text, "expected": expected})
-    return examples
+    rows = list(read_labelled(path, None if contract is None else Contract.of(contract), encoding=encoding, **column))
+    if empty := [row for row in rows if not row.input]:
+        raise ContractError(f"{empty[0].place}: an example needs a text.")
+    return [{"text": row.input, "expected": row.expected} for row in rows]
 
 
 def _read_schema(path: Path) -> Json:

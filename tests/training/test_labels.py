@@ -9,7 +9,7 @@ import pytest
 from surefit import Contract, ContractError, Quoted
 from surefit.exchange.outcome import Example
 from surefit.schema import in_order
-from surefit.training.data import Variants, sort_out
+from surefit.training.data import Augmenter, prepare
 from tests.local.test_grammar import permits
 
 SHOP = {"shop": Annotated[str, Quoted]}
@@ -17,8 +17,8 @@ FILLERS = [Example(f"shop {number}", {"shop": "shop"}) for number in range(20)]
 
 
 def usable(examples, spec=SHOP):
-    labels = sort_out({"Example": examples}, Contract(spec))
-    return dict(labels.taught + labels.held_out)
+    labels = prepare({"Example": examples}, Contract(spec))
+    return dict(labels.training + labels.held_out)
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_quoted_dates_and_decimals_keep_their_own_spelling():
 
 @pytest.mark.parametrize(("text", "label"), [("at Acme", "Apex"), ("RM 1.50", "RM 150"), (" ", "Acme")])
 def test_a_row_whose_label_is_not_in_its_text_is_left_out_and_named(text, label):
-    labels = sort_out({"Example": [*FILLERS, Example(text, {"shop": label})]}, Contract(SHOP))
-    assert len(labels.taught + labels.held_out) == 20
+    labels = prepare({"Example": [*FILLERS, Example(text, {"shop": label})]}, Contract(SHOP))
+    assert len(labels.training + labels.held_out) == 20
     assert [cause.partition(":")[0] for cause in labels.left_out] == ["Example 21"]
 
 
@@ -61,9 +61,9 @@ def test_a_text_counts_once_with_its_last_label():
 
 
 def test_the_same_rows_are_held_out_in_any_order():
-    first, second = (sort_out({"Example": rows}, Contract(SHOP)) for rows in (FILLERS, FILLERS[::-1]))
+    first, second = (prepare({"Example": rows}, Contract(SHOP)) for rows in (FILLERS, FILLERS[::-1]))
     assert first.held_out == second.held_out
-    assert (len(first.held_out), dict(first.held_out).keys() & dict(first.taught)) == (3, set())
+    assert (len(first.held_out), dict(first.held_out).keys() & dict(first.training)) == (3, set())
 
 
 def test_keys_are_put_in_the_order_of_the_schema_at_any_depth():
@@ -73,8 +73,8 @@ def test_keys_are_put_in_the_order_of_the_schema_at_any_depth():
 
 
 def variants_of(example, *others):
-    variants = Variants([example, *others], Random(0))
-    return dict(variants.of(example) for _ in range(200))
+    augmenter = Augmenter([example, *others], Random(0))
+    return dict(augmenter.vary(example) for _ in range(200))
 
 
 def test_names_are_spliced_into_new_ones_but_a_closed_set_is_not():

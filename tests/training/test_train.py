@@ -14,8 +14,8 @@ from surefit.exchange import Mode
 from surefit.local import LocalAbilities, LocalModel
 from surefit.training import train
 from surefit.training import trainer as fitting
-from surefit.training.data import Lesson
-from surefit.training.trainer import Trainee
+from surefit.training.data import Sample
+from surefit.training.trainer import Trainer
 from tests.local import tiny
 from tests.local.test_engine import PACKED, UNPACKED
 
@@ -125,7 +125,7 @@ def test_a_failed_training_leaves_the_folder_as_it_was(base, trained, tmp_path, 
 
     out = shutil.copytree(trained.folder, tmp_path / "sky")
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
-    monkeypatch.setattr(Trainee, "save", save)
+    monkeypatch.setattr(Trainer, "save", save)
     for folder in (out, tmp_path / "new"):
         with pytest.raises(KeyboardInterrupt):
             train(SKY, base, ROWS, folder, epochs=1)
@@ -183,7 +183,7 @@ def test_an_example_longer_than_the_window_is_refused(base, tmp_path):
 def test_packed_lessons_have_the_loss_that_they_have_apart(tmp_path, architecture):
     settings = PACKED[architecture] | ({"sliding_window": 12} if "sliding_window" in PACKED[architecture] else {})
     model = AutoModelForCausalLM.from_pretrained(tiny.save_model(tmp_path, architecture, **settings))
-    pack = [Lesson([5, 6, 7, *range(20, 20 + size)], [*range(40, 45 - size)]) for size in (1, 4, 2)]
+    pack = [Sample([5, 6, 7, *range(20, 20 + size)], [*range(40, 45 - size)]) for size in (1, 4, 2)]
     apart = 0
     for question, answer in pack:
         labels = torch.tensor([[-100] * len(question) + answer])

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 from surefit import tables
-from surefit.base.errors import ContractError, ParseError, ProviderError, SurefitError, needs_extra
-from surefit.base.jsontext import Json, dumps, show
+from surefit.base.errors import ContractError, ParseError, SurefitError, needs_extra
+from surefit.base.jsontext import Json, dumps
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Reason
 from surefit.base.wording import plural
-from surefit.batch import Batch, Tally, run_batch
+from surefit.batch import Batch, Tally
 from surefit.batch.run import InputOptions
 from surefit.calibration.calibration import (
     RISK,
@@ -31,6 +31,7 @@ from surefit.decide.assessing import Assessment
 from surefit.decide.inputs import input_of, quotable
 from surefit.decide.judge import judge
 from surefit.decide.plan import CallPlan
+from surefit.evaluation import LabelledRow, evaluate, read_labelled
 from surefit.exchange.messages import Reply
 from surefit.exchange.outcome import Attempt, Example, Job, Outcome
 from surefit.ledger import Ledger, labels
@@ -40,34 +41,26 @@ from surefit.reader import same
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import log
 from surefit.schema import resolve
-from surefit.scoring import NO_VALUE, as_output, expected_in, wrong_fields
+from surefit.scoring import as_output, wrong_fields
 
 
-class LabelledInput(NamedTuple):
-    row: tables.InputRow
-    expected: Json
-
-
-def read_labelled(
-    plan: CallPlan[Any], rows: tables.Source, **reading: Unpack[InputOptions]
-) -> tuple[list[LabelledInput], list[Example]]:
+def unseen(plan: CallPlan[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
     """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
     shown = {plain(example.text) for example in plan.examples}
-    kept: dict[str, LabelledInput] = {}
+    kept: dict[str, LabelledRow] = {}
     seen: list[Example] = []
     repeated = 0
-    for each in _with_labels(plan, tables.read_inputs(rows, also=["expected"], **reading)):
-        text = each.row.text
+    for row in rows:
+        text = row.input
         key = folded = plain(text) if isinstance(text, str) else str(text)
         if plan.takes_context:  # the same text may then have another right answer
-            key += dumps({name: cell for name, cell in each.row.cells.items() if name not in ("id", "expected")})
+            key += dumps({name: cell for name, cell in row.cells.items() if name not in ("id", "expected")})
         if folded in shown or (isinstance(text, str) and any(model.has_learned(text) for model in plan.models)):
-            seen.append(Example(str(text), each.expected))
-        elif (first := kept.setdefault(key, each)) is not each:
+            seen.append(Example(str(text), row.expected))
+        elif (first := kept.setdefault(key, row)) is not row:
             repeated += 1
-            if first.row.text == text and not same(first.expected, each.expected):
-                ids = f"{show(first.row.id)} and {show(each.row.id)}"
-                raise ContractError(f"The rows {ids} have the same text and different labels. Keep the right one.")
+            if first.input == text and not same(first.expected, row.expected):
+                raise ContractError(f"{row.place} has the text of {first.place}, with different labels. Keep one.")
     if seen:
         log.warning("Left out %s that the model has seen, as an example or in training.", plural(len(seen), "row"))
     if repeated:
@@ -75,24 +68,15 @@ def read_labelled(
     return list(kept.values()), seen
 
 
-def _with_labels(plan: CallPlan[Any], rows: Iterator[tables.InputRow]) -> Iterator[LabelledInput]:
+def _whole(row: LabelledRow, contract: Contract[Any]) -> LabelledRow:
     """A label must be whole: a field that it leaves out could be wrong unseen."""
-    for row in rows:
-        expected = expected_in(row.cells, "expected", plan.contract, row.id)
-        if expected is NO_VALUE:
-            raise ContractError(f"The row {show(row.id)} has no expected value. For no answer, write null.")
-        if expected is not None:
-            what = f"The expected value of the row {show(row.id)}"
-            expected = plan.contract.as_data(expected, what)
-            try:
-                plan.contract.construct(expected)
-            except ParseError as error:
-                raise ContractError(f"{what} does not satisfy the contract: {error}") from None
-        yield LabelledInput(row, expected)
-
-
-_INPUT = "surefit input"
-"""A column of our own, since the user's are kept for the context."""
+    if row.expected is None:
+        return row
+    try:
+        contract.construct(expected := contract.as_data(row.expected, f"{row.place}: the expected value"))
+    except ParseError as error:
+        raise ContractError(f"{row.place}: the expected value does not satisfy the contract: {error}") from None
+    return row._replace(expected=expected)
 
 
 @dataclass(frozen=True)
@@ -122,18 +106,15 @@ class Probe:
         return Assessment({})
 
 
-def ask(extractor: Extractor[Any], labelled: Sequence[LabelledInput], probe: Probe, **sending: Any) -> list[MarkedRow]:
+def ask(extractor: Extractor[Any], labelled: Sequence[LabelledRow], probe: Probe, **sending: Any) -> list[MarkedRow]:
     """Each model is asked alone, so that an outage leaves its rows pending and no other answers in its place.
 
     That is what it would answer in the list, since the next model starts afresh.
     """
-    rows = [each.row.cells | {_INPUT: each.row.text} for each in labelled]
     cases: list[MarkedRow] = []
     for rank, model in enumerate(extractor.models):
-        alone = extractor.replace(model=model, calibration=probe, fallback=None, deadline=None)
-        batch = run_batch(alone, rows, column=_INPUT, **sending)
-        if batch.pending:
-            raise ProviderError(f"{model.name} left rows unanswered: {batch.stopped}. Try again to go on.", True)
+        alone = extractor.replace(model=model, calibration=probe)
+        batch = evaluate(alone, labelled, **sending)
         for place, (outcome, each) in enumerate(zip(batch, labelled, strict=True)):
             text = _text(batch, outcome)
             if not rank:
@@ -204,7 +185,8 @@ def calibrate(
         from surefit.calibration.threshold import Trials
 
     extractor = extractor.replace(calibration=None, ledger=ledger or extractor.ledger)
-    labelled, seen = read_labelled(extractor.plan, _audited(extractor) if rows is None else _as_rows(rows), **reading)
+    given = _audited(extractor) if rows is None else read_labelled(rows, extractor.contract, **reading)
+    labelled, seen = unseen(extractor.plan, (_whole(row, extractor.contract) for row in given))
     if len(labelled) < flawless_rows_needed(max_error):
         raise CalibrationError(_too_few(len(labelled), max_error))
     cases = ask(
@@ -245,14 +227,7 @@ def calibrate(
     )
 
 
-def _as_rows(rows: tables.Source) -> tables.Source:
-    """Pairs of a text and its value are taken too, as they are for examples."""
-    if not isinstance(rows, list | tuple):
-        return rows
-    return [dict(zip(("text", "expected"), row, strict=False)) if isinstance(row, tuple) else row for row in rows]
-
-
-def _audited(extractor: Extractor[Any]) -> tables.Source:
+def _audited(extractor: Extractor[Any]) -> list[LabelledRow]:
     if extractor.ledger is None:
         raise ContractError("Give labelled rows, or a ledger that holds the task's audited rows.")
     if not (audited := labels.audited(Ledger(extractor.ledger), extractor.job)):
@@ -260,7 +235,7 @@ def _audited(extractor: Extractor[Any]) -> tables.Source:
             f"The task {extractor.job.name} has no audited rows from a run without a calibration. "
             "Give labelled rows, or audit some: surefit review sample 300, then surefit ui."
         )
-    return [example._asdict() for example in audited]
+    return [LabelledRow(*example) for example in audited]
 
 
 def _too_few(rows: int, max_error: float) -> str:

@@ -6,9 +6,7 @@ by rejecting the first such one in that order, which happens with a chance of at
 correction for their number, and the error rate need not fall as the threshold rises.
 """
 
-import hashlib
 import math
-import random
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -19,6 +17,7 @@ from scipy import optimize, special, stats
 from surefit.base.jsontext import Path
 from surefit.calibration.calibration import RISK, OperatingPoint, Scorer, flawless_rows_needed, percent, row_confidence
 from surefit.calibration.features import Evidence, MarkedRow, Signals, Vocabulary, signals_of
+from surefit.evaluation import hold_out
 
 _STEPS = 50
 _JUST_UNDER = 1 - 1e-9
@@ -156,10 +155,8 @@ class Trials:
     """One set of labelled answers, tried against any bound."""
 
     def __init__(self, cases: Sequence[MarkedRow], models: int, known: Vocabulary | None = None) -> None:
-        # This order owes nothing to the file's, and is the same each time. Images have no text, so ties are mixed too.
-        mixed = random.Random(0).sample(cases, len(cases))
-        self._cases = sorted(mixed, key=lambda case: hashlib.sha256(case.label.text.encode(errors="replace")).digest())
-        self._of_size = cache(lambda size: Trial(self._cases, size, models, known or Vocabulary()))
+        self._cases, known = cases, known or Vocabulary()
+        self._of_size = cache(lambda size: Trial(*hold_out(cases, size, lambda case: case.label.text), models, known))
 
     def at(self, max_error: float) -> "Trial":
         return self._of_size(fitting_size(len(self._cases), max_error))
@@ -185,11 +182,10 @@ class Trials:
 class Trial:
     """`known` is the vocabulary of labelled rows that were not asked."""
 
-    def __init__(self, cases: Sequence[MarkedRow], size: int, models: int, known: Vocabulary) -> None:
-        fitting, testing = cases[:size], cases[size:]
+    def __init__(self, fitting: list[MarkedRow], testing: list[MarkedRow], models: int, known: Vocabulary) -> None:
         self.rows = len(testing)
         self.vocabulary = known + Vocabulary.of(case.label for case in fitting)
-        self.scorers = [self._fit(cases, size, rank) for rank in range(models)]
+        self.scorers = [self._fit(fitting, testing, rank) for rank in range(models)]
         self._fitting = [(case, self._score(case, self.vocabulary.without(case.label))) for case in fitting]
         self._testing = [(case, self._score(case, self.vocabulary)) for case in testing]
 
@@ -209,9 +205,9 @@ class Trial:
         points = {point.accepted: point for point in map(self.point, shown) if point.accepted}
         return sorted(points.values(), key=lambda point: point.accepted)
 
-    def _fit(self, cases: Sequence[MarkedRow], size: int, rank: int) -> Scorer:
-        marked = [(case.label, case.answers[rank]) for case in cases[:size] if rank in case.answers]
-        seen = [each for _, each in marked] or [case.answers[rank] for case in cases if rank in case.answers]
+    def _fit(self, fitting: Sequence[MarkedRow], testing: Sequence[MarkedRow], rank: int) -> Scorer:
+        marked = [(case.label, case.answers[rank]) for case in fitting if rank in case.answers]
+        seen = [each for _, each in marked] or [case.answers[rank] for case in testing if rank in case.answers]
         logprobs = 2 * sum(bool(each.answer.reply.tokens) for each in seen) > len(seen)
         fields = []
         for label, (answer, wrong) in marked:

@@ -12,6 +12,7 @@ from surefit.base.jsontext import Json, Path, dumps, show, show_path
 from surefit.base.paths import leaves, with_parts
 from surefit.base.wording import UNSPACED
 from surefit.contract import Contract
+from surefit.evaluation import hold_out
 from surefit.exchange import Message
 from surefit.exchange.outcome import Example
 from surefit.grounding.typesetting import spellings
@@ -19,16 +20,18 @@ from surefit.local.chat import ChatCodec
 from surefit.local.trained import digest
 from surefit.nearest import plain
 
-# New rows from old: a field's value is swapped for another row's, in the text and in the label alike.
-# A model that meets each sentence with other names in it learns to copy from the right place, not to recite.
-
 _SWAP_CHANCE, _SPLICE_CHANCE = 0.5, 0.6
 _OPEN_SHARE = 0.7
 """A field is open, as names and titles are, if at least this share of its values differ."""
 _WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 
 
-class Variants:
+class Augmenter:
+    """Makes new rows from old: a field's value is swapped for another row's, in the text and in the label alike.
+
+    A model that meets each sentence with other names in it learns to copy from the right place, not to recite.
+    """
+
     def __init__(self, examples: Sequence[Example], chance: Random) -> None:
         self._chance = chance
         self._values: defaultdict[Path, list[str]] = defaultdict(list)
@@ -38,7 +41,7 @@ class Variants:
                     self._values[_field(path)].append(value)
         self._open = {field for field, values in self._values.items() if len({*values}) >= _OPEN_SHARE * len(values)}
 
-    def of(self, example: Example) -> Example:
+    def vary(self, example: Example) -> Example:
         text = example.text
         values = {path: value for path, value in leaves(example.expected) if value not in (None, [], {})}
         if not all(_stands_in(value, text) for value in values.values()):
@@ -85,27 +88,27 @@ _MOST_LEFT_OUT = 0.2
 """With more labels than this share missing from their texts, it is the contract that is wrong."""
 
 
-@dataclass(frozen=True)
-class Labels:
-    taught: list[Example]
+class Dataset(NamedTuple):
+    training: list[Example]
     held_out: list[Example]
     left_out: list[str]
+    """For each row that cannot be learned, why."""
 
 
-def sort_out(sources: Mapping[str, Iterable[Example]], contract: Contract[Any]) -> Labels:
+def prepare(sources: Mapping[str, Iterable[Example]], contract: Contract[Any]) -> Dataset:
     """`sources` holds valid examples by what to call each. Of those with the same text, the last stands."""
     latest = {
         digest(example.text): (f"{noun} {number}", example)
         for noun, examples in sources.items()
         for number, example in enumerate(examples, 1)
     }
-    usable, left_out = {}, []
-    for key, (which, (text, expected)) in latest.items():
+    usable, left_out = [], []
+    for which, (text, expected) in latest.values():
         if not text.strip():
             left_out.append(f"{which}: the text is empty")
             continue
         try:
-            usable[key] = Example(text, None if expected is None else _as_written(expected, text, contract))
+            usable.append(Example(text, None if expected is None else _as_written(expected, text, contract)))
         except ParseError as error:
             left_out.append(f"{which}: {error.problems[0].path} is not in the text {show(text, 40)}")
     if len(left_out) > _MOST_LEFT_OUT * len(latest):
@@ -118,9 +121,9 @@ def sort_out(sources: Mapping[str, Iterable[Example]], contract: Contract[Any]) 
             f"Too few examples: training takes at least {FEWEST_ROWS} with different texts, and there are "
             f"{len(usable)}. So few are better shown to a model as examples."
         )
-    rows = [usable[key] for key in sorted(usable)]  # so that the same texts are held out from run to run
-    held = min(max(int(_HELD_OUT_SHARE * len(rows)), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
-    return Labels(rows[held:], rows[:held], left_out)
+    count = min(max(int(_HELD_OUT_SHARE * len(usable)), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
+    held_out, training = hold_out(usable, count, lambda example: plain(example.text))
+    return Dataset(training, held_out, left_out)
 
 
 def _as_written(data: Json, text: str, contract: Contract[Any]) -> Json:
@@ -166,7 +169,7 @@ _LEAST_STEP_TOKENS, _MOST_STEP_TOKENS, _STEPS_AN_EPOCH = 192, 1024, 200
 """Small steps learn the most from few rows, and large ones run faster on many."""
 
 
-class Lesson(NamedTuple):
+class Sample(NamedTuple):
     question: list[int]
     """All up to the answer, the shared prefix included."""
     answer: list[int]
@@ -177,46 +180,48 @@ class Lesson(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
-    steps: list[list[Lesson]]
+class Schedule:
+    steps: list[list[Sample]]
     shared: int
     """How many tokens all questions start with."""
 
-    def size_of(self, pack: Sequence[Lesson]) -> int:
+    def size_of(self, pack: Sequence[Sample]) -> int:
         """The tokens of one pass."""
-        return self.shared + sum(lesson.size - self.shared for lesson in pack)
+        return self.shared + sum(sample.size - self.shared for sample in pack)
 
 
-class Teacher:
+class Encoder:
+    """Turns examples into the tokens that are trained on."""
+
     def __init__(self, chat: ChatCodec, opening: Sequence[Message], write: Callable[[Json], str], window: int) -> None:
         self._chat, self._opening, self._write, self._window = chat, opening, write, window
         empty_turn = chat.encode([*opening, Message("user", "")])
         self._end = next((token for token in reversed(empty_turn) if token in chat.stops), min(chat.stops))
 
-    def lesson(self, example: Example) -> Lesson:
+    def encode(self, example: Example) -> Sample:
         question = self._chat.encode([*self._opening, Message("user", example.text)])
-        return Lesson(question, [*self._chat.vocabulary.tokenize_str(self._write(example.expected)), self._end])
+        return Sample(question, [*self._chat.vocabulary.tokenize_str(self._write(example.expected)), self._end])
 
-    def course(self, examples: Sequence[Example], epochs: int | None) -> Course:
+    def schedule(self, examples: Sequence[Example], epochs: int | None) -> Schedule:
         """The first epoch has the rows as they are, and each later one has new variants of them."""
         chance = Random(0)
-        variants, rounds = Variants(examples, chance), [[*map(self.lesson, examples)]]
-        for example, lesson in zip(examples, rounds[0], strict=True):
-            if lesson.size > self._window:
+        augmenter, rounds = Augmenter(examples, chance), [[*map(self.encode, examples)]]
+        for example, sample in zip(examples, rounds[0], strict=True):
+            if sample.size > self._window:
                 raise ContractError(
-                    f"The example {show(example.text, 40)} takes {lesson.size:,} tokens, and the model's window holds "
+                    f"The example {show(example.text, 40)} takes {sample.size:,} tokens, and the model's window holds "
                     f"{self._window:,}. Shorten it or leave it out."
                 )
-        written = sum(len(lesson.answer) for lesson in rounds[0])
+        written = sum(len(sample.answer) for sample in rounds[0])
         enough = round(min(_ENOUGH_ROWS / len(examples), _ENOUGH_ANSWER_TOKENS / written))
         while len(rounds) < (epochs or min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS)):
-            varied = zip(map(self.lesson, map(variants.of, examples)), rounds[0], strict=True)
+            varied = zip(map(self.encode, map(augmenter.vary, examples)), rounds[0], strict=True)
             rounds.append([variant if variant.size <= self._window else own for variant, own in varied])
-        shared = _shared_length([lesson.question[:-1] for lessons in rounds for lesson in lessons])
-        tokens = sum(lesson.size - shared for lesson in rounds[0])
+        shared = _shared_length([sample.question[:-1] for samples in rounds for sample in samples])
+        tokens = sum(sample.size - shared for sample in rounds[0])
         room = min(max(tokens // _STEPS_AN_EPOCH, _LEAST_STEP_TOKENS), _MOST_STEP_TOKENS)
-        shuffled = [lesson for lessons in rounds for lesson in chance.sample(lessons, len(lessons))]
-        return Course([*_steps(shuffled, shared, room)], shared)
+        shuffled = [sample for samples in rounds for sample in chance.sample(samples, len(samples))]
+        return Schedule([*_steps(shuffled, shared, room)], shared)
 
 
 def _shared_length(sequences: list[list[int]]) -> int:
@@ -224,10 +229,10 @@ def _shared_length(sequences: list[list[int]]) -> int:
     return next((at for at, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), len(first))
 
 
-def _steps(lessons: list[Lesson], shared: int, room: int) -> Iterator[list[Lesson]]:
-    step: list[Lesson] = []
-    for lesson in lessons:
-        step.append(lesson)
+def _steps(samples: list[Sample], shared: int, room: int) -> Iterator[list[Sample]]:
+    step: list[Sample] = []
+    for sample in samples:
+        step.append(sample)
         if sum(each.size - shared for each in step) >= room:
             yield step
             step = []

@@ -28,7 +28,7 @@ from surefit.local.trained import FILE, Syllabus, digest
 from surefit.runtime import askers
 from surefit.runtime.jobs import describe
 from surefit.schema import in_order
-from surefit.training.data import sort_out
+from surefit.training.data import prepare
 from surefit.training.result import Progress, Training
 
 PRIVACY = "The weights hold the texts and labels that they learned from. Guard the folder as you guard that data."
@@ -103,36 +103,35 @@ def train(
     base, closed, out = _base(model), Contract.of(contract).closed(), Path(out)
     check(out)
     syllabus = Syllabus(base.source, closed.schema, instructions or _PROMPT, [])
-    pupil = base.taught(syllabus)
+    trained = base.taught(syllabus)
     options: Options = {"examples": examples, "ocr": ocr, "mode": Mode.SCHEMA, "name": name}
     askers.prepare(options)
     options["examples"] = _with_empty_answers(options["examples"], closed)
-    plan = CallPlan(closed, [pupil], options)
+    plan = CallPlan(closed, [trained], options)
     answered = _from_ledger(ledger, describe(plan), learn_from) if learn_from else []
     corrected = _from_ledger(ledger, describe(plan), None) if learn else []
     named = {"Answered row": answered, "Example": plan.examples, "Reviewed row": corrected}
-    labels, form = sort_out(named, closed), plan.rung(0, Mode.SCHEMA).form
+    dataset, form = prepare(named, closed), plan.rung(0, Mode.SCHEMA).form
 
     def write(data: Json) -> str:
         data = prompt.ABSTENTION if data is None and plan.may_abstain else data
         return dumps(in_order(form.express(data), form.schema, form.schema))
 
     on_progress(Progress(f"Loading {base.source}"))
-    from surefit.training.trainer import Trainee
+    from surefit.training.trainer import Trainer
 
-    trainee = Trainee(base, on_progress)
-    course = trainee.plan(labels.taught, (Message("system", syllabus.prompt),), write, epochs)
-    untrained = CallPlan(closed, [base], {"instructions": instructions})
-    before = trainee.score("Asking the base model", untrained, labels.held_out)
-    trainee.learn(course)
-    after = trainee.score("Asking the trained model", plan, labels.held_out)
+    trainer = Trainer(base, on_progress)
+    schedule = trainer.schedule(dataset.training, (Message("system", syllabus.prompt),), write, epochs)
+    before = trainer.score("Asking the base model", base, closed, dataset.held_out, instructions=instructions)
+    trainer.train(schedule)
+    after = trainer.score("Asking the trained model", trained, closed, dataset.held_out)
     on_progress(Progress(f"Writing {out}"))
     with replacing(out) as new:
-        trainee.save(new)
-        inputs = sorted(digest(example.text) for example in labels.taught)
-        vocabulary = Vocabulary.of(labels.taught).counts
+        trainer.save(new)
+        inputs = sorted(digest(example.text) for example in dataset.training)
+        vocabulary = Vocabulary.of(dataset.training).counts
         replace(syllabus, inputs=inputs, weights=weights_digest(new), vocabulary=vocabulary).write(new)
-    return Training(out, len(labels.taught), tuple(labels.left_out), before, after)
+    return Training(out, len(dataset.training), tuple(dataset.left_out), before, after)
 
 
 def _base(model: str | LocalModel) -> LocalModel:

@@ -1,9 +1,8 @@
 """Changing a model's weights: low-rank adapters on its upper layers, if they fit in the machine."""
 
+import copy
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,19 @@ from transformers.pytorch_utils import Conv1D
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.decide.inputs import input_of
-from surefit.decide.judge import judge
-from surefit.decide.plan import CallPlan
-from surefit.exchange import Message, Mode, Reply, Request
+from surefit.contract import Contract
+from surefit.evaluation import LabelledRow, evaluate
+from surefit.exchange import Message, Mode
 from surefit.exchange.outcome import Example
 from surefit.local import LocalModel
 from surefit.local.engine import Engine, window_of
 from surefit.local.loading import best_device, best_dtype, load, reading, sees, without_bars
 from surefit.local.network import is_packable, network_for
 from surefit.local.trained import MARK
-from surefit.local.worker import Ticket
-from surefit.scoring import NO_VALUE, Score
-from surefit.training.data import Course, Lesson, Teacher
+from surefit.local.worker import Worker
+from surefit.runtime.extractor import Extractor
+from surefit.scoring import Score
+from surefit.training.data import Encoder, Sample, Schedule
 from surefit.training.result import Progress
 
 RANK = 16
@@ -41,7 +40,7 @@ PLAIN_ATTENTION_TOKENS = 1024
 """On a CPU, plain attention is much faster than the fused kind. Its memory grows with the square of the tokens."""
 
 
-def fit(model: Any, course: Course) -> Iterator[float]:
+def fit(model: Any, schedule: Schedule) -> Iterator[float]:
     """Train `model` in place, and give each step's loss for a token."""
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
@@ -49,17 +48,17 @@ def fit(model: Any, course: Course) -> Iterator[float]:
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.98), weight_decay=0, fused=True)
     rate = _LEARNING_RATE * min(1, _TUNED_WIDTH / model.config.get_text_config().hidden_size) ** 0.5
-    total, attention = len(course.steps), model.config._attn_implementation
-    for done, step in enumerate(course.steps):
+    total, attention = len(schedule.steps), model.config._attn_implementation
+    for done, step in enumerate(schedule.steps):
         optimizer.param_groups[0]["lr"] = rate * min((done + 1) / _WARM_UP, (total - done) / (1 - _WARM_UP)) / total
         mean = 0.0
         for pack in _packs(step, model.config):
-            is_plain = model.device.type == "cpu" and course.size_of(pack) <= PLAIN_ATTENTION_TOKENS
+            is_plain = model.device.type == "cpu" and schedule.size_of(pack) <= PLAIN_ATTENTION_TOKENS
             model.set_attn_implementation("eager" if is_plain else attention)
             with torch.autocast(model.device.type, model.dtype, enabled=model.dtype != torch.float32):
-                loss = answer_loss(model, pack, course.shared)
+                loss = answer_loss(model, pack, schedule.shared)
             (loss / len(step)).backward()  # type: ignore[no-untyped-call]
-            mean += loss.item() / sum(len(lesson.answer) for lesson in step)
+            mean += loss.item() / sum(len(sample.answer) for sample in step)
         if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
             raise ContractError("Training failed, as the model's numbers overflowed. Try another base model.")
         optimizer.step()
@@ -82,16 +81,16 @@ def _adapters(model: Any) -> peft.LoraConfig:
     return peft.LoraConfig(r=RANK, lora_alpha=_SCALE * RANK, target_modules=[*targets], fan_in_fan_out=is_transposed)
 
 
-def _packs(step: list[Lesson], config: Any) -> list[list[Lesson]]:
-    """The whole step in one pass, where a mask is enough to keep its lessons apart."""
+def _packs(step: list[Sample], config: Any) -> list[list[Sample]]:
+    """The whole step in one pass, where a mask is enough to keep its samples apart."""
     window = getattr(config, "sliding_window", None) or torch.inf
-    if is_packable(config) and max(lesson.size for lesson in step) <= window:
+    if is_packable(config) and max(sample.size for sample in step) <= window:
         return [step]
-    return [[lesson] for lesson in step]
+    return [[sample] for sample in step]
 
 
-def answer_loss(model: Any, pack: Sequence[Lesson], shared: int) -> Tensor:
-    """The summed loss of the answers' tokens. The lessons lie end to end after one copy of their prefix."""
+def answer_loss(model: Any, pack: Sequence[Sample], shared: int) -> Tensor:
+    """The summed loss of the answers' tokens. The samples lie end to end after one copy of their prefix."""
     tokens, positions, owners = pack[0].question[:shared], [*range(shared)], [-1] * shared
     predicting: list[int] = []
     for owner, (question, answer) in enumerate(pack):
@@ -111,7 +110,7 @@ def answer_loss(model: Any, pack: Sequence[Lesson], shared: int) -> Tensor:
         mask = torch.zeros_like(visible, dtype=model.dtype).masked_fill_(~visible, -torch.inf)
         packing = {"attention_mask": mask[None, None], "position_ids": tensor(positions)[None]}
     logits = model(tensor(tokens)[None], logits_to_keep=tensor(predicting), use_cache=False, **packing).logits
-    answers = tensor([token for lesson in pack for token in lesson.answer])
+    answers = tensor([token for sample in pack for token in sample.answer])
     with torch.autocast(model.device.type, enabled=False):  # it would copy all the logits to 32 bits
         return torch.nn.functional.cross_entropy(logits.squeeze(0), answers, reduction="none").float().sum()
 
@@ -151,7 +150,9 @@ def _free_bytes(device: torch.device) -> int:
 _USUAL_TOKENS = 256
 
 
-class Trainee:
+class Trainer:
+    """A model in memory that is asked and trained in turn."""
+
     def __init__(self, base: LocalModel, tell: Callable[[Progress], object]) -> None:
         with reading(base.source):
             device = best_device(base.device)
@@ -163,41 +164,37 @@ class Trainee:
         self._weights, self._chat = load(base.source, device, dtype)
         self._attention, self._tell = self._weights.config._attn_implementation, tell
 
-    def plan(
+    def schedule(
         self, examples: Sequence[Example], opening: Sequence[Message], write: Callable[[Json], str], epochs: int | None
-    ) -> Course:
-        course = Teacher(self._chat, opening, write, window_of(self._weights)).course(examples, epochs)
-        self._memory.require(max(map(course.size_of, course.steps)))
-        return course
+    ) -> Schedule:
+        schedule = Encoder(self._chat, opening, write, window_of(self._weights)).schedule(examples, epochs)
+        self._memory.require(max(map(schedule.size_of, schedule.steps)))
+        return schedule
 
-    def learn(self, course: Course) -> None:
-        self._tell(Progress("Training", 0, len(course.steps)))
-        for done, loss in enumerate(fit(self._weights, course), 1):
-            self._tell(Progress("Training", done, len(course.steps), loss))
+    def train(self, schedule: Schedule) -> None:
+        self._tell(Progress("Training", 0, len(schedule.steps)))
+        for done, loss in enumerate(fit(self._weights, schedule), 1):
+            self._tell(Progress("Training", done, len(schedule.steps), loss))
 
-    def score(self, stage: str, plan: CallPlan[Any], rows: Sequence[Example]) -> Score:
-        """The first answers of the task's model, were it to have the weights as they are now."""
-        rung, score = plan.rung(0, Mode.SCHEMA), Score(plan.contract)
+    def score(
+        self, stage: str, model: LocalModel, contract: Contract[Any], rows: Sequence[Example], **options: Any
+    ) -> Score:
+        """The first answers of `model`, were it to have the weights as they are now."""
         # A token is at least a byte. Without a limit, an untrained model may go on for minutes.
         limit = 64 + max(len(dumps(row.expected).encode(errors="replace")) for row in rows)
-
-        def take(row: Example, event: str | Reply | BaseException) -> None:
-            if isinstance(event, BaseException):
-                raise event
-            if isinstance(event, Reply):
-                verdict = judge(event, plan.contract, rung.form, input_of(row.text).sources(), plan.may_abstain)
-                score.add(row.expected, NO_VALUE if verdict.problems else plan.contract.dump(verdict.value))
-                self._tell(Progress(stage, score.rows, len(rows)))
-
-        def ticket(row: Example) -> Ticket:
-            messages = (*rung.opening, Message("user", row.text))
-            request = Request(messages, rung.answer, limit, sources=(row.text,), shared=len(rung.opening))
-            return Ticket(request, partial(take, row))
-
+        worker, in_memory = Worker(lambda: Engine(network_for(self._weights), self._chat)), copy.copy(model)
+        in_memory.answering = worker.answering  # type: ignore[method-assign]
+        extractor = Extractor(contract, in_memory, retries=0, max_tokens=limit, mode=Mode.SCHEMA, **options)
         self._tell(Progress(stage, 0, len(rows)))
-        Engine(network_for(self._weights), self._chat).serve(deque(map(ticket, rows)))
+        with worker.thread:
+            batch = evaluate(
+                extractor,
+                [LabelledRow(*row) for row in rows],
+                on_progress=lambda tally: tally.done and self._tell(Progress(stage, tally.done, len(rows))),
+            )
         self._weights.set_attn_implementation(self._attention)
-        return score
+        assert batch.score
+        return batch.score
 
     def save(self, folder: Path) -> None:
         setattr(self._weights.config, MARK, True)

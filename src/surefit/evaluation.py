@@ -1,0 +1,69 @@
+"""Labelled rows: reading them, holding some out, and trying a model on them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any, NamedTuple, TypeVar, Unpack
+
+from surefit import tables
+from surefit.base.errors import ContractError, ProviderError
+from surefit.base.jsontext import Json, dumps, show
+from surefit.batch import Batch, run_batch
+from surefit.batch.run import InputOptions
+from surefit.contract import Contract
+from surefit.runtime.extractor import Extractor
+from surefit.scoring import NO_VALUE
+from surefit.tables.layout import read_label
+
+T = TypeVar("T")
+
+_INPUT, _LABEL = "surefit input", "surefit label"  # columns of our own, since the user's are the context
+
+
+class LabelledRow(NamedTuple):
+    input: Any
+    """A text, chat messages or a file's path."""
+    expected: Json
+    """None where no answer is the right one."""
+    cells: Mapping[str, Json] = {}
+    place: str = ""
+    """Where it stands, for an error's message."""
+
+
+def read_labelled(
+    rows: tables.Source, contract: Contract[Any] | None, **reading: Unpack[InputOptions]
+) -> Iterator[LabelledRow]:
+    """The rows of a table with a column `expected`, or pairs of a text and its value. Each must have a label."""
+    file = rows if isinstance(rows, str | PathLike) else None
+    if isinstance(rows, list | tuple):
+        rows = [dict(zip(("text", "expected"), row, strict=False)) if isinstance(row, tuple) else row for row in rows]
+    for row in tables.read_inputs(rows, also=["expected"], **reading):
+        place = f"{file}, line {row.line}" if file else f"row {show(row.id)}"
+        expected = row.cells.get("expected", NO_VALUE)
+        if contract and expected is not NO_VALUE:
+            expected = read_label(expected, contract, f"{place}: expected")
+        if expected is NO_VALUE:
+            raise ContractError(f"{place}: there is no expected value. For no answer, write null.")
+        yield LabelledRow(row.text, expected, row.cells, place)
+
+
+def hold_out(rows: Sequence[T], count: int, text: Callable[[T], str]) -> tuple[list[T], list[T]]:
+    """`count` rows as if drawn at random, and the rest. The texts decide, so the rows' order makes no difference."""
+    seen, keys = Counter[str](), []
+    for each in map(text, rows):
+        key = f"{each}\0{seen[each]}" if seen[each] else each  # so that a text's repeats are spread like other rows
+        keys.append(hashlib.sha256(key.encode(errors="replace")).digest())
+        seen[each] += 1
+    mixed = [rows[index] for index in sorted(range(len(rows)), key=keys.__getitem__)]
+    return mixed[:count], mixed[count:]
+
+
+def evaluate(extractor: Extractor[T], rows: Sequence[LabelledRow], **options: Any) -> Batch[T]:
+    """The model's own answers to the rows, with their `score`. `options` are those of `run_batch`."""
+    table = [{**row.cells, _INPUT: row.input, _LABEL: dumps(row.expected)} for row in rows]
+    batch = run_batch(extractor.replace(fallback=None, deadline=None), table, column=_INPUT, expected=_LABEL, **options)
+    if batch.pending:
+        name = extractor.models[0].name
+        raise ProviderError(f"{name} left rows unanswered: {batch.stopped}. Try again to go on.", True)
+    return batch
