@@ -76,6 +76,38 @@ def test_items_of_a_list_count_as_one_field():
     assert score.to_json()["fields"] == {"[]": {"right": 2, "total": 3}}
 
 
+LINES = [{"code": f"c{n}", "price": n} for n in range(10)]
+
+
+@pytest.mark.parametrize(
+    ("given", "missed", "items"),
+    [
+        (LINES[::-1], [], (10, 10)),
+        (LINES[1:], ["lines[0].code", "lines[0].price"], (10, 9)),
+        ([LINES[4], *LINES], ["lines[10]"], (11, 10)),
+        ([*LINES[2:], {"code": "c1", "price": 77}], ["lines[0].code", "lines[0].price", "lines[1].price"], (10, 8)),
+        ([{"code": "x", "price": 77}, *LINES[:9]], ["lines[9].code", "lines[9].price"], (10, 9)),
+    ],
+)
+def test_a_list_is_scored_by_matching_its_items(given, missed, items):
+    score = Score(ORDER)
+    assert score.add({"city": "杭州", "lines": LINES}, order(lines=given)) == missed
+    assert (score.items, score.perfect_items) == items
+    assert f"{items[1]} of {items[0]} list items" in str(score)
+
+
+def test_a_tuple_is_scored_by_position():
+    score = Score(Contract({"at": tuple[int, int]}))
+    assert (score.add({"at": [1, 2]}, {"at": [2, 1]}), score.items) == (["at[0]", "at[1]"], 0)
+
+
+def test_items_are_counted_in_their_innermost_list():
+    score = Score(Contract([{"name": str, "rows": list[int]}]))
+    wanted = [{"name": "a", "rows": [1, 2]}, {"name": "b", "rows": [3]}]
+    assert score.add(wanted, [{"name": "b", "rows": [3]}, {"name": "a", "rows": [2]}]) == ["[0].rows[0]"]
+    assert (score.items, score.perfect_items) == (5, 4)
+
+
 @pytest.mark.parametrize(
     ("spec", "cell", "expected"),
     [

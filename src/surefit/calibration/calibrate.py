@@ -10,7 +10,6 @@ from typing import Any, Unpack
 from surefit import tables
 from surefit.base.errors import ContractError, ParseError, SurefitError, needs_extra
 from surefit.base.jsontext import Json, dumps
-from surefit.base.paths import FieldPath
 from surefit.base.problems import Reason
 from surefit.base.wording import plural
 from surefit.batch import Batch, Tally
@@ -41,7 +40,7 @@ from surefit.reader import same
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import log
 from surefit.schema import resolve
-from surefit.scoring import as_output, wrong_fields
+from surefit.scoring import as_output, marks_of
 
 
 def unseen(plan: CallPlan[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
@@ -121,7 +120,7 @@ def ask(extractor: Extractor[Any], labelled: Sequence[LabelledRow], probe: Probe
                 cases.append(MarkedRow(Example(text, each.expected), {}, set()))
             if outcome.has_value:
                 value = as_output(outcome.data, alone.contract, outcome.data)
-                wrong = [FieldPath(path).steps for path in wrong_fields(each.expected, value, alone.contract)]
+                wrong = [mark.given_at for mark in marks_of(each.expected, value, alone.contract) if not mark.is_right]
                 cases[place].answers[rank] = MarkedAnswer(_answer(alone, outcome, text, probe), wrong)
             elif outcome.reason in (Reason.REFUSED, Reason.MAX_STEPS):
                 cases[place].ended_by.add(rank)
