@@ -24,7 +24,7 @@ from surefit.ledger.labels import answered_by, reviewed
 from surefit.local import LocalModel
 from surefit.local.forms import short_form
 from surefit.local.model import require_torch
-from surefit.local.trained import FILE, Syllabus, digest
+from surefit.local.trained import FILE, Manifest, digest
 from surefit.runtime import askers
 from surefit.runtime.jobs import describe
 from surefit.schema import in_order
@@ -102,8 +102,8 @@ def train(
         raise ContractError("epochs must be 1 or more.")
     base, closed, out = _base(model), Contract.of(contract).closed(), Path(out)
     check(out)
-    syllabus = Syllabus(base.source, closed.schema, instructions or _PROMPT, [])
-    trained = base.taught(syllabus)
+    manifest = Manifest(base.source, closed.schema, instructions or _PROMPT, [])
+    trained = base.trained_as(manifest)
     options: Options = {"examples": examples, "ocr": ocr, "mode": Mode.SCHEMA, "name": name}
     askers.prepare(options)
     options["examples"] = _with_empty_answers(options["examples"], closed)
@@ -121,7 +121,7 @@ def train(
     from surefit.training.trainer import Trainer
 
     trainer = Trainer(base, on_progress)
-    schedule = trainer.schedule(dataset.training, (Message("system", syllabus.prompt),), write, epochs)
+    schedule = trainer.schedule(dataset.training, (Message("system", manifest.prompt),), write, epochs)
     before = trainer.score("Asking the base model", base, closed, dataset.held_out, instructions=instructions)
     trainer.train(schedule)
     after = trainer.score("Asking the trained model", trained, closed, dataset.held_out)
@@ -130,7 +130,7 @@ def train(
         trainer.save(new)
         inputs = sorted(digest(example.text) for example in dataset.training)
         vocabulary = Vocabulary.of(dataset.training).counts
-        replace(syllabus, inputs=inputs, weights=weights_digest(new), vocabulary=vocabulary).write(new)
+        replace(manifest, inputs=inputs, weights=weights_digest(new), vocabulary=vocabulary).write(new)
     return Training(out, len(dataset.training), tuple(dataset.left_out), before, after)
 
 
@@ -140,8 +140,8 @@ def _base(model: str | LocalModel) -> LocalModel:
         model = LocalModel(model.removeprefix("local:"))
     if not isinstance(model, LocalModel):
         raise ContractError(f"Only a local model can be trained, such as local:NAME, not {model!r}.")
-    if model.syllabus:  # it could not be told which rows it has seen
-        raise ContractError(f"{model.name} is trained already. Train local:{model.syllabus.base} on all the examples.")
+    if model.manifest:  # it could not be told which rows it has seen
+        raise ContractError(f"{model.name} is trained already. Train local:{model.manifest.base} on all the examples.")
     return model
 
 
