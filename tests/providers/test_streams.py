@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -43,7 +44,6 @@ def summary(outcome):
 @settings(max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 @given(script=st.lists(says, min_size=1, max_size=2), cuts=st.lists(st.floats(0, 1), max_size=5))
 def test_sync_async_and_streamed_calls_agree(fake, connect, wire, script, cuts):
-    extractor = Extractor(Weather, connect(WIRES[wire]), retries=1, fallback=Default({"city": "", "temperature": 0}))
     drivers = (
         lambda: extractor(TEXT),
         lambda: asyncio.run(extractor.acall(TEXT)),
@@ -54,6 +54,8 @@ def test_sync_async_and_streamed_calls_agree(fake, connect, wire, script, cuts):
     for drive in drivers:
         fake.script(*script)
         fake.requests.clear()
+        endpoint = connect(WIRES[wire], base_url=f"{fake.url}/{uuid.uuid4().hex}")  # it has learnt no token limit
+        extractor = Extractor(Weather, endpoint, retries=1, fallback=Default({"city": "", "temperature": 0}))
         outcome = drive()
         histories = [body.get("messages") or body.get("input") or body["contents"] for body in fake.bodies]
         seen.append((summary(outcome), histories))

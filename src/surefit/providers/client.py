@@ -49,6 +49,7 @@ class Client:
             reply = Reply(stop=Stop.BROKEN, detail=str(error))
         if emit and show and not show.has_passed_any and (answer := _answer(request, reply)):
             emit(answer)
+        self.memory.note_length(request, reply)
         return self.redacted(reply)
 
     @contextmanager
@@ -79,8 +80,9 @@ class Client:
             return request
         if not (self.profile.takes_images and await self._has_vision()):
             raise ProviderError(f"it takes no images. {USE_OCR}")
-        if count > (limits := self.profile.image_limits).count:
-            return Reply(stop=Stop.INPUT_TOO_LONG, detail=f"{count} images, where a request may hold {limits.count}")
+        limits = self.profile.image_limits
+        if count > (most := self.memory.most_images(limits.count)):
+            return Reply(stop=Stop.INPUT_TOO_LONG, detail=f"{count} images, where a request may hold at most {most}")
         return await asyncio.to_thread(images.fitted, request, limits)
 
     async def _has_vision(self) -> bool:
@@ -114,7 +116,8 @@ class Client:
         show = None if "stream" in tuning.dropped else show
         payload, asked = self.translator.encode(request, tuning, stream=bool(show))
         wire = WIRES[asked.wire]
-        url = self.address.url(wire.path(self.address.path, self.model, bool(show)))
+        base = _other_route(self.address.path) if tuning.on_other_route else self.address.path
+        url = self.address.url(wire.path(base, self.model, bool(show)))
         data = self.translator.written(payload, request)
         try:
             body = await self._post(wire, url, data, show)
@@ -132,6 +135,11 @@ class Client:
         headers = self.headers | {"Connection": "close"} if show and url.startswith("http:") else self.headers
         await transport.send("POST", url, headers, data, self.address.proxy, receiver)
         return receiver.body()
+
+
+def _other_route(path: str) -> str:
+    root = path.removesuffix("/v1")
+    return root.removesuffix("/openai") + "/v1" if root.endswith("/openai") else root + "/openai/v1"
 
 
 def _answer(request: Request, reply: Reply) -> str:

@@ -114,6 +114,7 @@ class Endpoint(ServedAbilities, Relaying):
         self._given = base_url, api_key, timeout
         self.base_url = self.client.address.public
         self.concurrency = self.profile.concurrency
+        self._recall_limits()
 
     def __repr__(self) -> str:
         return f"Endpoint({self.name!r}, base_url={self.base_url!r})"
@@ -156,9 +157,13 @@ class Endpoint(ServedAbilities, Relaying):
 
     async def _exchange(self, request: Request, emit: Callable[[str], None] | None = None) -> Reply:
         reply = await self.client.exchange(request, emit)
-        learnt = self.client.memory.latest
-        self.max_output_tokens = learnt.cap if learnt else self.profile.max_output_tokens
+        self._recall_limits()
         return reply
+
+    def _recall_limits(self) -> None:
+        memory = self.client.memory
+        self.max_output_tokens = memory.latest.cap if memory.latest else self.profile.max_output_tokens
+        self.thinking_tokens = max(self.profile.thinking_tokens, memory.thinking_room)
 
 
 def _rebuild(kind: type[Endpoint], spec: str, options: dict[str, Any], hidden: list[str], secret: Secret) -> Endpoint:

@@ -73,12 +73,18 @@ MODE = _any_of(
     r"--tool-call-parser|--enable-auto-tool-choice|requires --jinja|cannot be combined with response_format",
 )
 TOOLS_NEED_RESPONSES = _any_of(r"function tools.{0,60} not supported|tools.{0,120}/v1/responses")  # Azure; reported
+OTHER_ROUTE = _any_of(r"(isn't|not) supported on this route")  # Bedrock; reported
+NEEDS_TOP_P = _any_of(r"top_p must be 1")  # Mistral; reported
 NO_ROUTE = _any_of(r"constraint_filtered|no endpoints found that")  # OpenRouter
 BAD_REQUEST = _any_of(r"image input is not supported|cannot make get request|cannot use both json_schema")
 """llama.cpp gives these the status 500; recorded."""
 BAD_IMAGE = _any_of(
     r"invalid_image|image_too_large|image_parse_error|failed to load image",  # OpenAI, llama.cpp; recorded
     r"(could not|unable to) process (input )?image|image (dimensions? )?exceeds?",  # Anthropic, Gemini; reported
+)
+TOO_MANY_IMAGES = _any_of(  # Azure, Mistral, Groq, Claude, vLLM; reported
+    r"number of images|too (many (total )?images|much media)|at most [1-9]\d* image",
+    r"(up to|maximum of|more than|limit of|only) ([1-9]\d*|one) images?\b|image count|图片数量",
 )
 NO_IMAGES = _any_of(
     r"image[ _](input|url|content)|mmproj",  # llama.cpp, DeepSeek, recorded; OpenAI, OpenRouter, Ollama, reported

@@ -51,6 +51,10 @@ class Tuning:
     """The output tokens that this one input leaves room for."""
     is_loose: bool = False
     """This one request's tools go out without `strict`."""
+    needs_top_p: bool = False
+    """It takes a temperature of 0 only with a `top_p` of 1."""
+    on_other_route: bool = False
+    """It is served under /openai/v1 where we took it to be under /v1, or the other way round."""
 
     def limit(self, wanted: int) -> int:
         return min(wanted, self.cap, self.room or wanted)
@@ -65,6 +69,10 @@ class Tuning:
         # These are refused with all manner of statuses.
         if mended := self._without({name for name in extras if _NAMES_EXTRA[name].search(error.text)}):
             return mended
+        if failures.OTHER_ROUTE.search(error.text):
+            return replace(self, on_other_route=True)
+        if failures.NEEDS_TOP_P.search(error.text) and not self.needs_top_p:
+            return replace(self, needs_top_p=True)
         if error.no_route:
             return self._without({LOGPROBS} & extras) or self._without({"temperature", "seed"} & optional)
         if _NO_SYSTEM.search(error.text):
@@ -110,12 +118,17 @@ def context_for(tokens: int, most: int) -> int:
 _CAPACITY = 4096
 _LIFETIME = 3600.0  # servers are upgraded and routers change their routes
 _PROMPT_CACHE_LIFETIME = 300.0
+_MORE_THINKING = 3  # with the answer's own room, about the limit of the retry
 
 _tunings: TTLCache[str, Tuning] = TTLCache(_CAPACITY, _LIFETIME)
 _rejections: TTLCache[Hashable, bool] = TTLCache(_CAPACITY, _LIFETIME)
 _suspects: TTLCache[Hashable, frozenset[Hashable]] = TTLCache(_CAPACITY, _LIFETIME)
 _sequels: TTLCache[int, int] = TTLCache(_CAPACITY, _PROMPT_CACHE_LIFETIME)
 """For each run of leading messages, the same run with the message that first followed it. Both as hashes."""
+_cuts: TTLCache[Hashable, int] = TTLCache(_CAPACITY, _LIFETIME)
+"""For each input whose reply was cut, the token limit that it had."""
+_thinking_rooms: TTLCache[str, int] = TTLCache(_CAPACITY, _LIFETIME)
+_most_images: TTLCache[str, int] = TTLCache(_CAPACITY, _LIFETIME)
 _lock = threading.Lock()
 
 if hasattr(os, "register_at_fork"):
@@ -127,7 +140,7 @@ class EndpointMemory:
 
     def __init__(self, endpoint: str, untuned: Tuning) -> None:
         self._endpoint, self._untuned = endpoint, untuned
-        self._has_suspects = False
+        self._has_suspects = self._has_cuts = False
         self.latest: Tuning | None = None
         """The learnt tuning as it was last seen. Asking the cache again would cost every call its time."""
 
@@ -175,9 +188,42 @@ class EndpointMemory:
                     known.dropped | tuning.dropped,
                     known.tools_on_responses or tuning.tools_on_responses,
                     max(known.context, tuning.context),
+                    needs_top_p=known.needs_top_p or tuning.needs_top_p,
+                    on_other_route=tuning.on_other_route,
                 )
             if (case := self._case(request)) in _suspects:
                 _rejections.update(dict.fromkeys(_suspects.pop(case) - {self._key(request.answer.form)}, True))
+
+    @property
+    def thinking_room(self) -> int:
+        """The output tokens that the model turned out to need, beyond an answer's own."""
+        with _lock:
+            return _thinking_rooms.get(self._endpoint, 0)
+
+    def note_length(self, request: Request, reply: Reply) -> None:
+        """Learn from a limit that reasoning used up, and from a higher limit that got a cut reply through.
+
+        A reply that is cut amid its answer proves nothing by itself: the model may be repeating itself without end.
+        """
+        if reply.stop is not Stop.LENGTH and not (self._has_cuts and reply.stop is Stop.COMPLETE):
+            return
+        case, limit = self._case(request), request.max_tokens
+        with _lock:
+            if reply.stop is Stop.LENGTH:
+                _cuts[case], self._has_cuts = limit, True
+                needed = _MORE_THINKING * limit if _is_only_thought(reply) else 0
+            else:
+                needed = limit if _cuts.pop(case, limit) < limit else 0
+            if needed > _thinking_rooms.get(self._endpoint, 0):
+                _thinking_rooms[self._endpoint] = needed
+
+    def most_images(self, stated: int) -> int:
+        with _lock:
+            return min(stated, _most_images.get(self._endpoint, stated))
+
+    def found_too_many_images(self, count: int) -> None:
+        with _lock:
+            _most_images[self._endpoint] = count - 1
 
     def shared_messages(self, request: Request) -> int:
         """How many leading messages a recent request had too, before something else. 0 if there is none such."""
@@ -199,6 +245,11 @@ class EndpointMemory:
     def _case(self, request: Request) -> Hashable:
         own = request.messages[request.shared :]
         return self._endpoint, hash(tuple(message.content for message in own if message.role != "system"))
+
+
+def _is_only_thought(reply: Reply) -> bool:
+    text = reply.raw.strip()
+    return not text or (text.startswith("<think") and "</think" not in text)
 
 
 @lru_cache(maxsize=256)
@@ -243,7 +294,10 @@ class Negotiation:
         if self._before_responses and error.status == 404:  # this address has no such route
             return self._settle(self._before_responses, Cause.MODE)
         cause = error.cause(self._profile.quota_is_a_rate)
-        if images.count(self.request):
+        if count := images.count(self.request):
+            if count > 1 and cause is not Cause.RATE and failures.TOO_MANY_IMAGES.search(error.text):
+                self._memory.found_too_many_images(count)
+                return Reply(stop=Stop.INPUT_TOO_LONG, detail=str(error))
             self._blame_images(error, cause)
         if cause is Cause.SCHEMA:
             self._memory.found_too_complex(self.request.answer.form)

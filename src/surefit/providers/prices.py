@@ -1,6 +1,7 @@
 """A reply's cost, from the user's own prices or from the table that ships inside genai-prices. Nothing is fetched."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from functools import lru_cache
@@ -16,6 +17,9 @@ BATCH_SHARE = 0.5
 
 _BELOW_ANY_TIER = 16_000
 _KINDS = ("input", "output", "cached", "cache_write")
+_BEDROCK_ID = re.compile(
+    r"(?:(?:global|regional|us|us-gov|eu|apac|au|jp|in)\.)?(.+?)(?:-\d{8})?(?:-v\d+|-\d+(?=:))?(?::\d+)?"
+)
 
 
 def check_prices(prices: Mapping[str, float]) -> None:
@@ -80,4 +84,24 @@ def _look_up(vendor: str, model: str, counts: TokenCounts) -> float:
         cache_read_tokens=counts.cache_read,
         cache_write_tokens=counts.cache_write,
     )
-    return float(genai_prices.calc_price(usage, model, provider_id=vendor).total_price)
+    return float(genai_prices.calc_price(usage, _listed_name(vendor, model), provider_id=vendor).total_price)
+
+
+@lru_cache(maxsize=256)
+def _listed_name(vendor: str, model: str) -> str:
+    """The price list's name for a model. Bedrock's API keys take short names, where the list has dates and versions."""
+    if vendor != "aws":
+        return model.rpartition("models/")[2] if vendor == "google" else model
+    from genai_prices.data import providers
+
+    listed = next(provider.models for provider in providers if provider.id == vendor)
+    if any(each.is_match(model) for each in listed):
+        return model
+    alike = (each.id for each in listed if _bedrock_model(each.id) == _bedrock_model(model))
+    return next(alike, model).removeprefix("regional.")
+
+
+def _bedrock_model(name: str) -> tuple[str, bool]:
+    """Its name with no region, date or version, and whether it has the global price."""
+    found = _BEDROCK_ID.fullmatch(name)
+    return found[1] if found else name, name.startswith("global.")

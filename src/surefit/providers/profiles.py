@@ -164,7 +164,7 @@ PROFILES: dict[str, Profile] = {
         limit_field="max_completion_tokens",
         thinking_tokens=_THINKING,  # a deployment's name does not say whether it reasons
         has_responses=True,
-        image_limits=_OPENAI_IMAGES,
+        image_limits=replace(_OPENAI_IMAGES, count=50),
         price_list="azure",
     ),
     "anthropic": _hosted(
@@ -196,7 +196,7 @@ PROFILES: dict[str, Profile] = {
         thinking_tokens=_THINKING,
         needs_reasoning=True,
         takes_foreign_calls=False,  # it wants each call's reasoning back
-        takes_images=False,  # recorded in August 2026
+        takes_images=False,  # but for the flash models
         price_list="deepseek",
     ),
     "qwen": _hosted(
@@ -240,6 +240,7 @@ PROFILES: dict[str, Profile] = {
         modes=(PROMPT, AGENT),  # it ignores response_format (MiniMax-AI/MiniMax-M2.5#4)
         parameters={},
         thinking_tokens=_THINKING,
+        takes_images=False,  # before M3 it drops them, and answers all the same
         price_list="minimax",
     ),
     "siliconflow": _hosted(
@@ -255,12 +256,13 @@ PROFILES: dict[str, Profile] = {
         dialect=dialects.OPENAI,
         dialect_tools=(),
         limit_field="max_completion_tokens",
+        image_limits=ImageLimits(count=5),
         price_list="groq",
     ),
     "mistral": _hosted(
         "https://api.mistral.ai/v1",
         "MISTRAL_API_KEY",
-        parameters=_COLD | {"random_seed": 7},
+        parameters=_COLD | {"top_p": 1, "random_seed": 7},  # Large 4 refuses a temperature of 0 without top_p
         takes_foreign_calls=False,  # it takes only ids of its own form
         price_list="mistral",
     ),
@@ -316,9 +318,12 @@ _MODELS: dict[str, dict[str, Any]] = {
     r"openai[^:]*:gpt-4o": {"max_output_tokens": 16_384},
     r"openai[^:]*:gpt-(3\.5|4-|4$)": {"modes": (TOOL, JSON, PROMPT, AGENT), "max_output_tokens": 4096},
     r"(openai[^:]*|azure):gpt-(5\.([6-9]|\d\d)|[6-9])": {"caching": "breakpoint"},  # the SDK's PromptCacheOptions
+    r"bedrock:.*(xai\.grok|google\.gemma-[4-9])": {"bare_path": "/openai/v1"},
+    r"bedrock:.*openai\.gpt-(?!oss)": {"bare_path": "/openai/v1", "wire": "responses", "parameters": {}},
     r"bedrock:.*claude": _CLAUDE | {"bare_path": "/anthropic"},
     # Anthropic's page on versions: Bedrock takes the current one only from Claude 4.7 on.
     r"bedrock:.*claude-(3|[a-z]+-4(?!-[7-9]\b))": {"headers": {"anthropic-version": "2023-06-01"}},
+    r"(anthropic|bedrock):.*claude-(3|haiku-4)": {"image_limits": replace(_CLAUDE["image_limits"], count=100)},
     r"(anthropic|bedrock):.*claude-[a-z]+-[5-9]": {"thinking_tokens": _THINKING},
     r"(anthropic|bedrock):.*claude-((opus|sonnet)-5-[5-9]|(fable|mythos)-5-[1-9])\b": {
         "modes": (SCHEMA, PROMPT, AGENT)
@@ -326,6 +331,12 @@ _MODELS: dict[str, dict[str, Any]] = {
     r"(openrouter|compatible|openai):.*claude": {"caching": "cache_control"},  # gateways pass the mark on
     r".*[:/]gemini-([3-9]|.*latest)": {"parameters": {}},  # Google's guide to Gemini 3 warns of loops below 1.0
     r"groq:openai/gpt-oss": {"modes": tuple(Mode), "thinking_tokens": _THINKING},
+    r"groq:.*(qwen3|qwq|deepseek-r1|minimax-m|muse-spark)": {"thinking_tokens": _THINKING},
+    r"mistral:(mistral-large-(latest|[4-9]\b)|magistral|.*glm-)": {"thinking_tokens": _THINKING},
+    r"deepseek:.*(flash|vision)": {"takes_images": True},
+    r"(?i)minimax:.*(-m([3-9]|\d\d)|-vl)": {"takes_images": True},
+    # These have no vision under any host, and some hosts drop an image without a word.
+    r"(?i).*(minimax-(m[12](?!\d)|text)|gpt-oss|deepseek[-.](r1|v3))": {"takes_images": False},
     r"ollama:(qwen3|deepseek-r1|gpt-oss|magistral)": {"thinking_tokens": 4096},
 }
 

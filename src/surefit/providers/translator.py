@@ -51,6 +51,8 @@ class Translator:
         profile, limit, extras = self._profile, tuning.limit(request.max_tokens), self.extras(request) - tuning.dropped
         wire = "responses" if tuning.tools_on_responses and offered(request) else profile.wire
         parameters = _warmed(self._parameters[request.mode], request.temperature)
+        if tuning.needs_top_p and parameters.get("temperature") == 0:
+            parameters = {"top_p": 1, **parameters}
         settings = Settings(
             model=self._model,
             limit=limit,
