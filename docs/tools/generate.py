@@ -44,11 +44,11 @@ PUBLIC = {
     "surefit.training": "Progress Training train",
 }
 RECORDS = {
-    "surefit.decide.options": "Options",
+    "surefit.runtime.options": "Options",
     "surefit.runtime.extractor": "CallOptions",
     "surefit.batch.run": "InputOptions",
     "surefit.ledger.reviews": "Filters",
-    "surefit.exchange.outcome": "Attempt Span",
+    "surefit.exchange.outcome": "Attempt Question Span",
 }
 """Types that users meet in signatures and results, and have no need to import."""
 
@@ -82,7 +82,7 @@ def api_page():
         lines.append(f"## {module}")
         lines += [_entry(module, name) for name in names.split()]
     lines += ["## Keywords and results", "These are met in signatures and results. Their import paths are not public."]
-    lines += [_entry(module, name) for module, name in RECORDS.items()]
+    lines += [_entry(module, name) for module, names in RECORDS.items() for name in names.split()]
     return _formatted("\n\n".join(lines) + "\n")
 
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from surefit.base.problems import Problem
     from surefit.batch import parse_batch, run_batch
     from surefit.contract import Contract, Quoted
-    from surefit.decide.options import Default, Review
+    from surefit.decide.call import Default, Review
     from surefit.exchange.outcome import ExtractionError, Outcome, Partial, Restart
     from surefit.ledger import LedgerError
     from surefit.runtime.extractor import Agent, Extractor
@@ -43,7 +43,7 @@ _HOMES = {
     "base.problems": ["Problem"],
     "batch": ["parse_batch", "run_batch"],
     "contract": ["Contract", "Quoted"],
-    "decide.options": ["Default", "Review"],
+    "decide.call": ["Default", "Review"],
     "exchange.outcome": ["ExtractionError", "Outcome", "Partial", "Restart"],
     "runtime.extractor": ["Agent", "Extractor"],
     "runtime.parsing": ["parse"],

@@ -1,16 +1,18 @@
 """Carrying a reviewer's value over to a contract that has changed since."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from surefit.base.jsontext import Json, Path, Schema, show
+from surefit.base.jsontext import Json, Path, Schema, dumps, show
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
+from surefit.decide.call import RowState
 from surefit.decide.judge import Verdict, checked, judge_data
 from surefit.decide.steps import Flow
-from surefit.exchange.outcome import Attempt
+from surefit.exchange.outcome import ANSWER, Attempt, Status
 from surefit.schema import field_tree
 
 
@@ -71,6 +73,29 @@ class Change:
         supplied = {key: child for key, child in answered.items() if self.is_gained((*path, key))}
         kept = (key for key in reviewed if key not in lost)
         return {key: inner(reviewed[key], answered.get(key), (*path, key)) for key in kept} | supplied
+
+
+class Correcting:
+    """Puts a reviewer's value in place of asking. A model is asked only if the contract has gained fields since."""
+
+    def __init__(self, contract: Contract[Any]) -> None:
+        self._contract = contract
+        self._changes: dict[str, Change] = {}
+
+    def __call__(self, correction: Correction, ask: Callable[[], Flow[Verdict]], row: RowState) -> Flow[Verdict]:
+        if (key := dumps(correction.schema)) not in self._changes:
+            self._changes[key] = Change(correction.schema, self._contract.schema)
+        change, answers = self._changes[key], []
+        if change.gained:
+            asked = yield from ask()
+            earlier = [attempt for attempt in reversed(row.attempts) if attempt.question.kind == ANSWER.kind]
+            drafts: list[Verdict | Attempt] = [asked, *earlier]
+            answers = [draft.data for draft in drafts if change.supplies(draft)]
+        else:
+            for stored in row.earlier(ANSWER):
+                row.restore(stored)
+        verdict = yield from corrected(correction, change, answers, self._contract, row.context)
+        return replace(verdict, status=Status.REVIEWED)
 
 
 def corrected(

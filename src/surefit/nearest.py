@@ -6,11 +6,12 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from itertools import islice, pairwise
 
 from surefit.base.wording import UNSPACED
+from surefit.exchange.outcome import Example
 
 __all__ = ["Index", "plain"]
 
@@ -90,3 +91,25 @@ class Index:
             for term in _terms(self._texts[position]):
                 postings[term].append(position)
         return dict(postings)
+
+
+class ExamplePool:
+    """The examples that were given, and those that were learned since."""
+
+    def __init__(self, given: Sequence[Example]) -> None:
+        self._given = given
+        self.learn(())
+
+    def learn(self, learned: Iterable[Example]) -> None:
+        """Pick from these too, in place of any that were learned before."""
+        examples = [*self._given, *learned]
+        self._state = examples, Index(example.text for example in examples)  # one store, as calls may be reading
+
+    @property
+    def examples(self) -> list[Example]:
+        return self._state[0]
+
+    def nearest(self, text: str, count: int) -> tuple[Example, ...]:
+        """The nearest last."""
+        examples, index = self._state
+        return tuple(examples[place] for place in index.nearest(text, count))

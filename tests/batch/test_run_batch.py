@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from surefit.base.errors import ContractError, ProviderError, SurefitError
 from surefit.batch import parse_batch, run_batch
 from surefit.contract import Contract
-from surefit.decide.options import Default, Review
+from surefit.decide.call import Default, Review
 from surefit.exchange.outcome import ExtractionError
 from surefit.ledger import Ledger
 from surefit.review import Queue

@@ -8,8 +8,8 @@ from surefit import Agent, ContractError, Extractor, ProviderError, run_batch
 from surefit.batch import estimate_batch
 from surefit.bulk import BatchEngine
 from surefit.bulk import submissions as outbox
+from surefit.calibration.assessing import Assessing, Assessment
 from surefit.decide import rules
-from surefit.decide.assessing import Assessment
 from surefit.providers import ImageLimits, batches
 from surefit.providers import negotiation as memory
 from tests.bulk.job import ROWS, SPECS, VALUES, answer, each_api, endpoint, order, paid_for, run, values
@@ -245,10 +245,10 @@ def test_an_agents_tools_run_once_between_rounds(provider, ledger):
     assert (sorted(looked_up), sizes(provider)) == ([0, 1, 2, 3, 4], [5, 5])
 
 
-class Agreement:
+class Agreement(Assessing):
     """Asks for two further readings of each answer."""
 
-    is_trial = False
+    readings = 2
 
     def admit(self, job):
         pass
@@ -259,14 +259,8 @@ class Agreement:
     def wants_logprobs(self, rank):
         return False
 
-    def temperatures(self, rank):
-        return [0.7, 1.0]
-
-    def can_assess(self, stored):
-        return True
-
-    def assess(self, attempt, texts, readings, stands_in):
-        return Assessment({"order": readings.count(attempt.data) / 2})
+    def assess(self, data, reply, samples, turn):
+        return Assessment({"order": samples.count(data) / 2})
 
 
 def test_a_rows_questions_that_stand_side_by_side_share_a_round(provider, ledger):
@@ -299,14 +293,14 @@ def test_an_image_goes_in_a_batch_within_the_providers_limits(provider, ledger, 
 def test_a_reply_is_known_to_lack_log_probabilities_only_if_its_own_line_asked(provider, ledger, wants):
     def judged_with(wants_logprobs):
         assessor = Agreement()
-        assessor.wants_logprobs, assessor.temperatures = lambda rank: wants_logprobs, lambda rank: []
+        assessor.wants_logprobs, assessor.readings = lambda rank: wants_logprobs, 0
         return Extractor({"order": int}, endpoint(provider, QWEN), calibration=assessor)
 
     run_batch(judged_with(wants), ROWS[:2], ledger=ledger, engine=BatchEngine(wait=False))
     run_batch(judged_with(True), ROWS[:1], ledger=ledger, engine=BatchEngine())
     batch = run_batch(judged_with(True), ROWS[:2], ledger=ledger, engine=BatchEngine())
-    assert [outcome.attempts[0].reply.tokens_withheld for outcome in batch] == [wants] * 2
-    assert ["logprobs" in body for body in provider.billed] == [wants] * 2
+    assert [outcome.attempts[0].reply.tokens_withheld for outcome in batch] == [True] * 2
+    assert ["logprobs" in body for body in provider.billed] == [False] * 2 * (not wants) + [True] * 2
 
 
 def test_what_it_needs_is_named_before_any_request(provider, ledger):

@@ -280,7 +280,7 @@ def test_a_part_is_shown_only_the_examples_that_fit_beside_it():
 
 def test_a_split_task_survives_a_pickle():
     extractor = pickle.loads(pickle.dumps(Extractor(Order, Reads(order_in), split=600)))
-    assert pickle.loads(pickle.dumps(extractor.plan)).splitter
+    assert pickle.loads(pickle.dumps(extractor.plan)).ask.size
     assert extractor(FILLER + "Send 5 of bolt.").value.items == [Item(name="bolt", count=5)]
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from surefit.base.problems import Problem, Reason
 from surefit.exchange import Mode, Reply, Usage
-from surefit.exchange.outcome import Attempt, Job, Outcome, Status
+from surefit.exchange.outcome import Attempt, Outcome, Status
+from surefit.job import JobSpec, ModelId
 from surefit.ledger import Settled
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
-MODELS = [{"name": "m", "base_url": None}]
-JOB = Job(SCHEMA, {"instructions": ""}, MODELS, {"mode": None}, [], name="counts", traits=["", "m's"])
+MODELS = [ModelId("m")]
+JOB = JobSpec(SCHEMA, MODELS, name="counts", traits=["", "m's"])
 PROBLEM = Problem(Reason.SCHEMA, "不是数字", "n")
 
 Row = namedtuple("Row", "id text cells line")

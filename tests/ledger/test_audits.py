@@ -29,7 +29,7 @@ def test_only_random_samples_count(ledger):
 
     again = store.start_run(JOB, inputs(*range(20)))
     other_rows = store.start_run(JOB, inputs(99))
-    other_prompt = store.start_run(replace(JOB, prompt={}), inputs(*range(20)))
+    other_prompt = store.start_run(replace(JOB, instructions="Other."), inputs(*range(20)))
     assert [audit(store, each.id).checked for each in (run, again, other_rows, other_prompt)] == [2, 2, 0, 0]
 
     assert labels.audited(store, JOB) == [(confirmed.text, {"n": 1}), (wrong.text, {"n": 2})]
@@ -40,7 +40,7 @@ def test_only_random_samples_count(ledger):
 
 def test_a_sample_of_confident_rows_is_not_for_calibrating(ledger):
     store, queue = Ledger(ledger), Queue(ledger)
-    answer_all(store, inputs(1), job=replace(JOB, settings=JOB.settings | {"calibration": {"max_error": 0.1}}))
+    answer_all(store, inputs(1), job=replace(JOB, calibration={"max_error": 0.1}))
     queue.sample(1)
     queue.resolve(1, {"n": 1})
     assert (audit(store, 1).checked, labels.audited(store, JOB)) == (1, [])

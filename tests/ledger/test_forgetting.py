@@ -29,7 +29,7 @@ def test_no_byte_is_left_while_another_connection_is_open(ledger):
     queue.resolve("SECRET id", {"n": 1}, "SECRET note")
     queue.resolve("kept", {"n": 2})
     shown, harmless = Example(rows[0].text, {"n": "SECRET label"}), Example("from a file", None)
-    taught = replace(JOB, prompt={"examples": [shown._asdict(), harmless._asdict()]})
+    taught = replace(JOB, examples=[shown, harmless])
     answer_all(store, rows, job=taught)
     made = attempt({"n": 1}, examples=(shown, harmless))
     store.record(JOB, "another", [made], outcome(made), id="other")
@@ -38,7 +38,7 @@ def test_no_byte_is_left_while_another_connection_is_open(ledger):
     assert forget(store, ["SECRET id"]) == (2, [], [])
     assert not holds(ledger, "SECRET")
     assert [each.total for each in store.runs()] == [1, 1, 1]
-    assert store.run(2).job.prompt == {"examples": [harmless._asdict()]}
+    assert store.run(2).job.examples == [harmless]
     assert queue.find("other").attempts[0].examples == (harmless,)
     assert queue.find("kept").correction.value == {"n": 2}
     assert store.query("PRAGMA foreign_key_check") == []

@@ -63,7 +63,7 @@ def test_a_new_task_is_told_of_the_corrections_that_another_has_for_its_fields(l
     correct(ledger, JOB)
     store, renamed = Ledger(ledger), replace(JOB, name="renamed")
     answer_all(store, inputs(1), job=replace(JOB, name="unrelated", schema={"properties": {"mood": {}}}))
-    answer_all(store, inputs(1), job=replace(JOB, prompt={"instructions": "Count."}))
+    answer_all(store, inputs(1), job=replace(JOB, instructions="Count."))
     assert not caplog.messages
     for _ in range(2):
         answer_all(store, inputs(1), job=renamed)
@@ -73,7 +73,7 @@ def test_a_new_task_is_told_of_the_corrections_that_another_has_for_its_fields(l
 
 def test_a_trial_gets_no_correction_and_leaves_the_queue_alone(ledger):
     correct(ledger, JOB)
-    trial = replace(JOB, settings=JOB.settings | {"trial": True})
+    trial = replace(JOB, trial=True)
     assert not any(row.correction for row in Ledger(ledger).pending_rows(Ledger(ledger).start_run(trial, inputs(1)).id))
     answer_all(Ledger(ledger), inputs(1, 2), lambda row: None, job=trial)
     assert +Queue(ledger).states() == {"resolved": 1}

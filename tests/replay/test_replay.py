@@ -11,7 +11,7 @@ from surefit import Agent, Contract, ContractError, Default, Extractor, Provider
 from surefit.batch import run_batch
 from surefit.cli.replay import _baseline_models
 from surefit.exchange import Mode
-from surefit.exchange.outcome import Job
+from surefit.job import JobSpec, ModelId
 from surefit.model import Model
 from surefit.providers import Endpoint
 from surefit.replay import RegressionSet, export, replay
@@ -353,7 +353,7 @@ def test_a_spoilt_file_is_refused_and_never_overwritten(spoil, message):
     ],
 )
 def test_a_file_names_a_model_only_at_its_providers_own_address(name, url, is_taken):
-    job = Job(SCHEMA, {}, [{"name": name, "base_url": url}], {}, code=[])
+    job = JobSpec(SCHEMA, [ModelId(name, url)])
     with nullcontext() if is_taken else pytest.raises(ContractError, match="--model"):
         assert _baseline_models(job) == [name]
 

@@ -16,6 +16,14 @@ class ContractError(SurefitError):
     """The caller's mistake: a wrong contract, option or file."""
 
 
+class InputError(ContractError):
+    """An input, or a file of rows or labels, is missing or cannot be read."""
+
+
+class ConfigError(ContractError):
+    """An option, a job file or the installation is wrong."""
+
+
 class ParseError(SurefitError):
     """A reply has no single valid reading."""
 
@@ -54,6 +62,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ContractError(
+        raise ConfigError(
             f"{error.name} is not installed. In surefit's folder, run: pip install '.[{extra}]'"
         ) from error

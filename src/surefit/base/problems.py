@@ -50,6 +50,8 @@ class Code(StrEnum):
     ROUNDED = auto()
     """The number would lose digits."""
     EMPTY_INPUT = auto()
+    CHANGED = auto()
+    """A correction may no longer apply."""
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -79,6 +81,9 @@ class Problem:
         values = reason, message, as_path(path), description, str(code or reason), expected
         for name, value in zip(self.__match_args__, values, strict=True):
             object.__setattr__(self, name, value)
+
+    def to_json(self) -> dict[str, Json]:
+        return {"reason": self.reason.value, "code": self.code, "path": str(self.path), "message": self.message}
 
     def __str__(self) -> str:
         where = f"{self.path}: " if self.path else ""

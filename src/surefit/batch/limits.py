@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from time import monotonic
 
-from surefit.decide.options import check_positive
+from surefit.runtime.options import check_positive
 
 _GLANCE = 0.2  # seconds between looks at whether the batch has stopped
 _SLACK = 0.005  # a sleep runs a little over, and the next request may make that up

@@ -13,7 +13,8 @@ from surefit.batch.run import source_of
 from surefit.contract import Contract
 from surefit.corrections import Change, corrected
 from surefit.exchange import Mode, Reply
-from surefit.exchange.outcome import Attempt, Job, Outcome, Status
+from surefit.exchange.outcome import Attempt, Outcome, Status
+from surefit.job import JobSpec
 from surefit.ledger import Ending, Ledger, Pending, Settled, as_stored
 from surefit.runtime.drivers import run_offline
 from surefit.runtime.parsing import judge_text, require_source
@@ -40,7 +41,7 @@ def parse_batch(
     held.refuse_mistakes()
     require_source(held, source)
     store = Ledger(ledger)
-    job = Job(held.schema, prompt={}, models=[], settings={"mode": None}, code=held.code, name=held.name)
+    job = JobSpec(held.schema, code=held.code, name=held.name)
     inputs = tables.read_inputs(
         rows, column=column, id=id, encoding=encoding, sheet=sheet, also=[source] if source else []
     )

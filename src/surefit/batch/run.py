@@ -26,20 +26,19 @@ from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
 from surefit.batch.workers import Divert, Workers, call_for, without_requests
 from surefit.contract import Context, Contract
-from surefit.decide.call import as_instructions
 from surefit.decide.inputs import is_file
-from surefit.decide.options import check_positive
-from surefit.decide.plan import CallPlan
 from surefit.decide.steps import Send
 from surefit.documents.files import identify, is_one_document
 from surefit.documents.reader import Guessed
-from surefit.exchange.outcome import ExtractionError, Job
+from surefit.exchange.outcome import ExtractionError
+from surefit.job import JobSpec
 from surefit.ledger import Ending, Ledger, LedgerError, Pending, Run, Scored, lock_name, submissions
 from surefit.model import Model, guess_tokens
-from surefit.runtime import jobs
+from surefit.runtime.askers import Pipeline, as_instructions
 from surefit.runtime.calllog import learn_from
 from surefit.runtime.drivers import WouldSend, run_offline
 from surefit.runtime.extractor import Extractor
+from surefit.runtime.options import check_positive
 from surefit.scoring import NO_VALUE, expected_in
 
 
@@ -57,8 +56,8 @@ class InputOptions(TypedDict, total=False):
 
 def enter(
     ledger: Ledger,
-    plan: CallPlan[Any],
-    job: Job,
+    plan: Pipeline[Any],
+    job: JobSpec,
     rows: tables.Source,
     reading: InputOptions,
     expected: str | None,
@@ -110,10 +109,9 @@ def _labelled(inputs: Iterable[tables.InputRow], column: str, contract: Contract
         raise ContractError(f"No row has an expected value in a column {show(column)}.")
 
 
-def _judge(job: Job) -> str:
-    """Equal for runs that accept the same stored replies. Empty where the user's code has a say in that."""
-    parts = [_version(), job.fingerprint, job.settings.get("calibration"), job.settings.get("split")]
-    return "" if job.code else sha256(parts)
+def _judge(job: JobSpec) -> str:
+    """Equal for runs that accept the same stored replies."""
+    return job.verdict_digest and sha256([_version(), job.verdict_digest])
 
 
 _version = cache(partial(version, "surefit"))
@@ -178,7 +176,7 @@ def run_batch(
     """
     concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
     pace = Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget, stop_on_fallback)
-    store, job = Ledger(ledger or extractor.ledger), jobs.describe(extractor.plan)
+    store, job = Ledger(ledger or extractor.ledger), extractor.plan.describe()
     with stopping_as_on_ctrl_c(), _alone(store, lock_name(job)):
         run = enter(store, extractor.plan, job, rows, reading, expected, limit)
         learn_from(store, extractor.plan, job)
@@ -320,14 +318,14 @@ def estimate_batch(
     **reading: Unpack[InputOptions],
 ) -> Estimate:
     """What `run_batch` would send for the same arguments. The ledger is read, and not changed."""
-    plan, job = extractor.plan, jobs.describe(extractor.plan)
+    plan, job = extractor.plan, extractor.plan.describe()
     shares: Mapping[int, float] = engine.price_shares(extractor) if isinstance(engine, Discounting) else {}
     answer = sum(guess_tokens(name) + _TOKENS_IN_A_VALUE for name in plan.field_names) or _TOKENS_IN_A_VALUE
     with Ledger.rehearsal(ledger or extractor.ledger) as store:
         run = enter(store, plan, job, rows, reading, expected, limit)
         learn_from(store, plan, job)
         store.carry_over(run.id)
-        estimate = Estimate(run.total, currency=job.settings.get("currency", Model.currency))
+        estimate = Estimate(run.total, currency=job.currency)
         readings = Guessed(store)
         submitted = submissions.awaited_calls(store, run.job_id)
         for row in (row for row in store.pending_rows(run.id) if row.call not in submitted):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from surefit.base.errors import ProviderError
 from surefit.batch.limits import Gate, Pace
-from surefit.decide.call import Call
-from surefit.decide.plan import CallPlan
+from surefit.decide.inputs import source_of
 from surefit.decide.steps import Expired, Flow, Send, Together
 from surefit.exchange import Reply, Stop
 from surefit.exchange.outcome import Attempt, Outcome, Status
 from surefit.ledger import Ledger, Pending, Settled, as_stored
 from surefit.model import Model, guess_input_tokens, guess_tokens
-from surefit.runtime import askers, telemetry
+from surefit.runtime import telemetry
+from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.drivers import AsyncDriver, Stepper, WouldSend, jittered
 from surefit.runtime.senders import Roster
 
@@ -46,10 +46,9 @@ class _Stopped(Exception):
     pass
 
 
-def call_for(plan: CallPlan[Any], row: Pending, kept: "Ledger | Readings") -> Call[Any]:
+def call_for(plan: Pipeline[Any], row: Pending, kept: "Ledger | Readings") -> Call[Any]:
     """A row's call, which goes on from its stored attempts. Its cells are the context."""
-    input = askers.stored_input(row.input, plan.options, kept)
-    return Call(plan, input, row.cells, row.attempts, row.instructions or None)
+    return Call(plan, source_of(row.input), row.cells, row.attempts, row.instructions or None, kept)
 
 
 def without_requests(row: Pending, call: Call[Any], flow: Flow[T]) -> Flow[T]:
@@ -66,7 +65,7 @@ def without_requests(row: Pending, call: Call[Any], flow: Flow[T]) -> Flow[T]:
 
 class Workers:
     def __init__(
-        self, plan: CallPlan[Any], models: Sequence[Model], pace: Pace, gate: Gate, divert: Divert | None = None
+        self, plan: Pipeline[Any], models: Sequence[Model], pace: Pace, gate: Gate, divert: Divert | None = None
     ) -> None:
         self.plan, self.roster, self.gate, self.divert = plan, Roster(models), gate, divert
         self.slots = asyncio.Semaphore(pace.concurrency)

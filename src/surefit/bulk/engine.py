@@ -24,7 +24,6 @@ from surefit.bulk.submissions import (
     next_number,
     unclaimed,
 )
-from surefit.decide.call import Call
 from surefit.decide.steps import Flow, Invoke, Send, Together
 from surefit.exchange import Reply, Request, Stop
 from surefit.exchange.outcome import Attempt
@@ -35,6 +34,7 @@ from surefit.providers.batches import BatchApi, batch_api
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.negotiation import MOST_POSTS, Negotiation
 from surefit.providers.prices import BATCH_SHARE
+from surefit.runtime.askers import Call
 from surefit.runtime.drivers import Stepper, WouldSend
 from surefit.runtime.extractor import Extractor
 
@@ -88,7 +88,7 @@ class Round:
                 match step:
                     case Send():
                         attempts = [*row.attempts, *call.row.new]
-                        stepper.result = yield from self._answer(step, Question(row.call, step.part), attempts)
+                        stepper.result = yield from self._answer(step, Question(row.call, str(step.question)), attempts)
                     case Together(are_tools=False):
                         flows = [_or_waiting(self.divert(row, call, each)) for each in step.flows]
                         ended = yield Together(flows)
@@ -166,7 +166,9 @@ def _or_waiting(flow: Flow[T]) -> Flow[T | WouldSend]:
 
 def _refusal_of(send: Send, attempts: list[Attempt]) -> Reply | None:
     alike = (
-        each for each in attempts if (each.part, each.rank, each.mode) == (send.part, send.rank, send.request.mode)
+        each
+        for each in attempts
+        if (each.question, each.rank, each.mode) == (send.question, send.rank, send.request.mode)
     )
     return next((each.reply for each in alike if each.reply.stop is Stop.MODE_REJECTED), None)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json
 from surefit.base.wording import plural
-from surefit.exchange import Mode, Reply, Stop
+from surefit.exchange import Mode, Reply, Stop, outcome
 from surefit.exchange.outcome import Attempt
 from surefit.ledger import Ledger, Run, submissions
 from surefit.providers.batches import BatchApi, BatchTicket, Ended, Undecided
@@ -54,7 +54,14 @@ class Sent:
 
     def attempt(self, reply: Reply) -> Attempt:
         reply = replace(reply, tokens_withheld=self.wants_logprobs and not reply.tokens)
-        return Attempt(self.model, self.mode, self.max_tokens, reply, rank=self.rank, part=self.question.part)
+        return Attempt(
+            self.model,
+            self.mode,
+            self.max_tokens,
+            reply,
+            rank=self.rank,
+            question=outcome.Question.parse(self.question.part),
+        )
 
     def is_answered_in(self, attempts: Iterable[Attempt]) -> bool:
         later = (each for each in attempts if each.number >= self.since and each.part == self.question.part)
@@ -317,7 +324,7 @@ def collect_leftovers(ledger: Ledger, run: Run, apis: Collection[BatchApi]) -> N
     """Store the replies of those that have ended, for their own jobs, and delete them at the provider."""
     by_provider = {_provider(api.client.spec, api.client.address.public): api for api in apis}
     for other in submissions.left_behind(ledger, run):
-        providers = (_provider(model["name"], model["base_url"]) for model in other.job.models)
+        providers = (_provider(*model) for model in other.job.models)
         reached = {rank: by_provider[each] for rank, each in enumerate(providers) if each in by_provider}
         shipments = Shipments(ledger, other.job_id, reached)
         for shipment in (each for each in shipments.open if each.rank in reached):
@@ -344,7 +351,7 @@ def _collect(ledger: Ledger, run: Run, shipments: Shipments, shipment: Shipment)
 def _need_their_job(run: Run, returned: list[Returned]) -> bool:
     """Only it can run a tool or mend a refused request. Two jobs that take turns would keep each other from that."""
     is_refused = any(isinstance(result, ErrorResponse) and result.status < 500 for _, result in returned)
-    return is_refused or "tools" in run.job.prompt
+    return is_refused or bool(run.job.tools)
 
 
 def _provider(spec: str, base_url: str | None) -> tuple[str, str | None]:

@@ -14,36 +14,35 @@ from surefit.base.problems import Reason
 from surefit.base.wording import plural
 from surefit.batch import Batch, Tally
 from surefit.batch.run import InputOptions
+from surefit.calibration.assessing import Assessing, Assessment
 from surefit.calibration.calibration import (
     RISK,
-    TEMPERATURE,
     Calibration,
     flawless_rows_needed,
-    identity,
-    lacks_tokens,
     percent,
     table,
 )
 from surefit.calibration.features import Evidence, MarkedAnswer, MarkedRow, Vocabulary
 from surefit.contract import Contract
-from surefit.decide.assessing import Assessment
+from surefit.decide.conversation import Turn
 from surefit.decide.inputs import input_of, quotable
 from surefit.decide.judge import judge
-from surefit.decide.plan import CallPlan
 from surefit.evaluation import LabelledRow, evaluate, read_labelled
 from surefit.exchange.messages import Reply
-from surefit.exchange.outcome import Attempt, Example, Job, Outcome
+from surefit.exchange.outcome import Example, Outcome
+from surefit.job import JobSpec
 from surefit.ledger import Ledger, labels
 from surefit.ledger.documents import text_of
 from surefit.nearest import plain
 from surefit.reader import same
+from surefit.runtime.askers import Pipeline
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import log
 from surefit.schema import resolve
 from surefit.scoring import as_output, marks_of
 
 
-def unseen(plan: CallPlan[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
+def unseen(plan: Pipeline[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
     """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
     shown = {plain(example.text) for example in plan.examples}
     kept: dict[str, LabelledRow] = {}
@@ -79,14 +78,13 @@ def _whole(row: LabelledRow, contract: Contract[Any]) -> LabelledRow:
 
 
 @dataclass(frozen=True)
-class Probe:
+class Probe(Assessing):
     """An assessor that has all the evidence gathered, and accepts every answer."""
 
     logprobs: bool
     readings: int
-    is_trial = True
 
-    def admit(self, job: Job) -> None:
+    def admit(self, job: JobSpec) -> None:
         pass
 
     def describe(self) -> Json:
@@ -95,13 +93,7 @@ class Probe:
     def wants_logprobs(self, rank: int) -> bool:
         return self.logprobs
 
-    def temperatures(self, rank: int) -> Sequence[float]:
-        return [TEMPERATURE] * self.readings
-
-    def can_assess(self, stored: Attempt) -> bool:
-        return not (self.logprobs and lacks_tokens(stored))
-
-    def assess(self, attempt: Attempt, texts: Sequence[str], readings: Sequence[Json], stands_in: bool) -> Assessment:
+    def assess(self, data: Json, reply: Reply, samples: Sequence[Json], turn: Turn) -> Assessment:
         return Assessment({})
 
 
@@ -112,7 +104,7 @@ def ask(extractor: Extractor[Any], labelled: Sequence[LabelledRow], probe: Probe
     """
     cases: list[MarkedRow] = []
     for rank, model in enumerate(extractor.models):
-        alone = extractor.replace(model=model, calibration=probe)
+        alone = extractor.replace(model=model, calibration=probe, trial=True)
         batch = evaluate(alone, labelled, **sending)
         for place, (outcome, each) in enumerate(zip(batch, labelled, strict=True)):
             text = _text(batch, outcome)
@@ -219,7 +211,7 @@ def calibrate(
         readings,
         trial.rows,
         trial.tradeoff(threshold),
-        identity(extractor.job),
+        extractor.job.answer_digests,
         keys_of(extractor.contract),
         trial.scorers,
         trial.vocabulary,

@@ -13,9 +13,11 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, sha256, show_path
 from surefit.base.jsontext import Path as FieldSteps
 from surefit.base.problems import Problem, Reason
+from surefit.calibration.assessing import Assessing, Assessment
 from surefit.calibration.features import Evidence, Signals, Vocabulary, signals_of
-from surefit.decide.assessing import Assessment
-from surefit.exchange.outcome import Attempt, Job
+from surefit.decide.conversation import Turn
+from surefit.exchange import Reply
+from surefit.job import JobSpec
 from surefit.tables import replacing
 
 
@@ -76,12 +78,10 @@ def table(points: Sequence[OperatingPoint], rows: int, chosen: float | None = No
 
 
 FORMAT = 1
-TEMPERATURE = 1.0
-"""Of a further reading: the model's own odds, so that it differs about as often as the model is unsure."""
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Assessing):
     """Gives each field a confidence, and holds back enough rows to keep `max_error`. `calibrate` makes one."""
 
     max_error: float
@@ -153,12 +153,8 @@ class Calibration:
             lines.append(f"With its further readings, each answer takes {self.readings + 1} requests.")
         return "\n".join(lines)
 
-    # What follows is the core's `Assessor`.
-
-    is_trial = False
-
-    def admit(self, job: Job) -> None:
-        if changed := [part for part, digest in identity(job).items() if digest != self.made_for.get(part)]:
+    def admit(self, job: JobSpec) -> None:
+        if changed := [part for part, digest in job.answer_digests.items() if digest != self.made_for.get(part)]:
             raise ContractError(
                 f"The calibration was made for another {' and '.join(changed)}, so its bound does not hold here. "
                 "Use the same options, or calibrate again."
@@ -168,24 +164,18 @@ class Calibration:
         return self._summary
 
     def wants_logprobs(self, rank: int) -> bool:
-        return self.scorers[rank].logprobs
+        return rank < len(self.scorers) and self.scorers[rank].logprobs
 
-    def temperatures(self, rank: int) -> Sequence[float]:
-        return [TEMPERATURE] * self.readings
-
-    def can_assess(self, stored: Attempt) -> bool:
-        return not (self.wants_logprobs(stored.rank) and lacks_tokens(stored))
-
-    def assess(self, attempt: Attempt, texts: Sequence[str], readings: Sequence[Json], stands_in: bool) -> Assessment:
-        scorer = self.scorers[attempt.rank]
-        fields = scorer.score(Evidence.of(attempt.data, attempt.reply, texts, readings, self.keys), self.vocabulary)
+    def assess(self, data: Json, reply: Reply, samples: Sequence[Json], turn: Turn) -> Assessment:
+        scorer = self.scorers[turn.rank]
+        fields = scorer.score(Evidence.of(data, reply, turn.sources.texts, samples, self.keys), self.vocabulary)
         confidence = {show_path(path): value for path, value in fields.items()}
-        threshold = self.stand_in_thresholds[attempt.rank] if stands_in else self.threshold
+        threshold = self.stand_in_thresholds[turn.rank] if turn.stands_in else self.threshold
         if threshold is None:
             return _uncertain(confidence, "an earlier model is down, and this one is not shown to keep the bound alone")
         if row_confidence(fields) >= threshold:
             return Assessment(confidence)
-        if scorer.logprobs and not attempt.reply.tokens:
+        if scorer.logprobs and not reply.tokens:
             return _uncertain(confidence, "the reply came without the log-probabilities that the calibration needs")
         # The doubtful fields are the fewest without which the row would pass.
         doubtful, rest = sorted(fields, key=fields.__getitem__), 1.0
@@ -199,23 +189,6 @@ class Calibration:
     def _summary(self) -> Json:
         whole = self.to_json()
         return {key: whole[key] for key in ("max_error", "threshold", "rows", "tradeoff")} | {"digest": _digest(whole)}
-
-
-def identity(job: Job) -> dict[str, str]:
-    """All that decides which answers a job gives, by the name that a user knows it under."""
-    settings = job.settings
-    return {
-        "contract": _digest([job.schema, job.code, settings.get("checks")]),
-        "prompt": _digest([job.prompt, settings["mode"], settings.get("split")]),
-        "model": _digest([job.models, job.traits]),
-        "number of retries": _digest(settings["retries"]),
-    }
-
-
-def lacks_tokens(stored: Attempt) -> bool:
-    """Whether a stored attempt is a valid answer whose log-probabilities were never asked for."""
-    is_valid = stored.reply.stop.is_answer and not stored.uses and stored.reason in (None, Reason.UNCERTAIN)
-    return is_valid and not (stored.reply.tokens or stored.reply.tokens_withheld)
 
 
 def _uncertain(confidence: dict[str, float], why: str) -> Assessment:

@@ -10,10 +10,10 @@ import typer
 from surefit.base.errors import ContractError
 from surefit.cli.app import SCHEMA_HELP
 from surefit.contract import Contract
-from surefit.decide.options import Options
 from surefit.loading import load_contract, load_examples
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.models import ModelLike
+from surefit.runtime.options import Options
 
 
 def option(panel: str, help: str, metavar: str | None = None, *names: str, **limits: Any) -> Any:

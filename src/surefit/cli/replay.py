@@ -13,7 +13,8 @@ from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, emit, say
 from surefit.cli.options import CalibrationFlag, ContractFlags, ModelFlags, PaceFlags, PromptFlags, given
 from surefit.cli.progress import showing_progress
-from surefit.exchange.outcome import Job
+from surefit.exchange.outcome import Example
+from surefit.job import JobSpec, ModelId
 from surefit.ledger import Ledger
 from surefit.runtime.extractor import Extractor
 
@@ -49,8 +50,7 @@ def replay(
     found = _open(path, None if file else ledger, run)
     job = found.job
     today = contract.contract(None if contract.schema else running.baseline_contract(found))
-    stored = job.prompt | job.settings
-    options: Any = {name: stored[name] for name in vars(prompt) if name in stored} | prompt.options(today)
+    options: Any = job.options() | prompt.options(today)
     if live:
         _refuse_python_only(job, prompt)
         named = replace(models, models=models.models or _baseline_models(job))
@@ -89,36 +89,35 @@ def _open(path: Path, ledger: Path | None, run: int | None) -> RegressionSet:
         return exporting.collect(store, path, run).cases
 
 
-def _as_given(job: Job, options: dict[str, Any], flags: ModelFlags) -> Job:
+def _as_given(job: JobSpec, options: dict[str, Any], flags: ModelFlags) -> JobSpec:
     """The baseline's job with today's options, which stored replies cannot test but the result should name."""
-    prompt, settings = (
-        {name: options.get(name, old) for name, old in each.items()} for each in (job.prompt, job.settings)
-    )
-    job = replace(job, prompt=prompt, settings=settings)
-    if not flags.models or flags.models == [model["name"] for model in job.models]:
+    given: Any = {name: options[name] for name in job.options()}
+    given["examples"] = [Example(**each) if isinstance(each, dict) else each for each in given["examples"]]
+    job = replace(job, **given)
+    if not flags.models or flags.models == [model.name for model in job.models]:
         return job
-    return replace(job, models=[{"name": name, "base_url": None} for name in flags.models], traits=[])
+    return replace(job, models=[ModelId(name) for name in flags.models], traits=[])
 
 
-def _refuse_python_only(job: Job, prompt: PromptFlags) -> None:
-    if "tools" in job.prompt:
+def _refuse_python_only(job: JobSpec, prompt: PromptFlags) -> None:
+    if job.tools:
         raise ContractError("These cases are an agent's. Send them from Python: replay(path, agent, live=True).")
-    if "own_instructions" in job.prompt and prompt.instructions is None:
+    if job.own_instructions and prompt.instructions is None:
         raise ContractError("Their instructions are a function. Send them from Python: replay(..., live=True).")
-    if "nearest" in job.prompt and prompt.examples is None:
+    if job.nearest and prompt.examples is None:
         raise ContractError("These cases were shown their nearest examples. Name the pool again with --examples.")
 
 
-def _baseline_models(job: Job) -> list[str]:
+def _baseline_models(job: JobSpec) -> list[str]:
     """Anyone may have written the file, so it chooses no address for a key to go to, and no weights to load."""
     from surefit.providers.profiles import PROFILES
 
     for model in job.models:
-        name, url = model["name"], model.get("base_url")
+        name, url = model
         profile = PROFILES.get(name.partition(":")[0])
         if not (profile and url and url == profile.base_url):
             where = f" at {url}" if url else ""
             raise ContractError(
                 f"The baseline's model was {name}{where}. Name today's with --model{' and --base-url' if url else ''}."
             )
-    return [model["name"] for model in job.models]
+    return [model.name for model in job.models]

@@ -27,7 +27,7 @@ from surefit.cli.options import (
 )
 from surefit.cli.progress import showing_progress
 from surefit.cli.summary import deliver
-from surefit.decide.options import Default
+from surefit.decide.call import Default
 from surefit.exchange.outcome import ExtractionError
 from surefit.ledger import LedgerError
 from surefit.ledger.audits import audit

@@ -16,7 +16,7 @@ from surefit.tables import failures_path
 def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
     """Print the counts and write the files. False if the run gave no value, or left an earlier table in place."""
     tally = batch.tally
-    _count(tally, batch.run.job.settings.get("currency", "USD"))
+    _count(tally, batch.run.job.currency)
     if tally.pending and not tally.done:
         return False
     try:

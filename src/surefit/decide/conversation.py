@@ -1,51 +1,155 @@
 """One question to a list of models, taken to a valid answer or to the reason why there is none."""
 
-from dataclasses import replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
-from surefit.base.errors import ContractError, ProviderError
-from surefit.base.jsontext import Json
-from surefit.base.problems import Reason
+from surefit.base.errors import ConfigError, ProviderError
+from surefit.base.jsontext import dumps
+from surefit.base.problems import Problem, Reason
 from surefit.decide import prompt, rules, tools
-from surefit.decide.assessing import Assessor
+from surefit.decide.call import Asker, RowState
 from surefit.decide.inputs import Input, quotable
-from surefit.decide.judge import Verdict, checked, judge
+from surefit.decide.judge import Verdict, checked, judge, stop_problems
 from surefit.decide.plan import CallPlan
-from surefit.decide.row import RowState
 from surefit.decide.steps import Flow, Record, Send, Together
-from surefit.exchange import Message, Mode, Request, Stop
-from surefit.exchange.outcome import Attempt, Example
+from surefit.exchange import Message, Mode, Reply, Request
+from surefit.exchange.outcome import Attempt, Example, Question
+from surefit.grounding import Sources
 
 
-class Conversation:
-    """`part` tells its attempts from those of the row's other conversations."""
+class Dialogue(ABC):
+    """The retry loop. A subclass says what to send, and judges what comes back."""
 
-    def __init__(self, plan: CallPlan[Any], input: Input, row: RowState, part: str = "") -> None:
-        self._plan, self._input, self._row, self._part = plan, input, row, part
-        self._attempts: list[Attempt] = []
-        self._sources = input.sources()
-        self._verdict = Verdict()
-        self._examples: tuple[Example, ...] | None = None
+    attempts: list[Attempt]
 
-    def flow(self) -> Flow[Verdict]:
-        """Goes on from the stored attempts, which are judged again first."""
-        if problem := self._input.problem:
-            return Verdict((problem,))
-        skipped = self._blind_models()
-        yield from self._restore()
-        ladders = self._plan.ladders(self._input)
-        while isinstance(decision := rules.decide(ladders, self._plan.retries, self._attempts, skipped), rules.Ask):
+    @abstractmethod
+    def ladders(self) -> Sequence[rules.Ladder]: ...
+
+    @abstractmethod
+    def send(self, ask: rules.Ask, has_backup: bool) -> Send: ...
+
+    @abstractmethod
+    def take(self, attempt: Attempt) -> Flow[None]:
+        """Judge a new attempt, add it to `attempts`, and `Record` it."""
+
+    def converse(self, retries: int, skipped: set[int]) -> Flow[tuple[Problem, ...]]:
+        """Gives the problems that it ends in: none if the last attempt is accepted."""
+        ladders = self.ladders()
+        while isinstance(decision := rules.decide(ladders, retries, self.attempts, skipped), rules.Ask):
             has_backup = any(rank not in skipped for rank in range(decision.rank + 1, len(ladders)))
-            if attempt := (yield self._send(decision, has_backup)):
-                yield from self._take(attempt, is_new=True)
-                yield Record(self._attempts[-1])
-                if attempt.reply.stop is Stop.LENGTH:  # the model may just have told its real cap
-                    ladders = self._plan.ladders(self._input)
+            if attempt := (yield self.send(decision, has_backup)):
+                yield from self.take(attempt)
+                if not rules.is_accepted(self.attempts[-1]):  # the model may just have told its real cap
+                    ladders = self.ladders()
             else:
                 skipped.add(decision.rank)
         if isinstance(decision, rules.GiveUp):
-            raise _outage(decision.last)
-        return replace(self._verdict, problems=decision.problems) if decision.problems else self._verdict
+            last, stop = decision.last, decision.last.reply.stop
+            raise ProviderError(f"{last.model} ({stop}): {last.reply.detail}", transient=stop.is_outage)
+        return decision.problems
+
+
+@dataclass(slots=True)
+class Turn:
+    """Where an answer was given, for whoever follows it up."""
+
+    plan: CallPlan[Any]
+    input: Input
+    row: RowState
+    sources: Sources
+    rank: int
+    retries: int
+    """Those that the model has left. A follow-up that asks for a better answer takes from them."""
+    stands_in: bool = False
+    """Whether a model before it in the list was down or passed over."""
+    steps: Sequence[Attempt] = ()
+    """The question's attempts so far, with what an agent's tools gave."""
+    examples: tuple[Example, ...] = ()
+
+    def request(self, mode: Mode, max_tokens: int, *after: Message, is_retry: bool = False) -> Request:
+        """The question, with what tools have given and then `after`. A retry has the exchanges so far too."""
+        plan, rung = self.plan, self.plan.rung(self.rank, mode)
+        opening = list(rung.opening)
+        if not rung.is_trained:
+            own = [Message("system", self.row.instructions)] if self.row.instructions else []
+            opening = [*own, *opening, *rung.show(self.examples)]
+        asked = prompt.asked(self.input.messages, calls_tools=Mode.AGENT in plan.models[self.rank].modes)
+        since = prompt.retried(self.steps, self.rank if is_retry else None, mode)
+        messages = prompt.joined([*opening, *asked, *since, *after])
+        shared = len(rung.opening) if rung.opening and messages[0] is rung.opening[0] else 0
+        logprobs = is_retry and self.rank in plan.logprobs
+        return Request(messages, rung.answer, max_tokens, rung.tools, self.sources.texts, shared, logprobs)
+
+    def ask(
+        self, question: Question, request: Request, judged: Callable[[Attempt], Attempt] | None = None
+    ) -> Flow[Attempt]:
+        """The stored reply to a further question, or else the same model's. Only outages are retried."""
+        aside = _Aside(self, question, request, judged or (lambda attempt: attempt))
+        if not aside.attempts:
+            yield from aside.converse(0, set(range(self.rank)))
+        return aside.attempts[-1]
+
+
+FollowUp: TypeAlias = Callable[[Verdict, Turn], Flow[Verdict]]
+"""Sees each answer before the retry rules do. It may ask more, and gives the verdict that they go by."""
+
+
+def followed_up(verdict: Verdict, turn: Turn, follow_ups: Sequence[FollowUp]) -> Flow[Verdict]:
+    for follow_up in follow_ups:
+        verdict = yield from follow_up(verdict, turn)
+    return verdict
+
+
+def asker(plan: CallPlan[Any], follow_ups: Sequence[FollowUp] = ()) -> Asker:
+    """The plain way of asking."""
+    return lambda input, row: Conversation(plan, input, row, follow_ups).flow()
+
+
+class Conversation(Dialogue):
+    def __init__(self, plan: CallPlan[Any], input: Input, row: RowState, follow_ups: Sequence[FollowUp] = ()) -> None:
+        self._plan, self._input, self._row, self._follow_ups = plan, input, row, follow_ups
+        self.attempts = []
+        self._sources = input.sources()
+        self._verdict = Verdict()
+        self._examples: tuple[Example, ...] | None = None
+        self._spent: Counter[int] = Counter()
+
+    def flow(self, only: int | None = None) -> Flow[Verdict]:
+        """Goes on from the stored attempts, which are judged again first. `only` is the one model to ask, by rank."""
+        if problem := self._input.problem:
+            return Verdict((problem,))
+        self._last_rank = len(self._plan.models) - 1 if only is None else only
+        skipped = self._blind_models() | set(range(only or 0))
+        yield from self._restore()
+        problems = yield from self.converse(self._plan.retries, skipped)
+        return replace(self._verdict, problems=problems) if problems else self._verdict
+
+    def ladders(self) -> Sequence[rules.Ladder]:
+        ladders = self._plan.ladders(self._input)[: self._last_rank + 1]
+        for rank, spent in self._spent.items():
+            ladders[rank].spent = spent
+        return ladders
+
+    def send(self, ask: rules.Ask, has_backup: bool) -> Send:
+        request = self._turn(ask.rank, 0).request(ask.mode, ask.max_tokens, is_retry=True)
+        name, examples = self._plan.models[ask.rank].name, () if self.attempts else self._examples or ()
+        return Send(name, ask.rank, request, ask.wait, has_backup, self._input.question, examples, self._row.reading)
+
+    def take(self, attempt: Attempt) -> Flow[None]:
+        yield from self._judge(attempt, is_new=True)
+        yield Record(self.attempts[-1])
+        yield from self._follow_up(is_last=True)
+
+    def _turn(self, rank: int, retries: int) -> Turn:
+        if self._examples is None:
+            self._examples = self._plan.pick_examples(self._input)
+        stands_in = rank > 0 and not {each.rank for each in self.attempts if each.problems}.issuperset(range(rank))
+        return Turn(
+            self._plan, self._input, self._row, self._sources, rank, retries, stands_in, self.attempts, self._examples
+        )
 
     def _blind_models(self) -> set[int]:
         """The ranks of the models that cannot be shown this input."""
@@ -53,41 +157,26 @@ class Conversation:
             return set()
         models = self._plan.models
         if self._plan.contract.has_quoted and (self._input.scans or not self._input.text.strip()):
-            raise ContractError("A quoted value needs text to stand in, so an image needs OCR: ocr=True, or --ocr.")
+            raise ConfigError("A quoted value needs text to stand in, so an image needs OCR: ocr=True, or --ocr.")
         if not any(model.takes_images for model in models):
-            raise ContractError(f"{models[0].name} takes no images. Read them as text with OCR: ocr=True, or --ocr.")
+            raise ConfigError(f"{models[0].name} takes no images. Read them as text with OCR: ocr=True, or --ocr.")
         return {rank for rank, model in enumerate(models) if not model.takes_images}
 
     def _restore(self) -> Flow[None]:
         """Up to the first attempt that is accepted. Tools do not run again."""
-        assessor, limit = self._plan.assessor, self._plan.options.get("max_tokens") or 0
-        for stored in self._row.earlier(self._part):
+        earlier = self._row.earlier(self._input.question)
+        for stored in earlier:
             self._examples = stored.examples or self._examples or ()
-            if assessor and not assessor.can_assess(stored):
+            if stored.rank in self._plan.logprobs and _lacks_tokens(stored):
                 continue
-            yield from self._take(stored, is_new=False)
-            if rules.is_accepted(self._attempts[-1]):
+            yield from self._judge(stored, is_new=False)
+            yield from self._follow_up(is_last=stored is earlier[-1])
+            if rules.is_accepted(self.attempts[-1]):
                 return
-            if self._attempts[-1].reason is Reason.TRUNCATED and stored.max_tokens < limit:
-                self._attempts.pop()  # the user has raised the limit since, so this costs no retry
+            if self.attempts[-1].reason is Reason.TRUNCATED and stored.max_tokens < (self._plan.max_tokens or 0):
+                self.attempts.pop()  # the user has raised the limit since, so this costs no retry
 
-    def _send(self, ask: rules.Ask, has_backup: bool) -> Send:
-        plan, model, rung = self._plan, self._plan.models[ask.rank], self._plan.rung(ask.rank, ask.mode)
-        if self._examples is None:
-            self._examples = plan.pick_examples(self._input)
-        opening = list(rung.opening)
-        if not rung.is_trained:
-            own = [Message("system", self._row.instructions)] if self._row.instructions else []
-            opening = [*own, *opening, *rung.show(self._examples)]
-        asked = prompt.asked(self._input.messages, calls_tools=Mode.AGENT in model.modes)
-        messages = prompt.joined([*opening, *asked, *prompt.retried(self._attempts, ask.rank, ask.mode)])
-        shared = len(rung.opening) if rung.opening and messages[0] is rung.opening[0] else 0
-        logprobs = plan.assessor is not None and plan.assessor.wants_logprobs(ask.rank)
-        request = Request(messages, rung.answer, ask.max_tokens, rung.tools, self._sources.texts, shared, logprobs)
-        to_store = () if self._attempts else self._examples
-        return Send(model.name, ask.rank, request, ask.wait, has_backup, self._part, to_store)
-
-    def _take(self, attempt: Attempt, is_new: bool) -> Flow[None]:
+    def _judge(self, attempt: Attempt, is_new: bool) -> Flow[None]:
         """Judge an attempt and run its tools. It is kept whatever is raised meanwhile, since it was paid for."""
         plan, rung = self._plan, self._plan.rung(attempt.rank, attempt.mode)
         verdict, uses = Verdict(attempt.problems, repairs=attempt.repairs), attempt.uses
@@ -97,7 +186,7 @@ class Conversation:
                 return  # a stored step stands as it was judged
             if plan.tools and (calls := tools.tool_calls(attempt, rung.form)):
                 invocations = tools.admit(
-                    calls, attempt, self._attempts, rung.tools, plan.tools, self._sources, plan.max_steps
+                    calls, attempt, self.attempts, rung.tools, plan.tools, self._sources, plan.max_steps
                 )
                 if is_new:
                     yield Together([each.flow() for each in invocations], are_tools=True)
@@ -108,41 +197,64 @@ class Conversation:
             verdict = judge(attempt.reply, plan.contract, rung.form, self._sources, plan.may_abstain)
             if plan.contract.checks:
                 verdict = yield from checked(verdict, plan.contract, self._row.context)
-            if plan.assessor and attempt.reply.stop.is_answer and not verdict.problems:
-                verdict = yield from self._assessed(attempt, verdict, plan.assessor)
         finally:
             if invocations:
                 verdict, uses = tools.step_verdict(invocations), tuple(each.use for each in invocations)
-            self._verdict = verdict
             judged = attempt.judged(verdict.data, verdict.problems, verdict.repairs, uses)
-            self._attempts.append(self._row.add(judged) if is_new else self._row.restore(judged))
+            verdict.attempt = self._row.add(judged) if is_new else self._row.restore(judged)
+            self._verdict = verdict
+            self.attempts.append(verdict.attempt)
             for use in uses:
                 if not use.failed:
                     self._sources.add(quotable(use.result))
 
-    def _assessed(self, attempt: Attempt, verdict: Verdict, assessor: Assessor) -> Flow[Verdict]:
-        readings = []
-        if temperatures := assessor.temperatures(attempt.rank):
-            first = self._send(rules.Ask(attempt.rank, attempt.mode, attempt.max_tokens), has_backup=False)
-            readings = yield Together([self._read_again(first, *each) for each in enumerate(temperatures, 1)])
-        stands_in = not {each.rank for each in self._attempts if each.problems}.issuperset(range(attempt.rank))
-        found = assessor.assess(replace(attempt, data=verdict.data), self._sources.texts, readings, stands_in)
-        return replace(verdict, problems=found.problems, confidence=found.confidence)
+    def _follow_up(self, is_last: bool) -> Flow[None]:
+        """The retry rules, and the model if it is asked again, see the answer as the follow-ups leave it.
 
-    def _read_again(self, first: Send, number: int, temperature: float) -> Flow[Json]:
-        """A further reading by the same model. It is only compared, so it is neither checked nor retried."""
-        request = replace(first.request, logprobs=False, temperature=temperature)
-        send = replace(first, request=request, part=f"{self._part}~{first.rank}.{number}", examples=())
-        ladders = [rules.Ladder([request.mode], request.max_tokens, request.max_tokens)] * (send.rank + 1)
-        attempts = [self._row.restore(stored) for stored in self._row.earlier(send.part)]
-        while not (attempts and attempts[-1].reply.stop.is_about_input):
-            if not isinstance(ask := rules.decide(ladders, 0, attempts, skipped=range(send.rank)), rules.Ask):
-                raise _outage(attempts[-1])
-            attempts.append(self._row.add((yield replace(send, wait=ask.wait))))
-            yield Record(attempts[-1])
-        return judge(attempts[-1].reply, self._plan.contract, request.answer.form, None).data
+        An answer that a stored one has replaced is followed up from stored replies alone.
+        """
+        last, verdict = self.attempts[-1], self._verdict
+        if last.uses or not (self._follow_ups and last.reply.stop.is_answer):
+            return
+        used = rules.failures([each for each in self.attempts[:-1] if each.rank == last.rank]) + self._spent[last.rank]
+        turn = self._turn(last.rank, left := self._plan.retries - used if is_last else 0)
+        self._verdict = after = yield from followed_up(verdict, turn, self._follow_ups)
+        self._spent[last.rank] += left - turn.retries
+        if after.attempt is None and after.problems and after.data is not None:
+            form = self._plan.rung(last.rank, last.mode).form
+            last = replace(last, reply=Reply(dumps(form.express(after.data))))
+        elif after.attempt is None and not after.problems:
+            last = replace(last, reply=Reply())
+        if after is not verdict:
+            self.attempts[-1] = replace(last, problems=after.problems)
 
 
-def _outage(last: Attempt) -> ProviderError:
-    stop = last.reply.stop
-    return ProviderError(f"{last.model} ({stop}): {last.reply.detail}", transient=stop.is_outage)
+class _Aside(Dialogue):
+    def __init__(self, turn: Turn, question: Question, request: Request, judged: Callable[[Attempt], Attempt]) -> None:
+        self._row, self._judged = turn.row, judged
+        name = turn.plan.models[turn.rank].name
+        self._send = Send(name, turn.rank, request, question=question, reading=turn.row.reading)
+        self.attempts = [turn.row.restore(judged(each)) for each in turn.row.earlier(question)]
+
+    def ladders(self) -> Sequence[rules.Ladder]:
+        request = self._send.request
+        return [rules.Ladder([request.mode], request.max_tokens, request.max_tokens)] * (self._send.rank + 1)
+
+    def send(self, ask: rules.Ask, has_backup: bool) -> Send:
+        return replace(self._send, wait=ask.wait)
+
+    def take(self, attempt: Attempt) -> Flow[None]:
+        counted = self._row.add(self._judged(attempt))
+        # Whatever the model said ends it, and the caller makes of that what it can.
+        self.attempts.append(counted if counted.problems or counted.reply.stop.is_answer else _ended(counted))
+        yield Record(counted)
+
+
+def _ended(attempt: Attempt) -> Attempt:
+    return replace(attempt, problems=stop_problems(attempt.reply))
+
+
+def _lacks_tokens(stored: Attempt) -> bool:
+    """Whether a stored attempt is a valid answer whose log-probabilities were never asked for."""
+    is_valid = stored.reply.stop.is_answer and not stored.uses and stored.reason in (None, Reason.UNCERTAIN)
+    return is_valid and not (stored.reply.tokens or stored.reply.tokens_withheld)

@@ -3,15 +3,15 @@
 import base64
 import binascii
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, dumps, loads, show
 from surefit.base.problems import Code, Problem, Reason
-from surefit.decide.steps import Flow
 from surefit.exchange import Image, Message, ToolCall
+from surefit.exchange.outcome import ANSWER, Question
 from surefit.grounding import Sources
 
 Given: TypeAlias = str | Sequence[Any]
@@ -31,16 +31,16 @@ class Passage(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Input:
-    data: Json
-    """As the ledger keeps it."""
+    """What a model is shown for one question."""
+
     messages: tuple[Message, ...]
     passages: tuple[Passage, ...]
     scans: tuple[int, ...] = ()
     """Of a file: the number of the page that each of its images shows."""
-    unreadable: str = ""
-    """Why there is nothing to show a model, where a file could not be read."""
-    read: "Callable[[], Flow[Input]] | None" = None
-    """Of a file that is not read yet: gives the input with its content."""
+    unread: tuple[str, ...] = ()
+    """Of a file: what the messages leave out."""
+    is_chat: bool = False
+    question: Question = ANSWER
 
     @property
     def text(self) -> str:
@@ -53,8 +53,6 @@ class Input:
     @property
     def problem(self) -> Problem | None:
         """Why no request is worth sending, if so."""
-        if self.unreadable:
-            return Problem(Reason.UNREADABLE, self.unreadable)
         if self.has_images or any(passage.text and not passage.text.isspace() for passage in self.passages):
             return None
         return Problem(Reason.EMPTY, "the input is empty", code=Code.EMPTY_INPUT)
@@ -67,24 +65,72 @@ class Input:
         return sources
 
 
+class Text(NamedTuple):
+    text: str
+
+    def to_json(self) -> Json:
+        return self.text
+
+    def shown(self) -> Input:
+        return Input((Message("user", self.text),), (Passage(self.text),))
+
+
+class Chat(NamedTuple):
+    turns: list[Json]
+    """In OpenAI's form."""
+
+    def to_json(self) -> Json:
+        return self.turns
+
+    def shown(self) -> Input:
+        messages = tuple(_turns(self.turns))
+        passages = tuple(
+            Passage(each.content if each.role == "user" else quotable(each.content))
+            for each in messages
+            if each.role in ("user", "tool")
+        )
+        return Input(messages, passages, is_chat=True)
+
+
+class File(NamedTuple):
+    """Known by its content. It is not read until a model must be asked."""
+
+    path: str
+    sha256: str | None
+    unreadable: str = ""
+    """Why it has no hash."""
+
+    def to_json(self) -> Json:
+        return {"file": self.path, "sha256": self.sha256} | ({"unreadable": self.unreadable} if self.unreadable else {})
+
+
+Source: TypeAlias = Text | Chat | File
+"""A call's input as it was given, and as it is stored."""
+
+
+def source_of(data: Json) -> Source:
+    """The inverse of `to_json`, which also takes what a caller gives."""
+    match data:
+        case {"file": str(path), "sha256": sha256}:
+            return File(path, sha256, data.get("unreadable", ""))
+    return given_source(data)
+
+
+def given_source(given: Given) -> Text | Chat:
+    """Never a file, so that data from elsewhere cannot name one."""
+    if isinstance(given, str):
+        return Text(given)
+    if not isinstance(given, list | tuple):
+        raise InputError(f"The input must be text, a Path or a list of chat messages, not {type(given).__name__}.")
+    return Chat([_plain(each) for each in given])
+
+
 def is_file(data: Json) -> bool:
-    """For an input as the ledger keeps it."""
     return isinstance(data, dict) and isinstance(data.get("file"), str) and "sha256" in data
 
 
 def input_of(given: Given) -> Input:
-    if isinstance(given, str):
-        return Input(given, (Message("user", given),), (Passage(given),))
-    if not isinstance(given, list | tuple):
-        raise ContractError(f"The input must be text, a Path or a list of chat messages, not {type(given).__name__}.")
-    data = [_plain(each) for each in given]
-    messages = tuple(_turns(data))
-    passages = tuple(
-        Passage(each.content if each.role == "user" else quotable(each.content))
-        for each in messages
-        if each.role in ("user", "tool")
-    )
-    return Input(data, messages, passages)
+    return given_source(given).shown()
 
 
 def quotable(result: str) -> str:
@@ -111,14 +157,14 @@ def _turns(chat: Sequence[Json]) -> Iterator[Message]:
     for number, turn in enumerate(chat, 1):
         role = turn.get("role") if isinstance(turn, dict) else None
         if role not in ("system", "developer", "user", "assistant", "tool"):
-            raise ContractError(f"Message {number} needs a role (system, user, assistant or tool) and its content.")
+            raise InputError(f"Message {number} needs a role (system, user, assistant or tool) and its content.")
         calls = tuple(_tool_call(number, each) for each in turn.get("tool_calls") or ())
         text, images = _content(number, turn.get("content") or turn.get("refusal") or "")
         if (images and role != "user") or (calls and role != "assistant"):
-            raise ContractError(f"Message {number}: only a user's turn holds images, and an assistant's tool calls.")
+            raise InputError(f"Message {number}: only a user's turn holds images, and an assistant's tool calls.")
         if role == "tool":
             if (id := str(turn.get("tool_call_id"))) not in unanswered:
-                raise ContractError(f"Message {number} answers the tool call {show(id)}, which is not waiting.")
+                raise InputError(f"Message {number} answers the tool call {show(id)}, which is not waiting.")
             yield Message("tool", text, answers=unanswered.pop(id))
             continue
         if unanswered:
@@ -126,14 +172,14 @@ def _turns(chat: Sequence[Json]) -> Iterator[Message]:
         unanswered = {call.id: call for call in calls}
         yield Message("system" if role == "developer" else role, text, calls, images=images)
     if unanswered:
-        raise ContractError(f"The tool call {show(min(unanswered))} needs a tool message with its result after it.")
+        raise InputError(f"The tool call {show(min(unanswered))} needs a tool message with its result after it.")
 
 
 def _tool_call(number: int, call: Json) -> ToolCall:
     match call:
         case {"id": id, "function": {"name": str(name), "arguments": arguments}}:
             return ToolCall(str(id), name, (arguments or "{}") if isinstance(arguments, str) else dumps(arguments))
-    raise ContractError(f"In message {number}, a tool call needs an id, and a function with a name and arguments.")
+    raise InputError(f"In message {number}, a tool call needs an id, and a function with a name and arguments.")
 
 
 def _content(number: int, content: Json) -> tuple[str, tuple[Image, ...]]:
@@ -145,16 +191,16 @@ def _content(number: int, content: Json) -> tuple[str, tuple[Image, ...]]:
             case {"image_url": {"url": str(url)} | str(url)}:
                 images.append(_image(number, url))
             case _:
-                raise ContractError(f"Message {number} needs text, or parts of text and images, as its content.")
+                raise InputError(f"Message {number} needs text, or parts of text and images, as its content.")
     return "\n".join(texts), tuple(images)
 
 
 def _image(number: int, url: str) -> Image:
     if not (found := _DATA_URL.fullmatch(url)):
-        raise ContractError(
+        raise InputError(
             f"In message {number}, an image must be a data: URL of a PNG, JPEG, WebP or GIF. surefit fetches no URL."
         )
     try:
         return Image(base64.b64decode(found[2]), found[1])
     except binascii.Error as error:
-        raise ContractError(f"In message {number}, an image is not valid base64: {error}.") from None
+        raise InputError(f"In message {number}, an image is not valid base64: {error}.") from None

@@ -36,13 +36,17 @@ class Verdict:
     confidence: dict[str, float] = field(default_factory=dict)
     draft: Json = None
     """For a reviewer to start from, where the answer is no one attempt's."""
+    attempt: Attempt | None = None
+    """The one whose reply spells the whole answer, if any does."""
+    status: Status | None = None
+    """Where the attempts alone do not tell."""
 
-    def outcome(self, status: Status, attempts: tuple[Attempt, ...], input: Json) -> Outcome[Any]:
+    def outcome(self, status: Status, attempts: tuple[Attempt, ...], input: Json, **more: Any) -> Outcome[Any]:
         """With this status if it has no problems, and otherwise a fallback."""
-        common: dict[str, Any] = {"attempts": attempts, "confidence": self.confidence, "input": input}
+        more.update(attempts=attempts, confidence=self.confidence, input=input)
         if self.problems:
-            return Outcome(Status.FALLBACK, NO_VALUE, self.draft, self.problems[0].reason, self.problems, **common)
-        return Outcome(status, self.value, self.data, spans=self.spans, **common)
+            return Outcome(Status.FALLBACK, NO_VALUE, self.draft, self.problems[0].reason, self.problems, **more)
+        return Outcome(self.status or status, self.value, self.data, spans=self.spans, **more)
 
 
 def judge(
@@ -55,7 +59,7 @@ def judge(
 ) -> Verdict:
     """All but the user's checks, which `checked` adds. With no `sources`, quoted values are taken on trust."""
     if reply.stop is not Stop.COMPLETE:
-        return Verdict(_stop_problems(reply))
+        return Verdict(stop_problems(reply))
     try:
         reading = _read_answer(reply, contract, form, limits)
         data = _choose(reading.data, contract, form)
@@ -105,7 +109,7 @@ def _is_abstention(data: Json) -> bool:
     return isinstance(data, dict) and data.keys() == {ABSTAIN_KEY} and bool(data[ABSTAIN_KEY])
 
 
-def _stop_problems(reply: Reply) -> tuple[Problem, ...]:
+def stop_problems(reply: Reply) -> tuple[Problem, ...]:
     if reply.invalid:
         return (Problem(Reason.SCHEMA, f"the reply does not fit the schema: {reply.detail}"),)
     if reply.stop not in _BAD_STOPS:

@@ -1,25 +1,19 @@
 """What stays the same from call to call: the contract, the prompt and each model's ladder of modes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Generic, TypeVar
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Schema, dumps
+from surefit.base.jsontext import Json, Schema
 from surefit.contract import Contract
-from surefit.corrections import Change, Correction
 from surefit.decide import prompt
 from surefit.decide.inputs import Input
-from surefit.decide.judge import Verdict
-from surefit.decide.options import DEFAULT_NEAREST, DEFAULT_RETRIES, Default, Options, check_fallback, check_options
-from surefit.decide.row import RowState
 from surefit.decide.rules import Ladder
-from surefit.decide.steps import Flow
 from surefit.decide.tools import AgentTool
 from surefit.exchange import Form, Message, Mode, Tool
 from surefit.exchange.outcome import Example
 from surefit.model import Abilities
-from surefit.nearest import Index
 from surefit.schema import embed, subschemas
 
 
@@ -94,74 +88,42 @@ _MOST_TOKENS_FOR_INPUT = 4096
 _BYTES_IN_AN_IMAGE = 4000  # about a page of text
 
 
-class Splitting(Protocol):
-    """Takes the place of a call's one conversation, so as to ask a long input in parts."""
-
-    def flow(self, input: Input, row: RowState) -> Flow[Verdict]: ...
-    def judged_by(self, plan: "CallPlan[Any]") -> Self: ...
+DEFAULT_RETRIES = 2
 
 
+@dataclass(eq=False)
 class CallPlan(Generic[T]):
     """Takes models by their abilities alone, so that lint and replay need no key."""
 
-    def __init__(
-        self,
-        contract: Contract[T],
-        models: Sequence[Abilities],
-        options: Options,
-        tools: Sequence[AgentTool] = (),
-        max_steps: int = 1,
-        splitting: "Callable[[CallPlan[T]], Splitting] | None" = None,
-    ) -> None:
-        check_options(options, has_tools=bool(tools))
-        contract.refuse_mistakes()
-        self.contract, self.models, self.options, self.max_steps = contract, models, options, max_steps
-        self.tools = {tool.name: tool for tool in tools}
-        self.retries, self.assessor = options.get("retries", DEFAULT_RETRIES), options.get("calibration")
-        self.may_abstain = _offers_abstaining(contract)
-        self.field_names = {name for node in subschemas(contract.outline) for name in node.get("properties", ())}
+    contract: Contract[T]
+    """What answers are held to."""
+    models: Sequence[Abilities]
+    _: KW_ONLY
+    asked: Contract[Any] | None = None
+    """What the models are shown, if that is another."""
+    instructions: str = ""
+    shown_examples: Sequence[Example] = ()
+    pick_examples: Callable[[Input], tuple[Example, ...]] = lambda input: ()
+    """Gives the further examples for one input."""
+    tools: Mapping[str, AgentTool] = field(default_factory=dict)
+    max_steps: int = 1
+    retries: int = DEFAULT_RETRIES
+    max_tokens: int | None = None
+    mode: str | None = None
+    logprobs: Collection[int] = ()
+    """The ranks of the models whose log-probabilities are wanted."""
+    accepts_abstaining: bool = False
+    """Whether an abstention is understood although it is not offered."""
+
+    def __post_init__(self) -> None:
+        asked = self.asked or self.contract
+        self.may_abstain = self.accepts_abstaining or offers_abstaining(self.contract)
+        self.field_names = {name for node in subschemas(asked.outline) for name in node.get("properties", ())}
         # A token is never less than a byte, so this is twice what the keys and their punctuation can need.
         self._frame_tokens = 2 * sum(len(f'"{name}": "", '.encode(errors="replace")) for name in self.field_names)
-        self._changes: dict[str, Change] = {}
-
-        check_fallback(fallback := options.get("fallback"))
-        if isinstance(fallback, Default):
-            self.default, _ = contract.accept(fallback.value, "The default value")
-
-        given = [self._example(number, each) for number, each in enumerate(options.get("examples", ()), 1)]
-        fixed, self._given_pool = ([], given) if options.get("nearest") else (given, [])
-        self.learn(())
-        instructions = options.get("instructions")
-        self.brief = PromptSpec(
-            contract, instructions if isinstance(instructions, str) else "", fixed, tools, self.may_abstain
-        )
-        self._rungs = [self._rungs_of(model) for model in models]
-        self._splitting, self.splitter = splitting, splitting(self) if splitting else None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.contract, self.models, self.options, list(self.tools.values()), self.max_steps
-        return type(self), (*arguments, self._splitting), {"_pool": self._pool}
-
-    @property
-    def takes_context(self) -> bool:
-        return self.contract.takes_context or callable(self.options.get("instructions"))
-
-    @property
-    def examples(self) -> list[Example]:
-        """All that a call may be shown."""
-        return [*self.brief.examples, *self._pool.examples]
-
-    def learn(self, reviewed: Iterable[Example]) -> None:
-        """Pick from these too, in place of any that were learned before."""
-        self._pool = _Pool([*self._given_pool, *reviewed])
-
-    def judged_by(self, contract: Contract[Any]) -> Self:
-        """A copy that reads replies in the forms that this task asked for, and holds them to another contract."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        other.contract, other.may_abstain, other._changes = contract, _offers_abstaining(contract), {}
-        other.splitter = self.splitter and self.splitter.judged_by(other)
-        return other
+        tools = list(self.tools.values())
+        self.brief = PromptSpec(asked, self.instructions, self.shown_examples, tools, offers_abstaining(asked))
+        self._rungs = [self._rungs_of(model) for model in self.models]
 
     def ladders(self, input: Input) -> list[Ladder]:
         """Each model's ladder for an input of this size, less the rungs that it is known to reject."""
@@ -171,35 +133,17 @@ class CallPlan(Generic[T]):
         for model, rungs in zip(self.models, self._rungs, strict=True):
             *stronger, weakest = rungs
             modes = [mode for mode in stronger if not model.has_rejected(rungs[mode].form)]
-            first = self.options.get("max_tokens") or min(estimate + model.thinking_tokens, model.max_output_tokens)
+            first = self.max_tokens or min(estimate + model.thinking_tokens, model.max_output_tokens)
             ladders.append(Ladder([*modes, weakest], first, model.max_output_tokens))
         return ladders
 
     def rung(self, rank: int, mode: Mode) -> ModePlan:
         """A stored attempt may be in a mode that is not on today's ladder."""
         rung = self._rungs[rank].get(mode) or self.brief.rung(self.models[rank], mode)
-        return rung or ModePlan(Tool(prompt.ANSWER, "", Form(mode, self.contract.outline)))
-
-    def pick_examples(self, input: Input) -> tuple[Example, ...]:
-        """Those of the pool that are most like the input, the nearest last."""
-        return self._pool.nearest(input, self.options.get("nearest") or DEFAULT_NEAREST)
-
-    def change_since(self, correction: Correction) -> Change:
-        if (key := dumps(correction.schema)) not in self._changes:
-            self._changes[key] = Change(correction.schema, self.contract.schema)
-        return self._changes[key]
-
-    def _example(self, number: int, example: object) -> Example:
-        """An example as JSON. Where abstaining is offered the contract refuses null, so None stands for that."""
-        match example:
-            case (str(text), expected) | {"text": str(text), "expected": expected}:
-                if expected is None and self.may_abstain:
-                    return Example(text, None)
-                return Example(text, self.contract.accept(expected, f"Example {number}")[0])
-        raise ContractError(f"Example {number} needs a text and an expected value.")
+        return rung or ModePlan(Tool(prompt.ANSWER, "", Form(mode, self.brief.contract.outline)))
 
     def _rungs_of(self, model: Abilities) -> dict[Mode, ModePlan]:
-        pinned = Mode(mode) if (mode := self.options.get("mode")) else None
+        pinned = Mode(self.mode) if self.mode else None
         if self.tools:  # a forced answer tool would leave no way to call the others
             modes = sorted(set(model.modes) - {Mode.TOOL}, key=[Mode.AGENT, *Mode].index)
             pinned = Mode.AGENT if pinned is Mode.TOOL else pinned
@@ -211,14 +155,5 @@ class CallPlan(Generic[T]):
         return rungs
 
 
-class _Pool:
-    def __init__(self, examples: Sequence[Example]) -> None:
-        self.examples, self._index = examples, Index(example.text for example in examples)
-
-    def nearest(self, input: Input, count: int) -> tuple[Example, ...]:
-        places = self._index.nearest(input.text, count) if self.examples else ()
-        return tuple(self.examples[place] for place in places)
-
-
-def _offers_abstaining(contract: Contract[Any]) -> bool:
+def offers_abstaining(contract: Contract[Any]) -> bool:
     return contract.may_abstain and not contract.has_empty_answer()

@@ -94,7 +94,7 @@ def asked(messages: Sequence[Message], calls_tools: bool) -> Iterator[Message]:
         yield Message("user", ANSWER_NOW)
 
 
-def retried(attempts: Sequence[Attempt], rank: int, mode: Mode) -> Iterator[Message]:
+def retried(attempts: Sequence[Attempt], rank: int | None, mode: Mode) -> Iterator[Message]:
     """The turns so far. Another model or mode starts afresh, and is told only what the tools have already done."""
     for attempt in (each for each in attempts if each.reply.stop.is_answer):
         if (attempt.rank, attempt.mode) == (rank, mode):

@@ -25,6 +25,8 @@ class Ladder:
     modes: Sequence[Mode]
     first_limit: int
     top_limit: int
+    spent: int = 0
+    """Retries that went on other questions about its answers."""
 
 
 @dataclass(slots=True)
@@ -71,12 +73,16 @@ def is_accepted(attempt: Attempt) -> bool:
     return attempt.reply.stop.is_answer and not attempt.problems and not attempt.uses
 
 
+def failures(own: Sequence[Attempt]) -> int:
+    """How many of one model's latest answers have failed."""
+    return _streak([each for each in own if each.reply.stop.is_answer], lambda attempt: bool(attempt.problems))
+
+
 def _next_request(rank: int, ladder: Ladder, retries: int, own: Sequence[Attempt]) -> Ask | None:
     """The next request to one model, or None when that model has had its chance."""
     if not own:
         return Ask(rank, ladder.modes[0], ladder.first_limit)
-    failures = _streak([each for each in own if each.reply.stop.is_answer], lambda attempt: bool(attempt.problems))
-    if failures > retries or own[-1].reason in _FOR_THE_NEXT_MODEL:
+    if failures(own) + ladder.spent > retries or own[-1].reason in _FOR_THE_NEXT_MODEL:
         return None
     mode, limit, wait = _mode(ladder, own), _token_limit(ladder, own[-1]), _wait(own)
     return None if mode is None or limit is None or wait is None else Ask(rank, mode, limit, wait)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from surefit.exchange import Reply, Request
-from surefit.exchange.outcome import Attempt, Example
+from surefit.exchange.outcome import ANSWER, Attempt, Example, Question
 
 T = TypeVar("T")
 
@@ -22,14 +22,16 @@ class Send:
     request: Request
     wait: float = 0.0
     has_backup: bool = False
-    part: str = ""
+    question: Question = ANSWER
     examples: tuple[Example, ...] = ()
+    reading: str = ""
 
     def attempt(self, reply: Reply, seconds: float) -> Attempt:
         if self.request.logprobs and not reply.tokens:
             reply = replace(reply, tokens_withheld=True)
         mode, limit = self.request.mode, self.request.max_tokens
-        return Attempt(self.model, mode, limit, reply, seconds, self.rank, part=self.part, examples=self.examples)
+        own: dict[str, Any] = {"question": self.question, "examples": self.examples, "reading": self.reading}
+        return Attempt(self.model, mode, limit, reply, seconds, self.rank, **own)
 
 
 @dataclass(slots=True)

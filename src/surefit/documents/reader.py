@@ -1,6 +1,7 @@
 """From a file to what a model or a reviewer is shown: its text, and images of its pages."""
 
 import asyncio
+import hashlib
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,10 @@ from typing import Protocol, Self
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
-from surefit.decide.inputs import Input, Passage
+from surefit.base.problems import Problem, Reason
+from surefit.decide.call import Asker, RowState
+from surefit.decide.inputs import File, Input, Passage
+from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow, Invoke
 from surefit.documents import ocr
 from surefit.documents.files import content, identify, kind_of
@@ -99,9 +103,9 @@ def read(path: str | os.PathLike[str], *, ocr: bool = False, password: str | Non
     return Reader(ocr, password).read(path)
 
 
-def as_input(file: Json, document: Document, images: tuple[Image, ...]) -> Input:
+def as_input(document: Document, images: tuple[Image, ...]) -> Input:
     message = Message("user", document.text.strip() if images else document.text, images=images)
-    return Input(file, (message,), (Passage(document.text, tuple(document.pages)),), tuple(document.scans))
+    return Input((message,), (Passage(document.text, tuple(document.pages)),), tuple(document.scans))
 
 
 @dataclass(frozen=True)
@@ -119,20 +123,22 @@ class Reader:
         except Unreadable as error:
             raise Unreadable(f"{path} cannot be read: {error}.") from None
 
-    def input(self, file: Json) -> Input:
-        """For an identified file, which is not read until a model must be asked."""
-        return Input(file, (), (), read=partial(self._flow, file))
+    def ask(self, inner: Asker, source: File, row: RowState) -> Flow[Verdict]:
+        """Read a file, and put it to `inner`.
 
-    def _flow(self, file: Json) -> Flow[Input]:
-        """OCR goes in short steps, so that a deadline or Ctrl-C ends it soon, and the next run goes on from there."""
+        OCR goes in short steps, so that a deadline or Ctrl-C ends it soon, and the next run goes on from there.
+        """
+        file = source.to_json()
         try:
             document: Document = yield _in_turn(TEXT, self._text_layer, file)
             while self.ocr and document.scans:
                 document = yield _in_turn(OCR, self._recognize_more, file, document)
             images = (yield _in_turn(TEXT, self._images, file, document)) if document.scans else ()
-            return as_input(file, _not_blank(document), images)
+            input = as_input(_not_blank(document), images)
         except Unreadable as error:
-            return Input(file, (), (), unreadable=f"{Path(file['file']).name} cannot be read: {error}")
+            return Verdict((Problem(Reason.UNREADABLE, f"{Path(source.path).name} cannot be read: {error}"),))
+        row.reading = hashlib.sha256(document.text.encode(errors="surrogatepass")).hexdigest()[:16]
+        return (yield from inner(input, row))
 
     def _text_layer(self, file: Json) -> Document:
         if cause := file.get("unreadable"):

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
+from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
-from functools import cached_property
+from pathlib import PurePath
 from typing import Any, Final, Generic, NamedTuple, Self, TypeVar
 
 from surefit.base.errors import SurefitError
-from surefit.base.jsontext import Json, Schema, dumps, to_data
+from surefit.base.jsontext import Json, dumps, sha256, to_data
 from surefit.base.problems import Problem, Reason, Repair
-from surefit.exchange.messages import Mode, Reply, ToolCall, Usage
+from surefit.exchange.messages import Message, Mode, Reply, ToolCall, Usage
 
 
 class _Offsets(NamedTuple):
@@ -67,6 +67,30 @@ class ToolUse:
     failed: bool = False
 
 
+class Question(NamedTuple):
+    """What an attempt answers. A call may ask several: the parts of a long input, a patch, a further sample."""
+
+    kind: str = "answer"
+    key: str = ""
+    """Tells it from others of its kind. Stored replies serve only the very same question."""
+
+    @classmethod
+    def about(cls, kind: str, asked: Json) -> Question:
+        return cls(kind, sha256(asked)[:12])
+
+    @classmethod
+    def parse(cls, text: str) -> Question:
+        """From `Attempt.part`."""
+        return cls("sample", text[1:]) if text.startswith("~") else cls(*text.split())
+
+    def __str__(self) -> str:
+        return f"~{self.key}" if self.kind == "sample" else "" if self == ANSWER else f"{self.kind} {self.key}"
+
+
+ANSWER: Final = Question()
+"""The whole answer, as the caller asked for it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Attempt:
     """One request, what came back, and our verdict on it."""
@@ -85,10 +109,16 @@ class Attempt:
     uses: tuple[ToolUse, ...] = ()
     number: int = 0
     """Its place among all the attempts that were ever made for its row, from 0."""
-    part: str = ""
-    """Which of its row's questions it answers, where there are several: a part of a long input, a further reading."""
+    question: Question = ANSWER
     examples: tuple[Example, ...] = ()
     """Those that were picked for this input. Only a question's first attempt holds them."""
+    reading: str = ""
+    """For a file, a digest of the text that the model was shown."""
+
+    @property
+    def part(self) -> str:
+        """Its question as text; empty for the whole answer."""
+        return str(self.question)
 
     @property
     def reason(self) -> Reason | None:
@@ -99,7 +129,7 @@ class Attempt:
     ) -> Attempt:
         """With this verdict. Every call comes here, and `dataclasses.replace` is three times as slow."""
         request = self.model, self.mode, self.max_tokens, self.reply, self.seconds, self.rank
-        return Attempt(*request, data, problems, repairs, uses, self.number, self.part, self.examples)
+        return Attempt(*request, data, problems, repairs, uses, self.number, self.question, self.examples, self.reading)
 
 
 class _Missing(Enum):
@@ -132,6 +162,10 @@ class Outcome(Generic[T]):
     """For the path of each field, a number from 0 to 1, where confidence was asked for."""
     input: Json = field(default=None, compare=False)
     """The text, the chat messages as dicts, or a file's path and hash."""
+    unread: tuple[str, ...] = ()
+    """What of a file the model was not shown, such as a picture or an attachment."""
+    _shown: Message | None = field(default=None, compare=False)
+    """A file's text and images."""
 
     @property
     def has_value(self) -> bool:
@@ -146,7 +180,7 @@ class Outcome(Generic[T]):
     @property
     def repairs(self) -> tuple[Repair, ...]:
         """The repairs made to the accepted reply."""
-        own = (attempt.repairs for attempt in reversed(self.attempts) if not attempt.part)
+        own = (attempt.repairs for attempt in reversed(self.attempts) if attempt.question.kind == ANSWER.kind)
         return next(own, ()) if self.reason is None else ()
 
     @property
@@ -157,6 +191,8 @@ class Outcome(Generic[T]):
     def messages(self) -> list[dict[str, Json]]:
         """The history for the next turn, in OpenAI's form: the input, the tools that ran, and the model's answer."""
         history = list(self.input) if isinstance(self.input, list) else [{"role": "user", "content": self.input}]
+        if isinstance(self.input, dict):
+            history = [{"role": "user", "content": self._content()}]
         for attempt in self.attempts:
             if ran := [use for use in attempt.uses if use.ran]:
                 history += _tool_turns(ran, len(history))
@@ -171,13 +207,18 @@ class Outcome(Generic[T]):
             "status": self.status.value,
             "value": to_data(self._value, by_alias=True, inf_nan_mode="null") if self.has_value else None,
             "reason": self.reason and self.reason.value,
-            "problems": [
-                {"reason": each.reason.value, "code": each.code, "path": str(each.path), "message": each.message}
-                for each in self.problems
-            ],
+            "problems": [problem.to_json() for problem in self.problems],
             "spans": {path: span.to_json() for path, span in self.spans.items()},
             "confidence": self.confidence,
-        }
+        } | ({"unread": list(self.unread)} if self.unread else {})
+
+    def _content(self) -> Json:
+        """A file as a user's turn. One that was not read, as where a correction stands, is only named."""
+        if self._shown is None:
+            return f"[The file {PurePath(self.input['file']).name}]"
+        urls = (f"data:{each.media_type};base64,{b64encode(each.data).decode()}" for each in self._shown.images)
+        images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        return [*images, {"type": "text", "text": self._shown.content}] if images else self._shown.content
 
     def __repr__(self) -> str:
         value = f", value={self._value!r}" if self.has_value else ""
@@ -205,31 +246,6 @@ class ExtractionError(SurefitError):
 
     def __str__(self) -> str:
         return f"no value ({self.outcome.reason}): " + "; ".join(map(str, self.outcome.problems[:10]))
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that shapes an extractor's answers, as plain JSON and without secrets."""
-
-    schema: Schema
-    prompt: dict[str, Json]
-    """`instructions`, `examples`, `may_abstain`, and an agent's `tools`."""
-    models: list[dict[str, Json]]
-    """Each one's `name` and `base_url`."""
-    settings: dict[str, Json]
-    """`retries`, `max_tokens`, `mode`, and an agent's `max_steps`."""
-    code: list[str]
-    """The names of the contract's Python type and checks. With any, its schema alone cannot vouch for a value."""
-    name: str = ""
-    """The task's. Corrections belong to it, whatever the prompt and the model."""
-    traits: list[str] = field(default_factory=list)
-    """Digests of what else shapes the replies, such as parameters and code: the tools', and then each model's."""
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Jobs share stored replies if this and `traits` are equal. No setting but the mode changes what is asked."""
-        parts = [self.schema, self.prompt, self.models, self.settings["mode"]]
-        return "sha256:" + hashlib.sha256(dumps(parts).encode(errors="surrogatepass")).hexdigest()
 
 
 class Partial:

@@ -15,7 +15,8 @@ from surefit.base.problems import Problem, Reason, Repair
 from surefit.decide.inputs import is_file
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
 from surefit.exchange.messages import Token
-from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Span, Status, ToolUse
+from surefit.exchange.outcome import Attempt, Example, Outcome, Question, Span, Status, ToolUse
+from surefit.job import JobSpec
 from surefit.ledger.records import Ending, Entry, Run, Scored
 
 ANSWERED = f"stop IN {tuple(stop.value for stop in Stop if stop.is_answer)}"
@@ -145,7 +146,7 @@ def decode_attempt(row: sqlite3.Row, examples: tuple[Example, ...]) -> Attempt:
         repairs=tuple(Repair(**repair) for repair in decode(row["repairs"]) or ()),
         uses=tuple(ToolUse(**{**use, "call": ToolCall(**use["call"])}) for use in decode(row["uses"]) or ()),
         number=row["number"],
-        part=row["part"],
+        question=Question.parse(row["part"]),
         examples=examples,
     )
 
@@ -201,7 +202,7 @@ def decode_entry(row: sqlite3.Row) -> Entry:
 def decode_run(row: sqlite3.Row) -> Run:
     """From a row of `runs` joined with its job and its task."""
     parts = {name: decode(row[name]) for name in ("schema", "prompt", "models", "settings", "code", "traits")}
-    job = Job(**parts, name=row["name"] if row["is_named"] else "")
+    job = JobSpec.from_json(parts | {"name": row["name"] if row["is_named"] else ""})
     vars(job)["fingerprint"] = row["fingerprint"]  # it stays the same job when an example of its prompt is forgotten
     return Run(
         id=row["id"],

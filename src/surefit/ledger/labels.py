@@ -7,7 +7,8 @@ from typing import NamedTuple
 from surefit.base.jsontext import Json
 from surefit.contract import Contract
 from surefit.corrections import Change
-from surefit.exchange.outcome import Example, Job
+from surefit.exchange.outcome import Example
+from surefit.job import JobSpec
 from surefit.ledger import codec, tasks
 from surefit.ledger.documents import example_text
 from surefit.ledger.store import Ledger
@@ -31,7 +32,7 @@ class Label(NamedTuple):
     expected: Json
 
 
-def corrected(ledger: Ledger, job: Job) -> list[Label]:
+def corrected(ledger: Ledger, job: JobSpec) -> list[Label]:
     """The standing corrections of the job's task that fit its schema, confirmations included.
 
     A field that the schema has gained since is as a run merged it.
@@ -39,21 +40,21 @@ def corrected(ledger: Ledger, job: Job) -> list[Label]:
     return list(_labels(ledger, job, _CORRECTED, takes_merged=True))
 
 
-def reviewed(ledger: Ledger, job: Job) -> list[Example]:
+def reviewed(ledger: Ledger, job: JobSpec) -> list[Example]:
     return [Example(text, expected) for _, text, expected in corrected(ledger, job)]
 
 
-def audited(ledger: Ledger, job: Job) -> list[Example]:
+def audited(ledger: Ledger, job: JobSpec) -> list[Example]:
     """Only those that were drawn at random, and not from the confident rows that a calibration let through."""
     return [Example(text, expected) for _, text, expected in _labels(ledger, job, _AUDITED)]
 
 
-def answered_by(ledger: Ledger, job: Job, model: str) -> list[Example]:
+def answered_by(ledger: Ledger, job: JobSpec, model: str) -> list[Example]:
     """The task's rows whose accepted value is that model's, and which no person has or had in hand."""
     return [Example(text, expected) for _, text, expected in _labels(ledger, job, _ANSWERED, model)]
 
 
-def _labels(ledger: Ledger, job: Job, sql: str, *parameters: object, takes_merged: bool = False) -> Iterator[Label]:
+def _labels(ledger: Ledger, job: JobSpec, sql: str, *parameters: object, takes_merged: bool = False) -> Iterator[Label]:
     """A value from before the schema changed may be no answer to it, and an image that was never read has no text."""
     contract = Contract(job.schema).closed()
     change_since = cache(lambda schema: Change(codec.decode(schema), job.schema))

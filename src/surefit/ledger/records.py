@@ -9,7 +9,8 @@ from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
 from surefit.corrections import Correction
-from surefit.exchange.outcome import Attempt, Job, Outcome, Span, Status
+from surefit.exchange.outcome import Attempt, Outcome, Span, Status
+from surefit.job import JobSpec
 
 
 class Ending(NamedTuple):
@@ -32,7 +33,7 @@ class Run:
 
     id: int
     job_id: int
-    job: Job
+    job: JobSpec
     kind: Literal["batch", "calls", "trial"]
     """A trial, as its job's settings ask, shares stored replies but merges no correction and queues nothing."""
     source: str

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, encodable
 from surefit.corrections import Correction
-from surefit.exchange.outcome import Attempt, Job, Outcome, Status
+from surefit.exchange.outcome import Attempt, Outcome, Status
+from surefit.job import JobSpec
 from surefit.ledger import codec, staging, tasks
 from surefit.ledger import codec as stored_attempts
 from surefit.ledger.database import Database
@@ -47,7 +48,7 @@ _CARRIED = """SELECT status, count(*), sum(status = 'first_pass' AND EXISTS (
 class _Day(NamedTuple):
     """The run of a job's single calls on one day."""
 
-    job: Job
+    job: JobSpec
     date: str
     task: int
     job_id: int
@@ -62,7 +63,7 @@ class Ledger(Database):
 
     def record(
         self,
-        job: Job,
+        job: JobSpec,
         input: Json,
         attempts: Sequence[Attempt],
         outcome: Outcome[Json] | None = None,
@@ -95,7 +96,7 @@ class Ledger(Database):
         self._today = today  # only now is it committed
         return id
 
-    def correction(self, job: Job, input: Json) -> Correction | None:
+    def correction(self, job: JobSpec, input: Json) -> Correction | None:
         """The one that stands for an input under the job's task."""
         digest, _ = codec.encode_input(input)
         with self.connection() as db:
@@ -103,13 +104,13 @@ class Ledger(Database):
             found = _corrections(db, job, "task = ? AND digest = ?", task, digest)
         return next(iter(found.values()), None)
 
-    def _known_day(self, job: Job) -> _Day | None:
+    def _known_day(self, job: JobSpec) -> _Day | None:
         today = self._today
         return today if today and today.job is job and today.date == codec.now()[:10] else None
 
     def start_run(
         self,
-        job: Job,
+        job: JobSpec,
         inputs: Iterable[staging.Incoming],
         source: str = "",
         id_column: str = "id",
@@ -121,7 +122,7 @@ class Ledger(Database):
 
         `instructions` makes a row's own from its cells. `judge` is all that decides a verdict: see `carry_over`.
         """
-        kind = "trial" if job.settings.get("trial") else "batch"
+        kind = "trial" if job.trial else "batch"
         with tempfile.TemporaryFile() if self.path else io.BytesIO() as scratch:
             spooled = staging.spool(inputs, instructions, scratch)
             with self.connection() as db:
@@ -227,11 +228,11 @@ class Ledger(Database):
             after = page[-1]["row"]
 
 
-def lock_name(job: Job) -> str:
+def lock_name(job: JobSpec) -> str:
     return job.fingerprint[-12:]
 
 
-def _corrections(db: sqlite3.Connection, job: Job, where: str, *parameters: Any) -> dict[int, Correction]:
+def _corrections(db: sqlite3.Connection, job: JobSpec, where: str, *parameters: Any) -> dict[int, Correction]:
     """By item."""
     return {
         item: Correction(review, codec.decode(value), codec.decode(schema), fingerprint != job.fingerprint)
@@ -259,7 +260,7 @@ def _enter_run(
     db: sqlite3.Connection,
     task: int,
     job_id: int,
-    job: Job,
+    job: JobSpec,
     kind: str,
     source: str = "",
     columns: Sequence[str] = (),
@@ -273,7 +274,7 @@ def _enter_run(
     )
 
 
-def _enter_day(db: sqlite3.Connection, job: Job) -> _Day:
+def _enter_day(db: sqlite3.Connection, job: JobSpec) -> _Day:
     date, task, job_id = codec.now()[:10], tasks.enter_task(db, job), tasks.enter_job(db, job)
     found = db.execute(
         """SELECT id FROM runs WHERE job = ? AND task = ? AND kind = 'calls' AND settings = ? AND code = ?

@@ -1,4 +1,4 @@
-"""Which task and which job of the ledger a `Job` is."""
+"""Which task and which job of the ledger a `JobSpec` is."""
 
 import logging
 import sqlite3
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from surefit.base.jsontext import Schema, dumps, encodable
 from surefit.base.wording import plural
-from surefit.exchange.outcome import Job
+from surefit.job import JobSpec
 from surefit.ledger import codec
 from surefit.schema import field_tree
 
@@ -19,7 +19,7 @@ _CORRECTED_TASKS = """SELECT name, schema, count FROM (
     ) JOIN tasks ON tasks.id = task JOIN jobs ON jobs.id = job"""
 
 
-def find_task(db: sqlite3.Connection, job: Job) -> int | None:
+def find_task(db: sqlite3.Connection, job: JobSpec) -> int | None:
     """The task of the job's name, or else the unnamed one that the job's schema shows to be its own."""
     sql = "SELECT id FROM tasks WHERE name = ? ORDER BY is_named DESC, id"
     if named := db.execute(sql, (encodable(job.name),)).fetchone():
@@ -38,7 +38,7 @@ def find_task(db: sqlite3.Connection, job: Job) -> int | None:
     return int(max(kin)[-1]) if kin else None
 
 
-def enter_task(db: sqlite3.Connection, job: Job) -> int:
+def enter_task(db: sqlite3.Connection, job: JobSpec) -> int:
     task = find_task(db, job) or _add(db, job.schema, job.code)
     if job.name:
         sql = "UPDATE tasks SET name = ?, is_named = 1, fields = NULL WHERE id = ?"
@@ -65,7 +65,7 @@ def _identity(schema: Schema, code: list[str]) -> tuple[str, str | None]:
     return (title, None) if title else (encodable("+".join(fields)) or "value", codec.encode(fields))
 
 
-def _warn_if_renamed(db: sqlite3.Connection, job: Job, task: int) -> None:
+def _warn_if_renamed(db: sqlite3.Connection, job: JobSpec, task: int) -> None:
     """A new name, title, class or file name starts a task. Where its fields are another's, that may not be meant."""
     if db.execute("SELECT 1 FROM items WHERE task = ? AND row NOTNULL", (task,)).fetchone():
         return
@@ -79,18 +79,18 @@ def _warn_if_renamed(db: sqlite3.Connection, job: Job, task: int) -> None:
             )
 
 
-def enter_job(db: sqlite3.Connection, job: Job) -> int:
+def enter_job(db: sqlite3.Connection, job: JobSpec) -> int:
     """A stored job whose traits are unknown becomes that of the first to come with its fingerprint."""
     traits = codec.encode(job.traits)
     if known := _find_job(db, job):
         if known["traits"] != traits:
             db.execute("UPDATE jobs SET traits = ? WHERE id = ?", (traits, known["id"]))
         return int(known["id"])
-    parts = map(codec.encode, (job.schema, job.prompt, job.models))
+    parts = map(codec.encode, (job.schema, job.prompt, job.to_json()["models"]))
     return db.execute("INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?, ?)", (job.fingerprint, traits, *parts)).lastrowid or 0
 
 
-def shorter_jobs(db: sqlite3.Connection, job: Job) -> list[int]:
+def shorter_jobs(db: sqlite3.Connection, job: JobSpec) -> list[int]:
     """The stored jobs that are this one without some of its last models."""
     shorter = (
         replace(job, models=job.models[:-dropped], traits=job.traits[:-dropped])
@@ -99,7 +99,7 @@ def shorter_jobs(db: sqlite3.Connection, job: Job) -> list[int]:
     return [known["id"] for each in shorter if (known := _find_job(db, each))]
 
 
-def _find_job(db: sqlite3.Connection, job: Job) -> sqlite3.Row | None:
+def _find_job(db: sqlite3.Connection, job: JobSpec) -> sqlite3.Row | None:
     sql = "SELECT id, traits FROM jobs WHERE fingerprint = ?1 AND traits IN (?2, ?3) ORDER BY traits = ?2 DESC"
     found: sqlite3.Row | None = db.execute(sql, (job.fingerprint, codec.encode(job.traits), _UNKNOWN_TRAITS)).fetchone()
     return found

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Schema, dumps
@@ -132,6 +132,15 @@ class Endpoint(ServedAbilities, Relaying):
         hidden = {name: options.pop(name) for name in is_secret if is_secret[name]}
         options |= {"timeout": timeout, "profile": replace(self.profile, base_url=None, headers={})}
         return _rebuild, (type(self), self.name, options, list(hidden), Secret(json.dumps(hidden)))
+
+    def moved(self, base_url: str | None, api_key: str | None) -> Self:
+        """The same model at another address, or with another key."""
+        if not (base_url or api_key):
+            return self
+        url, key, timeout = self._given
+        return type(self)(
+            self.name, base_url=base_url or url, api_key=api_key or key, timeout=timeout, profile=self.profile
+        )
 
     def has_rejected(self, form: Form) -> bool:
         return self.client.memory.has_rejected(form)

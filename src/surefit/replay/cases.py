@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, decoder, dumps, sha256, show, show_path
@@ -18,7 +18,8 @@ from surefit.decide.inputs import Input, input_of, is_file
 from surefit.documents import Document
 from surefit.documents.reader import InLedger, as_input
 from surefit.exchange import Image, Mode, Reply, Stop, Token, ToolCall
-from surefit.exchange.outcome import Attempt, Example, Job, Outcome, Status, ToolUse
+from surefit.exchange.outcome import Attempt, Example, Outcome, Question, Status, ToolUse
+from surefit.job import JobSpec
 from surefit.ledger import Ledger
 from surefit.scoring import NO_VALUE
 from surefit.tables import read_text, write_table
@@ -66,7 +67,7 @@ class StoredReply(BaseModel):
 
     def attempt(self, number: int) -> Attempt:
         reply = Reply(self.text, self.stop, self.tool_calls, invalid=self.invalid, tokens=self.tokens)
-        own: dict[str, Any] = {"uses": self.uses, "part": self.part, "examples": self.examples}
+        own: dict[str, Any] = {"uses": self.uses, "question": Question.parse(self.part), "examples": self.examples}
         return Attempt("", self.mode, 0, reply, rank=self.rank, problems=self.problems, number=number, **own)
 
 
@@ -116,16 +117,16 @@ class Case(BaseModel):
     """The key of the job that the replies were given to."""
     replies: tuple[StoredReply, ...] = ()
 
-    def record(self, key: str, job: Job, attempts: Iterable[Attempt], ledger: Ledger) -> None:
+    def record(self, key: str, job: JobSpec, attempts: Iterable[Attempt], ledger: Ledger) -> None:
         self.job, self.replies = key, tuple(StoredReply.of(each) for each in attempts if each.reply.stop.is_about_input)
-        if is_file(self.text) and (read := InLedger(ledger).as_asked(self.text["sha256"], "ocr" in job.prompt)):
+        if is_file(self.text) and (read := InLedger(ledger).as_asked(self.text["sha256"], job.ocr)):
             self.document = StoredDocument(text=read.text, pages=tuple(read.pages), scans=tuple(read.scans))
 
     def input(self) -> Input:
         """For judging the stored replies, which takes no image's content."""
         if not self.document:
             return input_of(self.text)
-        return as_input(self.text, Document(**dict(self.document)), (Image(b"", ""),) * len(self.document.scans))
+        return as_input(Document(**dict(self.document)), (Image(b"", ""),) * len(self.document.scans))
 
     def to_json(self) -> dict[str, Json]:
         line = self.model_dump(exclude_defaults=True, exclude={"text", "expected"})
@@ -136,9 +137,9 @@ class Case(BaseModel):
 @dataclass
 class RegressionSet:
     path: Path
-    job: Job
+    job: JobSpec
     """The baseline's prompt, contract, models and settings."""
-    jobs: dict[str, Job] = field(default_factory=dict)
+    jobs: dict[str, JobSpec] = field(default_factory=dict)
     cases: dict[str, Case] = field(default_factory=dict)
     """By `key_of` their text."""
 
@@ -148,7 +149,7 @@ class RegressionSet:
             remedy = "Make one by surefit.replay.export, or with: surefit replay --export"
             raise ContractError(f"there is no regression set at {path}. {remedy}")
         header: dict[str, Json] = {}
-        jobs: dict[str, Job] = {}
+        jobs: dict[str, JobSpec] = {}
         cases: dict[str, Case] = {}
         for number, line in enumerate(read_text(path).split("\n"), 1):
             with _on_line(path, number):
@@ -163,16 +164,16 @@ class RegressionSet:
     def save(self) -> None:
         write_table(_checked(self.path), (), self._lines())
 
-    def enter(self, job: Job) -> str:
+    def enter(self, job: JobSpec) -> str:
         """The job's key."""
-        self.jobs[key := digest(asdict(job))] = job
+        self.jobs[key := digest(job.to_json())] = job
         return key
 
     def _lines(self) -> Iterator[dict[str, Json]]:
         baseline = self.enter(self.job)
         yield {_FORMAT_KEY: FORMAT, "baseline": baseline}
         for key in sorted({baseline, *(case.job for case in self.cases.values() if case.job)}):
-            yield {"key": key, **asdict(self.jobs[key])}
+            yield {"key": key, **self.jobs[key].to_json()}
         order = {text: (len(id := dumps(case.id)), id, text) for text, case in self.cases.items()}
         yield from (self.cases[text].to_json() for text in sorted(order, key=order.__getitem__))
 
@@ -188,7 +189,7 @@ class _Tool(_Named):
 
 class _Prompt(BaseModel):
     instructions: str
-    examples: list[Json]
+    examples: list[dict[str, Json]]
     may_abstain: bool
     tools: list[_Tool] = []
 
@@ -203,12 +204,11 @@ class _JobLine(BaseModel):
     """What replaying relies on in a job."""
 
     key: str
+    schema_: dict[str, Json] = Field(alias="schema")
+    code: list[str]
     prompt: _Prompt
     models: Annotated[list[_Named], Field(min_length=1)]
     settings: _Settings
-
-
-_JOB = TypeAdapter(Job)
 
 
 def key_of(text: Json) -> str:
@@ -249,9 +249,9 @@ def _header(cells: dict[str, Json]) -> dict[str, Json]:
     return cells
 
 
-def _take(cells: dict[str, Json], jobs: dict[str, Job], cases: dict[str, Case]) -> None:
+def _take(cells: dict[str, Json], jobs: dict[str, JobSpec], cases: dict[str, Case]) -> None:
     if "schema" in cells and "text" not in cells:
-        jobs[_JobLine.model_validate(cells).key] = _JOB.validate_python(cells)
+        jobs[_JobLine.model_validate(cells).key] = JobSpec.from_json(cells)
         return
     case = Case.model_validate(cells)
     if not is_file(case.text):

@@ -9,7 +9,8 @@ from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json, show
 from surefit.base.wording import plural
 from surefit.contract import Contract
-from surefit.exchange.outcome import Job, Outcome
+from surefit.exchange.outcome import Outcome
+from surefit.job import JobSpec
 from surefit.ledger import Ledger
 from surefit.reader import same
 from surefit.replay.cases import Case, CaseResult, RegressionSet, key_of
@@ -68,7 +69,7 @@ class Replay:
     def __init__(
         self,
         found: RegressionSet,
-        job: Job,
+        job: JobSpec,
         contract: Contract[Any],
         judged: Sequence[tuple[Case, Outcome[Any]]],
         sent: Ledger | None = None,
@@ -167,12 +168,11 @@ class Replay:
         return f"Incomplete: {gap} Run it again." if gap else "Passed: no case got worse."
 
 
-def with_contract(job: Job, contract: Contract[Any]) -> Job:
-    prompt = job.prompt | {"may_abstain": contract.may_abstain}
-    return replace(job, schema=contract.schema, prompt=prompt, code=contract.code)
+def with_contract(job: JobSpec, contract: Contract[Any]) -> JobSpec:
+    return replace(job, schema=contract.schema, may_abstain=contract.may_abstain, code=contract.code)
 
 
-def _changes(before: Job, after: Job) -> dict[str, list[str]]:
+def _changes(before: JobSpec, after: JobSpec) -> dict[str, list[str]]:
     """Traits are left out: a script of other replies under the same name is how a test stands in for a model."""
     return changes(replace(before, traits=[]), replace(after, traits=[]))
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
 from surefit.decide.inputs import is_file
-from surefit.exchange.outcome import Job, Outcome
+from surefit.exchange.outcome import Outcome
+from surefit.job import JobSpec
 from surefit.ledger import Ledger, Run
 from surefit.ledger.cases import Trouble, troubles
 from surefit.replay.cases import DEFAULT_FILE, Case, CaseResult, RegressionSet, digest, key_of
@@ -57,7 +58,7 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
         if is_file(entry.input) and not entry.input["sha256"]:
             continue
         is_known = (text := key_of(entry.input)) in found.cases
-        context = entry.cells if runs[entry.run].job.settings.get("takes_context") else {}
+        context = entry.cells if runs[entry.run].job.takes_context else {}
         case = found.cases.setdefault(text, Case(id=entry.id, text=_portable(entry.input, path), context=context))
         relabelled += _label(case, trouble) and is_known
         if not (case.replies or case.baseline):
@@ -73,7 +74,7 @@ def _portable(input: Json, path: Path) -> Json:
     return input | {"file": Path(os.path.relpath(Path(input["file"]).resolve(), path.resolve().parent)).as_posix()}
 
 
-def _is_of(job: Job, baseline: Job) -> bool:
+def _is_of(job: JobSpec, baseline: JobSpec) -> bool:
     """Whether a job shows which of the ledger's tasks is the set's."""
     return job.name == baseline.name if job.name and baseline.name else job.schema == baseline.schema
 

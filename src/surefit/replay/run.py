@@ -9,21 +9,20 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import show
 from surefit.batch import run_batch
 from surefit.contract import Contract
-from surefit.decide.assessing import Assessor
-from surefit.decide.call import Call
+from surefit.decide.call import RowState, outcome_of
 from surefit.decide.inputs import is_file
-from surefit.decide.options import Options
-from surefit.decide.plan import CallPlan
 from surefit.decide.tools import AgentTool
 from surefit.documents.files import identify
-from surefit.exchange.outcome import Job, Outcome
+from surefit.exchange.outcome import Outcome
+from surefit.job import JobSpec
 from surefit.model import Abilities
 from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet
 from surefit.replay.comparison import Replay, with_contract
-from surefit.runtime.askers import make_plan
+from surefit.runtime.askers import Pipeline
 from surefit.runtime.drivers import WouldSend, run_offline
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.models import abilities_of
+from surefit.runtime.options import Assessor, Options
 
 
 def rejudger(
@@ -34,30 +33,30 @@ def rejudger(
     options: Options = {"retries": 0, "calibration": calibration}  # with no retry left, the replies settle the call
 
     @cache
-    def plan(key: str, last_rank: int) -> CallPlan[Any]:
+    def plan(key: str, last_rank: int) -> Pipeline[Any]:
         job = found.jobs[key]
-        tools = [AgentTool(t["name"], t["description"], Contract(t["parameters"])) for t in job.prompt.get("tools", ())]
-        asked, own = _models(job, known)[: last_rank + 1], options | {"split": job.settings.get("split")}
-        return make_plan(contract_of(job), asked, own, tools).judged_by(contract)
+        tools = [AgentTool(tool.name, tool.description, Contract(tool.parameters)) for tool in job.tools]
+        asked, own = _models(job, known)[: last_rank + 1], options | {"split": job.split}
+        return Pipeline(contract, asked, own, tools, asked=contract_of(job))
 
     def rejudge(case: Case) -> Outcome[Any]:
         attempts = [reply.attempt(number) for number, reply in enumerate(case.replies)]
-        call = Call(plan(case.job, max(each.rank for each in attempts)), case.input(), case.context, attempts, "")
+        ask, row = plan(case.job, max(each.rank for each in attempts)).ask, RowState(case.context, "", attempts)
         try:
-            return run_offline(call.answer())
+            return outcome_of(run_offline(ask(case.input(), row)), row, case.text)
         except WouldSend:
             raise ContractError(f"The stored replies of case {show(case.id)} do not end in an answer.") from None
 
     return rejudge
 
 
-def contract_of(job: Job) -> Contract[Any]:
-    return Contract(job.schema, may_abstain=job.prompt["may_abstain"])
+def contract_of(job: JobSpec) -> Contract[Any]:
+    return Contract(job.schema, may_abstain=job.may_abstain)
 
 
-def _models(job: Job, known: dict[str, Abilities]) -> Sequence[Abilities]:
+def _models(job: JobSpec, known: dict[str, Abilities]) -> Sequence[Abilities]:
     traits = job.traits[1:] or [""] * len(job.models)
-    names = [model["name"] for model in job.models]
+    names = [model.name for model in job.models]
     return [known.get(name) or abilities_of(name, stored) for name, stored in zip(names, traits, strict=False)]
 
 
@@ -87,7 +86,7 @@ def replay(
 def offline(
     found: RegressionSet,
     contract: Contract[Any],
-    job: Job | None = None,
+    job: JobSpec | None = None,
     models: Sequence[Abilities] = (),
     calibration: Assessor | None = None,
 ) -> Replay:

@@ -95,13 +95,13 @@ def _pending(summary: Summary) -> Iterator[Advice]:
 
 def _token_limit(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
     job, requests = summary.run.job, summary.figures.requests
-    in_force = job.settings.get("max_tokens") or 0
+    in_force = job.max_tokens or 0
     cut = [kind for kind in requests if kind.stop == Stop.LENGTH and kind.token_limit >= in_force]
     fault = next((fault for fault in faults if fault.reason == Reason.TRUNCATED), None)
     if not (cut and fault):
         return
     highest = max(cut, key=lambda kind: kind.token_limit)
-    cap = dict(enumerate(job.settings.get("token_caps", ()))).get(highest.rank)
+    cap = dict(enumerate(job.token_caps)).get(highest.rank)
     if (limit := _better_limit(highest, requests, cap or 0)) > highest.token_limit:
         remedy = say("Raise the token limit: --max-tokens {}.", limit)
         if fault.unrescued:
@@ -130,7 +130,7 @@ def _mode(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
     if weak and (unreadable or any(fault.reason == Reason.SCHEMA for fault in faults)):
         use = max(weak, key=lambda use: use.faulty)
         finding = say("{:,} of {:,} replies in the {} mode were faulty.", use.faulty, use.requests, use.mode)
-        if summary.run.job.settings.get("mode"):
+        if summary.run.job.mode:
             remedy = say("Use a stronger mode: leave out --mode, and the strongest that the model has is taken.")
         else:
             remedy = say(

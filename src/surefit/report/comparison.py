@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from surefit.base.jsontext import Json, Path, dumps, show, show_path
 from surefit.base.rates import Rate
-from surefit.exchange.outcome import Job
+from surefit.job import JobSpec
 from surefit.ledger.statistics import Overlap
 from surefit.report.summary import Summary
 from surefit.report.text import RATE_NAMES, Section, change, percent, say, seconds
@@ -22,7 +22,7 @@ _CONTEXT = 20
 _SENTENCE_END = re.compile(r"(?<=[\n。！？])|(?<=[.!?] )")
 
 
-def changes(before: Job, after: Job) -> dict[str, list[str]]:
+def changes(before: JobSpec, after: JobSpec) -> dict[str, list[str]]:
     """For each part that differs, where it does."""
     old, new = _parts(before), _parts(after)
     found = {part: list(_differences(old[part], new[part], ())) for part in old}
@@ -31,17 +31,17 @@ def changes(before: Job, after: Job) -> dict[str, list[str]]:
     return {part: _shortened(lines) for part, lines in found.items() if lines}
 
 
-def _parts(job: Job) -> dict[str, Json]:
+def _parts(job: JobSpec) -> dict[str, Json]:
     contract = job.schema | {"python code": job.code}
     settings = {name: value for name, value in job.settings.items() if name not in _DERIVED_SETTINGS}
     if calibration := settings.get("calibration"):
         settings["calibration"] = {name: calibration.get(name) for name in ("max_error", "threshold", "digest")}
-    return {"prompt": job.prompt, "contract": contract, "model": job.models, "settings": settings}
+    return {"prompt": job.prompt, "contract": contract, "model": job.to_json()["models"], "settings": settings}
 
 
-def _unnamed_changes(before: Job, after: Job) -> Iterator[tuple[str, str]]:
+def _unnamed_changes(before: JobSpec, after: JobSpec) -> Iterator[tuple[str, str]]:
     """Of code and parameters a job keeps only digests, and a job from an older ledger none."""
-    old_checks, new_checks = (job.settings.get("checks") for job in (before, after))
+    old_checks, new_checks = (job.checks for job in (before, after))
     if before.code == after.code and old_checks and new_checks and old_checks != new_checks:
         yield "contract", say("the code of a check")
     if not (before.traits and after.traits):
@@ -52,7 +52,7 @@ def _unnamed_changes(before: Job, after: Job) -> Iterator[tuple[str, str]]:
     known = list(zip(before.models, old_models, strict=False))
     for model, traits in zip(after.models, new_models, strict=False):
         if model in before.models and (model, traits) not in known:
-            yield "model", say("{}: its parameters or code", model["name"])
+            yield "model", say("{}: its parameters or code", model.name)
 
 
 def _shortened(lines: list[str]) -> list[str]:

@@ -59,7 +59,7 @@ class Report(Summary):
             "task": run.task,
             "source": run.source,
             "started": run.started,
-            "models": [model["name"] for model in run.job.models],
+            "models": [model.name for model in run.job.models],
             **{name: getattr(self, name) for name in _COUNTS},
             "rates": {
                 name: rate._asdict() | {"per_10000": round(rate.share * DAILY_CALLS)}
@@ -89,7 +89,7 @@ class Report(Summary):
         return data
 
     def _calibration(self) -> Json:
-        return self.tradeoff and self.run.job.settings["calibration"] | {
+        return self.tradeoff and dict(self.run.job.calibration or {}) | {
             "is_contradicted": self.contradicts_calibration
         }
 

@@ -35,7 +35,7 @@ def listing(runs: list[Run]) -> Section:
 
 def _facts(run: Run) -> list[str]:
     source = say("single calls") if run.kind == "calls" else PurePath(run.source).name
-    models = ", ".join(model["name"] for model in run.job.models)
+    models = ", ".join(model.name for model in run.job.models)
     return [run.task, source, models, f"{run.started[:16].replace('T', ' ')} UTC"]
 
 

@@ -135,7 +135,7 @@ class Summary:
 
     @property
     def tradeoff(self) -> Tradeoff | None:
-        if self.run.kind == "trial" or not (kept := self.run.job.settings.get("calibration")):
+        if self.run.kind == "trial" or not (kept := self.run.job.calibration):
             return None
         points = [
             Point(each["threshold"], each["accepted"] / kept["rows"], each["wrong"] / each["accepted"], each["bound"])
@@ -150,7 +150,7 @@ class Summary:
 
     @property
     def currency(self) -> str:
-        return str(self.run.job.settings.get("currency", "USD"))
+        return self.run.job.currency
 
     def money(self, amount: float | None) -> str:
         return money(amount or 0, self.currency)
@@ -201,7 +201,7 @@ class Summary:
         """In the order of the run's list."""
         requests, answered = self.figures.requests, self.figures.answered
         return [
-            ModelUse(model["name"], answered[rank], _spend([kind for kind in requests if kind.rank == rank]))
+            ModelUse(model.name, answered[rank], _spend([kind for kind in requests if kind.rank == rank]))
             for rank, model in enumerate(self.run.job.models)
         ]
 

@@ -1,35 +1,196 @@
-"""The one door to `documents`, which is not imported until a file or `split` needs it."""
+"""From an extractor's options to its way of asking: the plain conversation, in the wrappers that they call for.
+
+Each capability is imported only where it is used.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from surefit import identity
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json
-from surefit.contract import Contract
-from surefit.decide.inputs import Input, input_of, is_file
-from surefit.decide.options import Options
-from surefit.decide.plan import CallPlan
+from surefit.base.jsontext import Json, sha256
+from surefit.contract import Context, Contract
+from surefit.decide import conversation
+from surefit.decide.call import Asker, RowState, as_data, outcome_of, with_fallback
+from surefit.decide.inputs import File, Input, Source
+from surefit.decide.judge import Verdict
+from surefit.decide.plan import DEFAULT_RETRIES, CallPlan, offers_abstaining
+from surefit.decide.steps import Flow, Invoke
 from surefit.decide.tools import AgentTool
+from surefit.exchange.outcome import Attempt, Example, Outcome
+from surefit.job import JobSpec, ModelId, ToolSpec
 from surefit.model import Abilities
+from surefit.nearest import ExamplePool
+from surefit.runtime.options import DEFAULT_NEAREST, Options, check_options
 
 if TYPE_CHECKING:
+    from surefit.corrections import Correcting, Correction
     from surefit.documents.reader import Reader, Readings
     from surefit.ledger import Ledger
 
 T = TypeVar("T")
 
 
-def make_plan(
-    contract: Contract[T], models: Sequence[Abilities], options: Options, tools: Sequence[AgentTool], max_steps: int = 1
-) -> CallPlan[T]:
-    if options.get("split") is None:
-        return CallPlan(contract, models, options, tools, max_steps)
-    from surefit.split import Splitter
+class Pipeline(CallPlan[T]):
+    """A plan with all that its options add. `asked` is the contract that stored replies were asked under."""
 
-    return CallPlan(contract, models, options, tools, max_steps, Splitter)
+    def __init__(
+        self,
+        contract: Contract[T],
+        models: Sequence[Abilities],
+        options: Options,
+        tools: Sequence[AgentTool] = (),
+        max_steps: int = 1,
+        asked: Contract[Any] | None = None,
+    ) -> None:
+        check_options(options, has_tools=bool(tools))
+        (asked or contract).refuse_mistakes()
+        self.options, self.fallback = options, as_data(options.get("fallback"), contract)
+        given = [_example(contract, number, each) for number, each in enumerate(options.get("examples", ()), 1)]
+        self.pool = ExamplePool(given if options.get("nearest") else ())
+        self.assessor, instructions = options.get("calibration"), options.get("instructions")
+        super().__init__(
+            contract,
+            models,
+            asked=asked,
+            instructions=instructions if isinstance(instructions, str) else "",
+            shown_examples=() if options.get("nearest") else given,
+            pick_examples=self._nearest,
+            tools={tool.name: tool for tool in tools},
+            max_steps=max_steps,
+            retries=options.get("retries", DEFAULT_RETRIES),
+            max_tokens=options.get("max_tokens"),
+            mode=options.get("mode"),
+            logprobs=[
+                rank
+                for rank in range(len(models))
+                if options.get("logprobs") or (self.assessor and self.assessor.wants_logprobs(rank))
+            ],
+        )
+        self.ask = self._compose()
+
+    def _compose(self) -> Asker:
+        follow_ups = [self.assessor.follow_up] if self.assessor else []
+        ask = conversation.asker(self, follow_ups)
+        if size := self.options.get("split"):
+            from surefit.split import Splitter
+
+            ask = Splitter(self, ask, size, follow_ups, self.pool.examples)
+        return ask
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.contract, self.models, self.options, list(self.tools.values()), self.max_steps, self.asked
+        return type(self), arguments, {"pool": self.pool}
+
+    @property
+    def takes_context(self) -> bool:
+        return self.contract.takes_context or callable(self.options.get("instructions"))
+
+    @property
+    def examples(self) -> list[Example]:
+        """All that a call may be shown."""
+        return [*self.shown_examples, *self.pool.examples]
+
+    @cached_property
+    def correcting(self) -> Correcting:
+        from surefit.corrections import Correcting
+
+        return Correcting(self.contract)
+
+    def describe(self) -> JobSpec:
+        """As it stands now: a global that a function reads may have changed since the plan was made."""
+        contract, options = self.contract, self.options
+        tools = [identity.digest(tool.function) for tool in self.tools.values()]
+        traits = [sha256(each)[:16] if each else "" for each in (tools, *(model.traits for model in self.models))]
+        return JobSpec(
+            contract.schema,
+            [ModelId(model.name, model.base_url) for model in self.models],
+            contract.code,
+            options.get("name") or contract.name,
+            traits,
+            instructions=self.instructions,
+            examples=self.shown_examples,
+            may_abstain=contract.may_abstain,
+            tools=[ToolSpec(tool.name, tool.description, tool.contract.schema) for tool in self.tools.values()],
+            own_instructions=callable(options.get("instructions")),
+            nearest=options.get("nearest"),
+            retries=self.retries,
+            max_tokens=self.max_tokens,
+            mode=self.mode,
+            max_steps=self.max_steps if self.tools else None,
+            token_caps=[model.max_output_tokens for model in self.models],
+            checks=[identity.checksum(check) for check in contract.checks],
+            takes_context=self.takes_context,
+            split=options.get("split"),
+            calibration=self.assessor.describe() if self.assessor else None,
+            trial=bool(options.get("trial")),
+            currency=next((model.currency for model in self.models if model.currency != "USD"), "USD"),
+            ocr=bool(options.get("ocr")),
+            scan=bool(options.get("scan")),
+        )
+
+    def learn(self, reviewed: Iterable[Example]) -> None:
+        self.pool.learn(reviewed)
+
+    def _nearest(self, input: Input) -> tuple[Example, ...]:
+        return (
+            self.pool.nearest(input.text, self.options.get("nearest") or DEFAULT_NEAREST) if self.pool.examples else ()
+        )
+
+
+class Call(Generic[T]):
+    """The one way in for single calls, batches and replay. `earlier` are the attempts that were stored for it.
+
+    A file is read once for all the calls that share `kept`.
+    """
+
+    def __init__(
+        self,
+        plan: Pipeline[T],
+        source: Source,
+        context: Context,
+        earlier: Sequence[Attempt] = (),
+        instructions: str | None = None,
+        kept: Ledger | Readings | None = None,
+    ) -> None:
+        self.plan, self.source, self.row, self._kept = plan, source, RowState(context, instructions, earlier), kept
+        self._of_file: dict[str, Any] = {}
+
+    def flow(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
+        return (yield from self.with_fallback((yield from self.answer(correction))))
+
+    def answer(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
+        """The outcome, with no fallback's value yet."""
+        flow = self._ask() if correction is None else self.plan.correcting(correction, self._ask, self.row)
+        return self.outcome((yield from flow))
+
+    def outcome(self, verdict: Verdict) -> Outcome[T]:
+        return outcome_of(verdict, self.row, self.source.to_json(), **self._of_file)
+
+    def with_fallback(self, outcome: Outcome[T]) -> Flow[Outcome[T]]:
+        return with_fallback(outcome, self.plan.fallback, self.plan.contract, self.row.context)
+
+    def _ask(self) -> Flow[Verdict]:
+        instructions = self.plan.options.get("instructions")
+        if callable(instructions) and self.row.instructions is None:
+            self.row.instructions = as_instructions((yield Invoke(partial(instructions, self.row.context))))
+        if isinstance(self.source, File):
+            return (yield from reader(self.plan.options, self._kept).ask(self._ask_of_file, self.source, self.row))
+        return (yield from self.plan.ask(self.source.shown(), self.row))
+
+    def _ask_of_file(self, input: Input, row: RowState) -> Flow[Verdict]:
+        self._of_file = {"_shown": input.messages[0], "unread": input.unread}
+        return self.plan.ask(input, row)
+
+
+def as_instructions(result: object) -> str:
+    if not isinstance(result, str):
+        raise ContractError(f"The instructions function must return text, not {type(result).__name__}.")
+    return result
 
 
 def prepare(options: Options) -> None:
@@ -51,11 +212,6 @@ def identify(path: PathLike[str]) -> Json:
     return files.identify(path)
 
 
-def stored_input(data: Json, options: Options, kept: Ledger | Readings | None) -> Input:
-    """For an input as the ledger keeps it. A file is read once for all that share `kept`."""
-    return reader(options, kept).input(data) if is_file(data) else input_of(data)
-
-
 def reader(options: Options, kept: Ledger | Readings | None) -> Reader:
     from surefit.documents.reader import InLedger, InMemory, Reader
     from surefit.ledger import Ledger
@@ -73,3 +229,13 @@ def _with_text(example: Any, options: Options) -> Any:
                 raise ContractError(f"An example is text, so {path} needs OCR: ocr=True, or --ocr.")
             return document.text, expected
     return example
+
+
+def _example(contract: Contract[Any], number: int, example: object) -> Example:
+    """An example as JSON. Where abstaining is offered the contract refuses null, so None stands for that."""
+    match example:
+        case (str(text), expected) | {"text": str(text), "expected": expected}:
+            if expected is None and offers_abstaining(contract):
+                return Example(text, None)
+            return Example(text, contract.accept(expected, f"Example {number}")[0])
+    raise ContractError(f"Example {number} needs a text and an expected value.")

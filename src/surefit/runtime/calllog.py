@@ -8,22 +8,22 @@ from typing import Any, TypeVar
 from surefit.base.jsontext import Json, dumps
 from surefit.contract import Context
 from surefit.corrections import Correction
-from surefit.decide.call import Call
-from surefit.decide.plan import CallPlan
-from surefit.exchange.outcome import Job, Outcome
+from surefit.exchange.outcome import Outcome
+from surefit.job import JobSpec
 from surefit.ledger import Ledger, LedgerError, as_stored, labels
+from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.telemetry import log
 
 T = TypeVar("T")
 
 
 class CallLog:
-    def __init__(self, path: str | os.PathLike[str], plan: CallPlan[Any], job: Job) -> None:
+    def __init__(self, path: str | os.PathLike[str], plan: Pipeline[Any], job: JobSpec) -> None:
         self.ledger, self._job = Ledger(path), job
         learn_from(self.ledger, plan, job)
 
     def correction(self, call: Call[T]) -> Correction | None:
-        return self.ledger.correction(self._job, call.input.data)
+        return self.ledger.correction(self._job, call.source.to_json())
 
     def keep(self, call: Call[T], outcome: Outcome[T], correction: Correction | None) -> Outcome[T]:
         """The outcome, with its id."""
@@ -44,10 +44,12 @@ class CallLog:
     def _record(self, call: Call[T], id: Json, outcome: Outcome[Any] | None, correction: Correction | None) -> Json:
         row = call.row
         details: dict[str, Any] = {"cells": _storable(row.context), "instructions": row.instructions or ""}
-        return self.ledger.record(self._job, call.input.data, row.new, outcome, id=id, correction=correction, **details)
+        return self.ledger.record(
+            self._job, call.source.to_json(), row.new, outcome, id=id, correction=correction, **details
+        )
 
 
-def learn_from(ledger: Ledger, plan: CallPlan[Any], job: Job) -> None:
+def learn_from(ledger: Ledger, plan: Pipeline[Any], job: JobSpec) -> None:
     if plan.options.get("learn"):
         plan.learn(labels.reviewed(ledger, job))
 

@@ -13,17 +13,19 @@ from surefit.base import blocking
 from surefit.base.errors import ContractError
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
-from surefit.decide.call import Call
-from surefit.decide.inputs import Given, input_of
+from surefit.decide.call import Review
+from surefit.decide.inputs import Given, given_source, source_of
 from surefit.decide.judge import Verdict
-from surefit.decide.options import Options, Review, check_positive
 from surefit.decide.steps import Expired, Flow, Invoke
 from surefit.decide.tools import AgentTool, describe
-from surefit.exchange.outcome import ExtractionError, Job, Outcome, Partial, Restart, Status
-from surefit.runtime import askers, jobs, telemetry
+from surefit.exchange.outcome import ExtractionError, Outcome, Partial, Restart, Status
+from surefit.job import JobSpec
+from surefit.runtime import askers, telemetry
+from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.calllog import CallLog
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
 from surefit.runtime.models import ModelLike, resolve_models
+from surefit.runtime.options import Options, check_positive
 from surefit.runtime.senders import Roster
 
 T = TypeVar("T")
@@ -61,7 +63,7 @@ class Extractor(Generic[T]):
         self.contract: Contract[T] = Contract.of(contract).closed()
         self.models = resolve_models(model, options.pop("base_url", None), options.pop("api_key", None))
         askers.prepare(options)
-        self.plan = askers.make_plan(self.contract, self.models, options, self.tools, self.max_steps)
+        self.plan = Pipeline(self.contract, self.models, options, self.tools, self.max_steps)
         self.ledger = options.get("ledger")
         if self.ledger is None and isinstance(options.get("fallback"), Review):
             raise ContractError('Review() keeps its queue in a ledger: add ledger="surefit.db".')
@@ -71,8 +73,8 @@ class Extractor(Generic[T]):
         self._keeper = None if self.ledger is None else CallLog(self.ledger, self.plan, self.job)
 
     @cached_property
-    def job(self) -> Job:
-        return jobs.describe(self.plan)
+    def job(self) -> JobSpec:
+        return self.plan.describe()
 
     def __call__(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
         flow, deadline = self._begin(input, **options)
@@ -100,6 +102,8 @@ class Extractor(Generic[T]):
 
     def replace(self, **options: Any) -> Self:
         """A copy with some options changed."""
+        if "model" not in options and len(self.models) == 1 and (moved := getattr(self.models[0], "moved", None)):
+            options["model"] = moved(options.pop("base_url", None), options.pop("api_key", None))
         return type(self)(**(self._arguments() | options))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -123,13 +127,13 @@ class Extractor(Generic[T]):
         if isinstance(input, PathLike):
             flow = self._file_flow(input, context or {}, id)
         else:
-            flow = self._flow(Call(self.plan, input_of(input), context or {}), id)
+            flow = self._flow(Call(self.plan, given_source(input), context or {}), id)
         return flow, deadline or self.plan.options.get("deadline")
 
     def _file_flow(self, path: PathLike[str], context: Context, id: str | int | None) -> Flow[Outcome[T]]:
         file = yield Invoke(partial(askers.identify, path), must_finish=True)
-        input = askers.stored_input(file, self.plan.options, self._keeper.ledger if self._keeper else None)
-        return (yield from self._flow(Call(self.plan, input, context), id))
+        call = Call(self.plan, source_of(file), context, kept=self._keeper.ledger if self._keeper else None)
+        return (yield from self._flow(call, id))
 
     def _flow(self, call: Call[T], id: str | int | None) -> Flow[Outcome[T]]:
         keeper, correction = self._keeper, None

@@ -1,26 +1,24 @@
 """A long input's flow: ask each part, merge, settle what is disputed, and judge the whole."""
 
-import copy
 import logging
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Path, dumps, sha256, show, show_path
+from surefit.base.jsontext import Json, Path, show, show_path
 from surefit.base.problems import Problem, Reason
 from surefit.base.wording import plural
-from surefit.decide.conversation import Conversation
+from surefit.decide.call import Asker, RowState
+from surefit.decide.conversation import Conversation, FollowUp, Turn, followed_up
 from surefit.decide.inputs import Input, Passage
 from surefit.decide.judge import Verdict, checked, judge_data
-from surefit.decide.options import Options
 from surefit.decide.plan import CallPlan
-from surefit.decide.row import RowState
 from surefit.decide.steps import Flow, Together
-from surefit.exchange import Message, Reply
-from surefit.exchange.outcome import Example, Span
+from surefit.exchange import Message
+from surefit.exchange.outcome import Example, Question, Span
 from surefit.schema import field_tree
 from surefit.split import merging
 from surefit.split.cutting import SCAN_SIZE, Part, cut
@@ -89,62 +87,47 @@ _INSTRUCTIONS = (
 _NOTHING = Problem(Reason.ABSTAINED, "the model says that no part of the input holds the answer")
 
 
-class _PartPlan(CallPlan[Any]):
-    """The whole's task, for a part. It is shown the whole's examples, as far as they are no longer than a part."""
-
-    def __init__(self, whole: CallPlan[Any], size: int) -> None:
-        self._whole, self._size = whole, size
-        options: Options = {
-            "instructions": f"{whole.brief.instructions}\n\n{_INSTRUCTIONS}".strip(),
-            "examples": self._fitting(whole.brief.examples),
-            "retries": whole.retries,
-            "mode": whole.options.get("mode"),
-            "max_tokens": whole.options.get("max_tokens"),
-        }
-        super().__init__(merging.to_ask(whole.contract), whole.models, options)
-
-    def pick_examples(self, input: Input) -> tuple[Example, ...]:
-        return self._fitting(self._whole.pick_examples(input))
-
-    def _fitting(self, examples: Iterable[Example]) -> tuple[Example, ...]:
-        return tuple(each for each in examples if len(each.text) <= self._size and each.expected is not None)
-
-
 class Splitter:
-    """The core's `Splitter`, for a task with the option `split`."""
+    """Wraps an asker, so that a text longer than `size` is asked in parts. `follow_ups` see the merged answer."""
 
-    def __init__(self, plan: CallPlan[Any]) -> None:
+    def __init__(
+        self, plan: CallPlan[Any], inner: Asker, size: int, follow_ups: Sequence[FollowUp], pool: Sequence[Example]
+    ) -> None:
         if plan.tools:
             raise ContractError("An agent takes its input whole. split= is for an Extractor.")
-        self._size: int = plan.options["split"] or 0
-        self._asking = _PartPlan(plan, self._size)
-        self._serve(plan)
-        if longer := sum(len(example.text) > self._size for example in plan.examples):
+        self.whole, self._inner, self.size, self.follow_ups = plan, inner, size, follow_ups
+        self.parts = CallPlan(
+            merging.to_accept(plan.contract),
+            plan.models,
+            asked=merging.to_ask(plan.asked or plan.contract),
+            instructions=f"{plan.instructions}\n\n{_INSTRUCTIONS}".strip(),
+            shown_examples=self._fitting(plan.shown_examples),
+            pick_examples=lambda input: self._fitting(plan.pick_examples(input)),
+            retries=plan.retries,
+            max_tokens=plan.max_tokens,
+            mode=plan.mode,
+            accepts_abstaining=True,  # it says what an empty answer says
+        )
+        if longer := sum(len(example.text) > size for example in (*plan.shown_examples, *pool)):
             log.warning("The parts of a long input are not shown %s longer than a part.", plural(longer, "example"))
 
-    def judged_by(self, plan: CallPlan[Any]) -> Self:
-        other = copy.copy(self)
-        other._serve(plan)
-        return other
-
-    def flow(self, input: Input, row: RowState) -> Flow[Verdict]:
+    def __call__(self, input: Input, row: RowState) -> Flow[Verdict]:
         """A short input, or a chat, is asked as it would be with no `split`."""
-        size = len(input.text) + SCAN_SIZE * len(input.scans)
-        if input.problem or isinstance(input.data, list) or size <= self._size:
-            return Conversation(self._whole, input, row).flow()
-        return _InParts(self._whole, self._parts, self._size, input, row).flow()
+        if input.problem or input.is_chat or len(input.text) + SCAN_SIZE * len(input.scans) <= self.size:
+            return self._inner(input, row)
+        return _InParts(self, input, row).flow()
 
-    def _serve(self, plan: CallPlan[Any]) -> None:
-        self._whole, self._parts = plan, self._asking.judged_by(merging.to_accept(plan.contract))
-        self._parts.may_abstain = True  # it is not offered, but says what an empty answer says
+    def _fitting(self, examples: Iterable[Example]) -> tuple[Example, ...]:
+        return tuple(each for each in examples if len(each.text) <= self.size and each.expected is not None)
 
 
 class _InParts:
-    def __init__(self, whole: CallPlan[Any], parts: CallPlan[Any], size: int, input: Input, row: RowState) -> None:
-        self._whole, self._parts, self._size, self._input, self._row = whole, parts, size, input, row
+    def __init__(self, splitter: Splitter, input: Input, row: RowState) -> None:
+        self._whole, self._parts, self._size = splitter.whole, splitter.parts, splitter.size
+        self._follow_ups, self._input, self._row = splitter.follow_ups, input, row
         [(self._text, self._pages)] = input.passages
         self._images = dict(zip(input.scans, input.messages[0].images, strict=True))
-        self._root = field_tree(whole.contract.outline)
+        self._root = field_tree(self._whole.contract.outline)
 
     def flow(self) -> Flow[Verdict]:
         parts = cut(self._text, self._size, self._pages, self._input.scans)
@@ -163,7 +146,7 @@ class _InParts:
     def _ask(self, part: Part) -> Flow[Found | list[Problem]]:
         """What the part holds, or else its problems."""
         text = part.text(self._text)
-        verdict = yield from self._converse(_name("part", [part.start, text, part.scans]), [part], text)
+        verdict = yield from self._converse(Question.about("part", [part.start, text, part.scans]), [part], text)
         if not verdict.problems:
             return Found.answer(verdict.data, verdict.spans, part, text)
         faults = (each for each in verdict.problems if each.reason is not Reason.ABSTAINED)
@@ -174,15 +157,15 @@ class _InParts:
         texts = [f"[{self._where(part)}]\n{part.text(self._text).strip()}" for part in shown]
         rivals = [[each.path, [[rival.value, rival.part.start] for rival in each.rivals]] for each in disputed]
         content = "\n\n".join([*texts, question(disputed)])
-        verdict = yield from self._converse(_name("rivals", rivals), shown, content)
+        verdict = yield from self._converse(Question.about("rivals", rivals), shown, content)
         answer = None if verdict.problems else verdict.data
         return {each.path: won for each in disputed if (won := winner(each, answer))}
 
-    def _converse(self, name: str, shown: Sequence[Part], content: str) -> Flow[Verdict]:
+    def _converse(self, asked: Question, shown: Sequence[Part], content: str) -> Flow[Verdict]:
         scans = tuple(number for part in shown for number in part.scans)
         message = Message("user", content, images=tuple(self._images[number] for number in scans))
-        input = Input(content, (message,), tuple(Passage(part.text(self._text)) for part in shown), scans)
-        return Conversation(self._parts, input, self._row, name).flow()
+        input = Input((message,), tuple(Passage(part.text(self._text)) for part in shown), scans, question=asked)
+        return Conversation(self._parts, input, self._row).flow()
 
     def _merge(self, answers: Sequence[Found], winners: dict[Path, Found]) -> tuple[Found | None, list[Dispute]]:
         """Where a dispute stays open, the first rival stands in the reviewer's draft."""
@@ -199,26 +182,19 @@ class _InParts:
         plan = self._whole
         if plan.may_abstain and is_empty(data) and not plan.contract.fits(data):
             return Verdict((_NOTHING,))
-        verdict = judge_data(data, plan.contract, self._input.sources())
+        sources = self._input.sources()
+        verdict = judge_data(data, plan.contract, sources)
         # A part knew which of a value's occurrences it meant.
         for path, (start, end) in found.places.items() if found and verdict.spans else ():
             if (name := show_path(path)) in verdict.spans:
                 verdict.spans[name] = Span(start, end, 0, bisect_right(self._pages, start) or None)
         verdict = yield from checked(verdict, plan.contract, self._row.context)
-        if plan.assessor and not verdict.problems:
-            last = max(self._row.attempts, key=lambda attempt: attempt.rank)
-            as_one = replace(last, data=data, reply=Reply(dumps(data), tokens_withheld=True))
-            assessed = plan.assessor.assess(as_one, [self._text], [], stands_in=len(plan.models) > 1)
-            return replace(verdict, problems=assessed.problems, confidence=assessed.confidence)
-        return verdict
+        rank = max(attempt.rank for attempt in self._row.attempts)
+        turn = Turn(plan, self._input, self._row, sources, rank, plan.retries, stands_in=len(plan.models) > 1)
+        return (yield from followed_up(verdict, turn, self._follow_ups))
 
     def _where(self, part: Part) -> str:
         if not self._pages:
             return f"characters {part.start + 1:,} to {part.end:,}"
         first, last = bisect_right(self._pages, part.start), bisect_right(self._pages, max(part.start, part.end - 1))
         return f"page {first}" if first == last else f"pages {first} to {last}"
-
-
-def _name(kind: str, asked: Json) -> str:
-    """What a question's attempts are stored under. After a change of `split`, only the same question finds them."""
-    return f"{kind} {sha256(asked)[:12]}"

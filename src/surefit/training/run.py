@@ -15,10 +15,10 @@ from surefit.base.jsontext import Json, dumps
 from surefit.calibration.features import Vocabulary
 from surefit.contract import Contract
 from surefit.decide import prompt
-from surefit.decide.options import Options
 from surefit.decide.plan import CallPlan
 from surefit.exchange import Message, Mode
-from surefit.exchange.outcome import Example, Job
+from surefit.exchange.outcome import Example
+from surefit.job import JobSpec
 from surefit.ledger import Ledger
 from surefit.ledger.labels import answered_by, reviewed
 from surefit.local import LocalModel
@@ -26,7 +26,7 @@ from surefit.local.forms import short_form
 from surefit.local.model import require_torch
 from surefit.local.trained import FILE, Manifest, digest
 from surefit.runtime import askers
-from surefit.runtime.jobs import describe
+from surefit.runtime.options import Options
 from surefit.schema import in_order
 from surefit.training.data import prepare
 from surefit.training.result import Progress, Training
@@ -108,8 +108,8 @@ def train(
     askers.prepare(options)
     options["examples"] = _with_empty_answers(options["examples"], closed)
     plan = CallPlan(closed, [trained], options)
-    answered = _from_ledger(ledger, describe(plan), learn_from) if learn_from else []
-    corrected = _from_ledger(ledger, describe(plan), None) if learn else []
+    answered = _from_ledger(ledger, plan.describe(), learn_from) if learn_from else []
+    corrected = _from_ledger(ledger, plan.describe(), None) if learn else []
     named = {"Answered row": answered, "Example": plan.examples, "Reviewed row": corrected}
     dataset, form = prepare(named, closed), plan.rung(0, Mode.SCHEMA).form
 
@@ -145,7 +145,7 @@ def _base(model: str | LocalModel) -> LocalModel:
     return model
 
 
-def _from_ledger(path: str | os.PathLike[str] | None, job: Job, teacher: str | None) -> list[Example]:
+def _from_ledger(path: str | os.PathLike[str] | None, job: JobSpec, teacher: str | None) -> list[Example]:
     """The rows that `teacher` answered, or with None the reviewed ones."""
     if path is None:
         raise ContractError('learn and learn_from take rows from a ledger: add ledger="surefit.db".')

@@ -1,44 +1,38 @@
-"""An extractor's options, declared once, and the fallbacks that it may declare."""
+"""An extractor's options, declared once."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Protocol, TypedDict
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
+from surefit.base.jsontext import Json
 from surefit.contract import Context
-from surefit.decide.assessing import Assessor
+from surefit.decide.call import Fallback
+from surefit.decide.conversation import Turn
+from surefit.decide.judge import Verdict
+from surefit.decide.steps import Flow
 from surefit.exchange import Mode
-from surefit.exchange.outcome import Outcome
-
-
-@dataclass(frozen=True)
-class Default:
-    """End in this value, which must satisfy the contract."""
-
-    value: object
-
-
-@dataclass(frozen=True)
-class Review:
-    """End with no value, and leave the input in the ledger's queue for a person."""
-
-
-Fallback: TypeAlias = Default | Review | Callable[[Outcome[Any]], object] | None
-
-
-def check_fallback(fallback: object) -> None:
-    is_function = callable(fallback) and not isinstance(fallback, type)
-    if not (is_function or isinstance(fallback, Default | Review | None)):
-        raise ContractError(f"fallback must be Default(value), Review() or a function, not {fallback!r}.")
-
+from surefit.job import JobSpec
 
 if TYPE_CHECKING:
     from os import PathLike
 
     from surefit.providers.secrets import Secret
 
-DEFAULT_RETRIES = 2
 DEFAULT_NEAREST = 8
+
+
+class Assessor(Protocol):
+    """Says how far to trust a valid answer. Pure, and fit to be pickled."""
+
+    def admit(self, job: JobSpec) -> None:
+        """Raise `ContractError` for a job that it was not made for."""
+
+    def describe(self) -> Json:
+        """What a run keeps of it among its settings. Equal only for assessors that give the same verdicts."""
+
+    def wants_logprobs(self, rank: int) -> bool: ...
+
+    def follow_up(self, verdict: Verdict, turn: Turn) -> Flow[Verdict]: ...
 
 
 class Options(TypedDict, total=False):
@@ -54,6 +48,8 @@ class Options(TypedDict, total=False):
     """Read a longer input in overlapping parts of about this many characters."""
     ocr: bool
     """Read scans and photos as text on this machine, and send no image."""
+    scan: bool
+    """Take every page as a scan, whatever text it has: as an image, or with `ocr` through OCR."""
     password: "str | Secret | None"
     """Opens encrypted PDFs. It is never stored."""
     retries: int
@@ -74,23 +70,31 @@ class Options(TypedDict, total=False):
     """The SQLite file that keeps every call."""
     name: str | None
     """The task's, which its corrections belong to. By default the contract's."""
+    share_corrections: bool
+    """Merge a correction into every call with the same input, for a task in which the text alone decides."""
+    version: str | None
+    """Stands for the code of your functions. Stored replies are reused until you change it."""
+    trial: bool
+    """Only measure the models: merge no correction, and queue nothing."""
+    logprobs: bool
+    """Ask for the log-probabilities of each reply's tokens."""
 
 
 def check_options(options: Options, has_tools: bool) -> None:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"There is no option {min(unknown)!r}, only {', '.join(Options.__annotations__)}.")
-    if options.get("retries", DEFAULT_RETRIES) < 0:
-        raise ContractError("retries must be 0 or more.")
+    if options.get("retries", 0) < 0:
+        raise ConfigError("retries must be 0 or more.")
     for name in ("max_tokens", "nearest", "deadline"):
         check_positive(name, options.get(name))
     if (split := options.get("split")) is not None and not (type(split) is int and split > 1):
-        raise ContractError(f"split must be a number of characters, such as 8000, not {split!r}.")
+        raise ConfigError(f"split must be a number of characters, such as 8000, not {split!r}.")
     if (mode := options.get("mode")) not in (None, *Mode) or (mode == Mode.AGENT and not has_tools):
-        raise ContractError(f"mode must be schema, tool, json or prompt, not {mode!r}.")
+        raise ConfigError(f"mode must be schema, tool, json or prompt, not {mode!r}.")
     if not (isinstance(instructions := options.get("instructions") or "", str) or callable(instructions)):
-        raise ContractError(f"instructions must be text or a function of the context, not {instructions!r}.")
+        raise ConfigError(f"instructions must be text or a function of the context, not {instructions!r}.")
 
 
 def check_positive(name: str, value: object) -> None:
     if value is not None and not (isinstance(value, int | float) and value > 0):
-        raise ContractError(f"{name} must be a number above 0, not {value!r}.")
+        raise ConfigError(f"{name} must be a number above 0, not {value!r}.")
