@@ -109,7 +109,7 @@ def corrected(
         except Unmergeable as error:
             failures.append(Verdict((error.problem,)))
             continue
-        verdict = yield from checked(judge_data(data, contract, None), contract, context)
+        verdict = yield from checked(judge_data(data, contract, None, context=context), contract, context)
         if not verdict.problems:
             return verdict
         failures.append(verdict)

@@ -52,6 +52,11 @@ class JobSpec:
     traits: Sequence[str] = ()
     """Digests of what else shapes the replies, such as parameters and code: the tools', and then each model's."""
 
+    origin: str = field(default="", compare=False)
+    """Where the contract was defined, unless the task was given a name. It tells two of one default name apart."""
+    former: "JobSpec | None" = field(default=None, compare=False, repr=False)
+    """The same job as 0.2.0 named its functions, by which its stored replies are found."""
+
     instructions: str = _setting(Changes.REQUEST, "", always=True)
     examples: Sequence[Example] = _setting(Changes.REQUEST, (), always=True)
     may_abstain: bool = _setting(Changes.REQUEST, True, always=True)
@@ -75,6 +80,7 @@ class JobSpec:
     currency: str = _setting(Changes.NOTHING, "USD")
     ocr: bool = _setting(Changes.VERDICT, False)
     scan: bool = _setting(Changes.VERDICT, False)
+    share_corrections: bool = _setting(Changes.NOTHING, False)
 
     @cached_property
     def prompt(self) -> dict[str, Json]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 from surefit.base.jsontext import Path
 from surefit.base.paths import as_path
@@ -37,11 +38,17 @@ class ParseError(SurefitError):
 
 
 class CheckError(SurefitError, ValueError):
-    """Raised by a check to say which field is wrong. `path` is such as `"items[0].price"`, or its steps."""
+    """Raised by a check to say which field is wrong.
 
-    def __init__(self, message: str, path: str | Path = "") -> None:
+    `path` is such as `"items[0].price"`, or a tuple of its steps. A list of paths names several fields.
+    """
+
+    def __init__(self, message: str, path: str | Path | list[str | Path] = "") -> None:
         super().__init__(message)
-        self.path = as_path(path)
+        if isinstance(path, list) and any(isinstance(step, int) for step in path):
+            path = cast(Path, tuple(path))
+        self.paths = [as_path(each) for each in path or [""]] if isinstance(path, list) else [as_path(path)]
+        self.path = self.paths[0]
 
 
 class ProviderError(SurefitError):

@@ -24,6 +24,7 @@ class Reason(StrEnum):
     DEADLINE = "deadline"
     UNCERTAIN = "uncertain"
     UNREADABLE = "unreadable"
+    INCOMPLETE = "incomplete"
 
 
 class Code(StrEnum):

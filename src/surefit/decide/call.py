@@ -110,11 +110,11 @@ def with_fallback(outcome: Outcome[T], fallback: Fallback, contract: Contract[T]
         return outcome
     if isinstance(fallback, Default):
         data = contract.reread(fallback.value)
-        return replace(outcome, _value=contract.construct(data), data=data)
+        return replace(outcome, _value=contract.construct(data, context), data=data)
     if not callable(fallback):
         return outcome
     given = yield Invoke(partial(fallback, outcome), must_finish=True)
-    verdict = judge_data(contract.as_data(given, "The fallback's value"), contract, None)
+    verdict = judge_data(contract.as_data(given, "The fallback's value"), contract, None, context=context)
     if outcome.reason is not Reason.DEADLINE:
         verdict = yield from checked(verdict, contract, context)
     if verdict.problems:

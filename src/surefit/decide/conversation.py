@@ -194,7 +194,9 @@ class Conversation(Dialogue):
             if plan.tools and (leak := tools.leaked_call(attempt.reply, plan.tools)):
                 verdict = Verdict((leak,))
                 return
-            verdict = judge(attempt.reply, plan.contract, rung.form, self._sources, plan.may_abstain)
+            verdict = judge(
+                attempt.reply, plan.contract, rung.form, self._sources, plan.may_abstain, context=self._row.context
+            )
             if plan.contract.checks:
                 verdict = yield from checked(verdict, plan.contract, self._row.context)
         finally:

@@ -38,12 +38,16 @@ class Verdict:
     """For a reviewer to start from, where the answer is no one attempt's."""
     attempt: Attempt | None = None
     """The one whose reply spells the whole answer, if any does."""
+    own: "Verdict | None" = None
+    """The model's own, where a correction had a say."""
     status: Status | None = None
     """Where the attempts alone do not tell."""
 
     def outcome(self, status: Status, attempts: tuple[Attempt, ...], input: Json, **more: Any) -> Outcome[Any]:
         """With this status if it has no problems, and otherwise a fallback."""
         more.update(attempts=attempts, confidence=self.confidence, input=input)
+        if self.own:
+            more["own"] = self.own.outcome(status, attempts, input)
         if self.problems:
             return Outcome(Status.FALLBACK, NO_VALUE, self.draft, self.problems[0].reason, self.problems, **more)
         return Outcome(self.status or status, self.value, self.data, spans=self.spans, **more)
@@ -56,6 +60,7 @@ def judge(
     sources: Sources | None,
     may_abstain: bool = False,
     limits: Limits = DEFAULT_LIMITS,
+    context: Context | None = None,
 ) -> Verdict:
     """All but the user's checks, which `checked` adds. With no `sources`, quoted values are taken on trust."""
     if reply.stop is not Stop.COMPLETE:
@@ -68,7 +73,7 @@ def judge(
     if may_abstain and _is_abstention(data) and not contract.fits(data):
         return Verdict((Problem(Reason.ABSTAINED, "the model says that the input does not hold the answer"),))
     data, mended = contract.mend(data)
-    return judge_data(data, contract, sources, may_abstain, reading.repairs + mended)
+    return judge_data(data, contract, sources, may_abstain, reading.repairs + mended, context)
 
 
 def judge_data(
@@ -77,11 +82,12 @@ def judge_data(
     sources: Sources | None,
     may_abstain: bool = False,
     repairs: tuple[Repair, ...] = (),
+    context: Context | None = None,
 ) -> Verdict:
     """As `judge`, for an answer that has been read."""
     verdict = Verdict((), data, repairs)
     try:
-        verdict.value = contract.construct(data)
+        verdict.value = contract.construct(data, context)
     except ParseError as error:
         verdict.problems = tuple(error.problems)
     if sources is not None and contract.has_quoted:

@@ -164,6 +164,8 @@ class Outcome(Generic[T]):
     """The text, the chat messages as dicts, or a file's path and hash."""
     unread: tuple[str, ...] = ()
     """What of a file the model was not shown, such as a picture or an attachment."""
+    own: Outcome[T] | None = field(default=None, compare=False)
+    """How it would have ended without a reviewer's correction, where the model was asked."""
     _shown: Message | None = field(default=None, compare=False)
     """A file's text and images."""
 

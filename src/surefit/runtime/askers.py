@@ -112,6 +112,8 @@ class Pipeline(CallPlan[T]):
             contract.code,
             options.get("name") or contract.name,
             traits,
+            origin="" if options.get("name") else getattr(contract, "origin", ""),
+            share_corrections=bool(options.get("share_corrections")),
             instructions=self.instructions,
             examples=self.shown_examples,
             may_abstain=contract.may_abstain,

@@ -59,7 +59,7 @@ def judge_text(
 ) -> Verdict:
     require_source(contract, source)
     sources = None if source is None or source is False else input_of(source).sources()
-    verdict = judge(Reply(text), contract, Form(Mode.PROMPT, contract.schema), sources, limits=limits)
+    verdict = judge(Reply(text), contract, Form(Mode.PROMPT, contract.schema), sources, limits=limits, context=context)
     return run_offline(checked(verdict, contract, context)) if contract.checks else verdict
 
 

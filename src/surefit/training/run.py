@@ -15,7 +15,6 @@ from surefit.base.jsontext import Json, dumps
 from surefit.calibration.features import Vocabulary
 from surefit.contract import Contract
 from surefit.decide import prompt
-from surefit.decide.plan import CallPlan
 from surefit.exchange import Message, Mode
 from surefit.exchange.outcome import Example
 from surefit.job import JobSpec
@@ -107,7 +106,7 @@ def train(
     options: Options = {"examples": examples, "ocr": ocr, "mode": Mode.SCHEMA, "name": name}
     askers.prepare(options)
     options["examples"] = _with_empty_answers(options["examples"], closed)
-    plan = CallPlan(closed, [trained], options)
+    plan = askers.Pipeline(closed, [trained], options)
     answered = _from_ledger(ledger, plan.describe(), learn_from) if learn_from else []
     corrected = _from_ledger(ledger, plan.describe(), None) if learn else []
     named = {"Answered row": answered, "Example": plan.examples, "Reviewed row": corrected}
