@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import re
 from contextvars import copy_context
@@ -9,7 +10,10 @@ import typer
 
 import surefit
 from surefit import ContractError
+from surefit.cli import main
+from surefit.cli.app import job_file
 from surefit.cli.commands import SUMMARIES, load_all
+from surefit.config import MODEL_KEYS, JobConfig, ModelSpec, models_of, overlaid_models
 from tests.command import run_surefit
 
 JOB = """
@@ -39,6 +43,12 @@ out = "student"
 [review.list]
 limit = 2
 """
+SMALL = ModelSpec("compatible:small", "http://127.0.0.1:1/v1", "SMALL_KEY", {"input": 0.8, "output": 2})
+
+
+def typed_models(parameters):
+    lists = [parameters.pop(key) or () for key in MODEL_KEYS] if "base_url" in parameters else [()] * 4
+    return models_of(*lists, unclear="")
 
 
 @pytest.fixture
@@ -56,6 +66,7 @@ def options(tmp_path, monkeypatch):
             command = command.commands[name]
             context = typer.Context(command, context, name)
         copy_context().run(command.parse_args, context, [*words, "--config", "j/job.toml"])
+        context.params["models"] = overlaid_models(context.obj or (), typed_models(context.params))
         return {
             name: list(value) if isinstance(value, list | tuple) else str(value)
             for name, value in context.params.items()
@@ -69,8 +80,7 @@ def options(tmp_path, monkeypatch):
 def test_run_takes_its_options_with_paths_relative_to_the_file(options, encoding):
     found = options("run", encoding=encoding)
     assert (found["input"], found["out"], found["column"]) == ("j/数据.csv", "j/out.csv", "评论")
-    assert found["models"] == ["compatible:small", "openai:big"]
-    assert (found["key_variables"], found["prices"]) == (["SMALL_KEY", "-"], ["input=0.8,output=2", "-"])
+    assert found["models"] == [SMALL, ModelSpec("openai:big")]
 
 
 def test_the_command_line_wins(options):
@@ -92,10 +102,41 @@ def test_each_command_takes_only_what_is_meant_for_it(options):
 def test_an_address_and_a_key_stay_with_their_model(options):
     flat = 'input = "a.csv"\nmodel = "compatible:small"\nbase_url = "http://127.0.0.1:1/v1"\nkey_variable = "SMALL_KEY"'
     for job in (JOB, flat, flat + '\n[run]\nmodel = "openai:third"'):
-        assert not options("run --model openai:other", job).keys() & {"base_urls", "key_variables", "prices"}
-    assert "base_urls" not in options("run", flat + '\n[run]\nmodel = "openai:third"')
-    assert options("run --model openai:big --model compatible:small")["key_variables"] == ["-", "SMALL_KEY"]
-    assert "key_variables" not in options("run --model compatible:small --base-url http://127.0.0.1:2/v1")
+        assert options("run --model openai:other", job)["models"] == [ModelSpec("openai:other")]
+    assert options("run", flat + '\n[run]\nmodel = "openai:third"')["models"] == [ModelSpec("openai:third")]
+    assert options("run --model openai:big --model compatible:small")["models"] == [ModelSpec("openai:big"), SMALL]
+    for line, job in [("--model compatible:small", JOB), ("", flat), ("", flat.replace("model =", "name ="))]:
+        [moved] = options(f"run {line} --base-url http://127.0.0.1:2/v1", job)["models"]
+        assert (moved.base_url, moved.key_variable) == ("http://127.0.0.1:2/v1", None)
+
+
+def test_python_gets_a_job_files_extractor(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("SMALL_KEY", "k")
+    (tmp_path / "schema.json").write_text(json.dumps({"properties": {"city": {"type": "string"}}}))
+    job = JOB.replace("http://127.0.0.1:1/v1", server.url).replace('[[model]]\nname = "openai:big"', "")
+    (file := tmp_path / "job.toml").write_text('retries = 0\nquoted = true\ndefault = { city = "?" }\n' + job, "utf-8")
+    server.script({"city": "Oslo"}, {"city": "Oslo"})
+    extract = JobConfig.load(file).extractor()
+    assert [extract(text).value for text in ("Rain in Oslo", "Rain")] == [{"city": "Oslo"}, {"city": "?"}]
+    assert (tmp_path / "job.db").exists() and server.keys == {"Bearer k"}
+    for line, says in [
+        ("qouted = true", "Did you mean quoted?"),
+        ("retries = 1.5", "whole number"),
+        ("ocr = 1", "true"),
+    ]:
+        file.write_text(line)
+        with pytest.raises(ContractError, match=says):
+            JobConfig.load(file)
+
+
+def test_a_command_leaves_nothing_behind_in_its_process(tmp_path, capsys):
+    (tmp_path / "s.json").write_text('{"properties": {"a": {"type": "string"}}}')
+    (tmp_path / "job.toml").write_text('schema = "s.json"')
+    for words in (["lint", "--config", str(tmp_path / "job.toml")], ["--help"], ["lint", str(tmp_path / "s.json")]):
+        with pytest.raises(SystemExit, match="0"):
+            main(words)
+    assert capsys.readouterr().err.count("Errors: 0.") == 2
+    assert job_file.get() == "" and logging.getLogger("surefit").propagate
 
 
 @pytest.mark.parametrize(

@@ -8,25 +8,13 @@ import typer
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.cli.app import command, emit
-from surefit.cli.options import (
-    CalibrationFlag,
-    ContractFlags,
-    ModelFlags,
-    PromptFlags,
-    TaskFlags,
-    build_extractor,
-    given,
-)
+from surefit.config import JobConfig
 from surefit.tables import read_text
 
 
 @command
 def ask(
-    contract: ContractFlags,
-    models: ModelFlags,
-    prompt: PromptFlags,
-    task: TaskFlags,
-    doubt: CalibrationFlag,
+    job: Annotated[JobConfig, "Contract", "Models", "Prompt", "Documents", "Task", "Confidence"],
     text: Annotated[str | None, typer.Argument(help="The input, or - for standard input.")] = None,
     file: Annotated[
         Path | None, typer.Option("--file", metavar="FILE", help="A document, in place of the text.")
@@ -36,6 +24,6 @@ def ask(
     """Ask a model for one value, and print it as JSON."""
     if (input := file or text) is None or (file and text is not None):
         raise ContractError("Give a text, or else a document with --file.")
-    extractor = build_extractor(contract, models, prompt, ledger=ledger, **given(task), **doubt.options())
+    extractor = job.extractor(ledger=ledger)
     outcome = extractor(read_text("-") if input == "-" else input)
     emit(dumps(extractor.contract.dump(outcome.value)))

@@ -11,8 +11,8 @@ import typer
 
 from surefit.base.errors import ContractError
 from surefit.cli.app import DEFAULT_LEDGER, command, emit, say, with_job_file
-from surefit.cli.config import OWN_KEYS, USUAL, Table, models_in, refuse_secrets
-from surefit.cli.options import ModelFlags, TableFlags, given, option
+from surefit.cli.options import TableFlags, given, option
+from surefit.config import JobConfig, Table, refuse_secrets
 from surefit.contract import Contract
 from surefit.runtime.models import abilities_of, resolve_models
 from surefit.tables import failures_path
@@ -32,7 +32,7 @@ _MODEL_TO_FILL = """# [[model]]
 def init(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the job's files go.")],
     input: Annotated[Path, typer.Option(metavar="FILE", help="Your table of texts, or a folder of documents.")],
-    models: ModelFlags,
+    settings: Annotated[JobConfig, "Models"],
     table: TableFlags,
     fields: Annotated[str | None, typer.Option(metavar="LIST", help=_FIELDS_HELP)] = None,
     template: Annotated[str | None, option("Input", "Build the text from columns: '{title}: {body}'.", "TEXT")] = None,
@@ -60,13 +60,13 @@ def init(
         schema = scaffold.from_labels(rows, expected)
     schema = {"title": _title(folder)} | schema
     findings = lint(Contract(schema))
-    model_tables, lacking = _model_tables(models, folder)
+    model_tables, lacking = _model_tables(settings, folder)
 
     job = {"input": _seen_from(folder, input), **reading, "column": column or table.column, "expected": expected}
     job |= {"schema": schema_file.name, "out": _free_output(folder), "ledger": str(DEFAULT_LEDGER)}
     # Left to their defaults, these would lie in the working folder, where another job may have its own.
     job |= {"calibrate.out": "calibration.json", "replay.file": "regression.jsonl"}
-    job |= {"currency": models.currency, "timeout": models.timeout}
+    job |= {"currency": settings.currency, "timeout": settings.timeout}
     heading = "# Any option of surefit's commands may stand here. Paths are relative to this file.\n"
     contents = {
         schema_file: (json.dumps(schema, ensure_ascii=False, indent=2) + "\n").encode(),
@@ -94,26 +94,26 @@ def _title(folder: Path) -> str:
     return f"{place.name}-{hashlib.sha256(os.fsencode(place)).hexdigest()[:6]}"
 
 
-def _model_tables(flags: ModelFlags, folder: Path) -> tuple[list[str], str]:
+def _model_tables(job: JobConfig, folder: Path) -> tuple[list[str], str]:
     """The job file's models, and what the user must do before they can be asked."""
-    typed = zip(("model", *OWN_KEYS), (flags.models, flags.base_urls, flags.key_variables, flags.prices), strict=True)
-    lists = {key: values for key, values in typed if values}
-    if not lists:
+    if not job.models:
         return [], (
             f"The job has no model yet. Name one at the end of {folder / 'job.toml'}, or add it to the command below: "
             "--model openai:NAME, or for your own server --model compatible:NAME --base-url URL."
         )
-    if any(len(values) != len(flags.models or ()) for values in lists.values()):
-        flags.resolve()  # says what is wrong
-    refuse_secrets(lists)
+    if not job.models[0].name:
+        job.resolve_models()  # says what is wrong
+    refuse_secrets(job.models)
     tables = []
-    for model in models_in(lists):
-        abilities_of(name := model.pop("model"))  # refuses a name that no key or extra would mend
-        if name.startswith("local:") and (weights := Path(name.removeprefix("local:"))).is_dir():
+    for model in job.models:
+        abilities_of(name := str(model.name))  # refuses a name that no key or extra would mend
+        if model.is_local and (weights := Path(name.removeprefix("local:"))).is_dir():
             name = f"local:{_seen_from(folder, weights)}"
-        tables.append("[[model]]\n" + _toml({"name": name} | {key: own for key, own in model.items() if own != USUAL}))
+        prices = ",".join(f"{kind}={price}" for kind, price in (model.prices or {}).items())
+        own = {"name": name, "base_url": model.base_url or None, "key_variable": model.key_variable or None}
+        tables.append("[[model]]\n" + _toml(own | {"prices": prices or None}))
     try:
-        resolve_models(flags.resolve())
+        resolve_models(job.resolve_models())
     except ContractError as error:
         return tables, f"One thing is still missing: {error} A model's base_url and key_variable go in the job file."
     return tables, ""

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from surefit.base.jsontext import dumps
-from surefit.cli.app import JsonOption, SchemaArgument, app, emit, say
+from surefit.cli.app import JsonOption, emit, say
+from surefit.config import SCHEMA_HELP
 from surefit.loading import load_contract
 
 
-@app.command()
 def lint(
-    schema: SchemaArgument,
+    schema: Annotated[str, typer.Argument(metavar="SCHEMA", help=SCHEMA_HELP)],
     model: Annotated[
         str | None,
         typer.Option("--model", metavar="MODEL", help="Also say how this model will be asked. Sends nothing."),

@@ -21,12 +21,20 @@ LINE_SECONDS = 10
 _FALLBACKS_SHOWN = 5
 
 
-def show_log() -> None:
-    """From now on, say what the library waits for and warns of."""
-    log = logging.getLogger("surefit")
-    log.addHandler(_Messages())
+@contextmanager
+def showing_log() -> Iterator[None]:
+    """Say what the library waits for and warns of."""
+    log, handler = logging.getLogger("surefit"), _Messages()
+    level, propagates = log.level, log.propagate
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False  # a contract's file or a library may have given the root a handler
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagates
 
 
 def showing_progress() -> AbstractContextManager[Callable[[Tally], None]]:

@@ -11,23 +11,10 @@ from surefit.base.jsontext import dumps
 from surefit.batch import Batch, estimate_batch, run_batch
 from surefit.batch.run import SUBMITTED, Engine, in_process
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
-from surefit.cli.options import (
-    CalibrationFlag,
-    ContractFlags,
-    FileFlags,
-    ModelFlags,
-    PaceFlags,
-    PromptFlags,
-    TableFlags,
-    TaskFlags,
-    build_extractor,
-    flag,
-    given,
-    option,
-)
+from surefit.cli.options import FileFlags, PaceFlags, TableFlags, flag, given, option
 from surefit.cli.progress import showing_progress
 from surefit.cli.summary import deliver
-from surefit.decide.call import Default
+from surefit.config import JobConfig
 from surefit.exchange.outcome import ExtractionError
 from surefit.ledger import LedgerError
 from surefit.ledger.audits import audit
@@ -44,11 +31,7 @@ def run(
     input: Annotated[
         str, typer.Argument(help="CSV, TSV, JSON Lines, JSON, xlsx, Parquet, a document, a folder, or -.")
     ],
-    contract: ContractFlags,
-    models: ModelFlags,
-    prompt: PromptFlags,
-    task: TaskFlags,
-    doubt: CalibrationFlag,
+    job: JobConfig,
     table: TableFlags,
     files: FileFlags,
     pace: PaceFlags,
@@ -61,7 +44,6 @@ def run(
     template: Annotated[str | None, option("Input", "Build the text from columns: '{title}: {body}'.", "TEXT")] = None,
     expected: Annotated[str | None, option("Input", "Score the values against this column.", "NAME")] = None,
     limit: Annotated[int | None, option("Input", "Take only the first rows.", "N", min=1)] = None,
-    default: Annotated[str | None, option("Fallback", "The value for a row that falls back.", "JSON")] = None,
     stop_on_fallback: Annotated[bool, flag("Fallback", "Stop at the first fallback.", "--stop-on-fallback")] = False,
     engine: Annotated[
         Literal["local", "ray", "batch"], option("Pace", "Send from here, through Ray, or to a provider's batch API.")
@@ -70,10 +52,9 @@ def run(
 ) -> None:
     """Turn texts or documents into a table of values and a list of failures. Run it again to go on where it stopped."""
     if out:
-        check_output(out, [input, prompt.examples, ledger, contract.file, doubt.calibration])
+        check_output(out, [input, ledger, *job.files])
     sending = given(pace) | {"stop_on_fallback": stop_on_fallback, "engine": _engine(engine, workers)}
-    extractor = build_extractor(contract, models, prompt, **given(task), **doubt.options())
-    extractor = extractor if default is None else _with_default(extractor, default)
+    extractor = job.extractor()
     Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
     rows = given(table) | given(files) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
     if dry_run:
@@ -100,14 +81,6 @@ def _accuracy(batch: Batch[Any]) -> str:
         f"Of {found.checked:,} audited rows, {found.wrong:,} had a wrong value: "
         f"between {found.low:.1%} and {found.high:.1%} of the accepted rows are wrong, with 95% confidence."
     )
-
-
-def _with_default(extractor: Extractor[Any], text: str) -> Extractor[Any]:
-    try:
-        value = extractor.contract.decode(text)
-    except ValueError as error:
-        raise ContractError(f"--default takes JSON: {error}") from None
-    return extractor.replace(fallback=Default(value))
 
 
 def _engine(name: str, workers: int | None) -> Engine:

@@ -11,13 +11,12 @@ from typing import Annotated
 import typer
 
 from surefit.base.errors import ContractError, needs_extra
-from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, app, say
+from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, say
 from surefit.cli.report import LanguageOption
 from surefit.cli.review import ReviewerOption
 from surefit.loading import load_contract
 
 
-@app.command()
 def ui(
     schemas: Annotated[
         list[str] | None,
