@@ -118,9 +118,8 @@ class Client:
         wire = WIRES[asked.wire]
         base = _other_route(self.address.path) if tuning.on_other_route else self.address.path
         url = self.address.url(wire.path(base, self.model, bool(show)))
-        data = self.translator.written(payload, request)
         try:
-            body = await self._post(wire, url, data, show)
+            body = await self._post(wire, url, as_bytes(payload), show)
             for _ in range(MOST_POSTS):
                 if not (more := wire.continuation(body)) or wire.counts(body).output >= asked.limit:
                     break

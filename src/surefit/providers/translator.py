@@ -1,14 +1,12 @@
 """A request as one endpoint's body, and that endpoint's body as a reply. No I/O, and nothing is remembered."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json, dumps
-from surefit.exchange import Form, Message, Mode, Reply, Request, Stop, Tool, ToolCall
+from surefit.exchange import Message, Mode, Reply, Request, Stop, Tool, ToolCall
 from surefit.providers.negotiation import CACHING, LOGPROBS, Tuning
 from surefit.providers.prices import Tariff
 from surefit.providers.profiles import WIRES, Profile
@@ -45,7 +43,6 @@ class Translator:
             mode: merged(merged(profile.switches, profile.mode_parameters.get(mode, {})), profile.parameters)
             for mode in Mode
         }
-        self._are_plain = _is_plain(self._parameters)
 
     def encode(self, request: Request, tuning: Tuning, stream: bool = False) -> tuple[Body, Asked]:
         profile, limit, extras = self._profile, tuning.limit(request.max_tokens), self.extras(request) - tuning.dropped
@@ -75,16 +72,6 @@ class Translator:
         if "stream_options" in tuning.dropped:
             body.pop("stream_options", None)
         return body, asked
-
-    def written(self, body: Body, request: Request) -> bytes:
-        """As `as_bytes`, but for most requests in a fraction of the time. The fast encoder would quote a Decimal."""
-        from pydantic_core import to_json
-
-        has_history = any(message.tool_calls or message.native for message in request.messages)
-        if self._are_plain and not (has_history or request.tools) and _has_plain_schema(request.answer.form):
-            with suppress(ValueError):  # a lone surrogate
-                return to_json(body)
-        return as_bytes(body)
 
     def extras(self, request: Request) -> set[str]:
         """What would go with `request` that its answer can do without."""
@@ -118,17 +105,6 @@ class Translator:
 
 def as_bytes(body: Body) -> bytes:
     return dumps(body).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
-
-
-def _is_plain(data: Json) -> bool:
-    with suppress(TypeError, ValueError):
-        return bool(json.dumps(data, allow_nan=False))
-    return False
-
-
-@lru_cache(maxsize=256)
-def _has_plain_schema(form: Form) -> bool:
-    return _is_plain(form.schema)
 
 
 def _warmed(parameters: Mapping[str, Json], temperature: float | None) -> Mapping[str, Json]:
