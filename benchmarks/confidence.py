@@ -19,7 +19,7 @@ from scipy import stats
 from surefit import Contract, Extractor
 from surefit.batch import run_batch
 from surefit.calibration import CalibrationError, calibrate
-from surefit.calibration.calibrate import Probe, ask, unseen
+from surefit.calibration.calibrate import ask, unseen
 from surefit.calibration.threshold import RatedAnswer, accepted, choose, fitting_size
 from surefit.evaluation import read_labelled
 
@@ -54,7 +54,7 @@ def raw(cases):
 def measure(folder, extractor, **signals):
     files = (read_labelled(folder / f"{name}.jsonl", extractor.contract) for name in ("calibration", "rows"))
     labelled, rows = (unseen(extractor.plan, each)[0] for each in files)
-    known, new = (ask(extractor, each, Probe(True, signals.get("readings", 0))) for each in (labelled, rows))
+    known, new = (ask(extractor, each, signals.get("readings", 0), True) for each in (labelled, rows))
 
     def run(max_error):
         """Each valid answer's confidence, and those that were accepted."""

@@ -62,7 +62,8 @@ def hold_out(rows: Sequence[T], count: int, text: Callable[[T], str]) -> tuple[l
 def evaluate(extractor: Extractor[T], rows: Sequence[LabelledRow], **options: Any) -> Batch[T]:
     """The model's own answers to the rows, with their `score`. `options` are those of `run_batch`."""
     table = [{**row.cells, _INPUT: row.input, _LABEL: dumps(row.expected)} for row in rows]
-    batch = run_batch(extractor.replace(fallback=None, deadline=None), table, column=_INPUT, expected=_LABEL, **options)
+    trial = extractor.replace(trial=True, fallback=None, deadline=None)
+    batch = run_batch(trial, table, column=_INPUT, expected=_LABEL, **options)
     if batch.pending:
         name = extractor.models[0].name
         raise ProviderError(f"{name} left rows unanswered: {batch.stopped}. Try again to go on.", True)

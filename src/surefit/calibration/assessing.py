@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import dumps
 from surefit.base.problems import Problem
+from surefit.calibration.features import Evidence
 from surefit.decide.conversation import Turn
 from surefit.decide.judge import Verdict, judge
 from surefit.decide.steps import Flow, Together
@@ -17,19 +17,17 @@ TEMPERATURE = 1.0
 """Of a further sample: the model's own odds, so that it differs about as often as the model is unsure."""
 
 
-class Assessment(NamedTuple):
-    confidence: dict[str, float]
-    problems: tuple[Problem, ...] = ()
-    """One with the reason `uncertain` for each doubtful field, if the answer is not to be accepted."""
-
-
 class Assessing(ABC):
+    """Gathers the evidence on each valid answer. A run and its calibration must see the very same."""
+
     readings: int
     """How many further samples an answer is compared with."""
+    keys: Sequence[str]
+    """The contract's own, at its top level."""
 
     @abstractmethod
-    def assess(self, data: Json, reply: Reply, samples: Sequence[Json], turn: Turn) -> Assessment:
-        """A further sample that gave no answer is None."""
+    def assess(self, evidence: Evidence, turn: Turn) -> tuple[dict[str, float], tuple[Problem, ...]]:
+        """Each field's confidence, and a problem for each doubtful field if the answer is not to be accepted."""
 
     def follow_up(self, verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         if verdict.problems:
@@ -41,7 +39,8 @@ class Assessing(ABC):
             asked = yield Together([turn.ask(question, request) for question in questions])
             samples = [judge(each.reply, turn.plan.contract, request.answer.form, None).data for each in asked]
         reply = attempt.reply if attempt else Reply(dumps(verdict.data), tokens_withheld=True)
-        confidence, problems = self.assess(verdict.data, reply, samples, turn)
+        evidence = Evidence.of(verdict.data, reply, turn.sources.texts, samples, self.keys)
+        confidence, problems = self.assess(evidence, turn)
         if attempt and problems:
             turn.row.blame(attempt, problems)
         return replace(verdict, problems=problems, confidence=confidence)

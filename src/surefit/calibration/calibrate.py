@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Unpack
+from uuid import uuid4
 
 from surefit import tables
 from surefit.base.errors import ContractError, ParseError, SurefitError, needs_extra
 from surefit.base.jsontext import Json, dumps
-from surefit.base.problems import Reason
+from surefit.base.problems import Problem, Reason
 from surefit.base.wording import plural
-from surefit.batch import Batch, Tally
+from surefit.batch import Tally
 from surefit.batch.run import InputOptions
-from surefit.calibration.assessing import Assessing, Assessment
-from surefit.calibration.calibration import (
-    RISK,
-    Calibration,
-    flawless_rows_needed,
-    percent,
-    table,
-)
+from surefit.calibration.assessing import Assessing
+from surefit.calibration.calibration import RISK, Calibration, flawless_rows_needed, percent, table
 from surefit.calibration.features import Evidence, MarkedAnswer, MarkedRow, Vocabulary
 from surefit.contract import Contract
 from surefit.decide.conversation import Turn
-from surefit.decide.inputs import input_of, quotable
-from surefit.decide.judge import judge
+from surefit.decide.inputs import input_of
 from surefit.evaluation import LabelledRow, evaluate, read_labelled
-from surefit.exchange.messages import Reply
-from surefit.exchange.outcome import Example, Outcome
+from surefit.exchange.outcome import Example
 from surefit.job import JobSpec
 from surefit.ledger import Ledger, labels
 from surefit.ledger.documents import text_of
@@ -39,7 +32,7 @@ from surefit.runtime.askers import Pipeline
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import log
 from surefit.schema import resolve
-from surefit.scoring import as_output, marks_of
+from surefit.scoring import marks_of
 
 
 def unseen(plan: Pipeline[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
@@ -77,69 +70,57 @@ def _whole(row: LabelledRow, contract: Contract[Any]) -> LabelledRow:
     return row._replace(expected=expected)
 
 
-@dataclass(frozen=True)
-class Probe(Assessing):
-    """An assessor that has all the evidence gathered, and accepts every answer."""
+_PLACE = "surefit row"  # a cell of our own, by which an answer's evidence finds its row
 
-    logprobs: bool
-    readings: int
+
+class _Collector(Assessing):
+    """Keeps each row's evidence, as a run with a calibration will see it."""
+
+    def __init__(self, contract: Contract[Any], readings: int, logprobs: bool) -> None:
+        self.keys, self.readings, self._logprobs = keys_of(contract), readings, logprobs
+        self.evidence: dict[int, Evidence] = {}
 
     def admit(self, job: JobSpec) -> None:
-        pass
+        """Any job can be measured."""
 
     def describe(self) -> Json:
-        return {"logprobs": self.logprobs, "readings": self.readings}
+        return {"collector": uuid4().hex}  # an outcome carried over from an earlier run would leave no evidence
 
     def wants_logprobs(self, rank: int) -> bool:
-        return self.logprobs
+        return self._logprobs
 
-    def assess(self, data: Json, reply: Reply, samples: Sequence[Json], turn: Turn) -> Assessment:
-        return Assessment({})
+    def assess(self, evidence: Evidence, turn: Turn) -> tuple[dict[str, float], tuple[Problem, ...]]:
+        reply = evidence.reply if self._logprobs else replace(evidence.reply, tokens=())
+        self.evidence[turn.row.context[_PLACE]] = replace(evidence, reply=reply)
+        return {}, ()
 
 
-def ask(extractor: Extractor[Any], labelled: Sequence[LabelledRow], probe: Probe, **sending: Any) -> list[MarkedRow]:
+def ask(
+    extractor: Extractor[Any], labelled: Sequence[LabelledRow], readings: int, logprobs: bool, **options: Any
+) -> list[MarkedRow]:
     """Each model is asked alone, so that an outage leaves its rows pending and no other answers in its place.
 
     That is what it would answer in the list, since the next model starts afresh.
     """
-    cases: list[MarkedRow] = []
+    contract, cases = extractor.contract, list[MarkedRow]()
+    rows = [row._replace(cells={**row.cells, _PLACE: place}) for place, row in enumerate(labelled)]
     for rank, model in enumerate(extractor.models):
-        alone = extractor.replace(model=model, calibration=probe, trial=True)
-        batch = evaluate(alone, labelled, **sending)
-        for place, (outcome, each) in enumerate(zip(batch, labelled, strict=True)):
-            text = _text(batch, outcome)
+        collector = _Collector(contract, readings, logprobs)
+        batch = evaluate(extractor.replace(model=model, calibration=collector), rows, **options)
+        for place, (entry, row) in enumerate(zip(batch.ledger.entries(batch.run.id), rows, strict=True)):
             if not rank:
-                cases.append(MarkedRow(Example(text, each.expected), {}, set()))
-            if outcome.has_value:
-                value = as_output(outcome.data, alone.contract, outcome.data)
-                wrong = [mark.given_at for mark in marks_of(each.expected, value, alone.contract) if not mark.is_right]
-                cases[place].answers[rank] = MarkedAnswer(_answer(alone, outcome, text, probe), wrong)
-            elif outcome.reason in (Reason.REFUSED, Reason.MAX_STEPS):
+                text = input_of(row.input).text if isinstance(row.input, list) else text_of(batch.ledger, entry.input)
+                cases.append(MarkedRow(Example(text, row.expected), {}, set()))
+            if entry.has_value:
+                wrong = [mark.given_at for mark in marks_of(row.expected, entry.value, contract) if not mark.is_right]
+                cases[place].answers[rank] = MarkedAnswer(collector.evidence[place], wrong)
+            elif entry.reason in (Reason.REFUSED, Reason.MAX_STEPS):
                 cases[place].ended_by.add(rank)
     return cases
 
 
 def keys_of(contract: Contract[Any]) -> list[str]:
     return list(resolve(contract.outline, contract.outline).get("properties", ()))
-
-
-def _text(batch: Batch[Any], outcome: Outcome[Any]) -> str:
-    return input_of(outcome.input).text if isinstance(outcome.input, list) else text_of(batch.ledger, outcome.input)
-
-
-def _answer(extractor: Extractor[Any], outcome: Outcome[Any], text: str, probe: Probe) -> Evidence:
-    """As a run will see it."""
-    contract = extractor.contract
-    own = [attempt for attempt in outcome.attempts if not attempt.part]
-    data, keys = contract.reread(outcome.data), keys_of(contract)
-    if not own:  # it was asked in parts, so no one reply spells the answer
-        return Evidence.of(data, Reply(), [text], [], keys)
-    results = [quotable(use.result) for attempt in own for use in attempt.uses if not use.failed]
-    further = {attempt.part: attempt.reply for attempt in outcome.attempts if attempt.part}
-    form = extractor.plan.rung(0, own[-1].mode).form
-    readings = [judge(reply, contract, form, None).data for reply in further.values()]
-    reply = own[-1].reply if probe.logprobs else replace(own[-1].reply, tokens=())
-    return Evidence.of(data, reply, [text, *results], readings, keys)
 
 
 class CalibrationError(SurefitError):
@@ -183,7 +164,8 @@ def calibrate(
     cases = ask(
         extractor,
         labelled,
-        Probe(logprobs, readings),
+        readings,
+        logprobs,
         id=reading.get("id"),
         concurrency=concurrency,
         requests_per_minute=requests_per_minute,

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,10 +13,9 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, sha256, show_path
 from surefit.base.jsontext import Path as FieldSteps
 from surefit.base.problems import Problem, Reason
-from surefit.calibration.assessing import Assessing, Assessment
+from surefit.calibration.assessing import Assessing
 from surefit.calibration.features import Evidence, Signals, Vocabulary, signals_of
 from surefit.decide.conversation import Turn
-from surefit.exchange import Reply
 from surefit.job import JobSpec
 from surefit.tables import replacing
 
@@ -41,9 +40,9 @@ class Scorer:
         return self.intercept + sum(self.weights.get(name, 0.0) * value for name, value in signals.items())
 
 
-def row_confidence(fields: Mapping[FieldSteps, float]) -> float:
+def row_confidence(scores: Mapping[FieldSteps, float]) -> float:
     """That every field is right."""
-    return math.prod(fields.values())
+    return math.prod(scores.values())
 
 
 RISK = 0.05
@@ -78,6 +77,8 @@ def table(points: Sequence[OperatingPoint], rows: int, chosen: float | None = No
 
 
 FORMAT = 1
+_NO_STAND_IN = Problem(Reason.UNCERTAIN, "an earlier model is down, and this one is not shown to keep the bound alone")
+_NO_LOGPROBS = Problem(Reason.UNCERTAIN, "the reply came without the log-probabilities that the calibration needs")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,6 @@ class Calibration(Assessing):
     tradeoff: Sequence[OperatingPoint]
     made_for: Mapping[str, str]
     keys: Sequence[str]
-    """The contract's own, at its top level."""
     scorers: Sequence[Scorer]
     vocabulary: Vocabulary
 
@@ -122,19 +122,10 @@ class Calibration(Assessing):
             draft.write_text(json.dumps(self.to_json()) + "\n")
 
     def to_json(self) -> Json:
-        return {
-            "format": FORMAT,
-            "max_error": self.max_error,
-            "threshold": self.threshold,
-            "stand_in_thresholds": self.stand_in_thresholds,
-            "readings": self.readings,
-            "rows": self.rows,
-            "tradeoff": [point._asdict() for point in self.tradeoff],
-            "made_for": self.made_for,
-            "keys": self.keys,
-            "scorers": [asdict(scorer) for scorer in self.scorers],
-            "vocabulary": self.vocabulary.counts,
-        }
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
+        parts["tradeoff"] = [point._asdict() for point in self.tradeoff]
+        parts["scorers"] = [asdict(scorer) for scorer in self.scorers]
+        return {"format": FORMAT, **parts, "vocabulary": self.vocabulary.counts}
 
     def __repr__(self) -> str:
         return f"Calibration(max_error={self.max_error}, threshold={self.threshold:.4f}, rows={self.rows})"
@@ -154,7 +145,8 @@ class Calibration(Assessing):
         return "\n".join(lines)
 
     def admit(self, job: JobSpec) -> None:
-        if changed := [part for part, digest in job.answer_digests.items() if digest != self.made_for.get(part)]:
+        now, former = job.answer_digests, (job.former or job).answer_digests  # functions were once digested otherwise
+        if changed := [part for part in now if self.made_for.get(part) not in (now[part], former[part])]:
             raise ContractError(
                 f"The calibration was made for another {' and '.join(changed)}, so its bound does not hold here. "
                 "Use the same options, or calibrate again."
@@ -166,34 +158,26 @@ class Calibration(Assessing):
     def wants_logprobs(self, rank: int) -> bool:
         return rank < len(self.scorers) and self.scorers[rank].logprobs
 
-    def assess(self, data: Json, reply: Reply, samples: Sequence[Json], turn: Turn) -> Assessment:
+    def assess(self, evidence: Evidence, turn: Turn) -> tuple[dict[str, float], tuple[Problem, ...]]:
         scorer = self.scorers[turn.rank]
-        fields = scorer.score(Evidence.of(data, reply, turn.sources.texts, samples, self.keys), self.vocabulary)
-        confidence = {show_path(path): value for path, value in fields.items()}
+        scores = scorer.score(evidence, self.vocabulary)
+        confidence = {show_path(path): value for path, value in scores.items()}
         threshold = self.stand_in_thresholds[turn.rank] if turn.stands_in else self.threshold
         if threshold is None:
-            return _uncertain(confidence, "an earlier model is down, and this one is not shown to keep the bound alone")
-        if row_confidence(fields) >= threshold:
-            return Assessment(confidence)
-        if scorer.logprobs and not reply.tokens:
-            return _uncertain(confidence, "the reply came without the log-probabilities that the calibration needs")
+            return confidence, (_NO_STAND_IN,)
+        if row_confidence(scores) >= threshold:
+            return confidence, ()
+        if scorer.logprobs and not evidence.reply.tokens:
+            return confidence, (_NO_LOGPROBS,)
         # The doubtful fields are the fewest without which the row would pass.
-        doubtful, rest = sorted(fields, key=fields.__getitem__), 1.0
-        while len(doubtful) > 1 and (rest := rest * fields[doubtful[-1]]) >= threshold:
+        doubtful, rest = sorted(scores, key=scores.__getitem__), 1.0
+        while len(doubtful) > 1 and (rest := rest * scores[doubtful[-1]]) >= threshold:
             doubtful.pop()
         message = "the confidence is only {:.3f}, and the whole row needs {:.3f}"
-        problems = (Problem(Reason.UNCERTAIN, message.format(fields[path], threshold), path) for path in doubtful)
-        return Assessment(confidence, tuple(problems))
+        problems = (Problem(Reason.UNCERTAIN, message.format(scores[path], threshold), path) for path in doubtful)
+        return confidence, tuple(problems)
 
     @cached_property
     def _summary(self) -> Json:
-        whole = self.to_json()
-        return {key: whole[key] for key in ("max_error", "threshold", "rows", "tradeoff")} | {"digest": _digest(whole)}
-
-
-def _uncertain(confidence: dict[str, float], why: str) -> Assessment:
-    return Assessment(confidence, (Problem(Reason.UNCERTAIN, why),))
-
-
-def _digest(data: Json) -> str:
-    return sha256(data)[:16]
+        whole, shown = self.to_json(), ("max_error", "threshold", "rows", "tradeoff")
+        return {key: whole[key] for key in shown} | {"digest": sha256(whole)[:16]}

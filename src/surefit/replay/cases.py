@@ -50,20 +50,10 @@ class StoredReply(BaseModel):
 
     @classmethod
     def of(cls, attempt: Attempt) -> Self:
-        reply = attempt.reply
-        return cls(
-            mode=attempt.mode,
-            rank=attempt.rank,
-            part=attempt.part,
-            stop=reply.stop,
-            invalid=reply.invalid,
-            text=reply.text,
-            tool_calls=tuple(map(_without_id, reply.tool_calls)),
-            tokens=reply.tokens,
-            uses=tuple(replace(use, call=_without_id(use.call)) for use in attempt.uses),
-            problems=attempt.problems if attempt.uses else (),
-            examples=attempt.examples,
-        )
+        parts = {name: getattr(attempt if hasattr(attempt, name) else attempt.reply, name) for name in cls.model_fields}
+        parts["tool_calls"] = tuple(map(_without_id, attempt.reply.tool_calls))
+        parts["uses"] = tuple(replace(use, call=_without_id(use.call)) for use in attempt.uses)
+        return cls(**parts | {"problems": attempt.problems if attempt.uses else ()})
 
     def attempt(self, number: int) -> Attempt:
         reply = Reply(self.text, self.stop, self.tool_calls, invalid=self.invalid, tokens=self.tokens)
