@@ -8,7 +8,7 @@ import typer
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import show
 from surefit.base.wording import plural
-from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, app, say
+from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, say
 from surefit.ledger import Ledger
 
 _EXPORTS = (
@@ -18,7 +18,6 @@ _EXPORTS = (
 )
 
 
-@app.command()
 def forget(
     ids: Annotated[list[str] | None, typer.Option("--id", metavar="ID...", help="The rows with these ids.")] = None,
     more_ids: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="ID")] = None,

@@ -10,15 +10,16 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.batch import parse_batch
 from surefit.cli.app import command, emit, say
-from surefit.cli.options import ContractFlags, TableFlags, given
+from surefit.cli.options import TableFlags, given
 from surefit.cli.summary import deliver
+from surefit.config import JobConfig
 from surefit.runtime import parsing
 from surefit.tables import check_output, read_text
 
 
 @command
 def parse(
-    contract: ContractFlags,
+    job: Annotated[JobConfig, "Contract"],
     table: TableFlags,
     file: Annotated[str, typer.Argument(help="One reply, or a table of them. Left out: standard input.")] = "-",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where a table's values go.")] = None,
@@ -29,7 +30,7 @@ def parse(
     no_source: Annotated[bool, typer.Option("--no-source", help="Take quoted values on trust.")] = False,
 ) -> None:
     """Read replies that you already have, with no model."""
-    held = contract.contract()
+    held = job.contract()
     held.refuse_mistakes()
     if held.has_quoted and not (source or no_source):
         raise ContractError("Quoted values must stand in the input. Name it with --source, or say --no-source.")
@@ -43,7 +44,7 @@ def parse(
             say("Repaired: " + ", ".join(dict.fromkeys(repair.kind for repair in parsed.repairs)))
         emit(dumps(held.dump(parsed.value)))
         return
-    check_output(out, [file, contract.file])
+    check_output(out, [file, *job.files])
     with tempfile.TemporaryDirectory() as folder:  # so that a large table need not fit in memory
         batch = parse_batch(file, held, source=origin, ledger=Path(folder, "rows.db"), **given(table))
         with batch.ledger:

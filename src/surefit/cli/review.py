@@ -12,7 +12,7 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, show
 from surefit.base.problems import Reason
 from surefit.base.wording import plural
-from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
+from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, emit, say
 from surefit.ledger.reviews import Filters, State
 from surefit.loading import load_contract
 from surefit.tables import read_text
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from surefit.review import Item, Queue
 
 review = typer.Typer(help="Correct the rows that fell back, and audit those that did not.", no_args_is_help=True)
-app.add_typer(review, name="review")
 
 
 def _reason(name: str) -> str:
