@@ -80,15 +80,15 @@ def _proxy(url: SplitResult) -> str | None:
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     speaks_http = proxy.startswith(("http://", "https://"))
-    if _is_loopback(url) and not (speaks_http and _is_loopback(urlsplit(proxy))):
+    if is_loopback(url.hostname) and not (speaks_http and is_loopback(urlsplit(proxy).hostname)):
         return None  # a proxy on another machine cannot reach this one's loopback, and should not see the text
     if not speaks_http:
         raise ContractError(f"Only HTTP proxies are supported. Set {url.scheme.upper()}_PROXY to one, or set NO_PROXY.")
     return proxy
 
 
-def _is_loopback(url: SplitResult) -> bool:
+def is_loopback(host: str | None) -> bool:
     try:
-        return ip_address(url.hostname or "").is_loopback
+        return ip_address(host or "").is_loopback
     except ValueError:
-        return url.hostname == "localhost"
+        return host == "localhost"
