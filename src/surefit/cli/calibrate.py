@@ -9,20 +9,9 @@ from surefit.base.errors import ContractError
 from surefit.calibration import CalibrationError
 from surefit.calibration import calibrate as calibrate_on
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
-from surefit.cli.options import (
-    ContractFlags,
-    FileFlags,
-    ModelFlags,
-    PaceFlags,
-    PromptFlags,
-    TableFlags,
-    TaskFlags,
-    build_extractor,
-    flag,
-    given,
-    option,
-)
+from surefit.cli.options import FileFlags, PaceFlags, TableFlags, flag, given, option
 from surefit.cli.progress import showing_progress
+from surefit.config import JobConfig
 from surefit.tables import check_target
 
 
@@ -32,10 +21,7 @@ def calibrate(
         str | None, typer.Argument(help="A table of text and expected. Default: the task's audited rows.")
     ] = None,
     *,
-    contract: ContractFlags,
-    models: ModelFlags,
-    prompt: PromptFlags,
-    task: TaskFlags,
+    job: Annotated[JobConfig, "Contract", "Models", "Prompt", "Documents", "Task"],
     table: TableFlags,
     files: FileFlags,
     pace: PaceFlags,
@@ -49,8 +35,8 @@ def calibrate(
     """Find how sure an answer must be to keep the errors under a bound. Trying another bound sends nothing."""
     if not 0 < max_error < 1:
         raise ContractError(f"--max-error takes a share between 0 and 1, such as 0.05 for 5%, not {max_error:g}.")
-    check_target(out, [labelled, prompt.examples, ledger, contract.file])
-    extractor = build_extractor(contract, models, prompt, ledger=ledger, **given(task))
+    check_target(out, [labelled, ledger, *job.files])
+    extractor = job.extractor(ledger=ledger)
     options = (
         given(table)
         | given(files)

@@ -11,8 +11,9 @@ import typer
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, emit, say
-from surefit.cli.options import CalibrationFlag, ContractFlags, ModelFlags, PaceFlags, PromptFlags, given
+from surefit.cli.options import PaceFlags, given
 from surefit.cli.progress import showing_progress
+from surefit.config import JobConfig, ModelSpec, overlaid_models
 from surefit.exchange.outcome import Example
 from surefit.job import JobSpec, ModelId
 from surefit.ledger import Ledger
@@ -24,11 +25,8 @@ if TYPE_CHECKING:
 
 @command
 def replay(
-    contract: ContractFlags,
-    models: ModelFlags,
-    prompt: PromptFlags,
+    settings: Annotated[JobConfig, "Contract", "Models", "Prompt", "Documents", "Confidence"],
     pace: PaceFlags,
-    doubt: CalibrationFlag,
     file: Annotated[Path | None, typer.Argument(help="The regression set. Default: regression.jsonl.")] = None,
     export: Annotated[bool, typer.Option("--export", help="Add the ledger's troubled inputs to the set.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Send the inputs to the model.")] = False,
@@ -49,16 +47,20 @@ def replay(
         return
     found = _open(path, None if file else ledger, run)
     job = found.job
-    today = contract.contract(None if contract.schema else running.baseline_contract(found))
-    options: Any = job.options() | prompt.options(today)
+    today = settings.contract(None if settings.schema else running.baseline_contract(found))
+    options: Any = job.options() | settings.options(today)
     if live:
-        _refuse_python_only(job, prompt)
-        named = replace(models, models=models.models or _baseline_models(job))
-        extractor = Extractor(today, named.resolve(), name=job.name, **options, **doubt.options())
+        _refuse_python_only(job, settings)
+        if not any(each.name for each in settings.models):
+            named = overlaid_models(list(map(ModelSpec, _baseline_models(job))), settings.models)
+            settings = replace(settings, models=named)
+        extractor = Extractor(today, settings.resolve_models(), name=job.name, **options)
         with showing_progress() as show:
             result = running.replay(found, extractor, live=True, on_progress=show, **given(pace))
     else:
-        result = running.offline(found, today, _as_given(job, options, models), **doubt.options())
+        result = running.offline(
+            found, today, _as_given(job, options, settings), calibration=options.get("calibration")
+        )
     emit(dumps(result.to_json()) if as_json else str(result))
     if save:
         result.save()
@@ -89,22 +91,23 @@ def _open(path: Path, ledger: Path | None, run: int | None) -> RegressionSet:
         return exporting.collect(store, path, run).cases
 
 
-def _as_given(job: JobSpec, options: dict[str, Any], flags: ModelFlags) -> JobSpec:
+def _as_given(job: JobSpec, options: dict[str, Any], settings: JobConfig) -> JobSpec:
     """The baseline's job with today's options, which stored replies cannot test but the result should name."""
     given: Any = {name: options[name] for name in job.options()}
     given["examples"] = [Example(**each) if isinstance(each, dict) else each for each in given["examples"]]
     job = replace(job, **given)
-    if not flags.models or flags.models == [model.name for model in job.models]:
+    names = [each.name for each in settings.models if each.name]
+    if not names or names == [model.name for model in job.models]:
         return job
-    return replace(job, models=[ModelId(name) for name in flags.models], traits=[])
+    return replace(job, models=[ModelId(name) for name in names], traits=[])
 
 
-def _refuse_python_only(job: JobSpec, prompt: PromptFlags) -> None:
+def _refuse_python_only(job: JobSpec, settings: JobConfig) -> None:
     if job.tools:
         raise ContractError("These cases are an agent's. Send them from Python: replay(path, agent, live=True).")
-    if job.own_instructions and prompt.instructions is None:
+    if job.own_instructions and settings.instructions is None:
         raise ContractError("Their instructions are a function. Send them from Python: replay(..., live=True).")
-    if job.nearest and prompt.examples is None:
+    if job.nearest and settings.examples is None:
         raise ContractError("These cases were shown their nearest examples. Name the pool again with --examples.")
 
 

@@ -7,7 +7,7 @@ import typer
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import dumps
-from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, app, emit, say
+from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, emit, say
 from surefit.ledger import Ledger
 from surefit.report import report as report_on
 from surefit.report.sections import listing
@@ -20,7 +20,6 @@ def _run_option(help: str) -> object:
     return typer.Option(metavar="N", help=help, min=1, max=2**31)
 
 
-@app.command()
 def report(
     ledger: LedgerOption = DEFAULT_LEDGER,
     run: Annotated[int | None, _run_option("The run's number. Default: the latest.")] = None,

@@ -9,8 +9,9 @@ import typer
 
 from surefit.base.errors import ContractError
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, say
-from surefit.cli.options import ContractFlags, TaskFlags, given, option
+from surefit.cli.options import option
 from surefit.cli.progress import LINE_SECONDS
+from surefit.config import JobConfig
 from surefit.loading import load_examples
 
 if TYPE_CHECKING:
@@ -21,8 +22,7 @@ _LEFT_OUT_SHOWN = 5
 
 @command
 def train(
-    contract: ContractFlags,
-    task: TaskFlags,
+    job: Annotated[JobConfig, "Contract", "Task"],
     model: Annotated[str, typer.Option("--model", metavar="MODEL", help="The model to start from: local:NAME.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the model. Use it as local:FOLDER.")],
     examples: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of text and expected.")] = None,
@@ -38,9 +38,9 @@ def train(
     from surefit.training.run import PRIVACY
 
     require_torch("peft")
-    if not (examples or task.learn or learn_from):
+    if not (examples or job.learn or learn_from):
         raise ContractError("Name the rows to learn: --examples FILE, --learn or --learn-from MODEL.")
-    held = contract.contract()
+    held = job.contract()
     done = training.train(
         held,
         model,
@@ -52,7 +52,8 @@ def train(
         ocr=ocr,
         epochs=epochs,
         on_progress=_Lines(),
-        **given(task),
+        name=job.name,
+        learn=job.learn,
     )
     if done.left_out:
         say(f"Left out {len(done.left_out):,} of the examples:")
