@@ -115,25 +115,25 @@ def on_ray(url, folder, count=20_000):
 
     import psutil  # isort: skip (Ray brings its own)
 
-    def note_gate(tally):
-        for child in psutil.Process().children(recursive=True) if not gates else ():
+    def note_limiter(tally):
+        for child in psutil.Process().children(recursive=True) if not limiters else ():
             with suppress(psutil.Error):
-                if "ray::Gate" in "".join(child.cmdline()):
-                    gates.append(child)
+                if "ray::RateLimiter" in "".join(child.cmdline()):
+                    limiters.append(child)
         with suppress(psutil.Error):
-            gate_times.extend((tally.done, sum(gate.cpu_times()[:2])) for gate in gates if tally.done)
+            limiter_times.extend((tally.done, sum(limiter.cpu_times()[:2])) for limiter in limiters if tally.done)
 
-    count, gates, gate_times = int(count), [], []
+    count, limiters, limiter_times = int(count), [], []
     extractor, source = Extractor(Weather, "compatible:m", base_url=url), write_rows(folder / "rows.csv", count)
     with connected():
         wall, cpu = time.perf_counter(), time.process_time()
-        options = {"ledger": folder / "ray.db", "concurrency": CONCURRENCY, "on_progress": note_gate}
+        options = {"ledger": folder / "ray.db", "concurrency": CONCURRENCY, "on_progress": note_limiter}
         assert run_batch(extractor, source, engine=RayEngine(2), **options).write(folder / "out.csv")[0].rows == count
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    (rows_before, before), (rows_after, after) = gate_times[0], gate_times[-1]
+    (rows_before, before), (rows_after, after) = limiter_times[0], limiter_times[-1]
     print(f"two workers: {count / wall:,.0f} rows/s")
     print(f"driver: {1000 * cpu / count:.2f} ms of CPU a row")
-    print(f"gate: {1000 * (after - before) / (rows_after - rows_before):.2f} ms of CPU a request")
+    print(f"limiter: {1000 * (after - before) / (rows_after - rows_before):.2f} ms of CPU a request")
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ class Abilities:
 
     name: str
     base_url: str | None = None
+    account: str = ""
+    """Tells apart the keys of one address, which have rates of their own."""
     traits: Json = None
     """What shapes the replies besides the name and address. A ledger reuses no reply once this has changed."""
     modes: tuple[Mode, ...] = (Mode.PROMPT,)

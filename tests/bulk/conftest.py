@@ -1,7 +1,7 @@
 import pytest
 
 from surefit.bulk import engine
-from surefit.bulk import submissions as shipments
+from surefit.bulk import submissions as in_bulk
 from tests.bulk.job import answer
 from tests.bulk.provider import Provider
 
@@ -10,7 +10,7 @@ from tests.bulk.provider import Provider
 def short_waits(monkeypatch):
     monkeypatch.setattr(engine, "FIRST_PAUSE", 0.002)
     monkeypatch.setattr(engine, "LONGEST_PAUSE", 0.02)
-    monkeypatch.setattr(shipments, "SETTLING_SECONDS", 0.05)
+    monkeypatch.setattr(in_bulk, "SETTLING_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from surefit import Contract
-from surefit.bulk import submissions as shipments
+from surefit.bulk import submissions as in_bulk
 from surefit.ledger import Ledger, submissions
 from tests.bulk.job import SPECS, VALUES, answer, endpoint, paid_for, run, values
 from tests.bulk.provider import Provider
@@ -78,7 +78,7 @@ def test_while_replies_are_being_judged(provider, ledger):
 
 @pytest.mark.parametrize("spec", SPECS[1:])
 def test_a_batch_that_the_provider_makes_only_after_the_next_run_has_looked(provider, ledger, monkeypatch, spec):
-    monkeypatch.setattr(shipments, "SETTLING_SECONDS", 30)
+    monkeypatch.setattr(in_bulk, "SETTLING_SECONDS", 30)
     model, has_looked = endpoint(provider, spec), threading.Event()
     child = process(lambda: run(model, ledger))
 

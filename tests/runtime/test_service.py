@@ -21,7 +21,7 @@ from surefit import Agent, CheckError, Contract, ContractError, Default, Extract
 from surefit.ledger import Ledger, LedgerError
 from surefit.providers import Endpoint
 from surefit.review import Queue
-from surefit.runtime import senders as roster
+from surefit.runtime import senders
 from surefit.testing import Reply, Scripted, Stop, calls
 from tests.batch.project import wait_for
 
@@ -122,8 +122,8 @@ def test_a_model_that_keeps_failing_is_skipped_for_a_while(call, monkeypatch):
     extract = Extractor(N, [primary, lambda _: '{"n": 2}'])
     assert ([call(extract).value["n"] for _ in range(3)], len(primary.requests)) == ([2, 2, 2], 3)
     for rests, expected in [(1, [2, 2]), (2, [1, 1])]:
-        later = roster.monotonic() + rests * roster.REST_SECONDS
-        monkeypatch.setattr(roster, "monotonic", lambda later=later: later)
+        later = senders.monotonic() + rests * senders.REST_SECONDS
+        monkeypatch.setattr(senders, "monotonic", lambda later=later: later)
         assert [call(extract).value["n"] for _ in range(2)] == expected
 
 

@@ -47,10 +47,17 @@ class Tally:
 
 
 class Recorder:
-    """Attempts were paid for, so workers `secure` them before going on. Outcomes follow from them, and can wait."""
+    """Writes a run. Workers `commit` attempts, which were paid for, before going on. Outcomes can wait."""
 
-    def __init__(self, ledger: Ledger, run: Run, on_progress: Callable[[Tally], object] | None = None) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        run: Run,
+        on_progress: Callable[[Tally], object] | None = None,
+        stop_on_fallback: bool = False,
+    ) -> None:
         self.tally = Tally(run.total)
+        self.stop_on_fallback = stop_on_fallback
         self.first_fallback: Outcome[Any] | None = None
         self.ledger, self.run, self._on_progress = ledger, run, on_progress
         self._attempts: list[tuple[int, Attempt]] = []
@@ -64,7 +71,7 @@ class Recorder:
             self.tally.tokens += attempt.reply.usage.total_tokens
             self.tally.cost += attempt.reply.usage.cost or 0
 
-    def secure(self) -> None:
+    def commit(self) -> None:
         with self._lock:
             if self._attempts:
                 self.ledger.append_attempts(self.run.id, self._attempts)
@@ -88,7 +95,7 @@ class Recorder:
     def flush(self) -> None:
         """Another thread may be settling rows meanwhile."""
         rows = self._settled.copy()
-        self.secure()
+        self.commit()
         if rows:
             self.ledger.settle(self.run.id, rows)
             for _ in rows:

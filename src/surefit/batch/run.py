@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,16 +15,14 @@ from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, runtime
 
 from surefit import tables
 from surefit.base import blocking
-from surefit.base.blocking import background
 from surefit.base.errors import ContractError, ProviderError
 from surefit.base.jsontext import sha256, show
 from surefit.base.signals import stopping_as_on_ctrl_c
 from surefit.base.waiting import waiting
 from surefit.base.wording import plural
-from surefit.batch.limits import Gate, Pace
 from surefit.batch.recorder import TICK, Recorder, Tally
 from surefit.batch.result import Batch
-from surefit.batch.workers import Divert, Workers, call_for, without_requests
+from surefit.batch.workers import SenderFor, Workers, call_for
 from surefit.contract import Context, Contract
 from surefit.decide.inputs import is_file
 from surefit.decide.steps import Send
@@ -39,6 +37,7 @@ from surefit.runtime.calllog import learn_from
 from surefit.runtime.drivers import WouldSend, run_offline
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.options import check_positive
+from surefit.runtime.senders import Limits, RateLimiter, check_limits
 from surefit.scoring import NO_VALUE, expected_in
 
 
@@ -52,6 +51,18 @@ class InputOptions(TypedDict, total=False):
     allow_outside: bool
     encoding: str | None
     sheet: str | None
+
+
+class BatchOptions(InputOptions, Limits, total=False):
+    """How rows are read, and how fast they are sent."""
+
+
+def split_limits(extractor: Extractor[Any], options: Mapping[str, Any]) -> tuple[Limits, Any]:
+    """The limits among `options`, with the concurrency filled in, and the other options."""
+    rest = dict(options)
+    limits: Any = {name: rest.pop(name, None) for name in Limits.__annotations__}
+    check_limits(limits)
+    return limits | {"concurrency": limits["concurrency"] or extractor.models[0].concurrency}, rest
 
 
 def enter(
@@ -117,21 +128,32 @@ def _judge(job: JobSpec) -> str:
 _version = cache(partial(version, "surefit"))
 
 
-Engine: TypeAlias = Callable[[Extractor[Any], Iterator[Pending], Recorder, Pace], str]
+Engine: TypeAlias = Callable[[Extractor[Any], Iterator[Pending], Recorder, Limits], str]
 """Takes the rows as far as it can, and says why it left any pending."""
 
 _GRACE = 10.0  # seconds; a second Ctrl-C cuts it short
 
 
-def in_process(
-    extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace, divert: Divert | None = None
+def in_process(extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, limits: Limits) -> str:
+    """The engine for one machine."""
+    return work_on(rows, extractor, recorder, limits, extractor.models, extractor.plan.options.get("deadline"))
+
+
+def work_on(
+    rows: Iterator[Pending],
+    extractor: Extractor[Any],
+    recorder: Recorder,
+    limits: Limits,
+    models: Sequence[Model],
+    deadline: float | None = None,
+    sender_for: SenderFor | None = None,
 ) -> str:
-    """The work runs on another thread: this one may be running a loop already, and must stay free for Ctrl-C."""
-    gate = Gate(pace)
-    workers = Workers(extractor.plan, extractor.models, pace, gate, divert)
-    with background.running(workers.work(rows, recorder)) as work:
-        attend(work, recorder, lambda why: background.run(gate.stop(why)))
-    return background.run(gate.why())
+    """Run workers on another thread: this one may be running a loop already, and must stay free for Ctrl-C."""
+    limiter = RateLimiter(limits)
+    workers = Workers(extractor.plan, models, extractor.senders, limiter, deadline, recorder.stop_on_fallback)
+    with blocking.background.running(workers.work(rows, recorder, sender_for)) as work:
+        attend(work, recorder, limiter.stop)
+    return limiter.why()
 
 
 def attend(work: Future[None], recorder: Recorder, stop: Callable[[str], object]) -> None:
@@ -160,32 +182,27 @@ def run_batch(
     expected: str | None = None,
     limit: int | None = None,
     ledger: str | PathLike[str] | None = None,
-    concurrency: int | None = None,
-    requests_per_minute: float | None = None,
-    tokens_per_minute: float | None = None,
-    token_budget: int | None = None,
     stop_on_fallback: bool = False,
     engine: Engine = in_process,
     on_progress: Callable[[Tally], object] | None = None,
-    **reading: Unpack[InputOptions],
+    **options: Unpack[BatchOptions],
 ) -> Batch[T]:
     """Call an extractor or agent on every row of a file, folder, frame or iterable, or on the first `limit`.
 
     With a ledger, here or on the extractor, the same call again goes on where this one stopped. An outage or a spent
     budget leaves rows pending. Whatever is raised after the input was read carries the results so far as `.batch`.
     """
-    concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
-    pace = Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget, stop_on_fallback)
+    limits, reading = split_limits(extractor, options)
     store, job = Ledger(ledger or extractor.ledger), extractor.plan.describe()
     with stopping_as_on_ctrl_c(), _alone(store, lock_name(job)):
         run = enter(store, extractor.plan, job, rows, reading, expected, limit)
         learn_from(store, extractor.plan, job)
         _tell_of_other_jobs(store, run)
-        recorder = Recorder(store, run, on_progress)
+        recorder = Recorder(store, run, on_progress, stop_on_fallback)
         batch = Batch(extractor.contract, store, run, recorder.tally, expected)
         batch.is_sample = run.total == limit
         try:
-            batch.stopped = _settle_all(extractor, recorder, pace, engine)
+            batch.stopped = _settle_all(extractor, recorder, limits, engine)
         except BaseException as error:
             batch.stopped = str(error) or "interrupted"
             error.batch = batch  # type: ignore[attr-defined]
@@ -231,24 +248,22 @@ def _alone(ledger: Ledger, name: str) -> Iterator[None]:
         time.sleep(TICK)
 
 
-def _settle_all(extractor: Extractor[T], recorder: Recorder, pace: Pace, engine: Engine) -> str:
+def _settle_all(extractor: Extractor[T], recorder: Recorder, limits: Limits, engine: Engine) -> str:
     """First the rows that cost nothing, so that no stop leaves one of them pending."""
 
     def check() -> None:
         recorder.flush()
-        if pace.stop_on_fallback and recorder.first_fallback:
+        if recorder.stop_on_fallback and recorder.first_fallback:
             raise ExtractionError(recorder.first_fallback)
 
     ledger, run, tally = recorder.ledger, recorder.run, recorder.tally
     try:
         recorder.carry_over()
-        in_process(
-            extractor, filter(_may_need_no_request, ledger.pending_rows(run.id)), recorder, pace, without_requests
-        )
+        work_on(filter(_may_need_no_request, ledger.pending_rows(run.id)), extractor, recorder, limits, models=())
         check()
         submitted = submissions.awaited_calls(ledger, run.job_id)
         rows = _unanswered_last(row for row in ledger.pending_rows(run.id) if row.call not in submitted)
-        why = engine(extractor, rows, recorder, pace)  # even with no rows: it may have to clean up after a crash
+        why = engine(extractor, rows, recorder, limits)  # even with no rows: it may have to clean up after a crash
     finally:
         recorder.flush()
     check()

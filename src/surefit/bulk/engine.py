@@ -3,53 +3,51 @@
 import logging
 import math
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from surefit.base.errors import ContractError, ProviderError
-from surefit.batch.limits import Pace
 from surefit.batch.recorder import TICK, Recorder
-from surefit.batch.run import in_process
+from surefit.batch.run import work_on
 from surefit.bulk.submissions import (
     Outbox,
-    Question,
     Returned,
+    RowQuestion,
     Sent,
-    Shipment,
-    Shipments,
+    Submission,
+    Submissions,
     collect_leftovers,
     next_number,
     unclaimed,
 )
-from surefit.decide.steps import Flow, Invoke, Send, Together
+from surefit.decide.steps import Send
 from surefit.exchange import Reply, Request, Stop
 from surefit.exchange.outcome import Attempt
 from surefit.ledger import Pending
 from surefit.model import guess_input_tokens
-from surefit.providers import PROFILES, Endpoint, images
+from surefit.providers import PROFILES, Endpoint
 from surefit.providers.batches import BatchApi, batch_api
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.negotiation import MOST_POSTS, Negotiation
 from surefit.providers.prices import BATCH_SHARE
 from surefit.runtime.askers import Call
-from surefit.runtime.drivers import Stepper, WouldSend
+from surefit.runtime.drivers import WouldSend
 from surefit.runtime.extractor import Extractor
-
-T = TypeVar("T")
+from surefit.runtime.senders import Limits, Sender
 
 
 @dataclass
-class Restraint:
+class Budget:
     """What a run has learnt about how much more it may ask."""
 
     tokens: float
     """Left of the budget, with the requests that are under way counted by a guess."""
     lines: float
     """How many requests may be with the providers at once."""
-    stuck: set[Question] = field(default_factory=set)
+    stuck: set[RowQuestion] = field(default_factory=set)
     """Left for the next run."""
     why: str = ""
     error: ProviderError | None = None
@@ -62,7 +60,7 @@ class Restraint:
             self.tokens -= guess_input_tokens(request)
         return is_admitted
 
-    def leave(self, question: Question, error: ProviderError) -> None:
+    def leave(self, question: RowQuestion, error: ProviderError) -> None:
         self.stuck.add(question)
         self.why = str(error)
         if not error.transient:
@@ -70,41 +68,26 @@ class Restraint:
 
 
 class Round:
+    """One pass over the pending rows: each takes the replies that have come back, and leaves its next requests."""
+
     def __init__(
         self,
         apis: Mapping[int, BatchApi],
-        returned: Mapping[Question, Returned],
-        under_way: Collection[Question],
-        restraint: Restraint,
+        returned: Mapping[RowQuestion, Returned],
+        under_way: Collection[RowQuestion],
+        budget: Budget,
     ) -> None:
-        self._apis, self._returned, self._under_way, self._restraint = apis, dict(returned), under_way, restraint
+        self._apis, self._returned, self._under_way, self._budget = apis, dict(returned), under_way, budget
         self._taken = len(under_way)
         self.outboxes = {rank: Outbox(rank, api) for rank, api in apis.items()}
 
-    def divert(self, row: Pending, call: Call[Any], flow: Flow[T]) -> Flow[T]:
-        """The same flow, but its requests to a model with a batch API are answered here, or raise `WouldSend`."""
-        for step in (stepper := Stepper(flow)):
-            with stepper:
-                match step:
-                    case Send():
-                        attempts = [*row.attempts, *call.row.new]
-                        stepper.result = yield from self._answer(step, Question(row.call, str(step.question)), attempts)
-                    case Together(are_tools=False):
-                        flows = [_or_waiting(self.divert(row, call, each)) for each in step.flows]
-                        ended = yield Together(flows)
-                        if any(isinstance(each, WouldSend) for each in ended):
-                            raise WouldSend([])
-                        stepper.result = ended
-                    case _:
-                        stepper.result = yield step
-        return stepper.value
-
-    def _answer(self, send: Send, question: Question, attempts: list[Attempt]) -> Flow[Attempt | None]:
-        if question in self._under_way or question in self._restraint.stuck:
+    async def answer(self, send: Send, question: RowQuestion, attempts: list[Attempt]) -> Attempt | None:
+        """The reply that has come back, or None for a model with no batch API. Or leave the request for a batch."""
+        if question in self._under_way or question in self._budget.stuck:
             raise WouldSend([send])
         back = self._returned.pop(question, None)
-        if back and back.sent.is_answered_in(attempts):  # it was collected once already, before a crash
-            back = None
+        if back and (back.sent.is_answered_in(attempts) or back.sent.reading not in ("", send.reading)):
+            back = None  # it was collected before a crash, or is about another text of the file
         if back and (back.sent.rank, back.sent.mode) != (send.rank, send.request.mode):
             # A row starts each round without the service's failures, so it is told again which modes were refused.
             refusal = _refusal_of(send, attempts)
@@ -113,30 +96,40 @@ class Round:
             if refusal:
                 return send.attempt(refusal, 0.0)
         if not back and send.rank not in self._apis:
-            live: Attempt | None = yield send
-            return live
+            return None
         client = self._apis[back.sent.rank if back else send.rank].client
         try:
             with client.signed():
                 negotiation = client.negotiation(client.with_prefix(send.request))
                 if back and (reply := _reply_in(back, negotiation)):
                     return replace(back.sent.attempt(client.redacted(reply)), examples=send.examples)
-                request: Request | Reply = negotiation.request
-                if images.count(send.request):
-                    request = yield Invoke(partial(client.prepared, negotiation.request))
+                request = await client.prepared(negotiation.request)
         except ProviderError as error:
-            self._restraint.leave(question, error)
+            self._budget.leave(question, error)
             raise WouldSend([send]) from None
         if isinstance(request, Reply):
             return send.attempt(request, 0.0)
-        if self._restraint.admits(request, self._taken):
+        if self._budget.admits(request, self._taken):
             self._taken += 1
             body, asked = client.translator.encode(request, negotiation.tuning)
             refusals = back.sent.refusals + 1 if back else 0
             facts = send.model, send.rank, request.max_tokens, next_number(attempts)
-            sent = Sent(question, *facts, asked, negotiation.tuning, refusals, request.logprobs)
+            sent = Sent(question, *facts, asked, negotiation.tuning, refusals, request.logprobs, send.reading)
             self.outboxes[send.rank].add(sent, body)
         raise WouldSend([send])
+
+
+@dataclass
+class _BatchApiSender(Sender):
+    """Takes one row's requests to the round."""
+
+    round: Round
+    row: Pending
+    call: Call[Any]
+
+    async def send(self, send: Send, endpoint: Hashable) -> Attempt | None:
+        attempts = [*self.row.attempts, *self.call.row.new]
+        return await self.round.answer(send, RowQuestion(self.row.call, str(send.question)), attempts)
 
 
 def _reply_in(back: Returned, negotiation: Negotiation) -> Reply | None:
@@ -154,14 +147,6 @@ def _reply_in(back: Returned, negotiation: Negotiation) -> Reply | None:
     if reply and reply.stop.is_outage:
         raise ProviderError(f"({reply.stop}) {reply.detail}", transient=True)
     return reply
-
-
-def _or_waiting(flow: Flow[T]) -> Flow[T | WouldSend]:
-    """So that one part's wait does not keep the others from leaving their requests."""
-    try:
-        return (yield from flow)
-    except WouldSend as waiting:
-        return waiting
 
 
 def _refusal_of(send: Send, attempts: list[Attempt]) -> Reply | None:
@@ -186,12 +171,12 @@ class BatchEngine:
     def __init__(self, wait: bool = True) -> None:
         self._wait = wait
 
-    def __call__(self, extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace) -> str:
+    def __call__(self, extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, limits: Limits) -> str:
         apis = _batch_apis(extractor)
         if not recorder.ledger.path:
             raise ContractError("A provider's batch takes hours, and is found again through the ledger. Pass ledger=.")
         collect_leftovers(recorder.ledger, recorder.run, apis.values())
-        why = _Rounds(extractor, apis, recorder, pace).run(self._wait)
+        why = _Rounds(extractor, apis, recorder, limits).run(self._wait)
         if self._wait:  # hours may have passed
             collect_leftovers(recorder.ledger, recorder.run, apis.values())
         return why
@@ -210,10 +195,12 @@ def _batch_apis(extractor: Extractor[Any]) -> dict[int, BatchApi]:
 
 
 class _Rounds:
-    def __init__(self, extractor: Extractor[Any], apis: Mapping[int, BatchApi], recorder: Recorder, pace: Pace) -> None:
-        self._extractor, self._apis, self._recorder, self._pace = extractor, apis, recorder, pace
-        self._shipments = Shipments(recorder.ledger, recorder.run.job_id, apis)
-        self._restraint = Restraint(tokens=pace.token_budget or math.inf, lines=math.inf)
+    def __init__(
+        self, extractor: Extractor[Any], apis: Mapping[int, BatchApi], recorder: Recorder, limits: Limits
+    ) -> None:
+        self._extractor, self._apis, self._recorder, self._limits = extractor, apis, recorder, limits
+        self._submissions = Submissions(recorder.ledger, recorder.run.job_id, apis)
+        self._budget = Budget(tokens=limits.get("token_budget") or math.inf, lines=math.inf)
         self._setbacks = 0
         self._is_due = True
         """Whether rows may have something to do, though no batch has ended."""
@@ -232,11 +219,11 @@ class _Rounds:
                     raise
                 if not wait or self._setbacks > _MOST_SETBACKS:
                     return str(error)
-            is_pending, is_out = self._recorder.tally.pending, self._shipments.open
+            is_pending, is_out = self._recorder.tally.pending, self._submissions.open
             if is_out and not is_pending:
                 log.warning("A batch for rows outside this run is still with the provider. A later run collects it.")
             if self._must_stop() or not (is_pending and (is_out or self._is_due)):
-                return self._restraint.why
+                return self._budget.why
             if not wait:
                 return "they are in a provider's batch; run the same again to collect them"
             if not has_told:
@@ -245,51 +232,53 @@ class _Rounds:
             self._sleep(pause)
             pause = min(pause * 1.5, LONGEST_PAUSE)
 
-    def _collect(self) -> tuple[list[Shipment], dict[Question, Returned]]:
-        ended, returned = [], dict[Question, Returned]()
-        under_way = sum(shipment.ticket.size for shipment in self._shipments.open)
-        for shipment in self._shipments.open:
-            if len(returned) < _MOST_RETURNED and (ending := self._shipments.ended(shipment)):
-                ended.append(shipment)
+    def _collect(self) -> tuple[list[Submission], dict[RowQuestion, Returned]]:
+        ended, returned = [], dict[RowQuestion, Returned]()
+        under_way = sum(submission.ticket.size for submission in self._submissions.open)
+        for submission in self._submissions.open:
+            if len(returned) < _MOST_RETURNED and (ending := self._submissions.ended(submission)):
+                ended.append(submission)
                 if not ending.state:  # it was never made, so its rows are asked afresh
                     self._setbacks += 1
                 elif ending.is_over_quota:  # its rows are asked again, fewer at a time
-                    self._restraint.why = "the account may have no more requests waiting at the provider"
-                    self._restraint.lines = min(self._restraint.lines, under_way // 2)
+                    self._budget.why = "the account may have no more requests waiting at the provider"
+                    self._budget.lines = min(self._budget.lines, under_way // 2)
                 else:
-                    returned |= {each.sent.question: each for each in self._shipments.returned(shipment, ending)}
-        if returned or any(shipment.ticket.id for shipment in self._shipments.open):
+                    returned |= {each.sent.key: each for each in self._submissions.returned(submission, ending)}
+        if returned or any(submission.ticket.id for submission in self._submissions.open):
             self._setbacks = 0
         return ended, returned
 
-    def _round(self, ended: list[Shipment], returned: dict[Question, Returned]) -> None:
-        recorder, restraint = self._recorder, self._restraint
-        restraint.tokens -= sum(back.usage.output_tokens for _, back in returned.values() if isinstance(back, Reply))
-        under_way = self._shipments.questions(but=ended)
-        this = Round(self._apis, returned, under_way, restraint)
+    def _round(self, ended: list[Submission], returned: dict[RowQuestion, Returned]) -> None:
+        recorder, budget = self._recorder, self._budget
+        budget.tokens -= sum(back.usage.output_tokens for _, back in returned.values() if isinstance(back, Reply))
+        under_way = self._submissions.questions(but=ended)
+        this = Round(self._apis, returned, under_way, budget)
         with ExitStack() as stack:
             outboxes = [stack.enter_context(closing(outbox)) for outbox in this.outboxes.values()]
             rows = recorder.ledger.pending_rows(recorder.run.id)
-            restraint.why = in_process(self._extractor, rows, recorder, self._pace, divert=this.divert) or restraint.why
+            extractor, sender_for = self._extractor, partial(_BatchApiSender, this)
+            why = work_on(rows, extractor, recorder, self._limits, extractor.models, sender_for=sender_for)
+            budget.why = why or budget.why
             recorder.flush()
             for call, attempt in unclaimed(recorder.ledger, returned.values()):
                 recorder.attempt(call, attempt)
-            recorder.secure()
-            for shipment in ended:
-                self._shipments.close(shipment)
+            recorder.commit()
+            for submission in ended:
+                self._submissions.close(submission)
             self._is_due = True
             if not self._must_stop():
-                for parcel in (parcel for outbox in outboxes for parcel in outbox.parcels()):
-                    self._shipments.send(parcel)
+                for file in (file for outbox in outboxes for file in outbox.files()):
+                    self._submissions.send(file)
             self._is_due = False
 
     def _must_stop(self) -> bool:
-        if self._restraint.error:
-            raise self._restraint.error
+        if self._budget.error:
+            raise self._budget.error
         if self._setbacks > _MOST_SETBACKS:
-            self._restraint.why = "the provider did not take the batch"
+            self._budget.why = "the provider did not take the batch"
             return True
-        return self._pace.stop_on_fallback and self._recorder.first_fallback is not None
+        return self._recorder.stop_on_fallback and self._recorder.first_fallback is not None
 
     def _sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds

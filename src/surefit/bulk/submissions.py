@@ -7,14 +7,15 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json
 from surefit.base.wording import plural
-from surefit.exchange import Mode, Reply, Stop, outcome
-from surefit.exchange.outcome import Attempt
-from surefit.ledger import Ledger, Run, submissions
+from surefit.exchange import Mode, Reply, Stop
+from surefit.exchange.outcome import Attempt, Question
+from surefit.ledger import Ledger, Run
+from surefit.ledger import submissions as stored
 from surefit.providers.batches import BatchApi, BatchTicket, Ended, Undecided
 from surefit.providers.failures import Cause, ErrorResponse
 from surefit.providers.negotiation import Tuning
@@ -25,18 +26,18 @@ from surefit.providers.transport import ConnectionLost, TooLarge
 from surefit.providers.wire import MALFORMED, Body
 
 
-class Question(NamedTuple):
+class RowQuestion(NamedTuple):
     """What a row asks one request at a time."""
 
     call: int
-    part: str
+    question: str
 
 
 @dataclass(frozen=True, slots=True)
 class Sent:
     """How a question went out. A later process may no longer ask it in the same way."""
 
-    question: Question
+    key: RowQuestion
     model: str
     rank: int
     max_tokens: int
@@ -47,6 +48,7 @@ class Sent:
     refusals: int
     """How often its parameters were refused and mended."""
     wants_logprobs: bool
+    reading: str = ""
 
     @property
     def mode(self) -> Mode:
@@ -54,29 +56,24 @@ class Sent:
 
     def attempt(self, reply: Reply) -> Attempt:
         reply = replace(reply, tokens_withheld=self.wants_logprobs and not reply.tokens)
-        return Attempt(
-            self.model,
-            self.mode,
-            self.max_tokens,
-            reply,
-            rank=self.rank,
-            question=outcome.Question.parse(self.question.part),
-        )
+        own: dict[str, Any] = {"question": Question.parse(self.key.question), "reading": self.reading}
+        return Attempt(self.model, self.mode, self.max_tokens, reply, rank=self.rank, **own)
 
     def is_answered_in(self, attempts: Iterable[Attempt]) -> bool:
-        later = (each for each in attempts if each.number >= self.since and each.part == self.question.part)
+        later = (each for each in attempts if each.number >= self.since and str(each.question) == self.key.question)
         return any(each.reply.stop.is_about_input for each in later)
 
     def to_json(self) -> Json:
         """Without its call, which the ledger keeps beside it, and changes if the row moves."""
         tuning = asdict(self.tuning) | {"dropped": sorted(self.tuning.dropped)}
-        return asdict(self) | {"question": self.question.part, "tuning": tuning}
+        parts = {name: part for name, part in asdict(self).items() if name != "key"}
+        return parts | {"question": self.key.question, "tuning": tuning}
 
     @classmethod
     def from_json(cls, call: int, data: Json) -> Self:
+        key = RowQuestion(call, data.pop("question"))
         tuning = Tuning(**data["tuning"] | {"dropped": frozenset(data["tuning"]["dropped"])})
-        question, asked = Question(call, data["question"]), Asked(*data["asked"])
-        return cls(**data | {"question": question, "asked": asked, "tuning": tuning})
+        return cls(key, **data | {"asked": Asked(*data["asked"]), "tuning": tuning})
 
 
 class Returned(NamedTuple):
@@ -88,11 +85,11 @@ class Returned(NamedTuple):
 def unclaimed(ledger: Ledger, returned: Iterable[Returned]) -> Iterator[tuple[int, Attempt]]:
     """The replies that no row has taken, each with its call. They were paid for, and a later run will judge them."""
     paid = [(sent, result) for sent, result in returned if isinstance(result, Reply)]
-    stored = ledger.attempts_by_call(sent.question.call for sent, _ in paid)
+    known = ledger.attempts_by_call(sent.key.call for sent, _ in paid)
     for sent, reply in paid:
-        if not sent.is_answered_in(attempts := stored[sent.question.call]):
+        if not sent.is_answered_in(attempts := known[sent.key.call]):
             attempts.append(replace(sent.attempt(reply), number=next_number(attempts)))
-            yield sent.question.call, attempts[-1]
+            yield sent.key.call, attempts[-1]
 
 
 def next_number(attempts: Sequence[Attempt]) -> int:
@@ -103,7 +100,7 @@ MOST_LINES = 20_000
 """Well under every provider's limit, as a batch's results are held in memory together."""
 
 
-class Parcel(NamedTuple):
+class RequestFile(NamedTuple):
     """What becomes one batch."""
 
     key: str
@@ -117,35 +114,35 @@ class Outbox:
 
     def __init__(self, rank: int, api: BatchApi) -> None:
         self._rank, self._api = rank, api
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._parcels: list[tuple[str, list[Sent]]] = []
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._files: list[tuple[str, list[Sent]]] = []
         self._bytes = 0
 
     def add(self, sent: Sent, body: Body) -> None:
         """A line that is too large by itself goes alone, and is refused alone."""
-        if not (self._parcels and len(self._parcels[-1][1]) < MOST_LINES):
+        if not (self._files and len(self._files[-1][1]) < MOST_LINES):
             self._begin()
         line = self._line(body)
         if self._bytes and self._bytes + len(line) > self._api.most_bytes:
             self._begin()
             line = self._line(body)
-        self._bytes += self._file.write(line + b"\n") + 1
-        self._parcels[-1][1].append(sent)
+        self._bytes += self._spool.write(line + b"\n") + 1
+        self._files[-1][1].append(sent)
 
-    def parcels(self) -> Iterator[Parcel]:
-        self._file.seek(0)
-        for key, sent in self._parcels:
-            yield Parcel(key, self._rank, sent, [self._file.readline().rstrip() for _ in sent])
+    def files(self) -> Iterator[RequestFile]:
+        self._spool.seek(0)
+        for key, sent in self._files:
+            yield RequestFile(key, self._rank, sent, [self._spool.readline().rstrip() for _ in sent])
 
     def close(self) -> None:
-        self._file.close()
+        self._spool.close()
 
     def _begin(self) -> None:
-        self._parcels.append((os.urandom(8).hex(), []))
+        self._files.append((os.urandom(8).hex(), []))
         self._bytes = 0
 
     def _line(self, body: Body) -> bytes:
-        key, sent = self._parcels[-1]
+        key, sent = self._files[-1]
         return as_bytes(self._api.line(f"{key}-{len(sent)}", body))
 
 
@@ -158,7 +155,7 @@ _RESULTS_LAST = 45 * 86_400.0  # longer than any provider keeps them
 
 
 @dataclass
-class Shipment:
+class Submission:
     ticket: BatchTicket
     rank: int
     account: str
@@ -170,61 +167,60 @@ class Shipment:
     """Its replies are in the ledger, and only cleaning up is left."""
 
 
-class Shipments:
+class Submissions:
     """Its methods raise `ProviderError`, which is transient where trying later may help."""
 
     def __init__(self, ledger: Ledger, job: int, apis: Mapping[int, BatchApi]) -> None:
         self._ledger, self._job, self._apis = ledger, job, apis
-        self.open: list[Shipment] = []
-        for _, state in submissions.unfinished(ledger, job):
-            shipment = Shipment(**state | {"ticket": BatchTicket(**state["ticket"])})
-            if not shipment.is_done:
-                self.open.append(shipment)
-            elif shipment.rank in apis:
-                self.close(shipment)
+        self.open: list[Submission] = []
+        for _, state in stored.unfinished(ledger, job):
+            submission = Submission(**state | {"ticket": BatchTicket(**state["ticket"])})
+            if not submission.is_done:
+                self.open.append(submission)
+            elif submission.rank in apis:
+                self.close(submission)
 
-    def questions(self, but: list[Shipment]) -> set[Question]:
+    def questions(self, but: list[Submission]) -> set[RowQuestion]:
         """Those that are with a provider, or may be."""
-        return {sent.question for each in self.open if each not in but for sent in self._sent(each).values()}
+        return {sent.key for each in self.open if each not in but for sent in self._sent(each).values()}
 
-    def send(self, parcel: Parcel) -> None:
-        api = self._apis[parcel.rank]
-        shipment = Shipment(BatchTicket(parcel.key, len(parcel.sent)), parcel.rank, api.account)
+    def send(self, file: RequestFile) -> None:
+        api = self._apis[file.rank]
+        submission = Submission(BatchTicket(file.key, len(file.sent)), file.rank, api.account)
         lines = (
-            submissions.Line(f"{parcel.key}-{place}", sent.question.call, sent.to_json())
-            for place, sent in enumerate(parcel.sent)
+            stored.Line(f"{file.key}-{place}", sent.key.call, sent.to_json()) for place, sent in enumerate(file.sent)
         )
-        submissions.add(self._ledger, self._job, submissions.Submission(parcel.key, asdict(shipment)), lines)
-        self.open.append(shipment)
+        stored.add(self._ledger, self._job, stored.Submission(file.key, asdict(submission)), lines)
+        self.open.append(submission)
         try:
             with _explained(api):
-                make = api.prepare(shipment.ticket, parcel.lines)
-                shipment.posted = time.time()
-                self._save(shipment)
+                make = api.prepare(submission.ticket, file.lines)
+                submission.posted = time.time()
+                self._save(submission)
                 try:
-                    shipment.ticket.id = make()
+                    submission.ticket.id = make()
                 except ErrorResponse as error:
                     if error.status < 500 and error.status not in (408, 409):  # only then is it surely not made
-                        shipment.posted = None
+                        submission.posted = None
                     raise
         except ProviderError:
-            if shipment.posted is None:
-                self.close(shipment)
+            if submission.posted is None:
+                self.close(submission)
                 raise
             return  # `ended` will look for it
-        self._save(shipment)
+        self._save(submission)
         log.warning(
-            "Submitted %s to %s as %s", plural(len(parcel.sent), "request"), api.client.spec, shipment.ticket.id
+            "Submitted %s to %s as %s", plural(len(file.sent), "request"), api.client.spec, submission.ticket.id
         )
 
-    def ended(self, shipment: Shipment) -> Ended | None:
+    def ended(self, submission: Submission) -> Ended | None:
         """None while it may be running. One that was never made has ended with no state."""
-        if shipment.posted is None:
+        if submission.posted is None:
             return Ended({}, "")
-        api, ticket = self._apis[shipment.rank], shipment.ticket
+        api, ticket = self._apis[submission.rank], submission.ticket
         with _explained(api):
             try:
-                is_found = self._is_found(shipment)
+                is_found = self._is_found(submission)
                 ending = api.ended(ticket) if is_found else None
             except Undecided:
                 is_found, ending = True, None
@@ -233,51 +229,51 @@ class Shipments:
                     raise
                 is_found = False
             if not is_found:
-                return Ended({}, "gone from the provider" if ticket.id else "") if self._is_lost(shipment) else None
-        if shipment.missed:
-            shipment.missed = None
-            self._save(shipment)
+                return Ended({}, "gone from the provider" if ticket.id else "") if self._is_lost(submission) else None
+        if submission.missed:
+            submission.missed = None
+            self._save(submission)
         return ending
 
-    def returned(self, shipment: Shipment, ended: Ended) -> Iterator[Returned]:
-        missing = f"the batch {shipment.ticket.id} left them unanswered ({ended.state})"
-        for line, sent in self._sent(shipment).items():
+    def returned(self, submission: Submission, ended: Ended) -> Iterator[Returned]:
+        missing = f"the batch {submission.ticket.id} left them unanswered ({ended.state})"
+        for line, sent in self._sent(submission).items():
             result = ended.results.get(line, missing)
             yield Returned(sent, result if isinstance(result, str | ErrorResponse) else self._read(result, sent))
 
-    def close(self, shipment: Shipment) -> None:
+    def close(self, submission: Submission) -> None:
         """Once its replies are stored. What cannot be deleted now is left for the next run."""
-        shipment.is_done = True
-        self._save(shipment)
-        self.open = [each for each in self.open if each is not shipment]
+        submission.is_done = True
+        self._save(submission)
+        self.open = [each for each in self.open if each is not submission]
         try:
-            with _explained(api := self._apis[shipment.rank]):
-                api.clean_up(shipment.ticket)
+            with _explained(api := self._apis[submission.rank]):
+                api.clean_up(submission.ticket)
         except ProviderError as error:
             log.warning("The texts of a batch are still with the provider: %s", error)
         else:
-            submissions.drop(self._ledger, shipment.ticket.key)
+            stored.drop(self._ledger, submission.ticket.key)
 
-    def _is_found(self, shipment: Shipment) -> bool:
+    def _is_found(self, submission: Submission) -> bool:
         """Whether its id is known, if need be by a search among the account's batches."""
-        ticket = shipment.ticket
-        if not ticket.id and (id := self._apis[shipment.rank].find(ticket, {each.ticket.id for each in self.open})):
+        ticket = submission.ticket
+        if not ticket.id and (id := self._apis[submission.rank].find(ticket, {each.ticket.id for each in self.open})):
             ticket.id = id
-            self._save(shipment)
+            self._save(submission)
         return bool(ticket.id)
 
-    def _is_lost(self, shipment: Shipment) -> bool:
+    def _is_lost(self, submission: Submission) -> bool:
         """Of one that the provider does not know. That another key cannot see it does not show that it is gone."""
-        api, now = self._apis[shipment.rank], time.time()
-        age = now - (shipment.posted or 0)
-        if shipment.account != api.account and age < _RESULTS_LAST:
+        api, now = self._apis[submission.rank], time.time()
+        age = now - (submission.posted or 0)
+        if submission.account != api.account and age < _RESULTS_LAST:
             raise ProviderError("this key cannot see a batch that another key submitted. Collect it with that key.")
-        if not shipment.ticket.id and age > _LONGEST_IN_TRANSIT:
+        if not submission.ticket.id and age > _LONGEST_IN_TRANSIT:
             return True
-        if not shipment.missed:
-            shipment.missed = now
-            self._save(shipment)
-        return now - shipment.missed >= SETTLING_SECONDS
+        if not submission.missed:
+            submission.missed = now
+            self._save(submission)
+        return now - submission.missed >= SETTLING_SECONDS
 
     def _read(self, body: Body, sent: Sent) -> Reply | ErrorResponse:
         client = self._apis[sent.rank].client
@@ -294,13 +290,13 @@ class Shipments:
             return replace(reply, usage=replace(reply.usage, cost=None, saved=0.0))
         return reply
 
-    def _sent(self, shipment: Shipment) -> dict[str, Sent]:
-        lines = submissions.lines(self._ledger, shipment.ticket.key)
+    def _sent(self, submission: Submission) -> dict[str, Sent]:
+        lines = stored.lines(self._ledger, submission.ticket.key)
         return {line.id: Sent.from_json(line.call, line.request) for line in lines}
 
-    def _save(self, shipment: Shipment) -> None:
-        submission = submissions.Submission(shipment.ticket.key, asdict(shipment))
-        submissions.update(self._ledger, submission, is_collected=shipment.is_done)
+    def _save(self, submission: Submission) -> None:
+        state = stored.Submission(submission.ticket.key, asdict(submission))
+        stored.update(self._ledger, state, is_collected=submission.is_done)
 
 
 @contextmanager
@@ -323,28 +319,28 @@ _ABANDONED_AFTER = 3 * 86_400.0
 def collect_leftovers(ledger: Ledger, run: Run, apis: Collection[BatchApi]) -> None:
     """Store the replies of those that have ended, for their own jobs, and delete them at the provider."""
     by_provider = {_provider(api.client.spec, api.client.address.public): api for api in apis}
-    for other in submissions.left_behind(ledger, run):
+    for other in stored.left_behind(ledger, run):
         providers = (_provider(*model) for model in other.job.models)
         reached = {rank: by_provider[each] for rank, each in enumerate(providers) if each in by_provider}
-        shipments = Shipments(ledger, other.job_id, reached)
-        for shipment in (each for each in shipments.open if each.rank in reached):
+        submissions = Submissions(ledger, other.job_id, reached)
+        for submission in (each for each in submissions.open if each.rank in reached):
             try:
-                _collect(ledger, other, shipments, shipment)
+                _collect(ledger, other, submissions, submission)
             except ProviderError as error:
                 log.warning("A batch of run %d was not collected: %s", other.id, error)
 
 
-def _collect(ledger: Ledger, run: Run, shipments: Shipments, shipment: Shipment) -> None:
-    name = f"{shipment.ticket.id or shipment.ticket.name} of run {run.id}"
-    if not (ending := shipments.ended(shipment)):
+def _collect(ledger: Ledger, run: Run, submissions: Submissions, submission: Submission) -> None:
+    name = f"{submission.ticket.id or submission.ticket.name} of run {run.id}"
+    if not (ending := submissions.ended(submission)):
         log.warning("The batch %s has not ended yet.", name)
         return
-    returned = list(shipments.returned(shipment, ending))
-    if _need_their_job(run, returned) and time.time() - (shipment.posted or 0) < _ABANDONED_AFTER:
+    returned = list(submissions.returned(submission, ending))
+    if _need_their_job(run, returned) and time.time() - (submission.posted or 0) < _ABANDONED_AFTER:
         log.warning("The batch %s is left to its own job for three days, as only that can go on from it.", name)
         return
     ledger.append_attempts(run.id, list(unclaimed(ledger, returned)))
-    shipments.close(shipment)
+    submissions.close(submission)
     log.warning("Collected the batch %s. Its replies serve that job, if it is run again.", name)
 
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 from unittest.mock import patch
 
 import ray
@@ -18,7 +18,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from surefit.base.blocking import background
 from surefit.base.errors import ContractError
 from surefit.base.waiting import waiting
-from surefit.batch.limits import Gate, Pace
 from surefit.batch.workers import Workers
 from surefit.documents.reader import InMemory
 from surefit.exchange.outcome import Attempt
@@ -26,6 +25,7 @@ from surefit.ledger import Pending, Settled
 from surefit.loading import MODULE_PREFIX
 from surefit.providers.secrets import trust
 from surefit.runtime.extractor import Extractor
+from surefit.runtime.senders import Limits, RateLimiter
 
 _PRIVATE: dict[str, Any] = {
     "address": "local",
@@ -102,21 +102,20 @@ class Done:
     def attempt(self, call: int, attempt: Attempt) -> None:
         self.attempts.append((call, attempt))
 
-    def secure(self) -> None:
+    def commit(self) -> None:
         """A block goes home whole, and Ray does it again if its worker is lost."""
 
     def settle(self, row: Settled) -> None:
         self.rows.append(row)
 
 
-class _RemoteGate:
-    """A gate's coroutines, as calls to its actor."""
+class _RemoteLimiter(RateLimiter):
+    """A worker's view of the job's one rate limiter, whose state lives in an actor."""
 
-    def __init__(self, actor: Any) -> None:
-        self._actor = actor
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._actor, name).remote
+    def __init__(self, limits: Limits, actor: Any) -> None:
+        super().__init__(limits)
+        for name in ("turn", "answered", "pause", "gave_up", "stop"):
+            setattr(self, name, getattr(actor, name).remote)
 
 
 def count_workers(asked: int | None, remote: dict[str, Any]) -> int:
@@ -131,22 +130,26 @@ def count_workers(asked: int | None, remote: dict[str, Any]) -> int:
 class SharedJob:
     """A job as each worker receives it."""
 
-    def __init__(self, extractor: Extractor[Any], pace: Pace) -> None:
-        self.plan, self.models, self.pace = extractor.plan, extractor.models, pace
-        self.block_rows = _ROUNDS * pace.concurrency
+    def __init__(self, extractor: Extractor[Any], limits: Limits, stop_on_fallback: bool = False) -> None:
+        self.plan, self._models, self._senders = extractor.plan, extractor.models, extractor.senders
+        self._limits, self._stop_on_fallback = limits, stop_on_fallback
+        self.block_rows = _ROUNDS * (limits["concurrency"] or 1)
         # Beside the driver, so that losing a worker's machine never loses the job's counts.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor = ray.remote(Gate).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)
-        self.gate: Any = actor.remote(pace)
+        actor = ray.remote(RateLimiter).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)
+        self.limiter: Any = actor.remote(limits)
         for name, module in list(sys.modules.items()):
             if name.startswith(MODULE_PREFIX):  # loaded from a file that the workers cannot import
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
-    def work(self, rows: Iterable[Pending], readings: InMemory | None = None) -> Done:
-        done = Done(ledger=readings or InMemory())
+    def workers(self) -> Workers:
+        limiter, deadline = _RemoteLimiter(self._limits, self.limiter), self.plan.options.get("deadline")
+        return Workers(self.plan, self._models, self._senders, limiter, deadline, self._stop_on_fallback)
+
+    def work(self, rows: Iterable[Pending], readings: InMemory) -> Done:
+        done = Done(ledger=readings)
         try:
-            workers = Workers(self.plan, self.models, self.pace, cast(Gate, _RemoteGate(self.gate)))
-            background.run(workers.work(iter(rows), done))
+            background.run(self.workers().work(iter(rows), done))
         except Exception as error:  # what the block has paid for must still get home
             done.error = error
         return done

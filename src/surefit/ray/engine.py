@@ -11,7 +11,6 @@ import pyarrow
 import ray
 import ray.data
 
-from surefit.batch.limits import Pace
 from surefit.batch.recorder import Recorder
 from surefit.batch.run import attend
 from surefit.decide.inputs import is_file
@@ -19,6 +18,7 @@ from surefit.documents.reader import InMemory
 from surefit.ledger import Ledger, Pending
 from surefit.ray.cluster import Done, SharedJob, connected, count_workers
 from surefit.runtime.extractor import Extractor
+from surefit.runtime.senders import Limits
 
 
 class RayEngine:
@@ -27,20 +27,20 @@ class RayEngine:
     def __init__(self, workers: int | None = None, **remote: Any) -> None:
         self._workers, self._remote = workers, remote
 
-    def __call__(self, extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, pace: Pace) -> str:
+    def __call__(self, extractor: Extractor[Any], rows: Iterator[Pending], recorder: Recorder, limits: Limits) -> str:
         if (first := next(rows, None)) is None:
             return ""
         with connected():
-            job, pending = SharedJob(extractor, pace), recorder.tally.pending
+            job, pending = SharedJob(extractor, limits, recorder.stop_on_fallback), recorder.tally.pending
             workers = min(count_workers(self._workers, self._remote), pending)
             blocks = _blocks(chain([first], rows), recorder.ledger, min(job.block_rows, math.ceil(pending / workers)))
             collector = _Collector(job.map(blocks, _Worker, 1, workers, **self._remote), recorder)
             try:
-                attend(collector.finished, recorder, job.gate.stop.remote)
-                return str(ray.get(job.gate.why.remote()))
+                attend(collector.finished, recorder, job.limiter.stop.remote)
+                return str(ray.get(job.limiter.why.remote()))
             finally:
                 collector.detach()
-                ray.kill(job.gate)
+                ray.kill(job.limiter)
 
 
 def _pack(content: object) -> pyarrow.Table:

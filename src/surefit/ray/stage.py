@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 import pyarrow
 import ray
 
+from surefit.base.blocking import background
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.batch.limits import Pace
+from surefit.batch.run import split_limits
+from surefit.decide.inputs import source_of
 from surefit.documents.files import identify
+from surefit.documents.reader import InMemory
 from surefit.exchange.outcome import Outcome
-from surefit.ledger import Pending
 from surefit.ray.cluster import SharedJob, count_workers
+from surefit.runtime.askers import Call
 from surefit.runtime.extractor import Extractor
 from surefit.tables import Column, Layout
 from surefit.tables.layout import ABSENT, Kind
-from surefit.tables.parquet import Fit
+from surefit.tables.parquet import ColumnType
 from surefit.tables.rows import named_file
 
 # A decimal's scale and a time's zone could differ from block to block, so those stay text, like lists and maps.
@@ -38,21 +41,18 @@ def extract(
     file_column: str | None = None,
     allow_outside: bool = False,
     workers: int | None = None,
-    concurrency: int | None = None,
-    requests_per_minute: float | None = None,
-    tokens_per_minute: float | None = None,
-    token_budget: int | None = None,
-    **remote: Any,
+    **options: Any,
 ) -> "ray.data.Dataset":
     """Each row with the contract's fields, `status`, `reason`, `attempts`, and a fallback's `problems` and `replies`.
 
-    `concurrency` is each worker's; the rates and the budget are the whole job's. `remote` is what each worker needs.
+    `options` are `Limits`, and what each worker needs, such as `num_gpus=1`. `concurrency` is each worker's; the rates
+    and the budget are the whole job's.
     In place of texts, `file_column` has paths, which lie in the working folder unless `allow_outside`.
     """
     if extractor.ledger:
         raise ContractError("A stage writes no ledger. To keep one, use run_batch(..., engine=RayEngine()).")
-    concurrency = extractor.models[0].concurrency if concurrency is None else concurrency
-    job = SharedJob(extractor, Pace(concurrency, requests_per_minute, tokens_per_minute, token_budget))
+    limits, remote = split_limits(extractor, options)
+    job = SharedJob(extractor, limits)
     workers = count_workers(workers, remote)
     files = _Files(Path.cwd().resolve(), allow_outside) if file_column else None
     arguments = file_column or column, files
@@ -80,14 +80,14 @@ class _Stage:
             raise ContractError(f"The dataset has no column {column!r}, only {block.column_names}.")
         plan = self._job.plan
         rows = (block if plan.takes_context else block.select([column])).to_pylist()
-        done = self._job.work(
-            Pending(row, row, row, _input(cells[column], files), cells) for row, cells in enumerate(rows)
-        )
-        if done.error:
-            raise done.error
-        outcomes: list[Outcome[Any] | None] = [None] * len(block)
-        for pending, outcome in done.rows:
-            outcomes[pending.row] = outcome
+        outcomes: list[Outcome[Any] | None] = [None] * len(rows)
+        workers, readings = self._job.workers(), InMemory()
+
+        async def finish(place: int) -> None:
+            source = source_of(_input(rows[place][column], files))
+            outcomes[place] = await workers.outcome(Call(plan, source, rows[place], kept=readings))
+
+        background.run(workers.each(iter(range(len(rows))), finish))
         block = block.rename_columns([f"input.{name}" if name in _OURS else name for name in block.column_names])
         layout = Layout(plan.contract.outline, [*block.column_names, *_OURS])
         for name, cells in (_fields(layout, outcomes) | _endings(outcomes)).items():
@@ -107,7 +107,7 @@ def _cells(layout: Layout, value: Json) -> dict[str, Json]:
 
 
 def _array(column: Column, cells: list[Json]) -> pyarrow.Array:
-    fit = Fit(column.kind if column.kind in _TYPES else "string")
+    fit = ColumnType(column.kind if column.kind in _TYPES else "string")
     fit.see(cells)
     return pyarrow.array(fit.convert(cells), _TYPES.get(fit.kind, "string"))
 

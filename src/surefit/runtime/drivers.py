@@ -1,10 +1,12 @@
-"""Performing a flow's steps: on the caller's thread, on an event loop, or with no model at all."""
+"""Performing a flow's steps, on the caller's thread or on an event loop."""
 
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Generator, Hashable, Iterator, Sequence
 from contextlib import aclosing, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
 
@@ -12,14 +14,22 @@ from surefit.base import blocking
 from surefit.decide.steps import Expired, Flow, Invoke, Record, Send, Step, Together
 from surefit.exchange import Reply, Stop
 from surefit.exchange.outcome import Attempt, Partial, Restart
+from surefit.model import Model
 from surefit.reader import PartialReader
 from surefit.runtime import telemetry
-from surefit.runtime.senders import Roster
+from surefit.runtime.senders import Sender
 
 T = TypeVar("T")
 
 _UNFINISHED = Reply(stop=Stop.BROKEN)
 _TOO_LATE = Reply(stop=Stop.UNAVAILABLE, detail="no whole reply before the deadline")
+
+
+class WouldSend(Exception):
+    """The flow cannot end without these requests."""
+
+    def __init__(self, sends: list[Send]) -> None:
+        self.sends = sends
 
 
 class Stepper(Iterator[Step], Generic[T]):
@@ -54,33 +64,57 @@ class Stepper(Iterator[Step], Generic[T]):
 
 
 class Flight:
-    """A request on its way. However it ends, what came of it becomes the stepper's result."""
+    """One request on its way through the senders to its model. However it ends, its attempt is the stepper's result."""
 
-    def __init__(self, send: Send, roster: Roster, stepper: Stepper[Any]) -> None:
-        self.model = roster.models[send.rank]
+    def __init__(self, send: Send, models: Sequence[Model], stepper: Stepper[Any]) -> None:
+        # Never less than the server asked for.
+        self.send = replace(send, wait=send.wait * random.uniform(1, 1.25)) if send.wait else send
+        self.endpoint = _endpoint(models[send.rank], send.rank) if models else None
+        self.ready = time.monotonic() + self.send.wait
         self.reply: Reply | None = None
-        self._send, self._roster, self._stepper = send, roster, stepper
+        self._models, self._stepper = models, stepper
+        self._passed: list[Sender] = []
+        self._started: float | None = None
         self._pieces: list[str] = []
         self._reader: PartialReader | None = None
 
     def __enter__(self) -> Self:
-        self._started = time.perf_counter()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if reply := self.reply or self._remains(error):
-            self._roster.note(self._send, reply)
-            self._stepper.result = self._send.attempt(reply, time.perf_counter() - self._started)
+        reply = self.reply
+        if self._started is not None and (reply := reply or self._remains(error)):
+            self._stepper.result = self.send.attempt(reply, time.perf_counter() - self._started)
+        for sender in self._passed:
+            sender.record(self.send, self.endpoint, reply)
+
+    def passes(self, sender: Sender, attempt: Attempt | None) -> bool:
+        """Take what a sender gave, and say whether the request goes on."""
+        if attempt:
+            self._stepper.result, self.reply = attempt, attempt.reply
+        else:
+            self._passed.append(sender)
+        return not attempt
+
+    def backoff(self) -> float:
+        """The seconds that are left to wait, once every sender has let the request go on."""
+        if not self._models:
+            raise WouldSend([self.send])
+        return max(self.ready - time.monotonic(), 0)
+
+    def start(self) -> Model:
+        self._started = time.perf_counter()
+        return self._models[self.send.rank]
 
     def take(self, piece: str | Reply) -> Partial | None:
-        """Turns a stream's pieces into partials, and keeps the reply that ends them."""
+        """Turn a stream's pieces into partials, and keep the reply that ends them."""
         if isinstance(piece, Reply):
             self.reply = piece
             return None
         self._pieces.append(piece)
         self._reader = self._reader or PartialReader()
         snapshot = self._reader.feed(piece)
-        return Partial(snapshot, self._send.request.answer.form.restore) if snapshot else None
+        return Partial(snapshot, self.send.request.answer.form.restore) if snapshot else None
 
     def _remains(self, error: BaseException | None) -> Reply | None:
         if error is None:
@@ -90,15 +124,17 @@ class Flight:
         return _TOO_LATE if isinstance(error, Expired) else None
 
 
-def jittered(wait: float) -> float:
-    return wait * random.uniform(1, 1.25)  # never less than the server asked for
+def _endpoint(model: Model, rank: int) -> Hashable:
+    """Models with no address, such as functions, may share a name, so their place in the list tells them apart."""
+    return (model.name, model.base_url, model.account) if model.base_url else (model.name, rank)
 
 
+@dataclass(slots=True)
 class Driver:
-    """For one sync call with no deadline."""
+    """For a sync call with no deadline. With no models, a request that no sender answers raises `WouldSend`."""
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    models: Sequence[Model]
+    senders: Sequence[Sender] = ()
 
     def run(self, flow: Flow[T]) -> T:
         for _ in self.events(stepper := Stepper(flow), streamed=False):
@@ -111,37 +147,70 @@ class Driver:
         for step in stepper:
             with stepper:
                 match step:
-                    case Send() if not self._roster.skips(step):
-                        if streamed and last:
-                            yield Restart(last.problems)
-                        if step.wait:
-                            time.sleep(jittered(step.wait))
-                        with Flight(step, self._roster, stepper) as flight:
-                            if streamed:
-                                with closing(flight.model.stream(step.request)) as pieces:
-                                    yield from filter(None, map(flight.take, pieces))
-                            else:
-                                flight.reply = flight.model.send(step.request)
+                    case Send():
+                        with Flight(step, self.models, stepper) as flight:
+                            if not self._clear(flight):
+                                continue
+                            if not streamed:
+                                flight.reply = flight.start().send(step.request)
+                                continue
+                            if last:
+                                yield Restart(last.problems)
+                            with closing(flight.start().stream(step.request)) as pieces:
+                                yield from filter(None, map(flight.take, pieces))
                     case Record():
                         telemetry.note_attempt(last := step.attempt)
+                        for sender in self.senders:
+                            if storing := sender.store(last):
+                                blocking.background.run(storing)
                     case Invoke():
                         stepper.result = blocking.call(step.function)
-                    case Together(are_tools=True):
-                        stepper.result = _results([_result_or_error(self.run, flow) for flow in step.flows])
+                    case Together() if step.are_tools or not self.models:
+                        stepper.result = _results([self._result_or_error(flow) for flow in step.flows])
                     case Together():
-                        stepper.result = blocking.background.run(AsyncDriver(self._roster).together(step))
+                        stepper.result = blocking.background.run(AsyncDriver(self.models, self.senders).together(step))
         if streamed:
             yield stepper.value
 
+    def _clear(self, flight: Flight) -> bool:
+        """Take a request through the senders and its backoff. False if it is not to go to its model."""
+        for sender in self.senders:
+            if not sender.admit(flight.send, flight.endpoint):
+                return False
+            if not flight.passes(sender, blocking.call(partial(sender.send, flight.send, flight.endpoint))):
+                return False
+        if wait := flight.backoff():
+            time.sleep(wait)
+        return True
 
+    def _result_or_error(self, flow: Flow[T]) -> T | Exception:
+        try:
+            return self.run(flow)
+        except Exception as error:
+            return error
+
+
+def run_offline(flow: Flow[T], *senders: Sender) -> T:
+    """What a flow ends in with no request to a model, or `WouldSend`."""
+    return Driver((), senders).run(flow)
+
+
+@dataclass(slots=True)
 class AsyncDriver:
-    """For one call on an event loop. `deadline` is in seconds from now."""
+    """For one call on an event loop."""
 
-    def __init__(self, roster: Roster, deadline: float | None = None) -> None:
-        self._roster = roster
-        self._width = roster.models[0].concurrency
-        """How many flows of one step are under way at once."""
-        self._due = None if deadline is None else time.monotonic() + deadline
+    models: Sequence[Model]
+    senders: Sequence[Sender] = ()
+    deadline: float | None = None
+    """In seconds from now."""
+    width: int | None = None
+    """How many flows of one step are under way at once. By default, as many as the first model takes."""
+    counts_queueing: bool = True
+    """Whether the time that senders hold a request back counts towards the deadline."""
+    _due: float | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._due = None if self.deadline is None else time.monotonic() + self.deadline
 
     async def run(self, flow: Flow[T]) -> T:
         async for _ in self.events(stepper := Stepper(flow), streamed=False):
@@ -153,20 +222,25 @@ class AsyncDriver:
         for step in stepper:
             with stepper:
                 match step:
-                    case Send() if not self._skips(step):
-                        if streamed and last:
-                            yield Restart(last.problems)
-                        await self._wait(step)
-                        with Flight(step, self._roster, stepper) as flight:
-                            if streamed:
-                                async with aclosing(flight.model.astream(step.request)) as pieces:
-                                    while (piece := await self._in_time(anext(pieces, None))) is not None:
-                                        if event := flight.take(piece):
-                                            yield event
-                            else:
-                                flight.reply = await self._send(step)
+                    case Send() if not (step.has_backup and step.wait and not self._has_time(step.wait)):
+                        self._require_time(step.wait)
+                        with Flight(step, self.models, stepper) as flight:
+                            if not await self._clear(flight):
+                                continue
+                            if not streamed:
+                                flight.reply = await self._in_time(flight.start().asend(step.request))
+                                continue
+                            if last:
+                                yield Restart(last.problems)
+                            async with aclosing(flight.start().astream(step.request)) as pieces:
+                                while (piece := await self._in_time(anext(pieces, None))) is not None:
+                                    if event := flight.take(piece):
+                                        yield event
                     case Record():
-                        await self._record(last := step.attempt)
+                        telemetry.note_attempt(last := step.attempt)
+                        for sender in self.senders:
+                            if storing := sender.store(last):
+                                await storing
                     case Invoke(must_finish=True):
                         stepper.result = await self._in_time(
                             blocking.acall(step.function, must_finish=True), step.patience
@@ -189,27 +263,31 @@ class AsyncDriver:
             try:
                 while waiting:
                     index, flow = waiting.pop()
-                    results[index] = await self.run(flow)
+                    try:
+                        results[index] = await self.run(flow)
+                    except WouldSend as needed:  # the other flows have their requests to name too
+                        results[index] = needed
             finally:
                 waiting.clear()  # after an error, only the requests in flight go on
 
-        width = min(len(waiting), self._width)
+        width = min(len(waiting), self.width or self.models[0].concurrency)
         _results(await asyncio.gather(*(work() for _ in range(width)), return_exceptions=True))
-        return results
+        return _results(results)
 
-    def _skips(self, send: Send) -> bool:
-        return self._roster.skips(send) or (send.has_backup and send.wait > 0 and not self._has_time(send.wait))
-
-    async def _wait(self, send: Send) -> None:
-        self._require_time(send.wait)
-        if send.wait:
-            await self._in_time(asyncio.sleep(jittered(send.wait)))
-
-    async def _send(self, send: Send) -> Reply:
-        return await self._in_time(self._roster.models[send.rank].asend(send.request))
-
-    async def _record(self, attempt: Attempt) -> None:
-        telemetry.note_attempt(attempt)
+    async def _clear(self, flight: Flight) -> bool:
+        for sender in self.senders:
+            if not sender.admit(flight.send, flight.endpoint):
+                return False
+            given = sender.send(flight.send, flight.endpoint)
+            if not (given is None or isinstance(given, Attempt)):
+                given = await self._in_time(given, 0.0 if self.counts_queueing else None)
+            if not flight.passes(sender, given):
+                return False
+        if self._due and not self.counts_queueing:
+            self._due += max(time.monotonic() - flight.ready, 0)
+        if wait := flight.backoff():
+            await self._in_time(asyncio.sleep(wait))
+        return True
 
     def _has_time(self, seconds: float) -> bool:
         return self._due is None or time.monotonic() + seconds < self._due
@@ -230,39 +308,11 @@ class AsyncDriver:
             raise
 
 
-class WouldSend(Exception):
-    """The flow cannot end without these requests."""
-
-    def __init__(self, sends: list[Send]) -> None:
-        self.sends = sends
-
-
-def run_offline(flow: Flow[T]) -> T:
-    """What a flow ends in from its stored attempts alone, or `WouldSend`."""
-    for step in (stepper := Stepper(flow)):
-        with stepper:
-            match step:
-                case Send():
-                    raise WouldSend([step])
-                case Invoke():
-                    stepper.result = blocking.call(step.function)
-                case Together():
-                    ended = [_result_or_error(run_offline, each) for each in step.flows]
-                    if sends := [send for each in ended if isinstance(each, WouldSend) for send in each.sends]:
-                        raise WouldSend(sends)
-                    stepper.result = _results(ended)
-    return stepper.value
-
-
-def _result_or_error(run: Callable[[Flow[T]], T], flow: Flow[T]) -> T | Exception:
-    try:
-        return run(flow)
-    except Exception as error:
-        return error
-
-
 def _results(ended: list[Any]) -> list[Any]:
+    """Raise the first error, or else one `WouldSend` for all the flows that need requests."""
     for each in ended:
-        if isinstance(each, BaseException):
+        if isinstance(each, BaseException) and not isinstance(each, WouldSend):
             raise each
+    if needs := [each for each in ended if isinstance(each, WouldSend)]:
+        raise WouldSend([send for each in needs for send in each.sends])
     return ended

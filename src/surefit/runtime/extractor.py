@@ -26,7 +26,7 @@ from surefit.runtime.calllog import CallLog
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
 from surefit.runtime.models import ModelLike, resolve_models
 from surefit.runtime.options import Options, check_positive
-from surefit.runtime.senders import Roster
+from surefit.runtime.senders import CircuitBreaker
 
 T = TypeVar("T")
 Readable: TypeAlias = Given | PathLike[str]
@@ -69,7 +69,7 @@ class Extractor(Generic[T]):
             raise ContractError('Review() keeps its queue in a ledger: add ledger="surefit.db".')
         if self.plan.assessor:
             self.plan.assessor.admit(self.job)
-        self._roster = Roster(self.models)
+        self.senders = options.get("senders") or [CircuitBreaker()]
         self._keeper = None if self.ledger is None else CallLog(self.ledger, self.plan, self.job)
 
     @cached_property
@@ -79,26 +79,26 @@ class Extractor(Generic[T]):
     def __call__(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
         flow, deadline = self._begin(input, **options)
         if deadline is None:
-            return Driver(self._roster).run(flow)
+            return Driver(self.models, self.senders).run(flow)
         # A thread cannot be interrupted, so only a loop can stop waiting for a slow model, check or tool.
-        return blocking.background.run(AsyncDriver(self._roster, deadline).run(flow))
+        return blocking.background.run(AsyncDriver(self.models, self.senders, deadline).run(flow))
 
     async def acall(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
         flow, deadline = self._begin(input, **options)
-        return await AsyncDriver(self._roster, deadline).run(flow)
+        return await AsyncDriver(self.models, self.senders, deadline).run(flow)
 
     def stream(self, input: Readable, **options: Unpack[CallOptions]) -> Generator[Partial | Restart | Outcome[T]]:
         """Unvalidated `Partial`s, a `Restart` before each retry, and last the `Outcome`."""
         flow, deadline = self._begin(input, **options)
         if deadline is None:
-            return Driver(self._roster).events(Stepper(flow))
-        return blocking.background.iterate(AsyncDriver(self._roster, deadline).events(Stepper(flow)))
+            return Driver(self.models, self.senders).events(Stepper(flow))
+        return blocking.background.iterate(AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow)))
 
     def astream(
         self, input: Readable, **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Partial | Restart | Outcome[T]]:
         flow, deadline = self._begin(input, **options)
-        return AsyncDriver(self._roster, deadline).events(Stepper(flow))
+        return AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow))
 
     def replace(self, **options: Any) -> Self:
         """A copy with some options changed."""

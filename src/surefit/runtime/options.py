@@ -1,6 +1,6 @@
 """An extractor's options, declared once."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, TypedDict
 
 from surefit.base.errors import ConfigError
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from surefit.providers.secrets import Secret
+    from surefit.runtime.senders import Sender
 
 DEFAULT_NEAREST = 8
 
@@ -60,6 +61,8 @@ class Options(TypedDict, total=False):
     """Seconds for a whole call."""
     calibration: Assessor | None
     """Gives each field a confidence, and holds back the answers that are too doubtful."""
+    senders: "Sequence[Sender]"
+    """What each request passes through, to share with other extractors. By default a circuit breaker of its own."""
     base_url: str | None
     api_key: str | None
     max_tokens: int | None
