@@ -121,7 +121,7 @@ def test_failures(tmp_path):
         ["7", "schema", "n: too big", '["a", "b"]', "t", "mine"],
     ]
     write_output(tmp_path / "f.jsonl", LAYOUT, [], [failure])
-    problems = [{"reason": "schema", "path": "n", "message": "too big"}]
+    problems = [{"reason": "schema", "code": "schema", "path": "n", "message": "too big"}]
     assert cells(tmp_path / "f.failures.jsonl") == [
         {"id": 7, "reason": "schema", "problems": problems, "replies": ["a", "b"], "input": failure.cells}
     ]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self, TypeAlias
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json
@@ -28,11 +28,6 @@ from surefit.ledger import Ledger, documents
 TEXT, OCR = "text", "ocr"
 
 _A_PAGE = Page("So much may stand on a line of a page.\n" * 50)
-
-
-class Readings(Protocol):
-    def get(self, sha256: str, way: str) -> Document | None: ...
-    def keep(self, sha256: str, way: str, document: Document) -> None: ...
 
 
 class InLedger:
@@ -94,6 +89,8 @@ class InMemory:
             if not (known := stored.get(sha256, way)) or len(document.scans) < len(known.scans):
                 stored.keep(sha256, way, document)
 
+
+Readings: TypeAlias = InLedger | InMemory
 
 _MOST_STEPS = 100  # of OCR, since each stores the whole document again
 

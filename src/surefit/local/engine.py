@@ -13,10 +13,9 @@ from torch import Tensor
 from surefit.base.errors import ProviderError
 from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
 from surefit.local.answer import Answer, Steps
-from surefit.local.chat import ChatCodec
+from surefit.local.chat import ChatCodec, ImageCodec
 from surefit.local.grammar import matcher_for
 from surefit.local.network import Context, Feed, Network, PackedNetwork
-from surefit.local.vision import ImageCodec
 from surefit.local.worker import Ticket
 
 STEP_TOKENS = 512

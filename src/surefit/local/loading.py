@@ -11,10 +11,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from transformers.utils.logging import set_tqdm_hook
 
 from surefit.base.errors import ContractError, ProviderError
-from surefit.local.chat import ChatCodec
+from surefit.local.chat import SEEING, ChatCodec
 from surefit.local.engine import Engine
 from surefit.local.network import is_packable, network_for
-from surefit.local.vision import SEEING
 
 
 class _Halved(torch.nn.Module):

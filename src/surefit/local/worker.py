@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING
 from surefit.exchange import Request
 from surefit.model import Tell
 
+if TYPE_CHECKING:
+    from surefit.local.engine import Engine
+
 
 @dataclass(eq=False)
 class Ticket:
     request: Request
     tell: Tell
     abandoned: bool = False
-
-
-if TYPE_CHECKING:
-    from surefit.local.engine import Engine
 
 
 class Worker:

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json, encodable
 from surefit.tables.parquet import ColumnType
 
@@ -67,7 +67,7 @@ def _check_is_ours(db: sqlite3.Connection, path: Path, name: str) -> None:
     query = "SELECT type, sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type != 'trigger'"
     for kind, definition in db.execute(query, (name,)):
         if not definition.endswith(_MARK):
-            raise ContractError(
+            raise ConfigError(
                 f"{path} has a {kind} {name} that surefit did not write, or that was altered since. "
                 "Rename it, or choose another file"
             )

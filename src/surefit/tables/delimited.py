@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, dumps
 from surefit.base.wording import plural
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, warn_of_title
@@ -71,7 +71,7 @@ def read_delimited(text: IO[str], name: str, wanted: Sequence[str], escaped: boo
     start = list(islice(text, LOOKAHEAD))
     if (reading := find_reading(start, wanted)) is None:
         if any(line.strip().strip(_SEPARATORS) for line in chain(start, text)):
-            raise ContractError(f"{name} has no header in its first {LOOKAHEAD} lines")
+            raise InputError(f"{name} has no header in its first {LOOKAHEAD} lines")
         return
     separator = reading.separator
     top = csv.reader(start, delimiter=separator)  # not strict: a title may hold any quotes
@@ -116,8 +116,8 @@ def _records(
         raise _bad_quote(name, end + 1, cause) from error
 
 
-def _bad_quote(name: str, line: int, cause: str) -> ContractError:
-    return ContractError(
+def _bad_quote(name: str, line: int, cause: str) -> InputError:
+    return InputError(
         f"{name}, line {line}: a quote seems to be left open, as {cause}. "
         'Put the whole cell in quotes, and write each quote inside it as ""'
     )
@@ -132,8 +132,8 @@ def _padded_width(lines: Sequence[str], separator: str, width: int) -> set[int]:
     return set()
 
 
-def _ragged(name: str, line: int, count: int, width: int, separator: str) -> ContractError:
-    return ContractError(
+def _ragged(name: str, line: int, count: int, width: int, separator: str) -> InputError:
+    return InputError(
         f"{name}, line {line}: this row has {plural(count, 'cell')}, but the header names {width}. "
         f"A cell that holds {repr(separator) if count > width else 'a line break'} must be in quotes"
     )

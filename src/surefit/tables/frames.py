@@ -72,13 +72,9 @@ def _typed(value: Json, fields: list[Field]) -> Any:
         return {key: _typed(item, _children(fields, key)) for key, item in value.items()}
     if isinstance(value, list):
         return [_typed(item, _children(fields, index)) for index, item in enumerate(value)]
-    if len(kinds := {field.kind for field in fields}) == 1 and (kind := kinds.pop()) in (
-        "decimal",
-        "date",
-        "date-time",
-    ):
+    if (kinds := {field.kind for field in fields}) in ({"decimal"}, {"date"}, {"date-time"}):
         with suppress(ValueError, ArithmeticError):
-            return CONVERT[kind](value)
+            return CONVERT[kinds.pop()](value)
     return value
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, dumps, show
 from surefit.tables.number_format import show_general, show_number
 from surefit.tables.text import log
@@ -46,7 +46,7 @@ def respell(names: Iterable[str], wanted: Sequence[str], where: str) -> list[str
         alike = [other for other in names if other == name]
         alike = alike or [other for other in names if other not in wanted and fold(other) == fold(name)]
         if len(alike) > 1:
-            raise ContractError(f"{where}: more than one column could be {show(name)}: {show(alike)}. Rename one")
+            raise InputError(f"{where}: more than one column could be {show(name)}: {show(alike)}. Rename one")
         if alike:
             names[names.index(alike[0])] = name
     return names

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, show
 from surefit.tables.cells import is_chat
 from surefit.tables.header import LOOKAHEAD, Row, fold, is_blank
@@ -61,21 +61,21 @@ def read_inputs(
     options = {"column": column, "template": template, "file_column": file_column}
     option, *others = [name for name, value in options.items() if value is not None] or ["column"]
     if others:
-        raise ContractError(f"give a {option} or a {others[0]}, not both")
+        raise InputError(f"give a {option} or a {others[0]}, not both")
     needed = [column or file_column or "text"] if template is None else _placeholders(template)
     name, id_column = name_source(source), id or "id"
     names = list(dict.fromkeys([*needed, id_column, *also]))
     rows = read_rows(source, encoding=encoding, sheet=sheet, wanted=names, allow_outside=allow_outside)
     if not (start := list(islice(rows, LOOKAHEAD))):
         if isinstance(source, str | PathLike):  # a failed export must not replace the last table with an empty one
-            raise ContractError(f"{name} has no rows")
+            raise InputError(f"{name} has no rows")
         return
     columns = list(dict.fromkeys(key for row in start for key in row.cells))  # a JSON row may leave keys out
     if not any(options.values()):
         needed = [_default_column(columns, name)]
     for wanted in [*needed, id] if id else needed:
         if wanted not in columns:
-            raise ContractError(
+            raise InputError(
                 f"{name} has no column {show(wanted)}, only {show(columns, 300)}. "
                 f"Name one of them ({_both_ways('id' if wanted == id else option)})"
             )
@@ -94,7 +94,7 @@ def read_inputs(
             if isinstance(cell, Path):
                 row.cells[key] = str(cell)
         if not has_ids and id_column in row.cells:
-            raise ContractError(f"{name}, line {row.line}: this row has an id, but the rows before it have none")
+            raise InputError(f"{name}, line {row.line}: this row has an id, but the rows before it have none")
         yield InputRow(_id(row, id_column, name) if has_ids else number, text or "", row.cells, row.line, row.formats)
 
 
@@ -110,7 +110,7 @@ def _folder_of(source: Source) -> Path:
 def _placeholders(template: str) -> list[str]:
     if names := [name for name in dict.fromkeys(_PLACEHOLDER.findall(template)) if name]:
         return names
-    raise ContractError("the template names no column. Write a column's name in braces, as in {title}")
+    raise InputError("the template names no column. Write a column's name in braces, as in {title}")
 
 
 def _default_column(columns: list[str], source: str) -> str:
@@ -118,7 +118,7 @@ def _default_column(columns: list[str], source: str) -> str:
         return "text"
     [only] = columns
     if not (_TITLE.fullmatch(fold(only)) or _IDENTIFIER.fullmatch(only)):
-        raise ContractError(
+        raise InputError(
             f"{source} starts with {show(only)}, which may be a header or the first text. "
             f"Put a line that says text above the texts, or name the column ({_both_ways('column')})"
         )
@@ -132,7 +132,7 @@ def _id(row: Row, column: str, source: str) -> str | int | float:
         return cell
     if is_blank(cell) or isinstance(cell, bool | list | dict):
         found = "empty" if is_blank(cell) else f"{show(cell)}, not a text or a number"
-        raise ContractError(f"{source}, line {row.line}: the id in column {show(column)} is {found}")
+        raise InputError(f"{source}, line {row.line}: the id in column {show(column)} is {found}")
     return cell if isinstance(cell, float) else str(cell).strip()
 
 
@@ -143,5 +143,5 @@ def _fill(template: str, names: list[str], row: Row, source: str) -> str:
         return ""
     for cell in cells:
         if isinstance(cell, Path):
-            raise ContractError(f"{source}: a template takes texts, but {cell} is a document")
+            raise InputError(f"{source}: a template takes texts, but {cell} is a document")
     return _PLACEHOLDER.sub(lambda match: row.shown(match[1]) if match[1] else match[0][0], template)

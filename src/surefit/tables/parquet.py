@@ -81,9 +81,6 @@ class ColumnType:
         return [None if cell is None else convert(cell) for cell in cells]
 
 
-Fit = ColumnType
-
-
 def write_parquet(path: Path, types: dict[str, ColumnType], batches: Iterable[Sequence[dict[str, Json]]]) -> None:
     with needs_extra("tables"):
         import pyarrow as arrow

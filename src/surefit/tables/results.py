@@ -8,7 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
-from surefit.base.errors import ContractError, needs_extra
+from surefit.base.errors import ConfigError, ContractError, needs_extra
 from surefit.base.jsontext import Json, dumps, show_path
 from surefit.base.paths import as_path
 from surefit.base.problems import Problem
@@ -161,7 +161,7 @@ def _failures_table(suffix: str, layout: Layout, failures: Iterable[FailureRow])
 
 
 def _failure_record(failure: FailureRow) -> dict[str, Json]:
-    problems = [{"reason": each.reason, "path": each.path, "message": each.message} for each in failure.problems]
+    problems = [each.to_json() for each in failure.problems]
     record = {"id": failure.id, "reason": failure.reason, "problems": problems, "replies": list(failure.replies)}
     return record | {"input": dict(failure.cells)}
 
@@ -216,7 +216,7 @@ def check_target(path: File, inputs: Iterable[object] = ()) -> None:
     with naming_errors(path):
         for file in (Path(each) for each in inputs if isinstance(each, str | PathLike) and each != "-"):
             if target.resolve() == file.resolve() or (target.exists() and file.exists() and target.samefile(file)):
-                raise ContractError(f"writing {target} would overwrite the input {file}. Choose another name")
+                raise ConfigError(f"writing {target} would overwrite the input {file}. Choose another name")
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-            raise ContractError(f"cannot write {target}: it is {'read-only' if target.is_file() else 'not a file'}")
+            raise ConfigError(f"cannot write {target}: it is {'read-only' if target.is_file() else 'not a file'}")
         tempfile.TemporaryFile(dir=next(folder for folder in target.resolve().parents if folder.exists())).close()

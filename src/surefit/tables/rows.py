@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from surefit.base.errors import ContractError, needs_extra
+from surefit.base.errors import InputError, needs_extra
 from surefit.base.jsontext import Json, decoder, same_value, show
 from surefit.tables.cells import is_chat, to_json
 from surefit.tables.delimited import Candidate, find_reading, read_delimited
@@ -87,11 +87,11 @@ def _json_errors(name: str, line: int) -> Iterator[None]:
         yield
     except json.JSONDecodeError as error:
         where = f"line {line + error.lineno - 1}, column {error.colno}"
-        raise ContractError(f"{name}, {where}: not valid JSON: {error.msg.removesuffix(' at')}") from error
+        raise InputError(f"{name}, {where}: not valid JSON: {error.msg.removesuffix(' at')}") from error
     except UnicodeError:
         raise
     except (ValueError, RecursionError) as error:
-        raise ContractError(f"{name}, from line {line}: {error}") from error
+        raise InputError(f"{name}, from line {line}: {error}") from error
 
 
 TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".xml", ".eml", ".log", ".srt", "")
@@ -108,7 +108,7 @@ def folder_items(folder: Path, encoding: str | None, allow_outside: bool) -> Ite
         if name.suffix.lower() in TEXT_FILES and (folder / name).is_file():
             try:
                 text = read_text(folder / name, encoding)
-            except ContractError:
+            except InputError:
                 if encoding:  # more likely the option's fault than the file's
                     raise
         yield {"id": name.as_posix(), "text": text}
@@ -118,7 +118,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
     """A link to a folder counts as a file, since following it might never end."""
 
     def refuse(error: OSError) -> None:
-        raise ContractError(f"cannot read {error.filename}: {error.strerror}") from error
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
@@ -130,7 +130,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 def named_file(cell: str, folder: Path, allow_outside: bool, where: str) -> Path:
     """The file that a table in `folder` names, with links followed. It need not exist."""
     if "\0" in cell:
-        raise ContractError(f"{where}: {show(cell)} is no file's name")
+        raise InputError(f"{where}: {show(cell)} is no file's name")
     return _refuse_outside(folder / cell.strip().replace("\\", "/"), folder, allow_outside, f"{where}: {show(cell)}")
 
 
@@ -138,7 +138,7 @@ def _refuse_outside(path: Path, folder: Path, allow_outside: bool, name: str) ->
     """The path with links followed. A table or a folder may come from a stranger, and its files go to the model."""
     path = Path(os.path.realpath(path))
     if not (allow_outside or path.is_relative_to(folder)):
-        raise ContractError(
+        raise InputError(
             f"{name} leads to {path}, outside {folder}. "
             "If the input may name any file, allow that (allow_outside=True or --allow-outside)"
         )
@@ -188,15 +188,15 @@ def read_rows(
 
                 yield from read_workbook(stream, name, sheet, wanted)
             elif sheet:
-                raise ContractError(f"{name} is no workbook, so it has no sheet {show(sheet)}")
+                raise InputError(f"{name} is no workbook, so it has no sheet {show(sheet)}")
             elif suffix == ".parquet":
                 yield from _rows(enumerate(map(to_json, _parquet_items(stream, name)), 1), name, wanted)
             elif suffix and suffix not in _TEXT_TABLES:
-                raise ContractError(
+                raise InputError(
                     f"cannot read {name} as rows: give CSV, TSV, JSON Lines, JSON, xlsx, Parquet, .txt or a folder"
                 )
             elif signed in _WORKBOOKS:
-                raise ContractError(f"{name} is not text. If it is a workbook, end its name in {signed}")
+                raise InputError(f"{name} is not text. If it is a workbook, end its name in {signed}")
             else:
                 with decoded(stream, name, encoding) as text:
                     yield from _read_text_file(text, name, suffix, wanted, escaped)
@@ -210,7 +210,7 @@ def _rows(items: Items, name: str, wanted: Sequence[str]) -> Iterator[Row]:
         elif item is None or isinstance(item, str | Path) or is_chat(item):
             yield Row(line, {spelling(("text",))[0]: item})
         else:
-            raise ContractError(
+            raise InputError(
                 f"{name}, line {line}: expected a text, named cells or a list of chat messages, got {show(item)}"
             )
 
@@ -222,10 +222,10 @@ def _python_items(source: Any) -> Iterable[Any]:
         named_index = [name for name in source.index.names if name is not None and name not in source.columns]
         frame = source.reset_index(named_index) if named_index else source
         if not frame.columns.is_unique:
-            raise ContractError(f"the frame has two columns of one name: {list(frame.columns)}. Rename one")
+            raise InputError(f"the frame has two columns of one name: {list(frame.columns)}. Rename one")
         return (dict(zip(frame.columns, row, strict=True)) for row in frame.itertuples(index=False, name=None))
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
-        raise ContractError(f"expected a path, a frame, or a list of texts or rows, got {type(source).__name__}")
+        raise InputError(f"expected a path, a frame, or a list of texts or rows, got {type(source).__name__}")
     return source
 
 
@@ -235,7 +235,7 @@ def _python_item(item: Any) -> Json:
         return {str(name): cell if isinstance(cell, Path) else to_json(cell) for name, cell in item.items()}
     plain = item if isinstance(item, Path) else to_json(item)
     if isinstance(plain, str) and not isinstance(item, str):
-        raise ContractError(f"expected a text, a mapping or a list of chat messages, got {type(item).__name__}")
+        raise InputError(f"expected a text, a mapping or a list of chat messages, got {type(item).__name__}")
     return plain
 
 
@@ -247,7 +247,7 @@ def _parquet_items(stream: IO[bytes], name: str) -> Iterator[Any]:
         for batch in pyarrow.parquet.ParquetFile(stream).iter_batches(4096):
             yield from batch.to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
-        raise ContractError(f"{name} cannot be read as Parquet: {error}") from error
+        raise InputError(f"{name} cannot be read as Parquet: {error}") from error
 
 
 def _read_text_file(text: IO[str], name: str, suffix: str, wanted: Sequence[str], escaped: bool) -> Iterator[Row]:

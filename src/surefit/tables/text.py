@@ -15,7 +15,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import InputError
 
 File: TypeAlias = str | PathLike[str]
 """A path, or "-" for standard input."""
@@ -54,7 +54,7 @@ def open_bytes(file: File) -> Iterator[IO[bytes]]:
                 shutil.copyfileobj(pipe, stream)
                 stream.seek(0)
         except OSError as error:
-            raise ContractError(f"cannot read {name_of(file)}: {error.strerror}") from error
+            raise InputError(f"cannot read {name_of(file)}: {error.strerror}") from error
         yield stream
 
 
@@ -67,13 +67,13 @@ def decoded(stream: IO[bytes], name: str, encoding: str | None, newline: str | N
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         text = io.TextIOWrapper(stream, codec, newline=newline)
     except LookupError as error:
-        raise ContractError(f"unknown encoding {encoding!r}; try utf-8, gbk, big5 or cp1252") from error
+        raise InputError(f"unknown encoding {encoding!r}; try utf-8, gbk, big5 or cp1252") from error
     with text:
         try:
             yield text
         except UnicodeError as error:
             line, byte = _where(stream, error)
-            raise ContractError(f"{name}{line} is not {encoding} text{byte}. {_REMEDY}") from error
+            raise InputError(f"{name}{line} is not {encoding} text{byte}. {_REMEDY}") from error
 
 
 def _detect(stream: IO[bytes], name: str) -> str:
@@ -96,7 +96,7 @@ def _detect(stream: IO[bytes], name: str) -> str:
     reading = f"{encoding}, where it says {first and first[0].strip()!r}"
     is_unsure = _NOT_WESTERN.search(text) if encoding == "cp1252" else sum(not c.isascii() for c in set(text)) < 2
     if guess not in _CODECS or is_unsure:
-        raise ContractError(f"{name} is not UTF-8. It may be {reading}, but that is too unsure. {_REMEDY}")
+        raise InputError(f"{name} is not UTF-8. It may be {reading}, but that is too unsure. {_REMEDY}")
     log.warning("Reading %s as %s. If that is wrong, name its encoding", name, reading)
     return encoding
 

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json, dumps
 from surefit.tables import xlsx_write
 from surefit.tables.delimited import write_delimited
@@ -41,14 +41,14 @@ class Table(NamedTuple):
 
 def format_of(path: File) -> str:
     if (suffix := Path(path).suffix.lower()) not in _FORMATS:
-        raise ContractError(f"cannot write {path}: its name must end in one of {', '.join(_FORMATS)}")
+        raise ConfigError(f"cannot write {path}: its name must end in one of {', '.join(_FORMATS)}")
     return suffix
 
 
 def write_table(path: File, columns: Sequence[str | Column], rows: Iterable[Mapping[str, Json]]) -> Written:
     """Write rows of named cells. A key that is not among `columns` becomes one more column."""
     if (suffix := format_of(path)) in DATABASES:
-        raise ContractError(f"cannot write {path}: only a batch's results go to SQLite")
+        raise ConfigError(f"cannot write {path}: only a batch's results go to SQLite")
     with replacing(path) as draft:
         if suffix in JSON_FORMATS:
             return Written(_write_json(draft, rows, as_array=suffix == ".json"), 0)
@@ -78,7 +78,7 @@ def naming_errors(path: File) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ContractError(f"cannot write {path}: {error.strerror or error}") from error
+        raise ConfigError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextmanager

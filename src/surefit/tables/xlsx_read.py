@@ -16,7 +16,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, show
 from surefit.tables.cells import to_json
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
@@ -49,7 +49,7 @@ def read_workbook(stream: IO[bytes], name: str, sheet: str | None, wanted: Seque
                     if title == chosen or continues(title) == chosen:
                         yield from _read_sheet(book.sheet(title), f"{name}, sheet {show(title)}", wanted)
     except (CalamineError, BadZipFile, BadDeflate, SyntaxError, KeyError, ValueError) as error:
-        raise ContractError(f"{name} cannot be read as a workbook: {error}") from error
+        raise InputError(f"{name} cannot be read as a workbook: {error}") from error
 
 
 class _Book:
@@ -122,7 +122,7 @@ def _named_sheet(book: _Book, name: str, sheet: str) -> str:
     for title in book.titles:
         if fold(title) == fold(sheet):
             return sheet if sheet in book.titles else title
-    raise ContractError(f"{name} has no sheet {show(sheet)}. Its sheets are {show(book.titles, 300)}")
+    raise InputError(f"{name} has no sheet {show(sheet)}. Its sheets are {show(book.titles, 300)}")
 
 
 def _likely_sheet(book: _Book, name: str, wanted: Sequence[str]) -> str | None:
@@ -136,7 +136,7 @@ def _likely_sheet(book: _Book, name: str, wanted: Sequence[str]) -> str | None:
                 found[title] = count_wanted(top[index], wanted[:1])
         titles = [title for title in found if found[title] == max(found.values())]
     if len(titles) > 1:
-        raise ContractError(
+        raise InputError(
             f"{name} has several sheets that could be meant: {show(titles, 300)}. Name one (sheet= or --sheet)"
         )
     return titles[0] if titles else None
