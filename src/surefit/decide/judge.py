@@ -105,7 +105,7 @@ def checked(verdict: Verdict, contract: Contract[Any], context: Context) -> Flow
         try:
             result = yield Invoke(check.run)
         except ValueError as error:
-            found.append(check.raised(error))
+            found += check.failures(error)
         else:
             found.append(check.returned(result))
     return replace(verdict, problems=(*filter(None, found), *verdict.problems)) if any(found) else verdict
