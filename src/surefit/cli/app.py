@@ -12,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer()  # no longer used
 LedgerOption = Annotated[Path, typer.Option("--ledger", metavar="FILE", help="The SQLite file that keeps every call.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DEFAULT_LEDGER = Path("surefit.db")
@@ -25,6 +24,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Marks a command that takes records of options. Those are imported late, as `--help` needs none."""
     from surefit.cli.options import flattened
 
     return flattened(function)

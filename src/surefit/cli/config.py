@@ -35,13 +35,7 @@ def apply_job_file(context: Any, typed: Table) -> None:
     for depth in range(len(path)):
         table = overlaid(table, file.sections.get(path[: depth + 1], {}))
     models = table.pop("model", ())
-    if "base_url" in parameters and parameters["base_url"].name == "base_urls":  # until every command takes a JobConfig
-        for key in MODEL_KEYS if models and "model" not in given else ():
-            own = [getattr(each, "name" if key == "model" else key) or "-" for each in models]
-            table[key] = [
-                ",".join(f"{k}={v}" for k, v in each.items()) if isinstance(each, dict) else each for each in own
-            ]
-    elif "base_url" in parameters:
+    if "base_url" in parameters:
         context.obj = models
     elif models and models[0].name:
         table["model"] = models[0].name

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from surefit.base.jsontext import Json
 from surefit.contract import Contract
-from surefit.decide.inputs import is_file, quotable
+from surefit.decide.inputs import File, quotable, source_of
 from surefit.documents import reader
 from surefit.exchange import Image
 from surefit.grounding import Sources
@@ -16,7 +16,7 @@ from surefit.review import Item
 
 def evidence(ledger: Ledger, item: Item, contract: Contract[Json]) -> dict[str, Json]:
     """The text is cut into pieces here, because a browser counts an emoji as two characters."""
-    messages, has_file = item.messages, is_file(item.input)
+    messages, has_file = item.messages, _is_file(item)
     texts = [quotable(each.content) if each.role == "tool" else each.content for each in messages]
     quoted_turns = [turn for turn, each in enumerate(messages) if each.role in ("user", "tool")]
     reading, sources = documents.reading(ledger, item.input["sha256"]) if has_file else None, Sources()
@@ -39,15 +39,19 @@ def evidence(ledger: Ledger, item: Item, contract: Contract[Json]) -> dict[str, 
 
 def picture(ledger: Ledger, item: Item, number: int) -> Image | None:
     """A document's page, or one of a chat's images, counted from 1."""
-    if is_file(item.input):
+    if _is_file(item):
         return reader.page_image(ledger, item.input, number)
     return dict(enumerate(_images(item), 1)).get(number)
 
 
 def boxes(ledger: Ledger, item: Item, start: int, end: int) -> list[Json]:
     """Where a stretch of a document's text is on its pages."""
-    found = reader.boxes(ledger, item.input, start, end) if is_file(item.input) else []
+    found = reader.boxes(ledger, item.input, start, end) if _is_file(item) else []
     return [{"page": page, **box._asdict()} for page, box in found]
+
+
+def _is_file(item: Item) -> bool:
+    return isinstance(source_of(item.input), File)
 
 
 def _images(item: Item) -> list[Image]:
