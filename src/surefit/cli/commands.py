@@ -27,7 +27,7 @@ SUMMARIES = {
 """In the order in which a user meets them. Each is a function or a group, in the module of the same name."""
 
 
-_CONFIG_HELP = "Take the options that are left out from this TOML file."
+_CONFIG_HELP = "Take the options that are left out from this TOML file. --no-NAME turns off a switch that it sets."
 
 
 def load_all() -> typer.Typer:
@@ -98,6 +98,15 @@ class _Command(TyperCommand):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.params += get_command(_with_config).params
+
+    def make_parser(self, ctx: Any) -> Any:
+        """Each switch gets its opposite, which would only lengthen the help."""
+        parser, taken = super().make_parser(ctx), {name for each in self.params for name in each.opts}
+        for each in self.params:
+            if getattr(each, "is_bool_flag", False):
+                names = {f"--no-{name[2:]}".replace("--no-no-", "--") for name in each.opts} - taken
+                parser.add_option(obj=each, opts=sorted(names), dest=each.name, action="store_const", const=False)
+        return parser
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         typed = self.make_parser(ctx).parse_args(list(args))[0]
