@@ -8,8 +8,9 @@ from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeAlias, Unpack, cast, get_args
+from urllib.parse import unquote
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import dumps
 from surefit.contract import Contract
 from surefit.decide.call import Default
@@ -32,8 +33,10 @@ _PATHS = ("input", "schema", "file", "labelled", "ledger")
 """Besides the options that are shown as FILE or FOLDER."""
 
 _SECRET_KEY = re.compile(r"(.*_)?(api_?)?(key|token|secret|password)s?(?<!tokens)", re.IGNORECASE)
-_SECRET_IN_URL = re.compile(r"//[^/]*:[^/]*@|[?&][\w-]*(key|token|secret|sig)=", re.IGNORECASE)
-_VARIABLE = re.compile(r"[A-Z_][A-Z\d_]*|[A-Za-z_]\w{0,23}|[a-z_]+")
+_SECRET_NAME = re.compile(r"key|token|secret|sig|auth|pass|pw|code|cred|session|jwt", re.IGNORECASE)
+_PLAIN_WORDS = re.compile(r"(([a-z]{1,12}|v?\d{1,4})([-_.]|$))*")
+_KEY_IN_PATH = re.compile(r"\b(sk|pk|gsk|hf|key|token)[-_=][\w-]{12}|(?=\w*[a-z])(?=\w*[A-Z])(?=\w*\d)[A-Za-z\d]{20}")
+_VARIABLE = re.compile(r"(?!.*(?=[^_]*\d)[^_]{16})([A-Z_][A-Z\d_]*|[A-Za-z_]\w{0,23}|[a-z_]+)")
 _NO_SECRETS = (
     "A job file gets shared, so it may hold no key or password. Put that in an environment variable, and name the "
     'variable: key_variable = "MY_KEY".'
@@ -63,7 +66,7 @@ class ModelSpec:
         if not self.is_local:
             return Endpoint(str(self.name), **own | ({} if timeout is None else {"timeout": timeout}))
         if own:
-            raise ContractError(f"{self.name} runs in this process, so it takes no address, key or prices.")
+            raise ConfigError(f"{self.name} runs in this process, so it takes no address, key or prices.")
         return str(self.name)
 
 
@@ -95,11 +98,14 @@ class JobConfig:
     retries: Annotated[int | None, Flag("Prompt", "Further answers after a bad one. Default: 2.", "N", 0)] = None
     mode: Annotated[str | None, Flag("Prompt", "Pin one of schema, tool, json and prompt.", "MODE")] = None
     max_tokens: Annotated[int | None, Flag("Prompt", "The first token limit; raised on a cut.", "N", 1)] = None
+    version: Annotated[str | None, Flag("Prompt", "Stands for your code: change it to ask again.", "TEXT")] = None
     split: Annotated[int | None, Flag("Documents", "Read a long input in parts of this size.", "CHARACTERS", 2)] = None
     ocr: Annotated[bool, Flag("Documents", "Read scans and photos as text, on this machine.")] = False
+    scan: Annotated[bool, Flag("Documents", "Take every page as a scan: as an image, or through --ocr.")] = False
     password_variable: Annotated[str | None, Flag("Documents", "The variable with the PDFs' password.", "NAME")] = None
     name: Annotated[str | None, Flag("Task", "What corrections belong to. Default: the contract.", "NAME")] = None
     learn: Annotated[bool, Flag("Task", "Add the task's reviewed rows to the examples.")] = False
+    share_corrections: Annotated[bool, Flag("Task", "Give a correction to every row with the same text.")] = False
     calibration: Annotated[Path | None, Flag("Confidence", "Hold back doubtful rows, by this file.", "FILE")] = None
     default: Annotated[str | None, Flag("Fallback", "The value for a row that falls back.", "JSON")] = None
     ledger: Path | None = None
@@ -114,8 +120,8 @@ class JobConfig:
                 settings["models"] = value
             elif key in known.keys() - {"models"}:
                 settings[key] = file.setting(key, value, known[key])
-            elif get_close_matches(key.lower(), [*known, *MODEL_KEYS], 1, 0.8):
-                raise ContractError(f"{path}: {unknown_key(key, 'of a job', [*known.keys() - {key}, *MODEL_KEYS])}")
+            elif any(abs(len(name) - len(key)) < 3 for name in get_close_matches(key, [*known, *MODEL_KEYS], 1, 0.8)):
+                raise ConfigError(f"{path}: {unknown_key(key, 'of a job', [*known.keys() - {key}, *MODEL_KEYS])}")
         return cls(**settings)
 
     @property
@@ -126,13 +132,13 @@ class JobConfig:
     def contract(self, otherwise: Contract[Any] | None = None) -> Contract[Any]:
         contract = load_contract(self.schema) if self.schema else otherwise
         if contract is None:
-            raise ContractError("Name the contract with --schema.")
+            raise ConfigError("Name the contract with --schema.")
         contract = contract.quoting() if self.quoted else contract
         return contract.without_abstaining() if self.no_abstain else contract
 
     def resolve_models(self) -> list[ModelLike]:
         if not (self.models and all(each.name for each in self.models)):
-            raise ContractError("Name a model with --model, such as openai:NAME or local:NAME.")
+            raise ConfigError("Name a model with --model, such as openai:NAME or local:NAME.")
         return [each.resolve(self.currency, self.timeout) for each in self.models]
 
     def options(self, contract: Contract[Any]) -> Options:
@@ -140,7 +146,7 @@ class JobConfig:
         options = {name: value for name, value in given(self).items() if name in Options.__optional_keys__}
         if self.password_variable:
             if not os.environ.get(self.password_variable):
-                raise ContractError("The variable that --password-variable names is not set.")
+                raise ConfigError("The variable that --password-variable names is not set.")
             options["password"] = os.environ[self.password_variable]
         if self.examples:
             options["examples"] = load_examples(self.examples, contract)
@@ -152,7 +158,7 @@ class JobConfig:
             try:
                 options["fallback"] = Default(contract.decode(self.default))
             except ValueError as error:
-                raise ContractError(f"--default takes JSON: {error}") from None
+                raise ConfigError(f"--default takes JSON: {error}") from None
         return cast(Options, options)
 
     def extractor(self, **changes: Unpack[Options]) -> Extractor[Any]:
@@ -175,27 +181,27 @@ class JobFile:
             self.sections = dict(self._sections(tomllib.loads(text), ()))
         except tomllib.TOMLDecodeError as error:
             hint = "Text goes in straight quotation marks, and a Windows path in single ones: 'C:\\data\\in.csv'."
-            raise ContractError(f"{path} is not valid TOML: {error}. {hint}") from None
-        except ContractError as error:
-            raise ContractError(f"{path}: {error}") from None
+            raise ConfigError(f"{path} is not valid TOML: {error}. {hint}") from None
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}") from None
 
     def as_typed(self, key: str, value: Any, metavar: str | None, is_switch: bool, may_repeat: bool = False) -> Any:
         """A value as the command line would give it, so that it is checked in the same way."""
         if is_switch:
             if not isinstance(value, bool):
-                raise ContractError(f"{self.path}: {key} is true or false, with no quotation marks.")
+                raise ConfigError(f"{self.path}: {key} is true or false, with no quotation marks.")
             return value
         if metavar == "JSON":
             return value if isinstance(value, str) else dumps(value)
         if any(isinstance(each, bool | list | Mapping) for each in _listed(value)):
-            raise ContractError(f"{self.path}: {key} takes a text or a number.")
+            raise ConfigError(f"{self.path}: {key} takes a text or a number.")
         texts = list(map(str, _listed(value)))
         if metavar in ("FILE", "FOLDER") or key in _PATHS:
             texts = list(map(self._locate, texts))
         if metavar == "MODEL":
             texts = list(map(self._locate_model, texts))
         if len(texts) != 1 and not may_repeat:
-            raise ContractError(f"{self.path}: {key} takes one value.")
+            raise ConfigError(f"{self.path}: {key} takes one value.")
         return texts if may_repeat else texts[0]
 
     def setting(self, key: str, value: Any, annotation: Any) -> Any:
@@ -204,10 +210,10 @@ class JobFile:
         kind = (get_args(kind) or [kind])[0]
         try:
             return kind(self.as_typed(key, value, getattr(flag, "metavar", None), kind is bool))
-        except ContractError:
+        except ConfigError:
             raise
         except ValueError:
-            raise ContractError(f"{self.path}: {key} takes a {'whole ' * (kind is int)}number.") from None
+            raise ConfigError(f"{self.path}: {key} takes a {'whole ' * (kind is int)}number.") from None
 
     def _sections(self, written: Table, section: Section) -> Iterator[tuple[Section, Table]]:
         table = {}
@@ -238,7 +244,7 @@ def models_of(names: Sequence[Any], *columns: Sequence[Any], unclear: str) -> tu
     models = list(map(_model_table, names)) or [{} for _ in max(columns, key=len)]
     for key, values in zip(MODEL_KEYS[1:], columns, strict=True):
         if values and (len(values) != len(models) or any(key in model for model in models)):
-            raise ContractError(unclear.format(key=key, flag=key.replace("_", "-")))
+            raise ConfigError(unclear.format(key=key, flag=key.replace("_", "-")))
         for model, value in zip(models, values, strict=False):
             model[key] = value
     return tuple(ModelSpec(**{key: _own(key, value) for key, value in model.items()}) for model in models)
@@ -259,14 +265,14 @@ def overlaid_models(under: Sequence[ModelSpec], over: Sequence[ModelSpec]) -> tu
         return tuple(under or over)
     by_name = under[0].name and over[0].name
     if not by_name and len(under) != len(over):
-        raise ContractError("Give one --base-url, --key-variable or --prices for each model, or - for its usual.")
+        raise ConfigError("Give one --base-url, --key-variable or --prices for each model, or - for its usual.")
     chosen = []
     for place, model in enumerate(over):
         known = [each for each in under if each.name == model.name] if by_name else [under[place]]
         # A key goes only to the address that it was written down with.
         at_address = [each for each in known if model.base_url in (None, each.base_url or "")]
         if len(at_address) > 1:
-            raise ContractError(f"The job file has {model.name} more than once. Say which is meant with --base-url.")
+            raise ConfigError(f"The job file has {model.name} more than once. Say which is meant with --base-url.")
         elsewhere = ModelSpec(known[0].name, prices=known[0].prices) if len(known) == 1 else ModelSpec()
         chosen.append(replace(at_address[0] if at_address else elsewhere, **given(model)))
     return tuple(chosen)
@@ -274,11 +280,18 @@ def overlaid_models(under: Sequence[ModelSpec], over: Sequence[ModelSpec]) -> tu
 
 def refuse_secrets(models: Sequence[ModelSpec], password_variable: str = "") -> None:
     """With no word of the secret itself, as messages end up in logs."""
+    keys = [value for name, value in os.environ.items() if _SECRET_KEY.fullmatch(name) and len(value) >= 8]
     variables = filter(None, [*(each.key_variable for each in models), password_variable])
-    if not all(_VARIABLE.fullmatch(name) or name in os.environ for name in variables):
-        raise ContractError(f"What should be a variable's name looks like its value. {_NO_SECRETS}")
-    if any(_SECRET_IN_URL.search(each.base_url or "") for each in models):
-        raise ContractError(f"An address holds a secret. {_NO_SECRETS}")
+    if not all(name in os.environ or (_VARIABLE.fullmatch(name) and name not in keys) for name in variables):
+        raise ConfigError(f"What should be a variable's name looks like its value. {_NO_SECRETS}")
+    for address in (unquote(each.base_url) for each in models if each.base_url):
+        place, *parameters = re.split(r"[?&;#]", address)
+        # Any name may carry a key, so a parameter passes only if its value is plain words or a version.
+        pairs = (each.rpartition("=") if each.count("=") < 2 else ("", "", each) for each in parameters)
+        is_plain = all(_PLAIN_WORDS.fullmatch(value) and not _SECRET_NAME.search(name) for name, _, value in pairs)
+        if "@" in place or _KEY_IN_PATH.search(place) or not is_plain or any(key in address for key in keys):
+            remedy = "If the server takes its key only in the address, give that with --base-url at each run."
+            raise ConfigError(f"An address holds what may be a secret. {_NO_SECRETS} {remedy}")
 
 
 def unknown_key(key: str, where: str, known: Collection[str]) -> str:
@@ -289,9 +302,9 @@ def unknown_key(key: str, where: str, known: Collection[str]) -> str:
 def _model_table(written: object) -> Table:
     model, known = _respelt(written) if isinstance(written, dict) else {"name": written}, ["name", *MODEL_KEYS[1:]]
     for key in model.keys() - known:
-        raise ContractError(f"{unknown_key(key, 'of a model', known)} The job's own keys go above the first [[model]].")
+        raise ConfigError(f"{unknown_key(key, 'of a model', known)} The job's own keys go above the first [[model]].")
     if not (isinstance(name := model.get("name"), str) and name):
-        raise ContractError('A model needs its name, such as name = "openai:NAME".')
+        raise ConfigError('A model needs its name, such as name = "openai:NAME".')
     return model
 
 
@@ -302,7 +315,7 @@ def _own(key: str, value: Any) -> Any:
         pairs = value.items() if isinstance(value, dict) else (each.split("=") for each in str(value).split(","))
         return {} if value == "-" else {name.strip(): float(price) for name, price in pairs}
     except (TypeError, ValueError):
-        raise ContractError(f"--prices takes a form such as input=0.8,output=2, not {value}.") from None
+        raise ConfigError(f"--prices takes a form such as input=0.8,output=2, not {value}.") from None
 
 
 def _listed(value: Any) -> list[Any]:
@@ -313,8 +326,8 @@ def _respelt(table: Table) -> Table:
     """With _ for each - in a key. A key that names a secret is refused."""
     respelt = {key.replace("-", "_"): value for key, value in table.items()}
     if len(respelt) < len(table):
-        raise ContractError("A key stands twice, once with - and once with _.")
+        raise ConfigError("A key stands twice, once with - and once with _.")
     for key, value in respelt.items():
         if _SECRET_KEY.fullmatch(key) and not isinstance(value, bool):
-            raise ContractError(f"Remove {key}. {_NO_SECRETS}")
+            raise ConfigError(f"Remove {key}. {_NO_SECRETS}")
     return respelt

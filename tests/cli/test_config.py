@@ -2,6 +2,7 @@ import json
 import logging
 import os
 import re
+from contextlib import nullcontext
 from contextvars import copy_context
 from importlib.metadata import version
 
@@ -88,6 +89,17 @@ def test_the_command_line_wins(options):
     assert (found["input"], found["out"]) == ("other.csv", "o.xlsx") and "column" not in found
 
 
+def test_a_switch_of_the_file_can_be_turned_off(options):
+    job, switches = (
+        'input = "a.csv"\nquoted = true\nno_abstain = true\ndry_run = true',
+        {"quoted", "no_abstain", "dry_run"},
+    )
+    assert options("run", job).keys() >= switches
+    assert options("run --no-quoted --abstain", job).keys() & switches == {"dry_run"}
+    assert options("run --no-dry-run", job).keys() & switches == {"quoted", "no_abstain"}
+    assert "quoted" not in options("run", job + "\n[run]\nquoted = false")
+
+
 def test_each_command_takes_only_what_is_meant_for_it(options):
     assert (options("train")["model"], options("train")["out"]) == ("local:base", "j/student")
     assert options("calibrate")["out"] == "calibration.json" and "column" not in options("calibrate")
@@ -152,6 +164,7 @@ def test_a_command_leaves_nothing_behind_in_its_process(tmp_path, capsys):
         ('[[model]]\nname = "a:b"\nkey = "sk-hidden"', "no key"),
         ('key_variable = "sk-hidden"', "no key"),
         ('base_url = "http://me:sk-hidden@127.0.0.1/v1"', "no key"),
+        ('password_variable = "sk-hidden"', "no key"),
         ('quoted = "no"', "true or false"),
         ('input = "C:\\data.csv"', "single ones"),
     ],
@@ -160,6 +173,47 @@ def test_refusals(options, job, says):
     with pytest.raises(ContractError, match=re.escape(says)) as refusal:
         options("run", job)
     assert "sk-hidden" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_secret"),
+    [
+        ('base_url = "http://127.0.0.1/v1?code=abc"', True),
+        ('base_url = "http://127.0.0.1/v1?api-version=2024-10-21&x=Zm9vYmFy"', True),
+        ('base_url = "http://127.0.0.1/v1?%6Bey=abc"', True),
+        ('base_url = "http://127.0.0.1/v1?Zm9vYmFyLXN0"', True),
+        ('base_url = "http://127.0.0.1/v1#Zm9vYmFyLXN0"', True),
+        ('base_url = "http://token@127.0.0.1/v1"', True),
+        ('base_url = "http://me:a/b@127.0.0.1/v1"', True),
+        ('base_url = "http://127.0.0.1/sk-0a1b2c3d4e5f6a7b8c9d/v1"', True),
+        ('base_url = "http://127.0.0.1/Zm9vYmFyLXN0YW5kLWluLWtleS0x/v1"', True),
+        ('base_url = "http://127.0.0.1/plainwords/v1"', True),
+        ('key_variable = "plainwords"', True),
+        ('key_variable = "0A1B2C3D4E5F6A7B8C9D"', True),
+        ('key_variable = "A1B2C3D4E5F6A7B8C9D0"', True),
+        (
+            'base_url = "http://127.0.0.1/openai/deployments/Qwen2.5-72B-Instruct-AWQ?api-version=2025-04-01-preview"',
+            False,
+        ),
+        ('base_url = "http://127.0.0.1/v1/0123456789abcdef0123456789abcdef/openai?region=cn-hangzhou"', False),
+        ('key_variable = "QWEN3_LAB_KEY_2"', False),
+    ],
+)
+def test_a_key_is_refused_wherever_it_stands(line, is_secret, tmp_path, monkeypatch):
+    monkeypatch.setenv("LAB_API_KEY", "plainwords")
+    (file := tmp_path / "job.toml").write_text(f'model = "compatible:m"\n{line}')
+    with pytest.raises(ContractError, match="no key") if is_secret else nullcontext():
+        assert JobConfig.load(file).models[0].name == "compatible:m"
+
+
+def test_no_commands_key_is_taken_for_a_misspelt_setting(tmp_path):
+    commands = [typer.main.get_command(load_all())]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+    keys = {name.lstrip("-").replace("-", "_") for command in commands for each in command.params for name in each.opts}
+    others = keys - {*vars(JobConfig()), *MODEL_KEYS}
+    (file := tmp_path / "job.toml").write_text("".join(f"{key} = true\n" for key in others))
+    assert JobConfig.load(file) == JobConfig() and "out" in others
 
 
 def test_one_file_takes_a_job_from_its_run_to_a_reviewed_table(server, tmp_path):

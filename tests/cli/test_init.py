@@ -66,6 +66,7 @@ def test_labelled_rows_are_scored(init, tmp_path):
     [
         ([], "--fields"),
         (["--fields", "a", "--model", "compatible:m", "--key-variable", "sk-123456"], "no key"),
+        (["--fields", "a", "--model", "compatible:m", "--base-url", "http://127.0.0.1/?code=sk-123456"], "no key"),
         (["--fields", "a", "--model", "opnai:m"], "opnai"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import dumps
 from surefit.cli.app import command, emit
 from surefit.config import JobConfig
@@ -23,7 +23,7 @@ def ask(
 ) -> None:
     """Ask a model for one value, and print it as JSON."""
     if (input := file or text) is None or (file and text is not None):
-        raise ContractError("Give a text, or else a document with --file.")
+        raise ConfigError("Give a text, or else a document with --file.")
     extractor = job.extractor(ledger=ledger)
     outcome = extractor(read_text("-") if input == "-" else input)
     emit(dumps(extractor.contract.dump(outcome.value)))

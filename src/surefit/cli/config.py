@@ -7,7 +7,7 @@ from typing import Any
 from typer.core import TyperGroup
 from typer.main import get_command
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.cli.commands import load_all
 from surefit.config import MODEL_KEYS, JobConfig, JobFile, Section, Table, overlaid, unknown_key
 
@@ -52,12 +52,12 @@ def _checked(path: Path) -> JobFile:
         below = [words for words in known if words[: len(section)] == section]
         if not below:
             beside = {words[len(section) - 1] for words in known if len(words) >= len(section)}
-            raise ContractError(f"{path}: {unknown_key(section[-1], 'of any command', beside)}")
+            raise ConfigError(f"{path}: {unknown_key(section[-1], 'of any command', beside)}")
         keys = {key for words in below for key in known[words] if section or _MEANT_FOR.get(key) != ()}
         for key in table.keys() - keys:
             takers = " or ".join([f"[{'.'.join(words)}]" for words in known if key in known[words]][:6])
             where = f"under [{'.'.join(section)}]" if section else "of any command"
-            raise ContractError(
+            raise ConfigError(
                 f"{path}: " + (f"{key} belongs under {takers}." if takers else unknown_key(key, where, keys))
             )
     return file

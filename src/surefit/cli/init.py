@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.cli.app import DEFAULT_LEDGER, command, emit, say, with_job_file
 from surefit.cli.options import TableFlags, given, option
 from surefit.config import JobConfig, Table, refuse_secrets
@@ -44,15 +44,15 @@ def init(
 
     schema_file, job_file = folder / "schema.json", folder / "job.toml"
     if folder.is_file():
-        raise ContractError(f"{folder} is a file. Name a folder for the job, and give the data with --input.")
+        raise ConfigError(f"{folder} is a file. Name a folder for the job, and give the data with --input.")
     if taken := [str(file) for file in (schema_file, job_file) if os.path.lexists(file)]:
-        raise ContractError(f"Nothing was written, to keep {' and '.join(taken)}. Edit that, or name another folder.")
+        raise ConfigError(f"Nothing was written, to keep {' and '.join(taken)}. Edit that, or name another folder.")
     schema = None if fields is None else scaffold.from_fields(fields)
     reading = given(table) | ({"template": template} if template else {})
     rows, column = scaffold.sample_inputs(input, expected or "expected", **reading)
     if schema is None:
         if not expected and not any("expected" in row.cells for row in rows):
-            raise ContractError(
+            raise ConfigError(
                 'Say what to extract, such as --fields "city:str,mood:good|bad", '
                 "or name a column of labels with --expected."
             )
@@ -114,7 +114,7 @@ def _model_tables(job: JobConfig, folder: Path) -> tuple[list[str], str]:
         tables.append("[[model]]\n" + _toml(own | {"prices": prices or None}))
     try:
         resolve_models(job.resolve_models())
-    except ContractError as error:
+    except ConfigError as error:
         return tables, f"One thing is still missing: {error} A model's base_url and key_variable go in the job file."
     return tables, ""
 

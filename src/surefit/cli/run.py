@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import dumps
 from surefit.batch import Batch, estimate_batch, run_batch
 from surefit.batch.run import SUBMITTED, Engine, in_process
@@ -61,7 +61,7 @@ def run(
         emit(dumps(asdict(estimate_batch(extractor, input, engine=sending["engine"], **rows))))
         return
     if out is None:
-        raise ContractError("Name the table to write with --out.")
+        raise ConfigError("Name the table to write with --out.")
     batch, next_step = _attended(extractor, input, **rows, **sending)
     is_delivered = deliver(batch, out, explode)
     if batch.tally.answered or batch.score:
@@ -89,7 +89,7 @@ def _engine(name: str, workers: int | None) -> Engine:
 
         return RayEngine(workers)
     if workers is not None:
-        raise ContractError("--workers goes with --engine ray. On one machine, use --concurrency.")
+        raise ConfigError("--workers goes with --engine ray. On one machine, use --concurrency.")
     if name == "batch":
         from surefit.bulk import BatchEngine
 
