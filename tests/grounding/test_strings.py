@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from surefit.grounding import Sources
@@ -49,6 +51,16 @@ STANDING = [
     ("①Apple ②Pear", "Apple", "Apple"),
     ("Acme™ Rocket", "Acme Rocket", "Acme™ Rocket"),
     ("New\u200b York", "New York", "New\u200b York"),
+    ("To:\n4 MILL LANE\nLEEDS , LS1 4AB,\nUK", "4 Mill Lane, Leeds, LS1 4AB.", "4 MILL LANE\nLEEDS , LS1 4AB"),
+    ("NO.33,HIGH ST. 7/4,YORK", "No 33, High St 7/4 York", "NO.33,HIGH ST. 7/4,YORK"),
+    ("A.B.C. (EAST) LTD.", "A.B.C.(East) Ltd", "A.B.C. (EAST) LTD"),
+    ("81200 JOHOR BAHRU,JOHOR", "Johor Bahru-Johor", "JOHOR BAHRU,JOHOR"),
+    ("Tel: 555 0100", "Tel 555 0100", "Tel: 555 0100"),
+    ("地址：浙江省\n杭州市，西湖区1号。", "浙江省，杭州市西湖区1号", "浙江省\n杭州市，西湖区1号"),
+    ("Write,\nto a.b@c.org now", "write to: a.b@c.org", "Write,\nto a.b@c.org"),
+    ("IBAN: DE89 3704 0044 0532 0130 00 BIC X", "DE89370400440532013000", "DE89 3704 0044 0532 0130 00"),
+    ("to BE68 5390\n0754 7034 2026", "BE68539007547034", "BE68 5390\n0754 7034"),
+    ("to GB29NWBK60161331926819.", "GB29 NWBK 6016 1331 9268 19", "GB29NWBK60161331926819"),
 ]
 
 
@@ -82,6 +94,29 @@ def test_finds_what_is_written(text, value, expected):
         ("1,250 kg", "250 kg"),
         ("合计1.2万元", "1.2"),
         ("at -21°C", "21"),
+        ("Mill Lane, East Leeds", "Mill Lane, Leeds"),
+        ("Leeds, Mill Lane", "Mill Lane, Leeds"),
+        ("Road 7/4, York", "Road 74, York"),
+        ("take 1.5 mg", "take 15 mg"),
+        ("take 1.5 mg", "take 1, 5 mg"),
+        ("take 1,5 mg", "take 1.5 mg"),
+        ("take .5 mg", "take 5 mg"),
+        ("take 5 mg", "take .5 mg"),
+        ("fell to -5 today", "fell to 5 today"),
+        ("at 14:30 sharp", "at 14 30 sharp"),
+        ("mail a.b@c now", "mail a-b@c now"),
+        ("mail A.B@C now", "mail A B@C now"),
+        ("open report.pdf now", "open report pdf now"),
+        ("part A1.B2 here", "part A1 B2 here"),
+        ("part AB.12 here", "part AB:12 here"),
+        ("part AB 12", "AB.12"),
+        ("10, 20", "10 20"),
+        ("code ABC-DEF here", "code ABC DEF here"),
+        ("mail anna-lena@c.org now", "mail anna lena@c.org now"),
+        ("第三、五条", "第三五条"),
+        ("Mill Lanes, Leeds", "Mill Lane."),
+        ("DE89 3704 0044 0532 0130 00", "DE893704004405320130"),
+        ("DE89 3704 0044 0532 0130 00", "DE89370400440532013001"),
     ],
 )
 def test_does_not_find_what_is_not(text, value):
@@ -103,3 +138,31 @@ def test_many_strings_at_once_are_found_as_each_is_alone():
     sources = Sources([text])
     assert list(map(bool, together)) == [sources.locate([((), value)]) != [None] for value in values]
     assert [text[start:end] for start, end in together[:300]] == values[:300]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_words_stand_if_they_follow_each_other_whatever_parts_them(seed):
+    dice, gaps = random.Random(seed), [" ", ", ", ",\n", "\n", ". ", " , ", ": ", ".\r\n"]
+    words = dice.choices(["Mill", "lane", "7/4", "1.5", "15", "No", "A1", "a.b@c.org", "Köln"], k=60)
+    text = "".join(word + dice.choice(gaps) for word in words)
+    for _ in range(50):
+        start = dice.randrange(55)
+        quoted = ["Mill", *words[start : start + 3]] if dice.random() < 0.5 else ["No", *dice.sample(words, 2)]
+        value = "".join(word + dice.choice(gaps) for word in quoted[:-1]) + quoted[-1]
+        stands = any(words[at : at + len(quoted)] == quoted for at in range(60))
+        assert bool(written(text, value)) == stands, value
+
+
+@pytest.mark.parametrize(
+    ("missed", "nearest"),
+    [
+        ("12 Jalan Tampoi 74, Johor", "12, JALAN TAMPOI 7/4, JOHOR"),
+        ("Harbor Freight", "Harbour Freight"),
+        ("INV-2026-0081", "INV-2026-0018"),
+        ("杭州西湖大酒店", "杭州西湖大宾馆"),
+        ("Zanzibar", ""),
+    ],
+)
+def test_a_miss_is_shown_the_passage_most_like_it(missed, nearest):
+    text = "Harbour Freight\n12, JALAN TAMPOI 7/4,\nJOHOR\nInvoice INV-2026-0018, paid. 入住杭州西湖大宾馆两晚"
+    assert Sources([text]).nearest(missed) == nearest

@@ -343,8 +343,6 @@ _CLOCKS: dict[str, type[datetime] | type[time]] = {
     "time": time,
     "iso-time": time,
 }
-_EXPLAINED = 10
-"""Nearby values cost a pass over the input's numbers, so only the misses that feedback will show get them."""
 
 
 class Grounding(NamedTuple):
@@ -363,7 +361,7 @@ def locate(outline: Outline, data: Json, sources: Sources, may_abstain: bool = F
         if span:
             found.spans[show_path(path)] = span
             continue
-        advice = _advice(value, sources if len(found.problems) < _EXPLAINED else None)
+        advice = _advice(value, sources.nearest(value))
         message = f"{show(given)} is not in the input{advice}{_ways_out(outline, path, may_abstain)}"
         found.problems.append(Problem(Reason.UNGROUNDED, message, path, outline.description(path)))
     return found
@@ -384,15 +382,13 @@ def meaning(given: Json, nodes: list[Schema]) -> Value:
     return given.strip()
 
 
-def _advice(value: Value, sources: Sources | None) -> str:
+def _advice(value: Value, nearest: str) -> str:
     """Never says to copy a number as it is written, which would turn a right 12000 into 1.2."""
-    from surefit.grounding.source import nearby
-
-    if isinstance(value, str):
-        return "; copy the value whole, exactly as it is written there"
-    if not (shown := sources and nearby(value, sources.readings(type(value)))):
-        return ""
-    return f", where {shown}. Give one of the input's values only if it is what this field asks for"
+    if not isinstance(value, str):
+        return nearest and f", where {nearest}. Give one of the input's values only if it is what this field asks for"
+    if nearest:
+        return f", whose nearest passage is {dumps(nearest)}. If that is what this field asks for, copy it exactly"
+    return "; copy the value whole, exactly as it is written there"
 
 
 def _ways_out(outline: Outline, path: Path, may_abstain: bool) -> str:

@@ -8,15 +8,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Context, Decimal
 from functools import cached_property
-from heapq import nsmallest
 from itertools import chain
 from typing import Any
 
-from surefit.base.jsontext import show
 from surefit.base.wording import UNSPACED
 from surefit.grounding import written
 from surefit.grounding.sources import Place, Value
 from surefit.grounding.typesetting import POWER, SOFT_HYPHENS, Folded, superscripts
+from surefit.grounding.words import Words, as_iban, ibans
 from surefit.grounding.written import Spelled, plain
 from surefit.grounding.written.digits import DIGITS, follows_currency, read_digits
 from surefit.grounding.written.numbers import is_endless
@@ -137,7 +136,22 @@ class Source:
         for value, starts in _search(self.text, wanted.ragged - found.keys()).items():
             if places := self._standing(value, ((start, start + len(value)) for start in starts)):
                 found[value] = places
+        if missed := [value for pairs in wanted.by_folding.values() for value, _ in pairs if value not in found]:
+            found |= self._by_words(missed)
         yield from found.items()
+
+    def _by_words(self, values: list[str]) -> dict[str, list[Place]]:
+        """The strings that stand here with other marks between their words, or as an IBAN in other groups."""
+        found = {value: self._ibans[iban] for value in values if (iban := as_iban(value)) and iban in self._ibans}
+        by_folding: defaultdict[str, list[tuple[str, Words]]] = defaultdict(list)
+        for value in values:
+            if (words := Words.of_value(value)) and words.folded.text.strip():
+                by_folding[words.folded.text].append((value, words))
+        for text, starts in _search(self._words.folded.text, by_folding).items() if by_folding else ():
+            for value, words in by_folding[text]:
+                if places := self._standing(value, (self._words.original(start, words) for start in starts)):
+                    found[value] = places
+        return found
 
     def readings(self, kind: type) -> list[Spelled[Any]]:
         """All the numbers, or all the dates, in order."""
@@ -163,6 +177,17 @@ class Source:
     @cached_property
     def _folded(self) -> Folded:
         return Folded(self.text)
+
+    @cached_property
+    def _words(self) -> Words:
+        return Words(self.text)
+
+    @cached_property
+    def _ibans(self) -> dict[str, list[Place]]:
+        found: dict[str, list[Place]] = {}
+        for iban, place in ibans(self._plain):
+            found.setdefault(iban, []).append(place)
+        return found
 
     def _index(self, kind: type) -> dict[Value, list[Place]]:
         if kind not in self._indexes:
@@ -233,46 +258,3 @@ def _in_one_pass(text: str, strings: Collection[str]) -> Iterator[tuple[str, int
             for length in lengths.get(text[start : start + width], ()):
                 if len(string := text[start : start + length]) == length and string in strings:
                     yield string, start
-
-
-_SHOWN = 3
-
-
-def nearby(missed: Value, readings: Iterable[tuple[str, Value]]) -> str:
-    """Such as `"1.2万" is 12000, "5m" is 5 or 5000000`; empty if there are none."""
-    by_spelling: defaultdict[str, dict[Value, None]] = defaultdict(dict)
-    for spelling, value in readings:
-        by_spelling[spelling][value] = None
-    digits = _digits(_spell(missed))
-
-    def is_misread(spelling: str) -> bool:
-        """Whether it has the same digits, with another sign or scale."""
-        return digits in (_digits(spelling), *(_digits(_spell(value)) for value in by_spelling[spelling]))
-
-    def distance(spelling: str) -> float:
-        return min(abs(_position(value) - _position(missed)) for value in by_spelling[spelling])
-
-    nearest = nsmallest(_SHOWN, list(filter(is_misread, by_spelling)) or by_spelling, key=distance)
-    return ", ".join(f"{show(each)} is {' or '.join(map(_spell, by_spelling[each]))}" for each in nearest)
-
-
-def _spell(value: Value) -> str:
-    if not isinstance(value, Decimal):
-        return value if isinstance(value, str) else value.isoformat()
-    short = value.normalize(Context(prec=8 if is_endless(value) else 40, traps=[]))
-    return format(short, "f" if abs(short.adjusted()) < 40 else "e")
-
-
-def _digits(text: str) -> str:
-    return "".join(filter(str.isdecimal, text)).strip("0")
-
-
-def _position(value: Value) -> float:
-    match value:
-        case datetime():
-            return value.toordinal() + _position(value.time())
-        case date():
-            return value.toordinal()
-        case time():
-            return (value.hour * 3600 + value.minute * 60 + value.second) / 86_400
-    return float(value)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, time
 from decimal import Decimal
 from string import ascii_letters
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from surefit.base.jsontext import Path, Schema
 from surefit.exchange.outcome import Span
@@ -38,6 +38,7 @@ class Sources:
         self._pages: list[Sequence[int]] = []
         self._offsets = [0]
         self._indexed: list[Source] = []
+        self._nearest: dict[type, Callable[[Any], str]] = {}
         for text in texts:
             self.add(text)
 
@@ -45,6 +46,7 @@ class Sources:
         """`pages` are the offsets in `text` at which its pages start, the first being 0."""
         self.texts += (text,)
         self._pages.append(pages)
+        self._nearest.clear()
         self._offsets.append(self._offsets[-1] + len(text) + 1)
 
     def locate(self, values: Sequence[tuple[Path, Value]]) -> list[Span | None]:
@@ -72,6 +74,15 @@ class Sources:
     def within(self, span: Span) -> Place:
         """A span's offsets in its own text, `texts[span.source]`."""
         return span.start - self._offsets[span.source], span.end - self._offsets[span.source]
+
+    def nearest(self, missed: Value) -> str:
+        """For a string the passage that is most like it, and else the nearest values in words. Empty if none."""
+        from surefit.grounding.nearest import Passages, Readings
+
+        if (kind := type(missed)) not in self._nearest:
+            index = Passages("\n".join(self.texts)) if kind is str else Readings(self.readings(kind))
+            self._nearest[kind] = index.nearest
+        return self._nearest[kind](missed)
 
     def readings(self, kind: type) -> Iterator[tuple[str, Value]]:
         """Each number, or each date, as it is written and as it was read. The digits of a code are no suggestion."""
