@@ -1,11 +1,13 @@
-"""Dates and times of day. A date with no year takes that of a date in the same sentence."""
+"""Dates and times of day. A date with no year takes that of a date in its sentence, or of a stated period."""
 
 import re
 from bisect import bisect_left
+from calendar import monthrange
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time
 from itertools import chain
+from typing import NamedTuple
 
 from surefit.grounding.written.chinese import NUMERAL, read_chinese
 from surefit.grounding.written.english import BELOW_HUNDRED, read_english
@@ -13,19 +15,33 @@ from surefit.grounding.written.reading import Spelled, before
 
 Stretch = tuple[int, int]
 
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
-_MONTHS += ["august", "september", "october", "november", "december"]
-_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS, 1)}
+_MONTHS = [  # in English, German, French, Spanish and Dutch
+    "january jan januar jänner jän janvier janv enero ene januari",
+    "february feb februar febr février fevrier févr fevr fév febrero februari",
+    "march mar märz maerz mär mrz mars marzo maart mrt",
+    "april apr avril avr abril abr",
+    "may mai mayo mei",
+    "june jun juni juin junio",
+    "july jul juli juillet juil julio",
+    "august aug août aout agosto ago augustus",
+    "september sept sep septembre septiembre setiembre",
+    "october oct oktober okt octobre octubre",
+    "november nov novembre noviembre",
+    "december dec dezember dez décembre decembre déc diciembre dic",
+]
+_MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS, 1) for name in names.split()}
 
-_MONTH = rf"(?<![a-z])(?P<month>{'|'.join([*_MONTHS, 'sept', *_MONTH_NUMBERS])})(?![a-z])"
-_DAY = rf"(?P<day>(?<!\d)\d\d?(?!\d)|\b{BELOW_HUNDRED})(?: ?(?:st|nd|rd|th)\b)?"
+# A plain text keeps the capitals that have accents.
+_NAMES = re.sub("[äéû]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(_MONTH_NUMBERS))
+_MONTH = rf"(?<![a-zÀ-ÿ])(?P<month>{_NAMES})(?![a-zÀ-ÿ])"
+_DAY = rf"(?P<day>(?<!\d)\d\d?(?!\d)|\b{BELOW_HUNDRED})(?: ?(?:st|nd|rd|th)\b|(?:er|ste|de|e|ᵉʳ)\b|\.?[º°])?"
 _YEAR = (
-    r"(?P<year>\d{4}(?!\d)|'?\d\d(?![\d%°℃]|[:.]\d|[ap]m\b|(?<=, \d\d)|(?<= \d\d) [a-z])"
+    r"(?P<year>\d{4}(?!\d|\.\d\d(?![.:\d]))|'?\d\d(?![\d%°℃]|[:.]\d|,\d\d\d|[ap]m\b|(?<=, \d\d)|(?<= \d\d) [a-z])"
     rf"|two thousand(?: (?:and )?{BELOW_HUNDRED})?|(?:nineteen|twenty)[ -](?:oh |zero )?{BELOW_HUNDRED})"
 )
 _GAP = r"[\s,，./-]{0,4}"
-_OF = rf"(?:\s+(?:day\s+)?of\s+|{_GAP})"
-_TO = r"\s?(?:[-~—到至]|to|through|until|and)\s?"
+_OF = rf"(?:\.?\s+(?:(?:day\s+)?of|del?)\s+|{_GAP})"
+_TO = r"\s?(?:[-~—到至]|to|through|until|and|bis(?: zum)?|au|al|hasta(?: el)?|tot(?: en met)?|t/m)\s?"
 _ZH = rf"(?:(?<!\d)\d{{1,4}}|{NUMERAL}{{1,4}})"
 _ZH_DAY = rf"(?P<month>{_ZH}|元)\s?月\s?(?P<day>{_ZH})(?!\d|\.\d|{NUMERAL}|[个元%])(?:\s?[日号])?"
 
@@ -46,19 +62,39 @@ _COMPACT = re.compile(
 _NUMERIC = re.compile(r"(?<!\d)(?<!\d\.)(\d{1,4}) ?(?P<mark>[-/.]) ?(\d\d?) ?(?P=mark) ?(\d{1,4})(?!\d|\.\d)")
 _YEARLESS = [re.compile(pattern) for pattern in (_ZH_DAY, _DAY + _OF + _MONTH, rf"{_MONTH}\.?\s{_DAY}")]
 _DAYS_OF_A_MONTH = re.compile(rf"{_MONTH}\.?\s(?P<first>\d\d?){_TO}{_DAY},?\s(?P<year>\d{{4}})(?!\d)")
-_DAY_BEFORE = re.compile(rf"(?<![\d:./-]){_DAY}{_TO}\Z")
+_DAY_BEFORE = re.compile(rf"(?<![\d:./-]){_DAY}\.?{_TO}\Z")
 _DAY_AFTER = re.compile(rf"(?:{_TO}|、)(?P<day>{_ZH})[日号]")
 _DAY_AND_MONTH_AFTER = re.compile(rf"{_TO}(?P<month>\d\d?)[./](?P<day>\d\d?)(?![./]?\d)")
+_AFTER_MONTH = re.compile(rf"{_MONTH}\.? \Z")
 _RANGE = re.compile(_TO)
 _OTHER_YEAR = re.compile(r"[。!?\n]|\.\s|[明去前后次今]年|(?:next|last) year|\d{4}")
-_ANY_MONTH = re.compile(f"(?=[月adfjmnos])(?:月|{_MONTH})")
+_ANY_MONTH = re.compile(f"(?=[月adefjmnos])(?:月|{_MONTH})")
 _SAME_SENTENCE = _LONGEST = 60
+
+_PERIOD_LINK = re.compile(
+    rf"[\s|,.]*(?:{_TO}|--|thru|till|(?:end|ending|closing|to) date|period end(?:ing)?"
+    r"|(?:终止|结束|截止|截至)(?:日期?)?)[\s|:]*"
+)
+_WHOLE_MONTH = re.compile(
+    r"(?:statement(?: for| of)?|period|month(?: of)?|zeitraum|p[éÉe]riode|per[íÍi]odo|账单|周期|期间|月份|账期)[\s|:]*+"
+    rf"(?:{_MONTH}\.?,? (?:de )?(?P<year>\d{{4}})(?!\d)|(?P<zh_year>\d{{4}})年(?P<zh_month>\d\d?)月(?![\d至到~-]))"
+)
+# In running text such digits are more often an amount, a fraction or a range.
+_DAY_AND_MONTH = re.compile(
+    r"(?<![\w./-])(?:(?m:^)|(?<=\| )|(?=\d\d/\d\d|\d\d?\.\d\d?\.))"
+    r"(\d\d?)(?:[/-]|\.(?=\d\d?\.)|(?m:(?<=^\d\d))\.)(\d\d?)(?![\d/%-]|[.,]\d)"
+)
+_AFTER_DIGITS = re.compile(r"\d[.,]\Z")
+_ORDERS = frozenset({"day", "month"})
+_LONGEST_PERIOD = 366
 
 
 def read_dates(text: str) -> list[Spelled[date]]:
     stretches = _around_months(text)
     whole = sorted(set(_whole_dates(text, stretches)))
-    return [*whole, *_other_ends(text, whole), *_yearless(text, stretches, whole)] if whole else []
+    dated = sorted({*whole, *_other_ends(text, whole), *_yearless(text, stretches, whole)}) if whole else []
+    periods = sorted(_periods(text, dated))
+    return [*dated, *_within(periods, text, stretches, dated)] if periods else dated
 
 
 def _around_months(text: str) -> list[Stretch]:
@@ -78,6 +114,12 @@ def _matches(patterns: list[re.Pattern[str]], text: str, stretches: list[Stretch
 
 def _whole_dates(text: str, stretches: list[Stretch]) -> Iterator[Spelled[date]]:
     for found in chain(_matches(_WHOLE, text, stretches), _COMPACT.finditer(text)):
+        if (
+            len(found["year"]) == 2
+            and found.start("day") == found.start()
+            and before(_AFTER_MONTH, text, found.start())
+        ):
+            continue  # Dec 15 - Jan 14 holds no 15 January 2014
         years = [whole_number(found["year"]) + 1911] if found.groupdict().get("era") else _years(found["year"])
         yield from _dates(found.span(), years, found["month"], found["day"])
     for found in _matches([_DAYS_OF_A_MONTH], text, stretches):
@@ -122,10 +164,73 @@ def _yearless(text: str, stretches: list[Stretch], whole: list[Spelled[date]]) -
                     yield each
 
 
+class _Period(NamedTuple):
+    at: int
+    first: date
+    last: date
+    orders: frozenset[str]
+    """Which of the day and the month its dates may put first, where both are digits."""
+
+
+def _periods(text: str, dated: list[Spelled[date]]) -> Iterator[_Period]:
+    """Each range of dates that is a year long at most, and each month that is named as a statement's."""
+    for index, first in enumerate(dated):
+        for last in dated[index + 1 : index + 7]:
+            orders = _orders(text, first) & _orders(text, last)
+            is_linked = first.end <= last.start <= first.end + _LONGEST and _PERIOD_LINK.fullmatch(
+                text, first.end, last.start
+            )
+            if is_linked and orders and 0 < (last.value - first.value).days < _LONGEST_PERIOD:
+                yield _Period(first.start, first.value, last.value, orders)
+    for found in _WHOLE_MONTH.finditer(text):
+        years = _years(found["year"] or found["zh_year"])
+        for _, _, start, _ in _dates(found.span(), years, found["month"] or found["zh_month"], "1"):
+            yield _Period(found.start(), start, start.replace(day=monthrange(start.year, start.month)[1]), _ORDERS)
+
+
+def _orders(text: str, known: Spelled[date]) -> frozenset[str]:
+    if not (found := _NUMERIC.match(text, known.start)):
+        return _ORDERS
+    if len(found[1]) == 4:
+        return frozenset(["month"])
+    return frozenset(name for name in _ORDERS if getattr(known.value, name) == int(found[1]))
+
+
+def _within(
+    periods: list[_Period], text: str, stretches: list[Stretch], dated: list[Spelled[date]]
+) -> Iterator[Spelled[date]]:
+    """Each day and month that has no year, in the last period before it that has such a day, or else in the first."""
+    days: dict[tuple[int, int], tuple[date, frozenset[str]]] = {}
+    waiting, read_to = periods[::-1], 0
+    named = (each for each in _matches(_YEARLESS, text, stretches) if "\n" not in each[0])
+    for found in sorted([*named, *_DAY_AND_MONTH.finditer(text)], key=re.Match.start):
+        start, end = found.span()
+        index = bisect_left(dated, (end,))
+        is_dated = (index and dated[index - 1].end > start) or text.endswith("年", 0, start)
+        if is_dated or start < read_to or before(_AFTER_DIGITS, text, start):
+            continue
+        read_to = end
+        while waiting and waiting[-1].at <= max(start, periods[0].at):
+            _, first, last, orders = waiting.pop()
+            for day in map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)):
+                days[day.month, day.day] = day, orders
+        if found.re is _DAY_AND_MONTH:
+            readings = {"day": (int(found[2]), int(found[1])), "month": (int(found[1]), int(found[2]))}
+        else:
+            readings = dict.fromkeys(_ORDERS, (_month_number(found["month"]), whole_number(found["day"])))
+        for order, key in readings.items():
+            if key in days and order in days[key][1]:
+                yield Spelled(start, end, days[key][0])
+
+
+def _month_number(written: str) -> int:
+    return _MONTH_NUMBERS.get(written.lower()) or whole_number(written)
+
+
 def _dates(span: Stretch, years: list[int], month: str, day: str) -> Iterator[Spelled[date]]:
     for year in years:
         with suppress(ValueError):
-            yield Spelled(*span, date(year, _MONTH_NUMBERS.get(month[:3]) or whole_number(month), whole_number(day)))
+            yield Spelled(*span, date(year, _month_number(month), whole_number(day)))
 
 
 def _years(written: str) -> list[int]:

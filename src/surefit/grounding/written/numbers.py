@@ -10,14 +10,25 @@ from surefit.grounding.written.digits import CURRENCY, DIGITS, follows_currency,
 from surefit.grounding.written.reading import Spelled, before
 
 _SIGN = re.compile(
-    rf"(?:(?:(?P<cold>零下:?|(?:(?<!\d)[零0][度℃]|冰点)以下)|(?P<word>负|\bminus|\bnegative))\s?"
+    rf"(?:(?:(?P<cold>零下:?|(?:(?<!\d)[零0][度℃]|冰点)以下)|(?P<word>负|\(负数\)|\bminus|\bnegative))\s?"
     rf"|(?P<mark>[-−—±(])(?P<space> ?))(?:[a-z]{{0,2}}{CURRENCY} ?)?\Z"
 )
 _AFTER = re.compile(
     r"(?P<below>(?: ?°[cf]?| degrees?(?: celsius| fahrenheit| [cf])?)? below (?:zero|freezing|0(?![.,]?\d))"
     r"| degrees below(?! ?\w))"
-    rf"|(?P<trailing>(?<=\.\d\d)-(?!\S))|(?P<bracket> ?(?:{CURRENCY})?\))"
+    rf"|(?P<trailing>(?<=[.,]\d\d)-(?!\S))|(?P<bracket> ?(?:{CURRENCY})?\))"
 )
+# Which of debit and credit is below zero depends on whose books they are, and a column of debits shows no sign.
+_SIDE = r"(?:dr|cr|db|[借贷](?!\w))"
+_SIDE_AFTER = re.compile(
+    rf"(?<=[.,]\d\d)(?: ?{CURRENCY})?(?: \| | *+\(?)(?:{_SIDE}(?![a-z])|s(?= *(?:\||$)))"
+    rf"|(?: ?{CURRENCY})?(?: \| | ?\(?){_SIDE}\.?\)?(?= *(?:\||$|\d))",
+    re.MULTILINE,
+)
+_SIDE_BEFORE = re.compile(
+    rf"(?:(?<!\w){_SIDE}\.?(?: \|)?|[△▲]|(?:红字|红冲|冲红)(?:发票)?(?:金额|合计)?:?) ?(?:{CURRENCY} ?)?\Z"
+)
+_MONEY = re.compile(rf"[.,]\d\d+\Z|[壹贰叁肆伍柒捌玖拾]|\d ?元|{CURRENCY}")
 # 3胜2负1平, 正负5, 欺负3个, 10 minus 3
 _OTHER_SENSE = re.compile(r"(?:[\d一二三四五六七八九十正欺辜肩担背抱胜]|\d |\bor )\Z")
 _JOINS_DIGITS = re.compile(r"\d-\d+\Z")
@@ -38,12 +49,19 @@ def signed(text: str, number: Spelled[Decimal]) -> list[Spelled[Decimal]]:
     is_bracketed = sign and sign["mark"] == "("
     if after and (after["trailing"] or is_bracketed):  # as accountants write a loss, and others an aside
         return [number, negative]
+    if not sign and (_SIDE_AFTER.match(text, end) or _follows_side(text, start, end)):
+        return [number, negative]
     if not sign or is_bracketed:
         return (
             [number, negative] if text[start - 1 : start] in "到至~" and before(_COLD_RANGE, text, start) else [number]
         )
     may_be_positive, may_be_negative = _senses(text, sign, end)
     return [number] * may_be_positive + [negative._replace(start=sign.start())] * may_be_negative
+
+
+def _follows_side(text: str, start: int, end: int) -> bool:
+    found = before(_SIDE_BEFORE, text, start)
+    return bool(found and _MONEY.search(text, found.start(), end + text.startswith("元", end)))
 
 
 def _senses(text: str, sign: re.Match[str], end: int) -> tuple[bool, bool]:
@@ -54,7 +72,7 @@ def _senses(text: str, sign: re.Match[str], end: int) -> tuple[bool, bool]:
         is_cold = "以下" not in sign["cold"] or bool(_DEGREES.match(text, end))  # 零度以下3天 counts days
         return not is_cold, is_cold
     if sign["word"]:
-        return bool(before(_OTHER_SENSE, text, at)), True
+        return sign["word"] != "(负数)" and bool(before(_OTHER_SENSE, text, at)), True
     if sign["mark"] == "−":
         return previous.isdecimal() or bool(sign["space"] and before(_OTHER_SENSE, text, at)), True
     if sign["space"]:  # a bullet or a dash, unless it follows "Balance:"
