@@ -4,24 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from surefit.base.errors import CheckError, ContractError, ParseError, ProviderError, SurefitError, ToolError
+    from surefit.base.errors import (
+        CheckError,
+        ConfigError,
+        ContractError,
+        InputError,
+        ParseError,
+        ProviderError,
+        SurefitError,
+        ToolError,
+    )
     from surefit.base.problems import Problem
     from surefit.batch import parse_batch, run_batch
-    from surefit.contract import Contract, Quoted
+    from surefit.contract import Context, Contract, Quoted
     from surefit.decide.call import Default, Review
-    from surefit.exchange.outcome import ExtractionError, Outcome, Partial, Restart
+    from surefit.exchange.outcome import ExtractionError, Item, Outcome, Partial, Restart
     from surefit.ledger import LedgerError
     from surefit.runtime.extractor import Agent, Extractor
-    from surefit.runtime.parsing import parse
+    from surefit.runtime.parsing import aparse, parse
 
 __all__ = [
     "Agent",
     "CheckError",
+    "ConfigError",
+    "Context",
     "Contract",
     "ContractError",
     "Default",
     "ExtractionError",
     "Extractor",
+    "InputError",
+    "Item",
     "LedgerError",
     "Outcome",
     "ParseError",
@@ -33,20 +46,30 @@ __all__ = [
     "Review",
     "SurefitError",
     "ToolError",
+    "aparse",
     "parse",
     "parse_batch",
     "run_batch",
 ]
 
 _HOMES = {
-    "base.errors": ["CheckError", "ContractError", "ParseError", "ProviderError", "SurefitError", "ToolError"],
+    "base.errors": [
+        "CheckError",
+        "ConfigError",
+        "InputError",
+        "ContractError",
+        "ParseError",
+        "ProviderError",
+        "SurefitError",
+        "ToolError",
+    ],
     "base.problems": ["Problem"],
     "batch": ["parse_batch", "run_batch"],
-    "contract": ["Contract", "Quoted"],
+    "contract": ["Context", "Contract", "Quoted"],
     "decide.call": ["Default", "Review"],
-    "exchange.outcome": ["ExtractionError", "Outcome", "Partial", "Restart"],
+    "exchange.outcome": ["ExtractionError", "Item", "Outcome", "Partial", "Restart"],
     "runtime.extractor": ["Agent", "Extractor"],
-    "runtime.parsing": ["parse"],
+    "runtime.parsing": ["aparse", "parse"],
     "ledger": ["LedgerError"],
 }
 """Each name is imported on first use, so that a program or a command pays only for what it needs."""

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from surefit.base import blocking
 from surefit.base.errors import CheckError, ContractError
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason
 
-Context: TypeAlias = Mapping[str, Any]
+Context: TypeAlias = Annotated[Mapping[str, Any], "surefit.Context"]
+"""Your own data about a call. A tool's parameter of this type gets it, and the model never sees that parameter."""
 
 _MATCHERS = ("fullmatch", "match", "search")
 

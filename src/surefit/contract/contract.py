@@ -81,6 +81,10 @@ class Contract(Generic[T]):
         """The same contract with every free-text field quoted."""
         return self._with(_quotes_all=True)
 
+    def for_part(self, schema: Schema) -> Contract[Any]:
+        """A contract for some part of this one's values, whose numbers are read as this one's are."""
+        return (_Exact if self.exact else Contract)(schema, may_abstain=False).closed()
+
     def without_abstaining(self) -> Self:
         return self._with(may_abstain=False)
 
@@ -293,6 +297,10 @@ class Contract(Generic[T]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._compile()
+
+
+class _Exact(Contract[Any]):
+    exact = True
 
 
 def _holds_types(spec: object) -> bool:

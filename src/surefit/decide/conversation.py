@@ -7,17 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from surefit.base.errors import ConfigError, ProviderError
-from surefit.base.jsontext import dumps
-from surefit.base.problems import Problem, Reason
+from surefit.base.jsontext import Json, Path, dumps
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.decide import prompt, rules, tools
 from surefit.decide.call import Asker, RowState
 from surefit.decide.inputs import Input, quotable
-from surefit.decide.judge import Verdict, checked, judge, stop_problems
+from surefit.decide.judge import Verdict, checked, judge, judge_data, stop_problems
 from surefit.decide.plan import CallPlan
 from surefit.decide.steps import Flow, Record, Send, Together
 from surefit.exchange import Message, Mode, Reply, Request
 from surefit.exchange.outcome import Attempt, Example, Question
 from surefit.grounding import Sources
+
+GIVEN = "given"
+"""In place of a model's name, for a reply that the caller already had."""
 
 
 class Dialogue(ABC):
@@ -68,6 +71,19 @@ class Turn:
     steps: Sequence[Attempt] = ()
     """The question's attempts so far, with what an agent's tools gave."""
     examples: tuple[Example, ...] = ()
+    narrow: Callable[[Sequence[Path]], Input] | None = None
+    """For an input that is too long to show: gives the passages in which these parts of the answer stand."""
+
+    @property
+    def has_backup(self) -> bool:
+        return self.rank < len(self.plan.models) - 1
+
+    def judge(self, data: Json, repairs: tuple[Repair, ...] = ()) -> Flow[Verdict]:
+        """The verdict on an answer that was put together from several replies."""
+        contract, context = self.plan.contract, self.row.context
+        data, mended = contract.mend(data)
+        verdict = judge_data(data, contract, self.sources, self.plan.may_abstain, repairs + mended, context)
+        return replace((yield from checked(verdict, contract, context)), draft=data)
 
     def request(self, mode: Mode, max_tokens: int, *after: Message, is_retry: bool = False) -> Request:
         """The question, with what tools have given and then `after`. A retry has the exchanges so far too."""
@@ -83,11 +99,9 @@ class Turn:
         logprobs = is_retry and self.rank in plan.logprobs
         return Request(messages, rung.answer, max_tokens, rung.tools, self.sources.texts, shared, logprobs)
 
-    def ask(
-        self, question: Question, request: Request, judged: Callable[[Attempt], Attempt] | None = None
-    ) -> Flow[Attempt]:
+    def ask(self, question: Question, request: Request) -> Flow[Attempt]:
         """The stored reply to a further question, or else the same model's. Only outages are retried."""
-        aside = _Aside(self, question, request, judged or (lambda attempt: attempt))
+        aside = _Aside(self, question, request)
         if not aside.attempts:
             yield from aside.converse(0, set(range(self.rank)))
         return aside.attempts[-1]
@@ -115,17 +129,21 @@ class Conversation(Dialogue):
         self._sources = input.sources()
         self._verdict = Verdict()
         self._examples: tuple[Example, ...] | None = None
+        self._draft: Json = None
         self._spent: Counter[int] = Counter()
 
     def flow(self, only: int | None = None) -> Flow[Verdict]:
         """Goes on from the stored attempts, which are judged again first. `only` is the one model to ask, by rank."""
-        if problem := self._input.problem:
+        if not self._input.reply and (problem := self._input.problem):
             return Verdict((problem,))
         self._last_rank = len(self._plan.models) - 1 if only is None else only
         skipped = self._blind_models() | set(range(only or 0))
         yield from self._restore()
         problems = yield from self.converse(self._plan.retries, skipped)
-        return replace(self._verdict, problems=problems) if problems else self._verdict
+        if not problems:
+            return self._verdict
+        has_answer = self._verdict.data is not None or self._verdict.draft is not None
+        return replace(self._verdict, problems=problems, draft=self._verdict.draft if has_answer else self._draft)
 
     def ladders(self) -> Sequence[rules.Ladder]:
         ladders = self._plan.ladders(self._input)[: self._last_rank + 1]
@@ -165,6 +183,10 @@ class Conversation(Dialogue):
     def _restore(self) -> Flow[None]:
         """Up to the first attempt that is accepted. Tools do not run again."""
         earlier = self._row.earlier(self._input.question)
+        if self._input.reply and not earlier:
+            ladder = self.ladders()[0]
+            given = Attempt(GIVEN, ladder.modes[0], ladder.first_limit, self._input.reply)
+            yield from self.take(replace(given, question=self._input.question, reading=self._row.reading))
         for stored in earlier:
             self._examples = stored.examples or self._examples or ()
             if stored.rank in self._plan.logprobs and _lacks_tokens(stored):
@@ -186,7 +208,14 @@ class Conversation(Dialogue):
                 return  # a stored step stands as it was judged
             if plan.tools and (calls := tools.tool_calls(attempt, rung.form)):
                 invocations = tools.admit(
-                    calls, attempt, self.attempts, rung.tools, plan.tools, self._sources, plan.max_steps
+                    calls,
+                    attempt,
+                    self.attempts,
+                    rung.tools,
+                    plan.tools,
+                    self._sources,
+                    plan.max_steps,
+                    self._row.context,
                 )
                 if is_new:
                     yield Together([each.flow() for each in invocations], are_tools=True)
@@ -222,6 +251,7 @@ class Conversation(Dialogue):
         turn = self._turn(last.rank, left := self._plan.retries - used if is_last else 0)
         self._verdict = after = yield from followed_up(verdict, turn, self._follow_ups)
         self._spent[last.rank] += left - turn.retries
+        self._draft = self._draft if after.draft is None else after.draft
         if after.attempt is None and after.problems and after.data is not None:
             form = self._plan.rung(last.rank, last.mode).form
             last = replace(last, reply=Reply(dumps(form.express(after.data))))
@@ -232,11 +262,11 @@ class Conversation(Dialogue):
 
 
 class _Aside(Dialogue):
-    def __init__(self, turn: Turn, question: Question, request: Request, judged: Callable[[Attempt], Attempt]) -> None:
-        self._row, self._judged = turn.row, judged
+    def __init__(self, turn: Turn, question: Question, request: Request) -> None:
+        self._row = turn.row
         name = turn.plan.models[turn.rank].name
-        self._send = Send(name, turn.rank, request, question=question, reading=turn.row.reading)
-        self.attempts = [turn.row.restore(judged(each)) for each in turn.row.earlier(question)]
+        self._send = Send(name, turn.rank, request, question=question, reading=turn.row.reading, is_aside=True)
+        self.attempts = [turn.row.restore(_by_stop(each)) for each in turn.row.earlier(question)]
 
     def ladders(self) -> Sequence[rules.Ladder]:
         request = self._send.request
@@ -246,13 +276,12 @@ class _Aside(Dialogue):
         return replace(self._send, wait=ask.wait)
 
     def take(self, attempt: Attempt) -> Flow[None]:
-        counted = self._row.add(self._judged(attempt))
-        # Whatever the model said ends it, and the caller makes of that what it can.
-        self.attempts.append(counted if counted.problems or counted.reply.stop.is_answer else _ended(counted))
-        yield Record(counted)
+        self.attempts.append(self._row.add(_by_stop(attempt)))
+        yield Record(self.attempts[-1])
 
 
-def _ended(attempt: Attempt) -> Attempt:
+def _by_stop(attempt: Attempt) -> Attempt:
+    """What the reply says is for its asker to judge."""
     return replace(attempt, problems=stop_problems(attempt.reply))
 
 

@@ -3,20 +3,28 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, dumps, loads, show
 from surefit.base.problems import Code, Problem, Reason
-from surefit.exchange import Image, Message, ToolCall
+from surefit.contract import Contract
+from surefit.decide import frameworks
+from surefit.exchange import Image, Message, Reply, Stop, ToolCall
 from surefit.exchange.outcome import ANSWER, Question
 from surefit.grounding import Sources
 
 Given: TypeAlias = str | Sequence[Any]
 """Text, or chat messages in OpenAI's form: dicts, or the SDK's own objects."""
 
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_STOPS = {
+    **dict.fromkeys(("length", "max_tokens", "incomplete"), Stop.LENGTH),
+    **dict.fromkeys(("content_filter", "refusal", "safety"), Stop.REFUSED),
+    "error": Stop.BROKEN,
+}
 _DATA_URL = re.compile(r"data:(image/(?:png|jpeg|webp|gif));base64,(.*)", re.DOTALL)
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
@@ -41,6 +49,8 @@ class Input:
     """Of a file: what the messages leave out."""
     is_chat: bool = False
     question: Question = ANSWER
+    reply: Reply | None = None
+    """A first answer that exists already."""
 
     @property
     def text(self) -> str:
@@ -122,7 +132,7 @@ def given_source(given: Given) -> Text | Chat:
         return Text(given)
     if not isinstance(given, list | tuple):
         raise InputError(f"The input must be text, a Path or a list of chat messages, not {type(given).__name__}.")
-    return Chat([_plain(each) for each in given])
+    return Chat([turn for each in given for turn in frameworks.as_turns(each)])
 
 
 def is_file(data: Json) -> bool:
@@ -143,20 +153,30 @@ def quotable(result: str) -> str:
         return result
 
 
-def _plain(part: Any) -> Json:
-    """With the SDK's objects as dicts."""
-    if isinstance(part, Mapping):
-        return {key: _plain(child) for key, child in part.items()}
-    if isinstance(part, list | tuple):
-        return [_plain(child) for child in part]
-    return part.model_dump(mode="json", exclude_none=True) if hasattr(part, "model_dump") else part
+def given_reply(given: Any, contract: Contract[Any]) -> Reply:
+    """An answer that exists already: text, a message, a completion of OpenAI's SDK, or a value."""
+    if isinstance(given, str | Reply):
+        return Reply(given) if isinstance(given, str) else given
+    turn, reason = next(frameworks.as_turns(given), None), frameworks.finish_reason(given)
+    match turn:
+        case {"choices": [{"message": message, "finish_reason": why}]} | {"message": message, "finish_reason": why}:
+            turn, reason = message, why
+    if not (
+        isinstance(turn, dict) and turn.get("role") in _ROLES and turn.keys() & {"content", "tool_calls", "refusal"}
+    ):
+        return Reply(dumps(contract.as_data(given, "reply")))
+    calls = tuple(_tool_call(1, each) for each in turn.get("tool_calls") or ())
+    if turn["role"] != "assistant" or any(not call.name.startswith(("final_answer", "final_result")) for call in calls):
+        raise InputError("reply= takes the model's final message, and this one is another's or calls a tool.")
+    text = calls[0].arguments if len(calls) == 1 else _content(1, turn.get("content") or "")[0]
+    return Reply(text, Stop.REFUSED if turn.get("refusal") else _STOPS.get(reason, Stop.COMPLETE))
 
 
 def _turns(chat: Sequence[Json]) -> Iterator[Message]:
     unanswered: dict[str, ToolCall] = {}
     for number, turn in enumerate(chat, 1):
         role = turn.get("role") if isinstance(turn, dict) else None
-        if role not in ("system", "developer", "user", "assistant", "tool"):
+        if role not in _ROLES:
             raise InputError(f"Message {number} needs a role (system, user, assistant or tool) and its content.")
         calls = tuple(_tool_call(number, each) for each in turn.get("tool_calls") or ())
         text, images = _content(number, turn.get("content") or turn.get("refusal") or "")

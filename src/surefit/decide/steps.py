@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
+from surefit.base.jsontext import Json
 from surefit.exchange import Reply, Request
 from surefit.exchange.outcome import ANSWER, Attempt, Example, Question
 
@@ -25,6 +26,8 @@ class Send:
     question: Question = ANSWER
     examples: tuple[Example, ...] = ()
     reading: str = ""
+    is_aside: bool = False
+    """Whether it follows up an answer, and so is not streamed as one."""
 
     def attempt(self, reply: Reply, seconds: float) -> Attempt:
         if self.request.logprobs and not reply.tokens:
@@ -53,6 +56,13 @@ class Record:
 
 
 @dataclass(slots=True)
+class Preview:
+    """The answer so far, for a stream, where no one reply spells it."""
+
+    data: Json
+
+
+@dataclass(slots=True)
 class Together:
     """Take several flows to their ends side by side. Gives their results, or raises the first one's error."""
 
@@ -61,7 +71,7 @@ class Together:
     """Each runs although another has raised, and a sync call runs them in order on the caller's thread."""
 
 
-Step: TypeAlias = Send | Invoke | Record | Together
+Step: TypeAlias = Send | Invoke | Record | Preview | Together
 Flow: TypeAlias = Generator[Step, Any, T]
 
 

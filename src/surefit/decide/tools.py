@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -13,7 +13,7 @@ from typing import Annotated, Any, NotRequired
 from surefit.base.errors import ContractError, ParseError, ToolError
 from surefit.base.jsontext import Schema, dumps, show, to_data
 from surefit.base.problems import Problem, Reason, Repair
-from surefit.contract import Contract
+from surefit.contract import Context, Contract
 from surefit.decide import prompt
 from surefit.decide.judge import Verdict, judge, judge_data
 from surefit.decide.steps import Flow, Invoke
@@ -32,6 +32,11 @@ class AgentTool:
     """For its arguments."""
     function: Callable[..., object] | None = None
     """None where stored replies are only judged again."""
+    context_parameters: tuple[str, ...] = ()
+    """Those that get the call's context, and are no part of its contract."""
+
+    def bound(self, arguments: dict[str, Any], context: Context) -> Callable[[], object] | None:
+        return self.function and partial(self.function, **arguments, **dict.fromkeys(self.context_parameters, context))
 
     def step_schema(self, definitions: Schema) -> Schema:
         """A call of this tool, for a model that can only answer in JSON."""
@@ -88,6 +93,7 @@ def admit(
     tools: Mapping[str, AgentTool],
     sources: Sources,
     max_steps: int,
+    context: Context,
 ) -> list[Invocation]:
     """What to do for each call. Its arguments are judged exactly as an answer is."""
     if sum(bool(each.uses) for each in earlier) + 1 >= max_steps:  # no model would read these calls' results
@@ -103,7 +109,7 @@ def admit(
         form = forms.get(call.name) or Form(attempt.mode, tool.contract.outline)
         if call.arguments.strip() in ("", "null"):  # how some servers write a call that has no arguments
             return judge_data({}, tool.contract, sources, repairs=(Repair("empty_arguments", 0),))
-        return judge(Reply(call.arguments), tool.contract, form, sources)
+        return judge(Reply(call.arguments), tool.contract, form, sources, context=context)
 
     def plan(call: ToolCall) -> Invocation:
         if call.name == prompt.ANSWER:
@@ -113,9 +119,8 @@ def admit(
         for use in done:
             if use.call.name == call.name and judged(use.call).value == verdict.value:
                 return Invocation(ToolUse(call, prompt.NOT_REPEATED + use.result, ran=False), verdict)
-        function = tools[call.name].function
         unfinished = ToolUse(call, prompt.INTERRUPTED, ran=True, failed=True)
-        return Invocation(unfinished, verdict, function and partial(function, **verdict.value))
+        return Invocation(unfinished, verdict, tools[call.name].bound(verdict.value, context))
 
     return [plan(call) for call in calls]
 
@@ -159,10 +164,23 @@ def describe(function: Callable[..., object]) -> AgentTool:
     name = getattr(named, "__name__", "")
     if not _PORTABLE_NAME.fullmatch(name) or name == prompt.ANSWER:
         raise ContractError(f"{function!r} needs a name of ASCII letters, digits and _, not {prompt.ANSWER}.")
-    return AgentTool(name, inspect.getdoc(named) or "", Contract(_arguments_type(function, name)).closed(), function)
+    parameters = _unbound_parameters(function)
+    hidden = tuple(key for key, each in parameters.items() if _hint(each, function, name) in (Context, Context | None))
+    contract = Contract(_arguments_type(function, name, hidden)).closed()
+    return AgentTool(name, inspect.getdoc(named) or "", contract, function, hidden)
 
 
-def _arguments_type(function: Callable[..., object], tool: str) -> object:
+def refuse_filled_context(tools: Iterable[AgentTool]) -> None:
+    """For a call that has a context: the model would fill a parameter that its author takes to be the caller's."""
+    for tool in tools:
+        if "context" in tool.contract.outline.get("properties", ()):
+            raise ContractError(
+                f"The model would fill the parameter context of the tool {tool.name}. To get the call's context "
+                "there, write context: surefit.Context. If it is the model's to fill, give it another name."
+            )
+
+
+def _arguments_type(function: Callable[..., object], tool: str, hidden: Sequence[str]) -> object:
     from pydantic import Field
     from pydantic.fields import FieldInfo
 
@@ -170,6 +188,8 @@ def _arguments_type(function: Callable[..., object], tool: str) -> object:
 
     fields: dict[str, Any] = {}
     for name, parameter in _unbound_parameters(function).items():
+        if name in hidden:
+            continue
         hint, default = _hint(parameter, function, tool), parameter.default
         if isinstance(default, str | int | float | None):  # shown to the model; others are left to the function
             default = Field(default=default)

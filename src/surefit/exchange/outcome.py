@@ -11,6 +11,7 @@ from typing import Any, Final, Generic, NamedTuple, Self, TypeVar
 
 from surefit.base.errors import SurefitError
 from surefit.base.jsontext import Json, dumps, sha256, to_data
+from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.exchange.messages import Message, Mode, Reply, ToolCall, Usage
 
@@ -256,6 +257,10 @@ class Partial:
     def __init__(self, snapshot: Callable[[], Json], restore: Callable[[Json], Json]) -> None:
         self._snapshot, self._restore = snapshot, restore
 
+    @classmethod
+    def of(cls, data: Json) -> Partial:
+        return cls(lambda: data, lambda data: data)
+
     @property
     def data(self) -> Json:
         """Built only when asked for, so that events that nobody looks at cost nothing."""
@@ -266,7 +271,16 @@ class Partial:
 
 
 @dataclass(frozen=True, slots=True)
+class Item:
+    """An item of a list that is whole, and valid by itself. The answer that holds it may yet fail."""
+
+    path: FieldPath
+    """Such as `items[3]`."""
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
 class Restart:
-    """Another request follows: discard the partials so far."""
+    """The answer starts again: discard the partials and items so far."""
 
     problems: tuple[Problem, ...]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from io import StringIO
 from typing import TypeAlias, TypeVar
 
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, same_value
 from surefit.reader import scalars, tokens
 from surefit.reader.tokens import Fault, Limits
 
@@ -53,7 +53,7 @@ class PartialReader:
             return None
         (length, closers), written = self._visible, self._json
         self._offered, self._offered_at = length, time.monotonic()
-        return lambda: json.loads(written.getvalue()[:length] + closers, strict=False)
+        return lambda: json.loads(written.getvalue()[:length] + closers, strict=False, parse_float=same_value)
 
     def _is_due(self, length: int) -> bool:
         return length > self._offered and (

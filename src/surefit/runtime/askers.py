@@ -6,22 +6,25 @@ Each capability is imported only where it is used.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from surefit import identity
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError, ContractError
 from surefit.base.jsontext import Json, sha256
 from surefit.contract import Context, Contract
 from surefit.decide import conversation
 from surefit.decide.call import Asker, RowState, as_data, outcome_of, with_fallback
+from surefit.decide.conversation import FollowUp, Turn
 from surefit.decide.inputs import File, Input, Source
 from surefit.decide.judge import Verdict
 from surefit.decide.plan import DEFAULT_RETRIES, CallPlan, offers_abstaining
 from surefit.decide.steps import Flow, Invoke
-from surefit.decide.tools import AgentTool
-from surefit.exchange.outcome import Attempt, Example, Outcome
+from surefit.decide.tools import AgentTool, refuse_filled_context
+from surefit.exchange import Mode, Reply
+from surefit.exchange.outcome import ANSWER, Attempt, Example, Outcome, Question
 from surefit.job import JobSpec, ModelId, ToolSpec
 from surefit.model import Abilities
 from surefit.nearest import ExamplePool
@@ -31,8 +34,20 @@ if TYPE_CHECKING:
     from surefit.corrections import Correcting, Correction
     from surefit.documents.reader import Reader, Readings
     from surefit.ledger import Ledger
+    from surefit.updating import Updater
 
 T = TypeVar("T")
+
+EXISTING = "(existing)"
+
+
+def mend(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
+    """Go on with a list that was cut, and ask again for the parts of a large answer that fail."""
+    if not verdict.problems:
+        return verdict
+    from surefit.large import continuing, patching
+
+    return (yield from conversation.followed_up(verdict, turn, [continuing.go_on, patching.patch]))
 
 
 class Pipeline(CallPlan[T]):
@@ -74,7 +89,7 @@ class Pipeline(CallPlan[T]):
         self.ask = self._compose()
 
     def _compose(self) -> Asker:
-        follow_ups = [self.assessor.follow_up] if self.assessor else []
+        follow_ups: list[FollowUp] = [mend, *([self.assessor.follow_up] if self.assessor else [])]
         ask = conversation.asker(self, follow_ups)
         if size := self.options.get("split"):
             from surefit.split import Splitter
@@ -88,7 +103,8 @@ class Pipeline(CallPlan[T]):
 
     @property
     def takes_context(self) -> bool:
-        return self.contract.takes_context or callable(self.options.get("instructions"))
+        in_tools = any(tool.context_parameters or tool.contract.takes_context for tool in self.tools.values())
+        return in_tools or self.contract.takes_context or callable(self.options.get("instructions"))
 
     @property
     def examples(self) -> list[Example]:
@@ -100,6 +116,30 @@ class Pipeline(CallPlan[T]):
         from surefit.corrections import Correcting
 
         return Correcting(self.contract)
+
+    @cached_property
+    def updating(self) -> Updater:
+        from surefit.large.continuing import go_on
+        from surefit.updating import Updater
+
+        return Updater(self, [go_on])
+
+    def ask_after(self, reply: Reply, input: Input, row: RowState) -> Flow[Verdict]:
+        """With `reply` as the first attempt. Only the answer is asked for again, so no tool runs."""
+        if input.messages and (last := input.messages[-1]).role == "assistant" and last.content == reply.text:
+            input = replace(input, messages=input.messages[:-1])  # a history that already ends in it
+        given = replace(input, reply=reply, question=Question.about(ANSWER.kind, [reply.text, reply.stop]))
+        verdict = yield from self._answering.ask(given, row)
+        is_left = verdict.problems and self.retries and self.options.get("split")
+        return (yield from self.ask(input, row)) if is_left else verdict
+
+    @cached_property
+    def _answering(self) -> Pipeline[T]:
+        if not (self.tools or self.options.get("split")):
+            return self
+        options: Options = {**self.options, "split": None, "mode": None if self.mode == Mode.AGENT else self.mode}
+        options["retries"] = 0 if self.options.get("split") else self.retries
+        return Pipeline(self.contract, self.models, options)
 
     def describe(self) -> JobSpec:
         """As it stands now: a global that a function reads may have changed since the plan was made."""
@@ -158,9 +198,22 @@ class Call(Generic[T]):
         earlier: Sequence[Attempt] = (),
         instructions: str | None = None,
         kept: Ledger | Readings | None = None,
+        *,
+        reply: Reply | None = None,
+        existing: Json = None,
     ) -> None:
+        if reply or existing is not None:
+            _refuse_unfit(plan, bool(reply), existing is not None)
+        if context and plan.tools and plan.takes_context:
+            refuse_filled_context(plan.tools.values())
+        self.reply, self.existing, self.input = reply, existing, Input((), ())
         self.plan, self.source, self.row, self._kept = plan, source, RowState(context, instructions, earlier), kept
         self._of_file: dict[str, Any] = {}
+
+    @property
+    def cells(self) -> Context:
+        """What the ledger keeps beside the input, and a correction must match."""
+        return self.row.context if self.existing is None else {**self.row.context, EXISTING: self.existing}
 
     def flow(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
         return (yield from self.with_fallback((yield from self.answer(correction))))
@@ -182,11 +235,26 @@ class Call(Generic[T]):
             self.row.instructions = as_instructions((yield Invoke(partial(instructions, self.row.context))))
         if isinstance(self.source, File):
             return (yield from reader(self.plan.options, self._kept).ask(self._ask_of_file, self.source, self.row))
-        return (yield from self.plan.ask(self.source.shown(), self.row))
+        return (yield from self._ask_of(self.source.shown(), self.row))
 
     def _ask_of_file(self, input: Input, row: RowState) -> Flow[Verdict]:
         self._of_file = {"_shown": input.messages[0], "unread": input.unread}
-        return self.plan.ask(input, row)
+        return self._ask_of(input, row)
+
+    def _ask_of(self, input: Input, row: RowState) -> Flow[Verdict]:
+        self.input = input
+        if self.existing is not None:
+            return self.plan.updating(self.existing, input, row)
+        return self.plan.ask_after(self.reply, input, row) if self.reply else self.plan.ask(input, row)
+
+
+def _refuse_unfit(plan: Pipeline[Any], has_reply: bool, has_existing: bool) -> None:
+    if has_reply and has_existing:
+        raise ConfigError("reply= is a whole answer, and existing= asks for changes. Give one of the two.")
+    if plan.assessor:
+        raise ConfigError("A calibration's bound does not hold for reply= or existing=. Use replace(calibration=None).")
+    if has_existing and plan.options.get("split"):
+        raise ConfigError("existing= takes its input whole. Use replace(split=None).")
 
 
 def as_instructions(result: object) -> str:

@@ -43,7 +43,7 @@ class CallLog:
 
     def _record(self, call: Call[T], id: Json, outcome: Outcome[Any] | None, correction: Correction | None) -> Json:
         row = call.row
-        details: dict[str, Any] = {"cells": _storable(row.context), "instructions": row.instructions or ""}
+        details: dict[str, Any] = {"cells": _storable(call.cells), "instructions": row.instructions or ""}
         return self.ledger.record(
             self._job, call.source.to_json(), row.new, outcome, id=id, correction=correction, **details
         )

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
 
 from surefit.base import blocking
-from surefit.decide.steps import Expired, Flow, Invoke, Record, Send, Step, Together
+from surefit.decide.steps import Expired, Flow, Invoke, Preview, Record, Send, Step, Together
 from surefit.exchange import Reply, Stop
 from surefit.exchange.outcome import Attempt, Partial, Restart
 from surefit.model import Model
@@ -151,13 +151,15 @@ class Driver:
                         with Flight(step, self.models, stepper) as flight:
                             if not self._clear(flight):
                                 continue
-                            if not streamed:
+                            if not streamed or step.is_aside:
                                 flight.reply = flight.start().send(step.request)
                                 continue
                             if last:
                                 yield Restart(last.problems)
                             with closing(flight.start().stream(step.request)) as pieces:
                                 yield from filter(None, map(flight.take, pieces))
+                    case Preview() if streamed:
+                        yield Partial.of(step.data)
                     case Record():
                         telemetry.note_attempt(last := step.attempt)
                         for sender in self.senders:
@@ -227,7 +229,7 @@ class AsyncDriver:
                         with Flight(step, self.models, stepper) as flight:
                             if not await self._clear(flight):
                                 continue
-                            if not streamed:
+                            if not streamed or step.is_aside:
                                 flight.reply = await self._in_time(flight.start().asend(step.request))
                                 continue
                             if last:
@@ -236,6 +238,8 @@ class AsyncDriver:
                                 while (piece := await self._in_time(anext(pieces, None))) is not None:
                                     if event := flight.take(piece):
                                         yield event
+                    case Preview() if streamed:
+                        yield Partial.of(step.data)
                     case Record():
                         telemetry.note_attempt(last := step.attempt)
                         for sender in self.senders:

@@ -7,18 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from surefit.base import blocking
 from surefit.base.errors import ContractError
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
 from surefit.decide.call import Review
-from surefit.decide.inputs import Given, given_source, source_of
+from surefit.decide.inputs import Given, Source, given_reply, given_source, source_of
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Expired, Flow, Invoke
-from surefit.decide.tools import AgentTool, describe
-from surefit.exchange.outcome import ExtractionError, Outcome, Partial, Restart, Status
+from surefit.decide.tools import AgentTool, describe, refuse_filled_context
+from surefit.exchange.outcome import ExtractionError, Item, Outcome, Partial, Restart, Status
 from surefit.job import JobSpec
 from surefit.runtime import askers, telemetry
 from surefit.runtime.askers import Call, Pipeline
@@ -28,7 +28,11 @@ from surefit.runtime.models import ModelLike, resolve_models
 from surefit.runtime.options import Options, check_positive
 from surefit.runtime.senders import CircuitBreaker
 
+if TYPE_CHECKING:
+    from surefit.large.items import ItemStream
+
 T = TypeVar("T")
+Event: TypeAlias = Partial | Item | Restart | Outcome[T]
 Readable: TypeAlias = Given | PathLike[str]
 """A str is always text, and a Path always a file."""
 
@@ -38,11 +42,15 @@ _OUT_OF_TIME = Verdict((Problem(Reason.DEADLINE, "there was no valid answer befo
 
 class CallOptions(TypedDict, total=False):
     context: Context | None
-    """For the checks that take a second parameter, and for `instructions` if that is a function. Never quotable."""
+    """For checks, validators, tools and `instructions` that take it. Never quotable."""
     id: object
     """The call's id in the ledger and the review queue: a text, a number, or a thing such as a UUID, as its text."""
     deadline: float | None
     """Seconds for this whole call, in place of the extractor's."""
+    reply: object
+    """An answer that exists already, as text or as a message. It is the first attempt, and costs nothing."""
+    existing: object
+    """A value to bring up to date. The model gives only what changes."""
 
 
 class Extractor(Generic[T]):
@@ -87,18 +95,22 @@ class Extractor(Generic[T]):
         flow, deadline = self._begin(input, **options)
         return await AsyncDriver(self.models, self.senders, deadline).run(flow)
 
-    def stream(self, input: Readable, **options: Unpack[CallOptions]) -> Generator[Partial | Restart | Outcome[T]]:
-        """Unvalidated `Partial`s, a `Restart` before each retry, and last the `Outcome`."""
-        flow, deadline = self._begin(input, **options)
+    def stream(self, input: Readable, **options: Unpack[CallOptions]) -> Generator[Event[T]]:
+        """Unvalidated `Partial`s, each valid `Item` of a list, a `Restart` before a retry, and last the `Outcome`."""
+        flow, deadline = self._begin(input, items := self._items(options), **options)
         if deadline is None:
-            return Driver(self.models, self.senders).events(Stepper(flow))
-        return blocking.background.iterate(AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow)))
+            return items.events(Driver(self.models, self.senders).events(Stepper(flow)))
+        events = AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow))
+        return items.events(blocking.background.iterate(events))
 
-    def astream(
-        self, input: Readable, **options: Unpack[CallOptions]
-    ) -> AsyncGenerator[Partial | Restart | Outcome[T]]:
-        flow, deadline = self._begin(input, **options)
-        return AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow))
+    def astream(self, input: Readable, **options: Unpack[CallOptions]) -> AsyncGenerator[Event[T]]:
+        flow, deadline = self._begin(input, items := self._items(options), **options)
+        return items.aevents(AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow)))
+
+    def _items(self, options: CallOptions) -> ItemStream:
+        from surefit.large.items import ItemStream
+
+        return ItemStream(self.contract, options.get("context") or {}, is_whole=options.get("existing") is None)
 
     def replace(self, **options: Any) -> Self:
         """A copy with some options changed."""
@@ -116,7 +128,15 @@ class Extractor(Generic[T]):
         return {"contract": self.contract, "model": self.models, **self.plan.options}
 
     def _begin(
-        self, input: Readable, context: Context | None = None, id: object = None, deadline: float | None = None
+        self,
+        input: Readable,
+        items: ItemStream | None = None,
+        /,
+        context: Context | None = None,
+        id: object = None,
+        deadline: float | None = None,
+        reply: object = None,
+        existing: object = None,
     ) -> tuple[Flow[Outcome[T]], float | None]:
         check_positive("deadline", deadline)
         if not isinstance(context, Mapping | None):
@@ -124,16 +144,23 @@ class Extractor(Generic[T]):
         if self._keeper is None and self.plan.options.get("learn"):
             raise ContractError('learn=True takes reviewed rows from a ledger: add ledger="surefit.db".')
         id = id if isinstance(id, str | int | None) else str(id)
-        if isinstance(input, PathLike):
-            flow = self._file_flow(input, context or {}, id)
-        else:
-            flow = self._flow(Call(self.plan, given_source(input), context or {}), id)
-        return flow, deadline or self.plan.options.get("deadline")
+        if context:
+            refuse_filled_context(self.tools)
+        given = None if reply is None else given_reply(reply, self.contract)
+        existing = None if existing is None else self.contract.as_data(existing, "existing")
 
-    def _file_flow(self, path: PathLike[str], context: Context, id: str | int | None) -> Flow[Outcome[T]]:
-        file = yield Invoke(partial(askers.identify, path), must_finish=True)
-        call = Call(self.plan, source_of(file), context, kept=self._keeper.ledger if self._keeper else None)
-        return (yield from self._flow(call, id))
+        def flow(source: Source) -> Flow[Outcome[T]]:
+            kept = self._keeper.ledger if self._keeper else None
+            call = Call(self.plan, source, context or {}, kept=kept, reply=given, existing=existing)
+            if items:
+                items.input = lambda: call.input
+            return self._flow(call, id)
+
+        def file_flow(path: PathLike[str]) -> Flow[Outcome[T]]:
+            return (yield from flow(source_of((yield Invoke(partial(askers.identify, path), must_finish=True)))))
+
+        started = file_flow(input) if isinstance(input, PathLike) else flow(given_source(input))
+        return started, deadline or self.plan.options.get("deadline")
 
     def _flow(self, call: Call[T], id: str | int | None) -> Flow[Outcome[T]]:
         keeper, correction = self._keeper, None

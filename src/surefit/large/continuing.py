@@ -1,0 +1,301 @@
+"""Going on with a list that the token limit has cut.
+
+All of it works on replies in the model's own dialect, which is undone only once the answer is whole.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from operator import attrgetter
+from typing import NamedTuple
+
+from surefit.base.errors import ParseError, ProviderError
+from surefit.base.jsontext import Json, Path, dumps, sha256
+from surefit.base.paths import FieldPath, entries, part_at
+from surefit.base.problems import Problem, Reason
+from surefit.decide import prompt
+from surefit.decide.conversation import Turn
+from surefit.decide.judge import Verdict, judge, stop_problems
+from surefit.decide.rules import LIMIT_GROWTH
+from surefit.decide.steps import Flow, Preview
+from surefit.exchange import Form, Message, Reply, Stop
+from surefit.exchange.outcome import Question
+from surefit.reader import read, same
+
+LONGEST, GROWTH = 1_000_000, 10
+"""A model that invents items without end is stopped at this many characters, or this many times its input's."""
+
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|["\[\]{},]', re.DOTALL)
+_CLOSERS = {"{": "}", "[": "]"}
+_WASTE = 0.25  # the share of a reply that may be written again, before an inner list is gone on with
+
+
+class _OpenList(list[Json]):
+    """A list that was cut. Each of its items is whole, but for a last one that is open too."""
+
+
+class _OpenObject(dict[str, Json]):
+    """Likewise."""
+
+
+_OPEN = _OpenList | _OpenObject
+
+
+class _Seam(NamedTuple):
+    """The item from which a list is asked for again."""
+
+    path: Path
+    """The list's."""
+    anchor: int
+    cost: int
+    """The characters that are written again."""
+
+
+class _Mismatch(Exception):
+    """A reply does not go on from what was kept."""
+
+
+def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
+    """A follow-up. A reply that adds items costs no retry, and one that does not fit at the seam costs one."""
+    first, model = verdict.attempt, turn.plan.models[turn.rank]
+    if not (first and first.reply.stop is Stop.LENGTH) or (rung := turn.plan.rung(turn.rank, first.mode)).is_trained:
+        return verdict
+    parse = partial(_parse, form=rung.form, exact=turn.plan.contract.exact)
+    kept, limit, misses, size = parse(first.reply), first.max_tokens, 0, len(first.reply.raw)
+    longest = max(LONGEST, GROWTH * len(turn.input.text))
+    while isinstance(kept, _OPEN) and (seam := _find_seam(kept, size)):
+        text = dumps(kept)
+        question = Question.about("more", [turn.input.question, turn.rank, misses, sha256(text)])
+        if len(text) > longest or (turn.retries <= 0 and not turn.row.earlier(question)):
+            break
+        yield Preview(rung.form.restore(kept))
+        limit = max(limit, min(limit * LIMIT_GROWTH, model.max_output_tokens))
+        request = turn.request(first.mode, limit, Message("user", _request(kept, seam, is_again=misses > 0)))
+        try:
+            attempt = yield from turn.ask(question, replace(request, tools=()))
+        except ProviderError as error:
+            if error.transient and not turn.has_backup:
+                raise
+            turn.retries = 0 if error.transient else turn.retries
+            break
+        if attempt.reply.stop is Stop.REFUSED:
+            return Verdict(attempt.problems)
+        try:
+            kept, size = _progress(kept, parse(attempt.reply), seam), len(attempt.reply.raw)
+        except _Mismatch:
+            turn.row.blame(attempt, stop_problems(attempt.reply) or (_BAD_SEAM,))
+            turn.retries, misses = turn.retries - 1, misses + 1
+    if kept is None:
+        return verdict
+    if isinstance(kept, _OPEN):
+        return _unfinished(verdict, kept, rung.form)
+    whole = judge(Reply(dumps(kept)), turn.plan.contract, rung.form, None)
+    return (yield from turn.judge(whole.data, whole.repairs)) if whole.data is not None else whole
+
+
+_BAD_SEAM = Problem(Reason.TRUNCATED, "the reply does not go on from the item at which the list was cut")
+
+
+def _unfinished(verdict: Verdict, kept: Json, form: Form) -> Verdict:
+    """With the whole items as a draft."""
+    draft = form.restore(_whole_items(kept))
+    lists = [(len(part), path) for path, part in _outer_lists(draft)]
+    if not (lists and max(lists)[0]):
+        return verdict
+    count, path = lists[-1]
+    rest = Problem(Reason.TRUNCATED, f"the answer was cut after {count:,} of these items", FieldPath.of(path))
+    return replace(verdict, problems=(*verdict.problems, rest), draft=draft)
+
+
+def _outer_lists(value: Json, path: Path = ()) -> Iterator[tuple[Path, list[Json]]]:
+    if isinstance(value, list):
+        yield path, value
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield from _outer_lists(child, (*path, key))
+
+
+def _whole_items(value: Json) -> Json:
+    if isinstance(value, _OpenObject):
+        return {key: _whole_items(child) for key, child in value.items()}
+    if not isinstance(value, _OpenList):
+        return value
+    whole = _whole(value)
+    holds_records = len(whole) < len(value) and any(
+        each and isinstance(each[0], dict) for _, each in _outer_lists(value[-1])
+    )
+    return [*whole, _whole_items(value[-1])] if holds_records else whole
+
+
+def _parse(reply: Reply, form: Form, exact: bool) -> Json:
+    """What a reply holds, as far as it is whole. None where that is not plain."""
+    calls = reply.tool_calls
+    if reply.stop not in (Stop.COMPLETE, Stop.LENGTH) or len(calls) > 1 or any(c.name != prompt.ANSWER for c in calls):
+        return None
+    text, depth = calls[0].arguments if calls else reply.text, 0
+    if reply.stop is Stop.LENGTH:
+        text, depth = _closed(text)
+    with suppress(ParseError):
+        data = read(text, accepts=lambda _: False, schemas=[form.schema], exact=exact).data
+        # A reply that closes its JSON just as it is cut has still not ended by itself.
+        return _opened(data, max(depth, 1)) if reply.stop is Stop.LENGTH else data
+    return None
+
+
+def _closed(text: str) -> tuple[str, int]:
+    """A cut text up to its last whole member, with its brackets closed, and how many those are."""
+    start = text.rfind("</think>") + 1
+    closers, last = "", (0, "")
+    for token in _TOKEN.finditer(text, start):
+        mark = token[0]
+        if mark == '"' and closers:  # a string that never ends
+            break
+        if mark in _CLOSERS:
+            closers = _CLOSERS[mark] + closers
+        elif closers and mark == closers[0]:
+            closers = closers[1:]
+        elif mark != "," or not closers:
+            continue
+        last = token.start() if mark == "," else token.end(), closers
+    return text[: last[0]] + last[1], len(last[1])
+
+
+def _opened(value: Json, depth: int) -> Json:
+    if not depth or not isinstance(value, dict | list):
+        return value
+    opened = _OpenObject(value) if isinstance(value, dict) else _OpenList(value)
+    if value:
+        last: Json = next(reversed(value)) if isinstance(value, dict) else -1
+        opened[last] = _opened(value[last], depth - 1)
+    return opened
+
+
+def _whole(items: list[Json]) -> list[Json]:
+    return items[:-1] if items and isinstance(items[-1], _OPEN) else list(items)
+
+
+def _find_seam(kept: Json, size: int) -> _Seam | None:
+    """In the outermost list in which that repeats little of a reply of this size, or else wherever it repeats least."""
+    seams = _seams(kept, (), 0)
+    return next(
+        (seam for seam in seams if seam.cost <= _WASTE * size), min(seams, key=attrgetter("cost"), default=None)
+    )
+
+
+def _seams(node: Json, path: Path, after: int) -> list[_Seam]:
+    """One for each list on the way to the last whole item, outermost first. `after` characters follow `node`."""
+    anchor = _anchor(node) if isinstance(node, list) else None
+    own = [] if anchor is None else [_Seam(path, anchor, after + len(dumps(node[anchor:])))]
+    for step, child in reversed(list(entries(node))[-2:] if isinstance(node, list) else list(entries(node))):
+        if inner := _seams(child, (*path, step), after):
+            return own + inner
+        after += len(dumps(child))
+    return own
+
+
+def _anchor(items: list[Json]) -> int | None:
+    """The last item that a model cannot take for another: it stands once, and is known to differ from the next."""
+    whole = _whole(items)
+    texts = list(map(dumps, whole))
+    counts, places = Counter(texts), list(range(len(whole)))
+    if whole and isinstance(items, _OPEN) and (len(whole) == len(items) or _starts(items[-1], whole[-1])):
+        places.pop()
+    return next((place for place in reversed(places) if counts[texts[place]] == 1), None)
+
+
+def _starts(part: Json, other: Json) -> bool:
+    """Whether two values agree as far as both were written."""
+    if isinstance(part, dict) and isinstance(other, dict) and _OpenObject in (type(part), type(other)):
+        lacking = (
+            each.keys() - rest.keys() for each, rest in ((part, other), (other, part)) if not isinstance(rest, _OPEN)
+        )
+        return not any(lacking) and all(_starts(part[key], other[key]) for key in part.keys() & other.keys())
+    if isinstance(part, list) and isinstance(other, list) and _OpenList in (type(part), type(other)):
+        return isinstance(min(part, other, key=len), _OPEN) + (len(part) == len(other)) > 0 and all(
+            map(_starts, part, other)
+        )
+    return bool(same(part, other))
+
+
+def _request(kept: Json, seam: _Seam, is_again: bool) -> str:
+    name = f"the list {FieldPath.of(seam.path).field}" if seam.path else "the list"
+    lines = [
+        f"The token limit cut your answer. It is kept up to this item of {name}, its number {seam.anchor + 1}:",
+        dumps(part_at(kept, seam.path)[seam.anchor]),
+        f"Reply again in the same format, but start {name} with exactly this item and go on from there to the end. "
+        "Leave out the items before it, and leave the lists before this one empty.",
+    ]
+    for place, step in enumerate(seam.path):
+        if isinstance(step, int):
+            known = _heading(part_at(kept, seam.path[: place + 1]))
+            outer = FieldPath.of(seam.path[:place]).field or "the outer list"
+            lines.append(f"Start {outer} with the item that holds it, which has {dumps(known)}.")
+    if is_again:
+        lines.append("Your last reply did not start with this item, or left out or changed the one after it.")
+    return "\n".join(lines)
+
+
+def _progress(kept: Json, more: Json, seam: _Seam) -> Json:
+    joined = _join(kept, more, seam.path, seam.anchor)
+    if isinstance(joined, _OPEN) and len(dumps(joined)) <= len(dumps(kept)):
+        raise _Mismatch
+    return joined
+
+
+def _join(kept: Json, more: Json, path: Path, anchor: int) -> Json:
+    """What was kept up to the seam, and the new reply from there on."""
+    if isinstance(more, dict) != isinstance(kept, dict) or isinstance(more, list) != isinstance(kept, list):
+        raise _Mismatch
+    if not path:
+        return _join_items(kept, more, anchor)
+    step, rest = path[0], path[1:]
+    if isinstance(step, int):
+        return _join_holder(kept[: step + 1], more, rest, anchor)
+    if step not in more:
+        raise _Mismatch
+    before = {key: kept[key] for key in list(kept)[: list(kept).index(step)]}
+    after = {key: child for key, child in more.items() if key not in before and key != step}
+    if isinstance(more, _OPEN) and (last := next(reversed(more))) != step and last not in after:
+        raise _Mismatch
+    inner = {step: _join(kept[step], more[step], rest, anchor)}
+    return type(more)(before | (after | inner if isinstance(inner[step], _OPEN) else inner | after))
+
+
+def _join_holder(kept: list[Json], more: list[Json], path: Path, anchor: int) -> Json:
+    """For a list whose last item holds the seam. That item is known by its heading, which must come again."""
+    *whole, cut = kept
+    known, found = _heading(cut), []
+    for again, item in enumerate(more[: len(kept)]):
+        is_it = all(same(part_at(item, (key,)), child) for key, child in known.items())
+        if is_it and same(whole[len(whole) - again :], more[:again]):
+            with suppress(_Mismatch):
+                found.append(type(more)([*whole, _join(cut, item, path, anchor), *more[again + 1 :]]))
+    if len(found) != 1:
+        raise _Mismatch
+    return found[0]
+
+
+def _heading(item: Json) -> dict[str, Json]:
+    """The plain fields that an item starts with."""
+    members = item.items() if isinstance(item, dict) else ()
+    return dict(takewhile(lambda member: not isinstance(member[1], dict | list), members))
+
+
+def _join_items(kept: list[Json], more: list[Json], anchor: int) -> Json:
+    """The reply may start before the anchor, but from its start it must repeat all that was kept, the cut item too."""
+    whole = _whole(kept)
+    starts = range(anchor, -1, -1)
+    if len(whole) == anchor + 2 and len(set(map(dumps, whole + more[1:]))) == len(whole) + len(more[1:]):
+        starts = range(anchor + 1, -1, -1)  # in a list with no repeats, the item after the anchor is as good as it
+    for start in starts:
+        overlap = len(whole) - start
+        is_long_enough = len(_whole(more)) >= overlap and len(more) + isinstance(more, _OPEN) >= len(kept) - start
+        if is_long_enough and all(
+            _starts(kept[start + at], more[at]) for at in range(min(len(kept) - start, len(more)))
+        ):
+            return type(more)([*whole, *more[overlap:]])
+    raise _Mismatch

@@ -1,0 +1,182 @@
+"""Asking again for only the parts of a large answer that fail."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from surefit.base.errors import ContractError, ProviderError
+from surefit.base.jsontext import Json, Path, Schema, dumps, sha256, show
+from surefit.base.paths import entries, part_at
+from surefit.base.problems import Code, Problem, Reason
+from surefit.contract import Contract
+from surefit.decide import prompt
+from surefit.decide.conversation import Conversation, Turn
+from surefit.decide.inputs import Input, Passage
+from surefit.decide.judge import Verdict
+from surefit.decide.plan import CallPlan
+from surefit.decide.steps import Flow, Together
+from surefit.exchange import Message, Mode
+from surefit.exchange.outcome import Question
+from surefit.schema import resolve, schema_at, with_definitions
+
+LARGE = 1500
+"""Characters of JSON. A shorter answer is asked for whole, which costs little and lets the model rethink it."""
+MOST_PARTS = 40
+"""In one request, since providers limit the size of a schema."""
+
+_ITEM = 1000  # characters; of a longer item, only the inner item that fails is asked for
+_PATCHABLE = (Reason.SCHEMA, Reason.CHECK, Reason.UNGROUNDED)
+_FINAL = (Reason.REFUSED, Reason.INPUT_TOO_LONG)
+_TAKEN_OUT = object()
+
+_Parts = Mapping[Path, Sequence[Problem]]
+
+
+def patch(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
+    """A follow-up. Each round takes one retry, and the merged value is judged whole."""
+    round = 0
+    while parts := failing_parts(verdict):
+        round += 1
+        state = [turn.input.question, turn.rank, round, sha256(verdict.data)]
+        groups = {Question.about("patch", [*state, list(group)]): group for group in _groups(parts)}
+        if turn.retries <= 0 and not all(map(turn.row.earlier, groups)):
+            break
+        try:
+            flows = [_conversation(verdict.data, group, asked, turn).flow(turn.rank) for asked, group in groups.items()]
+        except ContractError:  # as for a model that was trained for the one contract
+            break
+        turn.retries -= 1
+        try:
+            answers: list[Verdict] = yield Together(flows)
+        except ProviderError as error:
+            if not (error.transient and turn.has_backup):
+                raise
+            turn.retries = 0
+            break
+        if final := [problem for each in answers for problem in each.problems if problem.reason in _FINAL]:
+            return replace(verdict, problems=(*final[:1], *verdict.problems), draft=verdict.data, attempt=None)
+        repairs = (*verdict.repairs, *(repair for each in answers for repair in each.repairs))
+        verdict = yield from turn.judge(_patched(verdict.data, list(groups.values()), answers, turn), repairs)
+    return verdict
+
+
+def failing_parts(verdict: Verdict) -> dict[Path, list[Problem]]:
+    """The parts to ask for again, each with its problems. Empty where the answer is better asked whole."""
+    if not verdict.problems or any(each.reason not in _PATCHABLE for each in verdict.problems):
+        return {}
+    if (size := len(dumps(data := verdict.data))) < LARGE:
+        return {}
+    sizes: dict[Path, int] = {}
+    found = [(_part_of(problem, data, sizes), problem) for problem in verdict.problems]
+    paths, parts = {path for path, _ in found}, defaultdict(list)
+    for path, problem in found:
+        outermost = next(path[:length] for length in range(len(path) + 1) if path[:length] in paths)
+        parts[outermost].append(problem)
+    is_few = sum(len(dumps([_key(path), part_at(data, path)])) for path in parts) <= size / 2
+    return parts if is_few and len(set(map(_key, parts))) == len(parts) else {}
+
+
+def _part_of(problem: Problem, data: Json, sizes: dict[Path, int]) -> Path:
+    """The list item that holds a problem, or else its field. The root stands for a place that the answer lacks."""
+    path = problem.path.steps[:-1] if problem.code == Code.UNKNOWN_KEY else problem.path.steps
+    items = [path[: place + 1] for place, step in enumerate(path) if isinstance(step, int)]
+    for item in items:
+        if sizes.setdefault(item, sizes.get(item) or len(dumps(part_at(data, item)))) <= _ITEM:
+            break
+    path = item if items else path
+    holder = part_at(data, path[:-1])
+    if path and isinstance(path[-1], int):
+        return path if isinstance(holder, list) and 0 <= path[-1] < len(holder) else ()
+    return path if isinstance(holder, dict) else ()
+
+
+def _groups(parts: _Parts) -> Iterator[_Parts]:
+    waiting = iter(parts.items())
+    while group := dict(islice(waiting, MOST_PARTS)):
+        yield group
+
+
+def _key(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def _conversation(data: Json, parts: _Parts, question: Question, turn: Turn) -> Conversation:
+    whole, model = turn.plan, turn.plan.models[turn.rank]
+    outline = whole.contract.outline
+    properties = {_key(path): _schema(outline, data, path) for path in parts}
+    schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+    contract = whole.contract.for_part(with_definitions(schema, outline))
+    words = _request(data, parts, outline)
+    plan = CallPlan(
+        contract,
+        [model] * (turn.rank + 1),
+        instructions=whole.instructions,
+        retries=0,
+        max_tokens=min(512 + len(words.encode(errors="replace")) + model.thinking_tokens, model.max_output_tokens),
+        mode=None if whole.mode == Mode.AGENT else whole.mode,
+    )
+    shown = (
+        turn.narrow(list(parts))
+        if turn.narrow
+        else replace(turn.input, passages=tuple(map(Passage, turn.sources.texts)))
+    )
+    messages = (*shown.messages, *prompt.retried(turn.steps, None, Mode.PROMPT), Message("user", words))
+    return Conversation(plan, Input(messages, shown.passages, shown.scans, question=question), turn.row)
+
+
+def _schema(outline: Schema, data: Json, path: Path) -> Schema:
+    node = schema_at(outline, data, path)
+    return {"anyOf": [node, {"type": "null"}]} if _may_be_taken_out(outline, data, path) else node
+
+
+def _may_be_taken_out(outline: Schema, data: Json, path: Path) -> bool:
+    """Not an item whose place has a meaning, as in a tuple, nor one for which null is a value."""
+    if not isinstance(path[-1], int) or "prefixItems" in resolve(schema_at(outline, data, path[:-1]), outline):
+        return False
+    node = resolve(schema_at(outline, data, path), outline)
+    return not any("null" in each.get("type", ()) for each in (node, *node.get("anyOf", ())))
+
+
+def _request(data: Json, parts: _Parts, outline: Schema) -> str:
+    lines = ["You have answered this already, and only these parts of your answer were not accepted."]
+    for path, problems in parts.items():
+        given = part_at(data, path)
+        lines.append(f"{dumps(_key(path))} was {show(given, 4 * _ITEM)}")
+        if isinstance(index := path[-1], int) and index and not (given and isinstance(given, dict)):
+            lines[-1] += f", after the item {show(part_at(data, path[:-1])[index - 1], _ITEM)}"
+        lines.append(prompt.list_problems(problems))
+    lines.append("Reply with one JSON object that has these keys and no others, each with its whole corrected part.")
+    if any(_may_be_taken_out(outline, data, path) for path in parts):
+        lines.append("Give null only for an item that is not in the input at all: that takes it out.")
+    return "\n".join(lines)
+
+
+def _patched(data: Json, groups: Sequence[_Parts], answers: Sequence[Verdict], turn: Turn) -> Json:
+    contract, changes = turn.plan.contract, {}
+    for parts, answer in zip(groups, answers, strict=True):
+        if answer.problems and _is_whole(answer.data, data, contract):
+            return answer.data
+        for path in parts if isinstance(answer.data, dict) else ():
+            if _key(path) in answer.data:
+                part = answer.data[_key(path)]
+                changes[path] = _TAKEN_OUT if part is None and _may_be_taken_out(contract.outline, data, path) else part
+    return _changed(data, changes)
+
+
+def _is_whole(given: Json, data: Json, contract: Contract[Any]) -> bool:
+    """Whether a model that no decoder holds has given all of its answer again."""
+    return contract.fits(given) and len(dumps(given)) >= 0.9 * len(dumps(data))
+
+
+def _changed(value: Json, changes: Mapping[Path, Json]) -> Json:
+    """Each container is copied once, however many of its parts change."""
+    if () in changes or not changes:
+        return changes.get((), value)
+    below: defaultdict[str | int, dict[Path, Json]] = defaultdict(dict)
+    for path, part in changes.items():
+        below[path[0]][path[1:]] = part
+    children = dict(entries(value))
+    children |= {step: _changed(children.get(step), inner) for step, inner in below.items()}
+    return children if isinstance(value, dict) else [each for each in children.values() if each is not _TAKEN_OUT]
