@@ -37,6 +37,7 @@ nav:
   - Calls:
       - reference/calls.md
       - reference/retries.md
+      - reference/large.md
       - reference/agents.md
   - Models:
       - reference/providers.md

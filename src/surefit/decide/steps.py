@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from surefit.base.jsontext import Json
 from surefit.exchange import Reply, Request
-from surefit.exchange.outcome import ANSWER, Attempt, Example, Question
+from surefit.exchange.outcome import ANSWER, Attempt, Example, Partial, Question
 
 T = TypeVar("T")
 
@@ -60,6 +60,10 @@ class Preview:
     """The answer so far, for a stream, where no one reply spells it."""
 
     data: Json
+    restore: Callable[[Json], Json]
+
+    def partial(self) -> Partial:
+        return Partial(lambda: self.data, self.restore)
 
 
 @dataclass(slots=True)

@@ -257,10 +257,6 @@ class Partial:
     def __init__(self, snapshot: Callable[[], Json], restore: Callable[[Json], Json]) -> None:
         self._snapshot, self._restore = snapshot, restore
 
-    @classmethod
-    def of(cls, data: Json) -> Partial:
-        return cls(lambda: data, lambda data: data)
-
     @property
     def data(self) -> Json:
         """Built only when asked for, so that events that nobody looks at cost nothing."""

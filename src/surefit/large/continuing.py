@@ -4,7 +4,6 @@ All of it works on replies in the model's own dialect, which is undone only once
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +13,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from surefit.base.errors import ParseError, ProviderError
-from surefit.base.jsontext import Json, Path, dumps, sha256
+from surefit.base.jsontext import Json, Path, dumps
 from surefit.base.paths import FieldPath, entries, part_at
 from surefit.base.problems import Problem, Reason
 from surefit.decide import prompt
@@ -31,6 +30,7 @@ LONGEST, GROWTH = 1_000_000, 10
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|["\[\]{},]', re.DOTALL)
 _CLOSERS = {"{": "}", "[": "]"}
+_FARTHEST_BACK = 100  # items
 _WASTE = 0.25  # the share of a reply that may be written again, before an inner list is gone on with
 
 
@@ -67,12 +67,11 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     parse = partial(_parse, form=rung.form, exact=turn.plan.contract.exact)
     kept, limit, misses, size = parse(first.reply), first.max_tokens, 0, len(first.reply.raw)
     longest = max(LONGEST, GROWTH * len(turn.input.text))
+    question, written = Question.about("more", [turn.input.question, turn.rank, first.reply.raw]), size
     while isinstance(kept, _OPEN) and (seam := _find_seam(kept, size)):
-        text = dumps(kept)
-        question = Question.about("more", [turn.input.question, turn.rank, misses, sha256(text)])
-        if len(text) > longest or (turn.retries <= 0 and not turn.row.earlier(question)):
+        if written > longest or (turn.retries <= 0 and not turn.row.earlier(question)):
             break
-        yield Preview(rung.form.restore(kept))
+        yield Preview(kept, rung.form.restore)
         limit = max(limit, min(limit * LIMIT_GROWTH, model.max_output_tokens))
         request = turn.request(first.mode, limit, Message("user", _request(kept, seam, is_again=misses > 0)))
         try:
@@ -84,8 +83,13 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
             break
         if attempt.reply.stop is Stop.REFUSED:
             return Verdict(attempt.problems)
+        question = Question.about("more", [question, attempt.reply.raw])
         try:
-            kept, size = _progress(kept, parse(attempt.reply), seam), len(attempt.reply.raw)
+            joined = _join(kept, parse(attempt.reply), seam.path, seam.anchor)
+            if isinstance(joined, _OPEN) and _extent(joined) <= _extent(kept):
+                raise _Mismatch
+            kept, size = joined, len(attempt.reply.raw)
+            written += size
         except _Mismatch:
             turn.row.blame(attempt, stop_problems(attempt.reply) or (_BAD_SEAM,))
             turn.retries, misses = turn.retries - 1, misses + 1
@@ -190,7 +194,8 @@ def _seams(node: Json, path: Path, after: int) -> list[_Seam]:
     """One for each list on the way to the last whole item, outermost first. `after` characters follow `node`."""
     anchor = _anchor(node) if isinstance(node, list) else None
     own = [] if anchor is None else [_Seam(path, anchor, after + len(dumps(node[anchor:])))]
-    for step, child in reversed(list(entries(node))[-2:] if isinstance(node, list) else list(entries(node))):
+    last = [(at, node[at]) for at in range(len(node))[-2:]] if isinstance(node, list) else list(entries(node))
+    for step, child in reversed(last):
         if inner := _seams(child, (*path, step), after):
             return own + inner
         after += len(dumps(child))
@@ -200,11 +205,10 @@ def _seams(node: Json, path: Path, after: int) -> list[_Seam]:
 def _anchor(items: list[Json]) -> int | None:
     """The last item that a model cannot take for another: it stands once, and is known to differ from the next."""
     whole = _whole(items)
-    texts = list(map(dumps, whole))
-    counts, places = Counter(texts), list(range(len(whole)))
+    places = list(range(max(len(whole) - _FARTHEST_BACK, 0), len(whole)))
     if whole and isinstance(items, _OPEN) and (len(whole) == len(items) or _starts(items[-1], whole[-1])):
         places.pop()
-    return next((place for place in reversed(places) if counts[texts[place]] == 1), None)
+    return next((place for place in reversed(places) if whole.count(whole[place]) == 1), None)
 
 
 def _starts(part: Json, other: Json) -> bool:
@@ -239,11 +243,11 @@ def _request(kept: Json, seam: _Seam, is_again: bool) -> str:
     return "\n".join(lines)
 
 
-def _progress(kept: Json, more: Json, seam: _Seam) -> Json:
-    joined = _join(kept, more, seam.path, seam.anchor)
-    if isinstance(joined, _OPEN) and len(dumps(joined)) <= len(dumps(kept)):
-        raise _Mismatch
-    return joined
+def _extent(value: Json) -> list[int]:
+    """How far a value has got: the size of each container on the way to its last part."""
+    if not (value and isinstance(value, dict | list)):
+        return []
+    return [len(value), *_extent(value[-1] if isinstance(value, list) else next(reversed(value.values())))]
 
 
 def _join(kept: Json, more: Json, path: Path, anchor: int) -> Json:
@@ -288,12 +292,13 @@ def _heading(item: Json) -> dict[str, Json]:
 def _join_items(kept: list[Json], more: list[Json], anchor: int) -> Json:
     """The reply may start before the anchor, but from its start it must repeat all that was kept, the cut item too."""
     whole = _whole(kept)
-    starts = range(anchor, -1, -1)
-    if len(whole) == anchor + 2 and len(set(map(dumps, whole + more[1:]))) == len(whole) + len(more[1:]):
-        starts = range(anchor + 1, -1, -1)  # in a list with no repeats, the item after the anchor is as good as it
-    for start in starts:
+    # In a list with no repeats, the item after the anchor is as good as it.
+    is_next = len(whole) == anchor + 2 and more[:1] == whole[-1:]
+    has_no_repeats = is_next and len(set(map(dumps, whole + more[1:]))) == len(whole) + len(more[1:])
+    given = len(_whole(more))
+    for start in range(anchor + has_no_repeats, max(len(whole) - given, 0) - 1, -1):
         overlap = len(whole) - start
-        is_long_enough = len(_whole(more)) >= overlap and len(more) + isinstance(more, _OPEN) >= len(kept) - start
+        is_long_enough = len(more) + isinstance(more, _OPEN) >= len(kept) - start
         if is_long_enough and all(
             _starts(kept[start + at], more[at]) for at in range(min(len(kept) - start, len(more)))
         ):

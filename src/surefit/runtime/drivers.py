@@ -159,7 +159,7 @@ class Driver:
                             with closing(flight.start().stream(step.request)) as pieces:
                                 yield from filter(None, map(flight.take, pieces))
                     case Preview() if streamed:
-                        yield Partial.of(step.data)
+                        yield step.partial()
                     case Record():
                         telemetry.note_attempt(last := step.attempt)
                         for sender in self.senders:
@@ -239,7 +239,7 @@ class AsyncDriver:
                                     if event := flight.take(piece):
                                         yield event
                     case Preview() if streamed:
-                        yield Partial.of(step.data)
+                        yield step.partial()
                     case Record():
                         telemetry.note_attempt(last := step.attempt)
                         for sender in self.senders:
