@@ -1,23 +1,33 @@
-"""Carrying a reviewer's value over to a contract that has changed since."""
+"""Putting a reviewer's value in place of a model's, even where the contract has changed since."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar, cast
 
-from surefit.base.jsontext import Json, Path, Schema, dumps, show
+from surefit.base.errors import ContractError
+from surefit.base.jsontext import Json, Path, Schema, dumps, loads, show
 from surefit.base.paths import FieldPath
-from surefit.base.problems import Problem, Reason
+from surefit.base.problems import Code, Problem, Reason
 from surefit.contract import Context, Contract
 from surefit.decide.call import RowState
 from surefit.decide.judge import Verdict, checked, judge_data
-from surefit.decide.steps import Flow
+from surefit.decide.steps import Flow, Send, Step, Together
 from surefit.exchange.outcome import ANSWER, Attempt, Status
 from surefit.schema import field_tree
 
+T = TypeVar("T")
+
+_MOST_CHANGES = 64
+_CHANGED = Problem(
+    Reason.SCHEMA, "an earlier correction may no longer apply, so a person must look again", code=Code.CHANGED
+)
+
 
 class Correction(NamedTuple):
-    """A reviewer's value for an input under a task."""
+    """A reviewer's value for one caller's input under a task."""
 
     review: int
     value: Json
@@ -25,6 +35,12 @@ class Correction(NamedTuple):
     """The one that it was made under."""
     is_from_other_prompt: bool
     """Whether the reviewer saw the answer to another schema, prompt, list of models or mode."""
+    is_suggested: bool = False
+    """Whether it was made for the row as it was before, or for another. Only a person may then apply it."""
+    was_asked: bool = False
+    """Whether the row has stored replies, which tell what the model itself gave."""
+    must_ask: bool = False
+    """Whether the model's own answer is wanted even at the cost of a request, as for a score."""
 
 
 class Unmergeable(Exception):
@@ -60,19 +76,44 @@ class Change:
             return [inner(item, twins.get(index), (*path, index)) for index, item in enumerate(reviewed)]
         if not isinstance(reviewed, dict):
             return reviewed
-        lost = {key: self._lost[_field((*path, key))] for key in reviewed if _field((*path, key)) in self._lost}
-        for field in () if as_draft else self.gained.values():
-            if _field((*path, field.key)) != field.path:
-                continue
-            if renamed := [key for key, old in lost.items() if reviewed[key] is not None and old.types & field.types]:
-                was = f"{show(renamed[0])}, which was corrected to {show(reviewed[renamed[0]])}"
-                raise Unmergeable(f"this new field may stand for {was}", (*path, field.key))
-            if not isinstance(answered, dict) and field.keyword("default") not in (None, "", [], {}):
-                raise Unmergeable("no model gave a value for this new field", (*path, field.key))
+        lost = {key for key in reviewed if _field((*path, key)) in self._lost}
+        if self.gained and not as_draft:
+            self._refuse_guesses(reviewed, answered, lost, path)
         answered = answered if isinstance(answered, dict) else {}
         supplied = {key: child for key, child in answered.items() if self.is_gained((*path, key))}
         kept = (key for key in reviewed if key not in lost)
         return {key: inner(reviewed[key], answered.get(key), (*path, key)) for key in kept} | supplied
+
+    def draft(self, reviewed: Json, answered: Json) -> Json:
+        """For a person to check: `merged`, with the reviewer's values where fields seem to be renamed or moved."""
+        return self._refilled(reviewed, self.merged(reviewed, answered, as_draft=True), ())
+
+    def _refuse_guesses(self, reviewed: dict[str, Json], answered: Json, lost: set[str], path: Path) -> None:
+        own = [field for field in self.gained.values() if _field((*path, field.key)) == field.path]
+        if gone := [key for key in reviewed if key in lost and reviewed[key] is not None]:
+            was = f"{show(gone[0])}, which was corrected to {show(reviewed[gone[0]])}"
+            if own:
+                raise Unmergeable(f"this new field may stand for {was}", (*path, own[0].key))
+            raise Unmergeable(f"the new field {show(next(iter(self.gained)))} may stand for {was}", path)
+        if own and not isinstance(answered, dict):
+            raise Unmergeable("no model gave a value for this new field", (*path, own[0].key))
+
+    def _refilled(self, reviewed: Json, draft: Json, path: Path) -> Json:
+        """A lost value goes to the gained field of its name, or to the only one. None moves into or out of a list."""
+        if isinstance(reviewed, list) and isinstance(draft, list):
+            return [
+                self._refilled(*pair, (*path, place)) for place, pair in enumerate(zip(reviewed, draft, strict=True))
+            ]
+        if not (isinstance(reviewed, dict) and isinstance(draft, dict)):
+            return draft
+        draft = {key: self._refilled(reviewed.get(key), child, (*path, key)) for key, child in draft.items()}
+        lost = {steps: value for steps, value in _values(reviewed) if _field((*path, *steps)) in self._lost}
+        gained = [steps for steps, _ in _values(draft) if _field((*path, *steps)) in self.gained]
+        for steps in gained:
+            sources = [each for each in lost if each[-1] == steps[-1] or len(lost) == len(gained) == 1]
+            if len(sources) == 1:
+                draft = _with(draft, steps, lost[sources[0]])
+        return draft
 
 
 class Correcting:
@@ -80,28 +121,50 @@ class Correcting:
 
     def __init__(self, contract: Contract[Any]) -> None:
         self._contract = contract
-        self._changes: dict[str, Change] = {}
+        self._change_since = lru_cache(_MOST_CHANGES)(lambda schema: Change(loads(schema), contract.schema))
 
     def __call__(self, correction: Correction, ask: Callable[[], Flow[Verdict]], row: RowState) -> Flow[Verdict]:
-        if (key := dumps(correction.schema)) not in self._changes:
-            self._changes[key] = Change(correction.schema, self._contract.schema)
-        change, answers = self._changes[key], []
-        if change.gained:
-            asked = yield from ask()
-            earlier = [attempt for attempt in reversed(row.attempts) if attempt.question.kind == ANSWER.kind]
-            drafts: list[Verdict | Attempt] = [asked, *earlier]
-            answers = [draft.data for draft in drafts if change.supplies(draft)]
-        else:
-            for stored in row.earlier(ANSWER):
-                row.restore(stored)
+        change, own = self._change_since(dumps(correction.schema)), None
+        if correction.must_ask or (change.gained and not correction.is_suggested):
+            own = yield from ask()
+        elif correction.was_asked:
+            with suppress(_NotStored, ContractError):  # such as a scan, where OCR is off now
+                own = yield from _without_requests(ask())
+        earlier = [attempt for attempt in reversed(row.attempts) if attempt.question.kind == ANSWER.kind]
+        drafts: list[Verdict | Attempt] = [own, *earlier] if own and change.gained else []
+        answers = [draft.data for draft in drafts if change.supplies(draft)]
         verdict = yield from corrected(correction, change, answers, self._contract, row.context)
-        return replace(verdict, status=Status.REVIEWED)
+        return replace(verdict, status=Status.REVIEWED, own=own)
+
+
+class _NotStored(Exception):
+    pass
+
+
+def _without_requests(flow: Flow[T]) -> Flow[T]:
+    """The flow as far as stored replies take it."""
+    resume: Callable[[], Step] = partial(next, flow)
+    while True:
+        try:
+            step = resume()
+        except StopIteration as end:
+            return cast(T, end.value)
+        try:
+            if isinstance(step, Send):
+                raise _NotStored
+            if isinstance(step, Together):
+                step = replace(step, flows=list(map(_without_requests, step.flows)))
+            resume = partial(flow.send, (yield step))
+        except BaseException as error:
+            resume = partial(flow.throw, error)
 
 
 def corrected(
     correction: Correction, change: Change, answers: Sequence[Json], contract: Contract[Any], context: Context
 ) -> Flow[Verdict]:
     """The verdict on a correction, with any gained fields from the first of the model's answers that makes it pass."""
+    if correction.is_suggested:
+        return Verdict((_CHANGED,))
     failures = []
     for answer in [*answers, None]:
         try:
@@ -120,20 +183,53 @@ def _field(path: Path) -> str:
     return FieldPath.of(path).field
 
 
+def _values(data: dict[str, Json], path: Path = ()) -> Iterator[tuple[Path, Json]]:
+    """An object's values, and those of the objects in it."""
+    for key, child in data.items():
+        yield from _values(child, (*path, key)) if isinstance(child, dict) else [((*path, key), child)]
+
+
+def _with(data: Json, path: Path, value: Json) -> Json:
+    return data | {path[0]: _with(data[path[0]], path[1:], value)} if path else value
+
+
 def _twins(reviewed: list[Json], answered: list[Json]) -> dict[int, Json]:
     """The model's item for each of the reviewer's, who may have added, removed, moved or changed some.
 
-    Two items are one if most of their values agree, or half where the lists are as long and they share a place.
+    An item has none where that would be a guess.
     """
-    pairs = []
-    for mine, item in enumerate(reviewed):
-        values = {key: child for key, child in item.items() if child is not None} if isinstance(item, dict) else {}
-        for theirs, other in enumerate(answered if values else ()):
-            share = sum(other.get(key) == values[key] for key in values) / len(values) if isinstance(other, dict) else 0
-            if share > 0.5 or (share == 0.5 and mine == theirs and len(reviewed) == len(answered)):
-                pairs.append((-share, abs(mine - theirs), mine, theirs))
-    places: dict[int, int] = {}
-    for *_, mine, theirs in sorted(pairs):
-        if mine not in places and theirs not in places.values():
-            places[mine] = theirs
-    return {mine: answered[theirs] for mine, theirs in places.items()}
+    mine = {
+        place: {key: child for key, child in item.items() if child is not None}
+        for place, item in enumerate(reviewed)
+        if isinstance(item, dict)
+    }
+    theirs = {place: item for place, item in enumerate(answered) if isinstance(item, dict)}
+    keys, twins = sorted({key for item in mine.values() for key in item}), {}
+    equal = defaultdict[str, tuple[list[int], list[int]]](lambda: ([], []))
+    for side, items in enumerate((mine, theirs)):
+        for place, item in items.items():
+            equal[dumps([item.get(key) for key in keys])][side].append(place)
+    for ours, others in equal.values():
+        if len(ours) == len(others) or all(theirs[each] == theirs[others[0]] for each in others):
+            for place, other in zip(ours, others, strict=False):
+                twins[place] = theirs.pop(other)
+                del mine[place]
+    found = {
+        place: _changed_twin(place, item, theirs, len(reviewed) == len(answered))
+        for place, item in mine.items()
+        if item
+    }
+    claims = Counter(found.values())
+    return twins | {
+        place: answered[other] for place, other in found.items() if other is not None and claims[other] == 1
+    }
+
+
+def _changed_twin(place: int, item: dict[str, Json], others: dict[int, Json], is_as_long: bool) -> int | None:
+    """The one item that has most of its values, or half in the same place, where no other has any of the rest."""
+    shared = {other: {key for key in item if each.get(key) == item[key]} for other, each in others.items()}
+    best = max(shared, key=lambda other: len(shared[other]), default=None)
+    if best is None or not all(keys < shared[best] for other, keys in shared.items() if other != best):
+        return None
+    share = len(shared[best]) / len(item)
+    return best if share > 0.5 or (share == 0.5 and is_as_long and best == place) else None

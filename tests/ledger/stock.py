@@ -7,7 +7,7 @@ from surefit.base.problems import Problem, Reason
 from surefit.exchange import Mode, Reply, Usage
 from surefit.exchange.outcome import Attempt, Outcome, Status
 from surefit.job import JobSpec, ModelId
-from surefit.ledger import Settled
+from surefit.ledger import Settled, calls, codec
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 MODELS = [ModelId("m")]
@@ -44,3 +44,9 @@ def answer_all(ledger, rows, answer=lambda pending: {"n": 1}, job=JOB, **options
         settled.append(Settled(pending, outcome(*attempts)))
     ledger.settle(run.id, settled)
     return run
+
+
+def correction(ledger, job, text, id=None):
+    """What a single call would be given."""
+    _, claim = ledger.look_up(job, lambda: calls.key_of(job, codec.encode_input(text).digest, id, {}))
+    return claim and claim.correction

@@ -20,6 +20,6 @@ def test_labels_follow_the_contracts_fields(ledger):
     assert labels.reviewed(store, narrower.job) == labels.audited(store, narrower.job) == [("text", {"n": 7})]
     assert labels.reviewed(store, wider.job) == []
 
-    wider("text")
+    wider("text", id="a")
     assert labels.reviewed(store, wider.job) == [("text", {"n": 7, "old": 7, "new": 2})]
     assert labels.audited(store, wider.job) == []

@@ -12,7 +12,7 @@ from surefit.base.jsontext import dumps
 from surefit.base.problems import Code, Problem, Reason, Repair
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
 from surefit.exchange.messages import Token
-from surefit.exchange.outcome import Attempt, Example, Outcome, Span, Status, ToolUse
+from surefit.exchange.outcome import Attempt, Example, Outcome, Question, Span, Status, ToolUse
 from surefit.ledger import Ending, Ledger, Scored, Settled, lock_name, submissions
 from surefit.ledger import documents as files
 from surefit.ledger.submissions import Line, Submission
@@ -32,7 +32,8 @@ ATTEMPT = Attempt(
     problems=(PROBLEM,),
     repairs=(Repair("fence", 0),),
     uses=(ToolUse(CALL, "ok", ran=True),),
-    part="2 of 3",
+    question=Question("part", "2 of 3"),
+    reading="f00d",
     examples=(Example("b", {"n": 2}), Example("a", None)),
 )
 FALLBACK = outcome(ATTEMPT)
@@ -58,7 +59,7 @@ def test_a_call_reads_back_as_it_was(path):
     ledger = Ledger(path, create=False)
     run = ledger.run()
     (entry,) = ledger.entries(run.id)
-    assert (run.job, run.kind, run.total, run.task) == (JOB, "calls", 1, "counts")
+    assert (run.job.to_json(), run.kind, run.total, run.task) == (JOB.to_json(), "calls", 1, "counts")
     assert (entry.id, entry.input, entry.cells, entry.instructions) == ("call-1", messages, {"vip": True}, "Hi")
     (problem,) = entry.problems
     assert (problem, problem.code, problem.expected, problem.path.steps) == (PROBLEM, "minimum", 5, ("items", 2, "a.b"))

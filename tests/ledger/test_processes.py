@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from surefit.ledger import Ledger, LedgerError
-from tests.ledger.stock import JOB, attempt, inputs
+from tests.ledger.stock import JOB, attempt, correction, inputs
 from tests.released.history import HERE
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -105,5 +105,5 @@ def test_a_write_that_waits_for_another_writer_holds_up_no_read(ledger):
         with other.transaction():
             write = pool.submit(store.record, JOB, "text", [])
             assert not wait([write], 0.1).done
-            assert pool.submit(store.correction, JOB, "text").result(5) is None
+            assert pool.submit(correction, store, JOB, "text").result(5) is None
         assert write.result() == "call-1"

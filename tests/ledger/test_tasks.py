@@ -4,7 +4,7 @@ import pytest
 
 from surefit.ledger import Ledger
 from surefit.review import Queue
-from tests.ledger.stock import JOB, SCHEMA, answer_all, inputs
+from tests.ledger.stock import JOB, SCHEMA, answer_all, correction, inputs
 
 WIDER = SCHEMA | {"properties": SCHEMA["properties"] | {"unit": {"type": "string"}}}
 OTHER = {"type": "object", "properties": {"n": {"type": "string"}}}
@@ -17,16 +17,16 @@ def correct(ledger, job):
 
 def has_correction(ledger, **changes):
     job, store = replace(JOB, **changes), Ledger(ledger)
-    looked_up = store.correction(job, "text 1")
+    looked_up = correction(store, job, "text 1", 1)
     (row,) = store.pending_rows(store.start_run(job, inputs(1)).id)
-    assert row.correction == looked_up
+    assert (row.correction and row.correction[:5]) == (looked_up and looked_up[:5])
     return looked_up is not None
 
 
 def test_a_correction_belongs_to_a_name_and_knows_where_it_came_from(ledger):
     correct(ledger, JOB)
-    assert Ledger(ledger).correction(JOB, "text 1") == (1, {"n": 7}, SCHEMA, False)
-    assert Ledger(ledger).correction(replace(JOB, schema=WIDER), "text 1") == (1, {"n": 7}, SCHEMA, True)
+    assert correction(Ledger(ledger), JOB, "text 1", 1)[:4] == (1, {"n": 7}, SCHEMA, False)
+    assert correction(Ledger(ledger), replace(JOB, schema=WIDER), "text 1", 1)[:4] == (1, {"n": 7}, SCHEMA, True)
     assert [has_correction(ledger, name=name) for name in ("other", "", "counts")] == [False, False, True]
 
 

@@ -42,6 +42,8 @@ def test_every_cell_is_still_there(name):
 
     def comparable(row):
         cells = dict(zip(columns, row, strict=True))
+        if cells.get("input", "").startswith("["):
+            cells.pop("digest", None)  # a chat's no longer depends on the order of its keys
         problems = json.loads(cells.pop("problems", None) or "[]")
         return repr((cells, [(each["reason"], each["path"], each["field"], each["message"]) for each in problems]))
 

@@ -246,14 +246,13 @@ def test_a_row_filled_by_a_default_waits(ledger):
         assert ids(queue) == [2, 3]
 
 
-def test_the_queue_holds_what_the_latest_run_left_and_each_input_once(ledger):
+def test_the_queue_holds_what_the_latest_run_left_and_each_row_once(ledger):
     run(ledger, ROWS | {4: ROWS[2]})
     run(ledger, ROWS | {4: ROWS[2], 3: ("hello", GOOD | {"code": "hello"})}, instructions="Try harder.")
     with Queue(ledger) as queue:
-        (item,) = queue.items()
-        assert (item.id, item.run.id, queue.find(4).key) == (2, 2, item.key)
+        assert [(item.id, item.run.id) for item in queue.items()] == [(2, 2), (4, 2)]
         queue.resolve(4, GOOD)
-        assert queue.states() == {"waiting": 0, "resolved": 1, "dismissed": 0, "accepted": 2}
+        assert queue.states() == {"waiting": 1, "resolved": 1, "dismissed": 0, "accepted": 2}
 
 
 def test_an_accepted_row_is_corrected_and_a_reopened_one_is_back_at_once(ledger):

@@ -15,7 +15,7 @@ def test_a_correction_of_a_renamed_field_waits_with_the_rest_filled_in(ledger, t
     assert renamed("text", id=1).reason == "schema"
 
     (item,) = (queue := Queue(ledger)).items()
-    assert item.draft == {"n": 1, "amount": 99}
+    assert item.draft == {"n": 1, "amount": 12}
     assert [(each.path, "12" in each.message) for each in item.draft_problems] == [("amount", True)]
     assert labels.reviewed(queue.ledger, renamed.job) == []
     assert [case.expected for case in export(ledger, tmp_path / "set.jsonl").cases.cases.values()] == [{"n": 1}]

@@ -137,15 +137,15 @@ def test_an_id_ties_a_call_to_its_review_and_the_correction_lasts(call, ledger):
     assert (call(extract, id="T-1042").id, call(extract, "y").id) == ("T-1042", "call-2")
     with Queue(ledger, N) as queue:
         queue.resolve("T-1042", {"n": 7})
-    again = call(extract, id="T-1043")
-    assert (again.status, again.value, again.id, len(model.requests)) == ("reviewed", {"n": 7}, "T-1043", 2)
+    again = call(extract, id="T-1042")
+    assert (again.status, again.value, again.id, len(model.requests)) == ("reviewed", {"n": 7}, "T-1042", 2)
 
 
 def test_an_error_of_the_ledger_carries_the_outcome(call, ledger, monkeypatch):
     def full(*_, **__):
         raise LedgerError("the disk is full")
 
-    monkeypatch.setattr(Ledger, "record", full)
+    monkeypatch.setattr(Ledger, "add_calls", full)
     with pytest.raises(LedgerError) as raised:
         call(Extractor(N, Scripted({"n": 1}), ledger=ledger))
     assert raised.value.outcome.value == {"n": 1}

@@ -1,12 +1,14 @@
 """A table from replies that are already at hand, with no model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any, Literal, TypeVar
 
 from surefit import tables
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import dumps, show
+from surefit.base.jsontext import Json, dumps, show
 from surefit.batch.recorder import Recorder
 from surefit.batch.result import Batch
 from surefit.batch.run import source_of
@@ -41,11 +43,13 @@ def parse_batch(
     held.refuse_mistakes()
     require_source(held, source)
     store = Ledger(ledger)
-    job = JobSpec(held.schema, code=held.code, name=held.name)
+    job = JobSpec(held.schema, code=held.code, name=held.name, origin=held.origin, takes_context=held.takes_context)
     inputs = tables.read_inputs(
         rows, column=column, id=id, encoding=encoding, sheet=sheet, also=[source] if source else []
     )
-    run = store.start_run(job, _with_sources(inputs, source) if source else inputs, source_of(rows), id or "id")
+    context = None if held.takes_context else partial(_what_was_answered, source, id or "id")
+    inputs = _with_sources(inputs, source) if source else inputs
+    run = store.start_run(job, inputs, source_of(rows), id or "id", context=context)
     recorder = Recorder(store, run)
     for row in store.pending_rows(run.id):
         outcome = _outcome(row, held, row.cells[source] if source else source)
@@ -55,6 +59,11 @@ def parse_batch(
     recorder.flush()
     store.end_run(run.id, Ending())
     return Batch(held, store, run, recorder.tally)
+
+
+def _what_was_answered(source: str | Literal[False] | None, id: str, cells: dict[str, Json]) -> dict[str, Json]:
+    """Equal replies to different inputs are different rows. With no source and no id, only the cells can tell."""
+    return {source: cells[source]} if source else {} if id in cells else cells
 
 
 def _with_sources(inputs: Iterator[tables.InputRow], column: str) -> Iterator[tables.InputRow]:
@@ -78,5 +87,6 @@ def _outcome(row: Pending, contract: Contract[T], source: Any) -> Outcome[T]:
     if row.correction:
         change = Change(row.correction.schema, contract.schema)
         answers = [verdict.data] if change.supplies(verdict) else []
-        verdict = run_offline(corrected(row.correction, change, answers, contract, row.cells))
-    return verdict.outcome(Status.REVIEWED if row.correction else Status.FIRST_PASS, (attempt,), row.input)
+        verdict = replace(run_offline(corrected(row.correction, change, answers, contract, row.cells)), own=verdict)
+        verdict.status = Status.REVIEWED
+    return verdict.outcome(Status.FIRST_PASS, (attempt,), row.input)

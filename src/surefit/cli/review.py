@@ -24,7 +24,7 @@ review = typer.Typer(help="Correct the rows that fell back, and audit those that
 
 
 def _reason(name: str) -> str:
-    if name not in (known := [*Reason, "audit", "reopened"]):
+    if name not in (known := [*Reason, "audit", "reopened", "changed"]):
         raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}.")
     return name
 

@@ -5,19 +5,18 @@ import math
 import sqlite3
 import struct
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefit.base.jsontext import Json, decoder, dumps, encodable
 from surefit.base.problems import Problem, Reason, Repair
-from surefit.decide.inputs import is_file
 from surefit.exchange import Mode, Reply, Stop, ToolCall, Usage
 from surefit.exchange.messages import Token
 from surefit.exchange.outcome import Attempt, Example, Outcome, Question, Span, Status, ToolUse
 from surefit.job import JobSpec
-from surefit.ledger.records import Ending, Entry, Run, Scored
+from surefit.ledger.records import Ending, Entry, Own, Run, Scored
 
 ANSWERED = f"stop IN {tuple(stop.value for stop in Stop if stop.is_answer)}"
 """SQL for an attempt in which the model spoke, as against the service."""
@@ -54,19 +53,39 @@ def digest(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
-def file_hash(input: Json) -> str | None:
-    """The hash of an input that is a file."""
-    return input["sha256"] if is_file(input) and isinstance(input["sha256"], str) else None
+class StoredInput(NamedTuple):
+    digest: bytes
+    kind: str
+    text: bytes
+    """Its JSON."""
 
 
-def encode_input(input: Json) -> tuple[bytes, bytes]:
-    """An input's digest and its JSON. A file is the same input under any name."""
-    text, sha256 = encode_utf8(input), file_hash(input)
-    return digest(f"file {sha256}") if sha256 else hashlib.sha256(text).digest(), text
+def encode_input(input: Json) -> StoredInput:
+    """A file is the same input under any name, and a chat whatever the order of its keys."""
+    text = encode_utf8(input)
+    if isinstance(input, str):
+        return StoredInput(hashlib.sha256(text).digest(), "text", text)
+    if isinstance(input, dict):
+        return StoredInput(digest(f"file {input['sha256']}" if input["sha256"] else text.decode()), "file", text)
+    return StoredInput(digest(encode(_in_order(input))), "chat", text)
+
+
+def context_digest(context: Mapping[str, Json]) -> bytes:
+    return digest(encode(_in_order(context)))[:16] if context else b""
+
+
+def _in_order(data: Json) -> Json:
+    if isinstance(data, Mapping):
+        return {str(key): _in_order(data[key]) for key in sorted(data, key=str)}
+    return list(map(_in_order, data)) if isinstance(data, list | tuple) else data
 
 
 def encode_instructions(instructions: str) -> tuple[bytes, bytes | None]:
-    return encode_input(instructions) if instructions else (b"", None)
+    """Their digest and their JSON."""
+    if not instructions:
+        return b"", None
+    stored = encode_input(instructions)
+    return stored.digest, stored.text
 
 
 def id_text(id: Json) -> str:
@@ -76,6 +95,11 @@ def id_text(id: Json) -> str:
 
 def encode_problems(problems: Sequence[Problem]) -> str | None:
     return encode(list(map(_encode_problem, problems))) if problems else None
+
+
+def bare(problems: Sequence[Problem]) -> tuple[Problem, ...]:
+    """With no word of the input, the reply or the schema."""
+    return tuple(Problem(each.reason, "", code=each.code) for each in problems)
 
 
 def _encode_problem(problem: Problem) -> dict[str, Json]:
@@ -119,7 +143,14 @@ def encode_attempt(run: int, call: int, attempt: Attempt, examples: list[int]) -
     if reply.tool_calls:
         parts["tool_calls"] = [asdict(tool_call) for tool_call in reply.tool_calls]
     return (
-        *(call, attempt.number, run, now(), attempt.part),
+        *(
+            call,
+            attempt.number,
+            None if getattr(reply, "is_reused", False) else run,
+            now(),
+            *attempt.question,
+            attempt.reading,
+        ),
         *(attempt.model, attempt.rank, attempt.mode.value, attempt.max_tokens, reply.stop.value),
         *(usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost, usage.saved, attempt.seconds),
         *encode_verdict(attempt),
@@ -146,7 +177,8 @@ def decode_attempt(row: sqlite3.Row, examples: tuple[Example, ...]) -> Attempt:
         repairs=tuple(Repair(**repair) for repair in decode(row["repairs"]) or ()),
         uses=tuple(ToolUse(**{**use, "call": ToolCall(**use["call"])}) for use in decode(row["uses"]) or ()),
         number=row["number"],
-        question=Question.parse(row["part"]),
+        question=Question(row["kind"], row["key"]),
+        reading=row["reading"],
         examples=examples,
     )
 
@@ -167,7 +199,13 @@ def encode_outcome(row: int, outcome: Outcome[Json], review: int | None) -> tupl
         None if data == value else data,
         encode(spans) if spans else None,
         encode(outcome.confidence) if outcome.confidence else None,
+        encode(outcome.unread) if outcome.unread else None,
+        *(_encode_own(outcome.own) if outcome.own else (None, None, None)),
     )
+
+
+def _encode_own(own: Outcome[Any]) -> tuple[str | None, ...]:
+    return own.status.value, own.reason and own.reason.value, encode(own.data)
 
 
 def _encode_span(span: Span) -> list[int | None]:
@@ -176,7 +214,11 @@ def _encode_span(span: Span) -> list[int | None]:
 
 def decode_entry(row: sqlite3.Row) -> Entry:
     """From a row of the view `entries`."""
-    value = decode(row["value"])
+    value, own = decode(row["value"]), None
+    data = value if row["data"] is None else decode(row["data"])
+    if own_status := row["own_status"]:
+        own_data = decode(row["own_data"]) if row["review"] else data
+        own = Own(Status(own_status), row["own_reason"] and Reason(row["own_reason"]), own_data)
     return Entry(
         row=row["row"],
         run=row["run"],
@@ -191,22 +233,25 @@ def decode_entry(row: sqlite3.Row) -> Entry:
         problems=decode_problems(row["problems"]),
         has_value=row["value"] is not None,
         value=value,
-        data=value if row["data"] is None else decode(row["data"]),
+        data=data,
         spans={path: Span(*span) for path, span in (decode(row["spans"]) or {}).items()},
         confidence=decode(row["confidence"]) or {},
         review=row["review"],
         numbers=tuple(map(int, row["numbers"].split())) if row["numbers"] else range(row["attempts"] or 0),
+        job=row["job"],
+        unread=tuple(decode(row["unread"]) or ()),
+        own=own,
     )
 
 
 def decode_run(row: sqlite3.Row) -> Run:
-    """From a row of `runs` joined with its job and its task."""
+    """From a row of `runs` joined with a job and its task."""
     parts = {name: decode(row[name]) for name in ("schema", "prompt", "models", "settings", "code", "traits")}
     job = JobSpec.from_json(parts | {"name": row["name"] if row["is_named"] else ""})
     vars(job)["fingerprint"] = row["fingerprint"]  # it stays the same job when an example of its prompt is forgotten
     return Run(
         id=row["id"],
-        job_id=row["job"],
+        job_id=row["job_id"],
         job=job,
         kind=row["kind"],
         source=row["source"],
@@ -217,33 +262,17 @@ def decode_run(row: sqlite3.Row) -> Run:
         task=row["name"],
         ending=row["ending"] and Ending(**decode(row["ending"])),
         score=row["score"] and Scored(**decode(row["score"])),
+        task_id=row["task"],
+        is_scored=bool(row["is_scored"]),
     )
 
 
-_ADD = f"INSERT OR IGNORE INTO attempts VALUES ({', '.join('?' * 23)})"
 _SHOWN = """SELECT text, expected FROM json_each(?) AS shown CROSS JOIN examples ON examples.id = shown.value
     ORDER BY shown.key"""
 
 
-def add(db: sqlite3.Connection, run: int, attempts: Iterable[tuple[int, Attempt]]) -> None:
-    """Each with its call. One whose number the call already has is left as it was."""
-    encoded = [
-        encode_attempt(run, call, attempt, [_enter_example(db, each) for each in attempt.examples])
-        for call, attempt in attempts
-    ]
-    db.executemany(_ADD, encoded)
-
-
-def read(db: sqlite3.Connection, sql: str, *parameters: object) -> Iterator[tuple[int, Attempt]]:
+def read_attempts(db: sqlite3.Connection, sql: str, *parameters: object) -> Iterator[tuple[int, Attempt]]:
     """The attempts that a query selects, each with its call. An example that was forgotten is left out."""
     for row in db.execute(sql, parameters):
         shown = db.execute(_SHOWN, (row["examples"],)) if row["examples"] else ()
         yield row["call"], decode_attempt(row, tuple(Example(*map(decode, each)) for each in shown))
-
-
-def _enter_example(db: sqlite3.Connection, example: Example) -> int:
-    text, expected = encode(example.text), encode(example.expected)
-    key = digest(text + expected)
-    if known := db.execute("SELECT id FROM examples WHERE digest = ?", (key,)).fetchone():
-        return int(known["id"])
-    return db.execute("INSERT INTO examples VALUES (NULL, ?, ?, ?)", (key, text, expected)).lastrowid or 0

@@ -6,7 +6,8 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,8 @@ from surefit.ledger.migrations import upgrade
 from surefit.ledger.schema import APPLICATION_ID, VERSION
 
 _BUSY_SECONDS = 600  # another process may be entering millions of rows in one transaction
+_LONGEST_NAP = 0.1  # seconds
+_NOTHING = nullcontext()
 
 
 @contextmanager
@@ -76,20 +79,6 @@ def is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
 
 
-def try_to_begin(db: sqlite3.Connection, waited: float) -> bool:
-    """Begin to write, unless another connection is writing. After too long a wait, that is an error."""
-    db.execute("PRAGMA busy_timeout = 0")
-    try:
-        db.execute("BEGIN IMMEDIATE")
-    except sqlite3.OperationalError as error:
-        if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > _BUSY_SECONDS:
-            raise
-        return False
-    finally:
-        db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
-    return True
-
-
 def _connect(uri: str) -> sqlite3.Connection:
     db = sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
     db.row_factory = sqlite3.Row
@@ -139,13 +128,15 @@ class Link:
     def __init__(self, path: Path | None) -> None:
         self.path, self.mutex = path, threading.RLock()
         self.db: sqlite3.Connection | None = None
+        self.timeout: float | None = None
+        """How long SQLite waits for a lock on this connection, if that has been set."""
         with _forking:
             _links.add(self)
 
     def disconnect(self) -> None:
         if self.db:
             self.db.close()
-            self.db = None
+            self.db = self.timeout = None
 
     def drop(self) -> None:
         """For the garbage collector, which must not wait. Whoever holds the mutex by now is forking, and closes it."""
@@ -181,17 +172,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
-_LONGEST_NAP = 0.1  # seconds
-
-
 class LedgerError(SurefitError):
     """The ledger could not be read or written, as on a full disk. What it held before is intact."""
 
 
-class Database:
-    """One connection, safe to share between threads and across a fork. With no path it lives in memory."""
+class Busy(LedgerError):
+    """Another thread or process is using the ledger, and the caller could wait no longer."""
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = True) -> None:
+
+class Database:
+    """One connection, safe to share between threads and across a fork. With no path it lives in memory.
+
+    `timeout` is the most seconds that a write waits for another writer.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, create: bool = True, timeout: float = _BUSY_SECONDS
+    ) -> None:
+        self.timeout = timeout
         self.path = None if path is None else Path(path).expanduser().resolve()
         if self.path and create:
             _create_private(self.path)
@@ -199,6 +197,7 @@ class Database:
             raise ContractError(f"there is no ledger at {path}")
         self._link = Link(self.path)
         self._drop = weakref.finalize(self, self._link.drop)
+        self.folder = self.path and self.path.parent
         with opening(path), self._link.mutex:
             self._link.db = open_ledger(self.path)
 
@@ -207,10 +206,14 @@ class Database:
         """A throwaway copy of a ledger, or an empty one if there is none. The file is neither created nor migrated."""
         copy = cls()
         if path is not None and (file := Path(path).expanduser().resolve()).exists():
+            copy.folder = file.parent
             copy._link.disconnect()
             with opening(path):
                 copy._link.db = open_copy(file)
         return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), timeout=self.timeout), (self.path,)
 
     def __enter__(self) -> Self:
         return self
@@ -223,31 +226,48 @@ class Database:
             self._drop()
 
     @contextmanager
-    def connection(self) -> Iterator[sqlite3.Connection]:
-        """The connection, for this thread alone, with SQLite's errors turned into ours. Run no user's code inside."""
-        link = self._link
-        with link.mutex:
-            try:
-                if link.db is None:
-                    if not self._drop.alive:
-                        raise sqlite3.ProgrammingError("it was closed")
-                    link.db = open_ledger(self.path)
-                yield link.db
-            except sqlite3.DatabaseError as error:
-                raise LedgerError(f"cannot use the ledger {self.path or 'in memory'}: {error}") from error
+    def connection(self, waits: bool = True) -> Iterator[sqlite3.Connection]:
+        """The connection, for this thread alone, with SQLite's errors turned into ours. Run no user's code inside.
+
+        Unless it `waits`, a lock that another thread or process holds is `Busy` at once.
+        """
+        link, timeout = self._link, self.timeout if waits else 0
+        if not link.mutex.acquire(blocking=waits):
+            raise Busy("another thread is using the ledger")
+        try:
+            if link.db is None:
+                if not self._drop.alive:
+                    raise sqlite3.ProgrammingError("it was closed")
+                link.db = open_ledger(self.path)
+            if link.timeout != timeout:
+                link.db.execute(f"PRAGMA busy_timeout = {round(timeout * 1000)}")
+                link.timeout = timeout
+            yield link.db
+        except sqlite3.DatabaseError as error:
+            kind = Busy if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY") else LedgerError
+            raise kind(f"cannot use the ledger {self.path or 'in memory'}: {error}") from error
+        finally:
+            link.mutex.release()
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, waits: bool = True, is_synced: bool = False) -> Iterator[sqlite3.Connection]:
         """All of the writes inside happen or none, and no other process writes meanwhile.
 
         It waits for another writer with the connection free, so that reads, forks and Ctrl-C are not held up.
+        Any commit survives a killed process. One that `is_synced` survives a power cut too.
         """
-        started = time.monotonic()
+        started, has_begun = time.monotonic(), False
         while True:
-            with self.connection() as db, db:
-                if try_to_begin(db, waited := time.monotonic() - started):
-                    yield db
+            try:
+                with self._link.mutex if waits else _NOTHING, self.connection(waits=False) as db:
+                    with _synced(db) if is_synced else _NOTHING, db:
+                        db.execute("BEGIN IMMEDIATE")
+                        has_begun = True
+                        yield db
                     return
+            except Busy:
+                if has_begun or not waits or (waited := time.monotonic() - started) > self.timeout:
+                    raise
             time.sleep(min(max(waited / 2, 0.001), _LONGEST_NAP))
 
     def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[sqlite3.Row]:
@@ -278,6 +298,15 @@ class Database:
             return True
         with self.try_lock(name) as is_free:
             return not is_free
+
+
+@contextmanager
+def _synced(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("PRAGMA synchronous = FULL")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA synchronous = NORMAL")
 
 
 def _create_private(path: Path) -> None:

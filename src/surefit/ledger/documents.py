@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
-from surefit.decide.inputs import input_of, is_file
+from surefit.decide.inputs import input_of
 from surefit.exchange import Message
 from surefit.ledger import codec
 from surefit.ledger.database import Database
@@ -39,7 +39,7 @@ def text_of(ledger: Database, input: Json) -> str:
     """A file's text as it was read last, if it was. A chat has each turn under its role."""
     if isinstance(input, str):
         return input
-    if is_file(input):
+    if isinstance(input, dict):
         found = reading(ledger, input["sha256"])
         return found.text if found else ""
     return "\n".join(f"{message.role}: {message.content}" for message in turns_of(input))

@@ -1,8 +1,10 @@
 """Removing rows so that no byte of them stays in the file or beside it."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
+from itertools import combinations, product
 from typing import NamedTuple
 
 from surefit.base.errors import ContractError
@@ -13,29 +15,44 @@ from surefit.ledger.documents import example_text
 from surefit.ledger.reviews import sources_named
 from surefit.ledger.store import Ledger
 
-_IS_NUMBERED = """(NOT single AND row_id NOT GLOB '*[^0-9]*'
-    AND NOT EXISTS (SELECT 1 FROM json_each(calls.cells) WHERE CAST(value AS TEXT) = row_id))"""
 # A number no longer means an input that has since come under another.
-_NAMED = f"""SELECT DISTINCT calls.id, calls.digest, source, {_IS_NUMBERED} AS is_numbered
-    FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run JOIN items ON items.id = item WHERE row_id = ?
-    AND NOT (is_numbered AND EXISTS (SELECT 1 FROM rows AS last WHERE last.id = items.row AND last.run > rows.run))
-    ORDER BY calls.id"""
+_NAMED = """SELECT rows.id AS row, source, has_ids, calls.digest, coalesce(rows.cells, calls.cells) AS cells
+    FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run LEFT JOIN items ON items.id = item
+    WHERE calls.row_id = ?
+    AND (has_ids OR NOT EXISTS (SELECT 1 FROM rows AS last WHERE last.id = items.row AND last.run > rows.run))"""
 # A numbered row was the same row under another number, before it moved.
-_CHOSEN = f"""CREATE TEMP TABLE gone AS WITH named AS (
-        SELECT id, digest FROM calls WHERE id IN (SELECT value FROM json_each(:calls))
+_CHOSEN = """CREATE TEMP TABLE gone AS WITH named AS (
+        SELECT rows.id, digest FROM rows JOIN calls ON calls.id = call
+        WHERE rows.id IN (SELECT value FROM json_each(:rows))
     ), moved AS (
-        SELECT id FROM calls WHERE digest IN (SELECT digest FROM named) AND {_IS_NUMBERED}
+        SELECT rows.id FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run
+        WHERE digest IN (SELECT digest FROM named) AND NOT has_ids
+        AND (:files ISNULL OR source IN (SELECT value FROM json_each(:files)))
     )
     SELECT id AS row, run, call, item FROM rows WHERE run IN (SELECT id FROM runs WHERE started < :before)
-    OR call IN (SELECT id FROM named UNION SELECT id FROM moved)"""
+    OR id IN (SELECT id FROM named UNION SELECT id FROM moved)"""
+_UNREVIEWED = """SELECT row_id FROM queue WHERE item NOT IN (
+    SELECT item FROM rows JOIN runs ON runs.id = run WHERE started >= ? AND item NOTNULL
+) ORDER BY row"""
+# A batch that learns holds its task's corrected rows as examples.
+_AFFECTED_RUNS = """SELECT run FROM gone UNION SELECT id FROM runs
+    WHERE task IN (SELECT task FROM items WHERE review NOTNULL AND id IN (SELECT item FROM gone))"""
+_OPEN_BATCHES = """SELECT key, state, models FROM submissions JOIN jobs ON jobs.id = job
+    WHERE key IN (SELECT submission FROM submitted WHERE call IN (SELECT call FROM gone))"""
 
 _DELETE_ROWS = (
+    """UPDATE tasks SET revision = revision + 1, erasures = erasures + 1
+        WHERE id IN (SELECT task FROM runs WHERE id IN (SELECT run FROM gone))""",
+    "DELETE FROM marks WHERE row IN (SELECT row FROM gone)",
     "DELETE FROM verdicts WHERE row IN (SELECT row FROM gone)",
     "DELETE FROM outcomes WHERE row IN (SELECT row FROM gone)",
     "DELETE FROM rows WHERE id IN (SELECT row FROM gone)",
     """UPDATE runs SET total = (SELECT count(*) FROM rows WHERE run = runs.id),
         ending = iif(ending NOTNULL, json_set(ending, '$.stopped', ''), NULL) WHERE id IN (SELECT run FROM gone)""",
-    """CREATE TEMP TABLE gone_calls AS SELECT id, digest, input FROM calls
+    # A run of one document is named for it.
+    "UPDATE runs SET source = '' WHERE id IN (SELECT run FROM gone) AND total = 0",
+    "DELETE FROM samples WHERE run IN (SELECT id FROM runs WHERE total = 0)",
+    """CREATE TEMP TABLE gone_calls AS SELECT id, digest, kind, input, row_id FROM calls
         WHERE id IN (SELECT call FROM gone) AND NOT EXISTS (SELECT 1 FROM rows WHERE call = calls.id)""",
     "DELETE FROM attempts WHERE call IN (SELECT id FROM gone_calls)",
     "DELETE FROM submitted WHERE call IN (SELECT id FROM gone_calls)",
@@ -49,15 +66,22 @@ _DELETE_ROWS = (
     """UPDATE rows SET (input, cells) = (
         SELECT nullif(rows.input, input), nullif(rows.cells, cells) FROM calls WHERE id = call
     ) WHERE call IN (SELECT call FROM gone)""",
-    "DELETE FROM items WHERE id IN (SELECT item FROM gone) AND id NOT IN (SELECT item FROM rows)",
+    "DELETE FROM items WHERE id IN (SELECT item FROM gone) AND id NOT IN (SELECT item FROM rows WHERE item NOTNULL)",
     "DELETE FROM reviews WHERE item NOT IN (SELECT id FROM items)",
+    "DELETE FROM draws WHERE item NOT IN (SELECT id FROM items) OR sample NOT IN (SELECT id FROM samples)",
+    "UPDATE items SET suggested = NULL WHERE suggested NOTNULL AND suggested NOT IN (SELECT id FROM reviews)",
+    # An item whose correction other rows share outlives the id that it was made under.
+    """UPDATE items SET row_id = '', context = randomblob(16) WHERE id IN (SELECT item FROM gone) AND row_id != ''
+        AND NOT EXISTS (SELECT 1 FROM entries WHERE row_id = items.row_id AND item = items.id)""",
+    """UPDATE reviews SET row_id = '' WHERE row_id IN (SELECT row_id FROM gone_calls)
+        AND NOT EXISTS (SELECT 1 FROM entries WHERE row_id = reviews.row_id AND item = reviews.item)""",
     "UPDATE reviews SET call = NULL WHERE call IN (SELECT id FROM gone_calls)",
     "UPDATE reviews SET latest = NULL WHERE latest IN (SELECT row FROM gone)",
     "UPDATE items SET row = NULL WHERE row IN (SELECT row FROM gone)",
     """UPDATE items SET row = last.row FROM (
         SELECT item, max(row) AS row FROM rows JOIN outcomes ON row = rows.id
         WHERE run IN (SELECT id FROM runs WHERE kind != 'trial') GROUP BY item
-    ) AS last WHERE last.item = items.id AND items.row ISNULL""",
+    ) AS last WHERE last.item = items.id AND items.row ISNULL AND items.id IN (SELECT item FROM gone)""",
 )
 
 
@@ -68,56 +92,95 @@ class Forgotten(NamedTuple):
     """The input files that they came from."""
     still_held: list[str]
     """The ids of other rows with the same input, which are kept."""
+    batches: list[str]
+    """The batches at providers that were sent their texts, and are not yet collected."""
 
 
-def forget(ledger: Ledger, ids: Sequence[Json] = (), before: date | None = None, file: str | None = None) -> Forgotten:
+def unreviewed(ledger: Ledger, before: date) -> list[str]:
+    """The ids of the rows that wait for a person, and that forgetting up to that day would take."""
+    return [row_id for (row_id,) in ledger.query(_UNREVIEWED, (before.isoformat(),))]
+
+
+def forget(
+    ledger: Ledger,
+    ids: Sequence[Json] = (),
+    before: date | None = None,
+    file: str | None = None,
+    everywhere: bool = False,
+) -> Forgotten:
     """Remove the rows with these ids from every run, and all rows of runs that began before a UTC day.
 
-    With `file`, the ids are those of that input file.
+    With `file`, the ids are those of that input file; "" stands for rows that came in none. An id that means different
+    rows in different files is refused, unless it is to go `everywhere`.
     """
-    files = sources_named(ledger, file) if file else None
+    files = None if file is None else sources_named(ledger, file) if file else [""]
     running = {run.id for run in ledger.runs() if ledger.is_running(run)}
-    with ledger.transaction() as db:
-        calls = [call for id in ids for call in _calls_named(db, codec.id_text(id), files)]
-        db.execute(_CHOSEN, {"calls": codec.encode(calls), "before": before and before.isoformat()})
-        runs = db.execute("SELECT run, source, count(*) FROM gone JOIN runs ON runs.id = run GROUP BY run").fetchall()
-        if busy := running & {run for run, _, _ in runs}:
+    with ledger.transaction(is_synced=True) as db:
+        rows = [row for id in ids for row in _rows_named(db, codec.id_text(id), files, everywhere)]
+        day = before and before.isoformat()
+        db.execute(_CHOSEN, {"rows": codec.encode(rows), "before": day, "files": files and codec.encode(files)})
+        runs = db.execute("SELECT source, count(*) FROM gone JOIN runs ON runs.id = run GROUP BY run").fetchall()
+        if busy := running & {run for (run,) in db.execute(_AFFECTED_RUNS)}:
             raise ContractError(f"Run {min(busy)} is still at work on those rows. Stop it, or let it end, first.")
+        batches = [_batch_name(*each) for each in db.execute(_OPEN_BATCHES)]
+        digests = "SELECT digest FROM calls WHERE id IN (SELECT call FROM gone) AND kind != 'counted'"
+        db.execute(f"CREATE TEMP TABLE gone_inputs AS {digests} AND :day ISNULL", {"day": day})
         for statement in _DELETE_ROWS:
             db.execute(statement)
         _delete_examples(db, set(_delete_texts(ledger, db)))
-        twins = db.execute("SELECT DISTINCT row_id FROM calls WHERE digest IN (SELECT digest FROM gone_calls)")
-        still_held = [row_id for (row_id,) in twins]
-        db.execute("DROP TABLE gone")
-        db.execute("DROP TABLE gone_calls")
+        twins = "SELECT DISTINCT row_id FROM calls WHERE kind != 'counted' AND digest IN ({})"
+        held = twins.format("SELECT digest FROM gone_calls UNION SELECT digest FROM gone_inputs")
+        still_held = [row_id for (row_id,) in db.execute(held)]
+        for table in ("gone", "gone_calls", "gone_inputs"):
+            db.execute(f"DROP TABLE {table}")
     _rewrite(ledger)
-    sources = dict.fromkeys(source for _, source, _ in runs if source)
-    return Forgotten(sum(count for _, _, count in runs), list(sources), still_held)
+    sources = dict.fromkeys(source for source, _ in runs if source)
+    return Forgotten(sum(count for _, count in runs), list(sources), still_held, batches)
 
 
-def _calls_named(db: sqlite3.Connection, id: str, files: list[str] | None) -> list[int]:
-    found = [call for call in db.execute(_NAMED, (id,)) if files is None or call["source"] in files]
+def _rows_named(db: sqlite3.Connection, id: str, files: list[str] | None, everywhere: bool) -> list[int]:
+    found = [row for row in db.execute(_NAMED, (id,)) if files is None or row["source"] in files]
     if not found:
         raise ContractError(f"The ledger has no row {show(id)}{' there' * bool(files)}, so nothing was forgotten.")
-    numbered = {call["source"]: call["digest"] for call in found if call["is_numbered"] and call["source"]}
-    if len(set(numbered.values())) > 1:
+    versions = defaultdict[str, set[tuple[bytes, str]]](set)
+    for row in found:
+        versions[row["source"]].add((row["digest"], row["cells"]))
+    if not (everywhere or all(_have_one_row(*pair) for pair in combinations(versions.values(), 2))):
         raise ContractError(
-            f"Row {id} is a different row in each of {show(list(numbered), 300)}, so nothing was forgotten. "
-            "Say which is meant (file= or --file)."
+            f"Row {id} is a different row in each of {show(sorted(versions), 300)}, so nothing was forgotten. "
+            "Say which is meant (file= or --file), or take them all (everywhere= or --everywhere)."
         )
-    return [call["id"] for call in found]
+    return [row["row"] for row in found]
+
+
+def _have_one_row(ours: set[tuple[bytes, str]], theirs: set[tuple[bytes, str]]) -> bool:
+    """Whether two files ever gave an id the same input, with no column that differs."""
+    for (digest, stored), (other_digest, other_stored) in product(ours, theirs):
+        if digest == other_digest:
+            cells, others = codec.decode(stored), codec.decode(other_stored)
+            if all(str(cells[name]) == str(others[name]) for name in cells.keys() & others.keys()):
+                return True
+    return False
+
+
+def _batch_name(key: str, stored: str, models: str) -> str:
+    state = codec.decode(stored)
+    name = (state.get("ticket") or {}).get("id") or f"surefit-{key}"
+    return f"{name} at {codec.decode(models)[state.get('rank', 0)]['name']}"
 
 
 def _delete_texts(ledger: Ledger, db: sqlite3.Connection) -> Iterator[bytes]:
-    """Delete the readings of the files that no call has now. Gives each lost text's digest, as examples have it."""
-    for (stored,) in db.execute("SELECT input FROM gone_calls WHERE digest NOT IN (SELECT digest FROM calls)"):
+    """Delete the readings of the files that no call has now. Gives each input's digest, as examples have it."""
+    sql = "SELECT kind, input, digest IN (SELECT digest FROM calls) FROM gone_calls"
+    for kind, stored, is_held in db.execute(sql).fetchall():
         input = codec.decode(stored)
-        if sha256 := codec.file_hash(input):
-            readings = db.execute("SELECT text FROM readings WHERE sha256 = ?", (sha256,))
-            yield from (codec.digest(text) for (text,) in readings.fetchall())
-            db.execute("DELETE FROM readings WHERE sha256 = ?", (sha256,))
-        else:
+        if kind != "file":
             yield codec.digest(codec.encode(example_text(ledger, input)))
+            continue
+        readings = db.execute("SELECT text FROM readings WHERE sha256 = ?", (input["sha256"],))
+        yield from (codec.digest(text) for (text,) in readings.fetchall())
+        if not is_held:
+            db.execute("DELETE FROM readings WHERE sha256 = ?", (input["sha256"],))
 
 
 def _delete_examples(db: sqlite3.Connection, texts: set[bytes]) -> None:

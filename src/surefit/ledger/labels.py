@@ -59,7 +59,7 @@ def _labels(ledger: Ledger, job: JobSpec, sql: str, *parameters: object, takes_m
     contract = Contract(job.schema).closed()
     change_since = cache(lambda schema: Change(codec.decode(schema), job.schema))
     with ledger.connection() as db:
-        task = tasks.find_task(db, job)
+        task = tasks.find_task(db, job, ledger.folder)
     for _, id, input, value, schema, merged in ledger.query(f"{sql} ORDER BY 1", (task, *parameters)):
         change = change_since(schema)
         if change.gained and not (takes_merged and merged):

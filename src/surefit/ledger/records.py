@@ -29,7 +29,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One start of a batch, or one day of a job's single calls."""
+    """One start of a batch, or one day of a task's single calls."""
 
     id: int
     job_id: int
@@ -45,6 +45,8 @@ class Run:
     """The task's name, or one made from its schema if it has none."""
     ending: Ending | None = None
     score: Scored | None = None
+    task_id: int = 0
+    is_scored: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,8 @@ class Pending:
     attempts: tuple[Attempt, ...] = ()
     """All that were ever made for it, by number."""
     correction: Correction | None = None
+    spare: tuple[Attempt, ...] = ()
+    """Its models' replies under other lists of models, each with its model's rank in this one."""
 
 
 class Settled(NamedTuple):
@@ -83,6 +87,14 @@ class Carried(NamedTuple):
     """Of the first pass."""
 
 
+class Own(NamedTuple):
+    """How the model's own answer ended, whatever a reviewer made of it."""
+
+    status: Status
+    reason: Reason | None
+    data: Json
+
+
 class Entry(NamedTuple):
     """A row of a run. While it is pending, its status is None."""
 
@@ -90,7 +102,7 @@ class Entry(NamedTuple):
     run: int
     call: int
     item: int
-    """The ledger's number for its task and input together."""
+    """The ledger's number for its task, input, id and context together. None for a call that was only counted."""
     id: Json
     """The user's own."""
     input: Json
@@ -106,6 +118,11 @@ class Entry(NamedTuple):
     spans: dict[str, Span]
     confidence: dict[str, float]
     review: int | None
-    """The correction that was merged, or that no longer passed."""
+    """The correction that was merged, or that needs another look."""
     numbers: Sequence[int]
     """Those of the call's attempts on which the outcome rests."""
+    job: int
+    """Its own, which among single calls need not be its run's."""
+    unread: tuple[str, ...]
+    own: Own | None
+    """None where the model was never asked."""

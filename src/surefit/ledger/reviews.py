@@ -1,4 +1,4 @@
-"""Where each of a task's inputs stands, and the decisions made on it."""
+"""Where each of a task's items stands, and the decisions made on it."""
 
 import re
 from collections import Counter
@@ -9,9 +9,12 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Schema, encodable, show
-from surefit.ledger import codec
+from surefit.corrections import Correction
+from surefit.job import JobSpec
+from surefit.ledger import codec, owners
 from surefit.ledger.records import Entry
 from surefit.ledger.store import Ledger
+from surefit.ledger.tasks import find_task
 
 Action: TypeAlias = Literal["resolved", "dismissed", "reopened"]
 State: TypeAlias = Literal["waiting", "resolved", "dismissed", "accepted"]
@@ -20,18 +23,19 @@ STATES: tuple[State, ...] = get_args(State)
 _FIRST_PAGE, _PAGE_GROWTH = 64, 16  # a search may read the whole ledger for each page, so there are few
 
 _FIELD = "json_extract(json_each.value, '$.field')"
-_IN_RUNS = "(SELECT run FROM rows WHERE id = standings.row) IN (SELECT id FROM runs WHERE {})"
 _CONDITIONS = {
     "state": "state = :state",
     "reason": "reason = :reason",
     "field": f"EXISTS (SELECT 1 FROM json_each(problems) WHERE {_FIELD} = :field)",
     "task": "task IN (SELECT id FROM tasks WHERE name = :task)",
-    "job": _IN_RUNS.format("job = :job"),
-    "file": _IN_RUNS.format("source IN (SELECT value FROM json_each(:file))"),
+    "job": "(SELECT job FROM entries WHERE row = standings.row) = :job",
+    "file": """(SELECT run FROM rows WHERE id = standings.row) IN (
+        SELECT id FROM runs WHERE source IN (SELECT value FROM json_each(:file))
+    )""",
     "search": r"""(item IN (SELECT item FROM calls JOIN rows ON call = calls.id WHERE row_id = :id) OR EXISTS (
         SELECT 1 FROM entries WHERE entries.row = standings.row AND (
             row_id LIKE :search ESCAPE '\' OR input LIKE :in_json ESCAPE '\'
-            OR input GLOB '{*' AND json_extract(input, '$.sha256') IN (
+            OR kind = 'file' AND json_extract(input, '$.sha256') IN (
                 SELECT sha256 FROM readings WHERE text LIKE :in_json ESCAPE '\'
             )
         )
@@ -120,6 +124,22 @@ def states(ledger: Ledger, filters: Filters) -> Counter[str]:
     return Counter(dict.fromkeys(STATES, 0) | dict(map(tuple, found)))
 
 
+def waiting(ledger: Ledger) -> int:
+    """How many rows wait for a person, at a cost that does not grow with the accepted ones."""
+    sql = """SELECT count(*) FROM standings WHERE state = 'waiting' AND item IN (
+        SELECT item FROM outcomes CROSS JOIN rows ON rows.id = row WHERE status = 'fallback'
+        UNION SELECT id FROM items WHERE coalesce(review, sampled, suggested) NOTNULL
+    )"""
+    return int(ledger.query(sql)[0][0])
+
+
+def revision(ledger: Ledger) -> str:
+    """Changes whenever anyone decides, draws a sample, forgets, or gives rows their outcomes."""
+    sql = """SELECT (SELECT sum(revision) FROM tasks), (SELECT max(id) FROM samples), (SELECT max(row) FROM outcomes),
+        (SELECT max(updated) FROM runs)"""
+    return "-".join(map(str, ledger.query(sql)[0]))
+
+
 def latest_run(ledger: Ledger, filters: Filters) -> int:
     """Of those that hold a row which the filters let through."""
     where, parameters = _selection(ledger, filters)
@@ -172,13 +192,23 @@ def _containing(text: str) -> str:
 
 
 def entries_named(ledger: Ledger, id: Json, call: int | None = None) -> list[Entry]:
-    """The latest row with the user's `id`, for each task and input that had one. A settled row comes before others."""
+    """The latest row with the user's `id`, for each item that had one. A settled row comes before others."""
     sql = """SELECT * FROM entries WHERE row IN (
         SELECT coalesce(max(iif(status NOTNULL, row, NULL)), max(row)) FROM entries
         WHERE row_id = ?1 AND call = coalesce(?2, call) AND run IN (SELECT id FROM runs WHERE kind != 'trial')
-        GROUP BY item
+        AND item NOTNULL GROUP BY item
     ) ORDER BY row"""
     return [codec.decode_entry(row) for row in ledger.query(sql, (codec.id_text(id), call))]
+
+
+def latest_call(ledger: Ledger, job: JobSpec, id: Json) -> tuple[Entry, Correction | None] | None:
+    """The latest ended single call of the job's task that has the user's `id`, and what a reviewer has left for it."""
+    sql = """SELECT entries.* FROM entries CROSS JOIN runs ON runs.id = run WHERE row_id = ? AND entries.task = ?
+        AND runs.kind = 'calls' AND status NOTNULL AND item NOTNULL ORDER BY row DESC LIMIT 1"""
+    with ledger.connection() as db:
+        if not (found := db.execute(sql, (codec.id_text(id), find_task(db, job, ledger.folder))).fetchone()):
+            return None
+        return codec.decode_entry(found), owners.of_items(db, job, [found["item"]]).get(found["item"])
 
 
 def entry_at(ledger: Ledger, row: int) -> Entry | None:
@@ -193,12 +223,27 @@ def standing(ledger: Ledger, item: int) -> Standing | None:
 
 def decisions(ledger: Ledger, item: int) -> tuple[Decision, ...]:
     """Oldest first, so that their number is the item's version."""
-    sql = """SELECT reviews.id, action, value, note, reviewer, at, schema, latest, action = 'resolved' AND EXISTS (
+    return _decisions(ledger, "item = ?", item)
+
+
+def suggestion(ledger: Ledger, item: int) -> Decision | None:
+    """The correction of another item that this one is filled in from."""
+    return next(iter(_decisions(ledger, "reviews.id = (SELECT suggested FROM items WHERE id = ?)", item)), None)
+
+
+def values_given(ledger: Ledger, id: Json) -> list[Json]:
+    """Every value that a reviewer ever gave a row with the user's `id`."""
+    where = "action = 'resolved' AND item IN (SELECT item FROM entries WHERE row_id = ?)"
+    return [each.value for each in _decisions(ledger, where, codec.id_text(id))]
+
+
+def _decisions(ledger: Ledger, where: str, parameter: object) -> tuple[Decision, ...]:
+    sql = f"""SELECT reviews.id, action, value, note, reviewer, at, schema, latest, action = 'resolved' AND EXISTS (
             SELECT 1 FROM outcomes WHERE row = items.row AND status = 'fallback' AND review = reviews.id
-        ) FROM reviews JOIN items ON items.id = item JOIN jobs ON jobs.id = job WHERE item = ? ORDER BY version"""
+        ) FROM reviews JOIN items ON items.id = item JOIN jobs ON jobs.id = job WHERE {where} ORDER BY version"""
     return tuple(
         Decision(id, action, codec.decode(value), note, reviewer, at, codec.decode(schema), latest, bool(is_outdated))
-        for id, action, value, note, reviewer, at, schema, latest, is_outdated in ledger.query(sql, (item,))
+        for id, action, value, note, reviewer, at, schema, latest, is_outdated in ledger.query(sql, (parameter,))
     )
 
 
@@ -221,12 +266,16 @@ class Ruling(NamedTuple):
 
 
 def decide(ledger: Ledger, row: int, seen: int, ruling: Ruling, reviewer: str) -> bool:
-    """Record the decision that follows version `seen` of a row's item. False if another did so first."""
-    sql = """INSERT OR IGNORE INTO reviews SELECT NULL, item, ?, job, call, items.row, ?, ?, ?, ?, ?, ?
+    """Record the decision that follows version `seen` of a row's item. False if another did so first.
+
+    It is on the disk before this returns: no run could make it again.
+    """
+    sql = """INSERT OR IGNORE INTO reviews SELECT NULL, item, ?, job, call, items.row, ?, ?, ?, ?, ?, ?,
+            iif((SELECT has_ids FROM runs WHERE id = run), entries.row_id, '')
         FROM entries JOIN items ON items.id = item WHERE entries.row = ?"""
     value = codec.encode(ruling.value) if ruling.action == "resolved" else None
     words = map(encodable, (ruling.note, reviewer))
-    with ledger.transaction() as db:
+    with ledger.transaction(is_synced=True) as db:
         return bool(
             db.execute(sql, (seen + 1, ruling.action, value, ruling.confirms, *words, codec.now(), row)).rowcount
         )

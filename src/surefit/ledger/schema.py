@@ -1,15 +1,18 @@
-"""The ledger's tables and views. To change them, raise `VERSION` and add a migration."""
+"""The ledger's tables and views. To change them, raise `VERSION` and add a step to `migrations`."""
 
 APPLICATION_ID = 0x53524654  # "SRFT"
-VERSION = 2
+VERSION = 3
 
 # With AUTOINCREMENT, the number of what was forgotten is never given to something else.
 TABLES = (
     """CREATE TABLE tasks (           -- what corrections belong to, whatever the prompt and the model
         id INTEGER PRIMARY KEY,
-        name TEXT NOT NULL,           -- made from its schema, until a job gives it one
+        name TEXT NOT NULL,           -- made from its schema, until a job gives it one; "name (2)" for a namesake
         is_named INTEGER,             -- null for a task of format 1, which kept no names, until it next runs
-        fields TEXT                   -- JSON: what an unnamed task is known by, where its schema has no title
+        fields TEXT,                  -- JSON: what an unnamed task is known by, where its schema has no title
+        origin TEXT,                  -- where the contract that named it is defined, relative to the ledger's folder
+        revision INTEGER NOT NULL DEFAULT 0,  -- rises with each decision and each forgetting
+        erasures INTEGER NOT NULL DEFAULT 0   -- rises with each forgetting
     )""",
     "CREATE UNIQUE INDEX tasks_by_name ON tasks (name) WHERE is_named",
     """CREATE TABLE jobs (            -- what replies are reused within
@@ -19,11 +22,12 @@ TABLES = (
         schema TEXT NOT NULL,         -- JSON, like prompt and models
         prompt TEXT NOT NULL,
         models TEXT NOT NULL,
-        UNIQUE (fingerprint, traits)
+        family TEXT NOT NULL          -- a digest of all that but the schema and the tools, which may vary by call
     )""",
-    """CREATE TABLE runs (            -- one start of a batch, or one UTC day of a job's single calls
+    "CREATE INDEX jobs_by_fingerprint ON jobs (fingerprint)",
+    """CREATE TABLE runs (            -- one start of a batch, or one UTC day of a task's single calls by one family
         id INTEGER PRIMARY KEY,
-        job INTEGER NOT NULL REFERENCES jobs,
+        job INTEGER NOT NULL REFERENCES jobs,  -- of single calls, the first one's
         task INTEGER NOT NULL REFERENCES tasks,
         kind TEXT NOT NULL,           -- batch, calls, or trial: a batch that leaves the queue and corrections alone
         settings TEXT NOT NULL,       -- JSON
@@ -35,17 +39,25 @@ TABLES = (
         updated TEXT NOT NULL,
         judge TEXT NOT NULL DEFAULT '',  -- where two runs of a job share one, they give a reply the same verdict
         ending TEXT,                  -- JSON: {stopped, is_transient}; null while it runs, and after a kill
-        score TEXT                    -- JSON: {checked, wrong}, where its rows had expected values
+        score TEXT,                   -- JSON: {checked, wrong}, where its rows had expected values
+        has_ids INTEGER NOT NULL DEFAULT 1,  -- 0 where its rows are known only by their numbers
+        is_scored INTEGER NOT NULL DEFAULT 0  -- whether the model is asked even for the rows that are corrected
     )""",
-    """CREATE TABLE items (           -- one input under one task: what is queued, audited and corrected
+    "CREATE INDEX runs_by_task ON runs (task)",
+    """CREATE TABLE items (           -- one caller's input under one task: what is queued, audited and corrected
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         task INTEGER NOT NULL REFERENCES tasks,
         digest BLOB NOT NULL,         -- as in calls
+        row_id TEXT NOT NULL,         -- the user's id; empty where none was given, or corrections are shared
+        context BLOB NOT NULL,        -- a digest of the context, or of the cells where code takes them; or empty
         row INTEGER REFERENCES rows,  -- its latest row that has an outcome
         review INTEGER REFERENCES reviews,  -- the decision that stands
         sampled INTEGER REFERENCES runs,  -- the run from which it was drawn at random, for an audit
-        UNIQUE (task, digest)
+        suggested INTEGER REFERENCES reviews,  -- another item's correction that may apply, until a person decides
+        UNIQUE (task, row_id, digest, context)
     )""",
+    "CREATE INDEX decided_items ON items (task, digest) WHERE review NOTNULL",
+    "CREATE INDEX items_in_hand ON items (id) WHERE coalesce(review, sampled, suggested) NOTNULL",
     "CREATE INDEX items_by_row ON items (row) WHERE row IS NOT NULL",
     """CREATE TABLE instructions (    -- a call's own, where they are made from its context
         digest BLOB PRIMARY KEY,
@@ -58,6 +70,7 @@ TABLES = (
         digest BLOB NOT NULL,         -- SHA-256 of input; of a file, its own
         instructions BLOB NOT NULL,   -- their digest; empty for none
         single INTEGER NOT NULL,      -- 0 in a batch; a single call's own id, as none is ever reused
+        kind TEXT NOT NULL,           -- text, chat, file, or counted: a single call of which no text is kept
         input TEXT NOT NULL,          -- JSON: a string, a list of chat messages, or {file, sha256}
         cells TEXT NOT NULL,          -- JSON: the input's columns when first seen, or a single call's context
         UNIQUE (row_id, job, digest, instructions, single)
@@ -66,7 +79,7 @@ TABLES = (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         run INTEGER NOT NULL REFERENCES runs,
         call INTEGER NOT NULL REFERENCES calls,
-        item INTEGER NOT NULL REFERENCES items,
+        item INTEGER REFERENCES items,  -- null for a call that is only counted
         given_id TEXT NOT NULL,       -- JSON: the user's id with its type
         input TEXT,                   -- JSON; null but for a file that has another name than in the call
         cells TEXT                    -- JSON; null where they equal the call's
@@ -84,7 +97,9 @@ TABLES = (
         number INTEGER NOT NULL,      -- from 0
         run INTEGER REFERENCES runs,  -- the one that paid; null for a copy of another call's attempt
         at TEXT NOT NULL,
-        part TEXT NOT NULL,           -- which of its row's questions it answers, where there are several
+        kind TEXT NOT NULL,           -- what was asked for: answer, part, rivals, sample, patch and so on
+        key TEXT NOT NULL,            -- which question of that kind, where a row has several
+        reading TEXT NOT NULL,        -- for a file, a digest of the text that the model was shown
         model TEXT NOT NULL,
         rank INTEGER NOT NULL,
         mode TEXT NOT NULL,
@@ -101,7 +116,7 @@ TABLES = (
         data TEXT,                    -- JSON: what could be read, valid or not
         uses TEXT,                    -- JSON: an agent's [{call, result, ran, failed}]
         examples TEXT,                -- JSON: ids in examples
-        reply TEXT NOT NULL,          -- JSON: {text, tool_calls, native, detail, wait, invalid}, less what is empty
+        reply TEXT NOT NULL,          -- JSON: its text, tool calls and other fields, less what is empty
         tokens BLOB,                  -- zlib; each token is its size, logprob and rival's as struct's <Idd
         PRIMARY KEY (call, number)
     )""",
@@ -126,23 +141,46 @@ TABLES = (
         note TEXT NOT NULL,           -- the reason for a dismissal
         reviewer TEXT NOT NULL,
         at TEXT NOT NULL,
+        row_id TEXT NOT NULL DEFAULT '',  -- the id of the row that the reviewer saw; empty for a row's number
         UNIQUE (item, version)
     )""",
+    "CREATE INDEX reviews_by_id ON reviews (row_id)",
     """CREATE TABLE outcomes (        -- a row with none is pending
         row INTEGER PRIMARY KEY REFERENCES rows,
         status TEXT NOT NULL,
         reason TEXT,
         attempts INTEGER NOT NULL,    -- how many of the call's attempts it rests on
         numbers TEXT,                 -- which, each between spaces; null for the first ones in order
-        review INTEGER REFERENCES reviews,  -- the correction that was merged, or that no longer passed
+        review INTEGER REFERENCES reviews,  -- the correction that was merged, or that needs another look
         least_confidence REAL,
         problems TEXT,                -- JSON, as in attempts
         value TEXT,                   -- JSON, as it goes to the output; null where there is none
         data TEXT,                    -- JSON that the value was built from, or a draft; null where it equals value
         spans TEXT,                   -- JSON: {path: [start, end]}, or [start, end, source, page]
-        confidence TEXT               -- JSON: {path: number}
+        confidence TEXT,              -- JSON: {path: number}
+        unread TEXT,                  -- JSON: what of a file was not read
+        own_status TEXT,              -- with a review: how the model's own answer ended; null if it was not asked
+        own_reason TEXT,
+        own_data TEXT
     )""",
     "CREATE INDEX fallbacks ON outcomes (row) WHERE status = 'fallback'",
+    """CREATE TABLE marks (           -- the model's own answer beside a row's expected value
+        row INTEGER PRIMARY KEY REFERENCES rows,
+        is_right INTEGER NOT NULL,
+        items INTEGER NOT NULL,       -- list items that were expected or given, a matched pair counting once
+        wrong_items INTEGER NOT NULL
+    )""",
+    """CREATE TABLE samples (         -- one random draw, for an audit
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        run INTEGER NOT NULL REFERENCES runs,
+        last_row INTEGER NOT NULL     -- rows that came later could not be drawn
+    )""",
+    """CREATE TABLE draws (           -- its rows, each named so that it is found in another run of the same table
+        sample INTEGER NOT NULL REFERENCES samples,
+        item INTEGER NOT NULL REFERENCES items,
+        nth INTEGER NOT NULL,         -- which of the item's rows in that run, from 1
+        PRIMARY KEY (sample, item, nth)
+    ) WITHOUT ROWID""",
     """CREATE TABLE readings (        -- a file's text, so that none is read twice in the same way
         id INTEGER PRIMARY KEY,
         sha256 TEXT NOT NULL,
@@ -162,12 +200,15 @@ TABLES = (
         submission TEXT NOT NULL REFERENCES submissions,
         line TEXT NOT NULL,
         call INTEGER NOT NULL REFERENCES calls,
-        request TEXT NOT NULL,        -- JSON: which attempt it is to become, such as its part and number
+        request TEXT NOT NULL,        -- JSON: which attempt it is to become, such as its question and number
         PRIMARY KEY (submission, line)
     )""",
+)
+
+TRIGGERS = (
     """CREATE TRIGGER latest_row AFTER INSERT ON outcomes
     WHEN (SELECT kind FROM rows JOIN runs ON runs.id = run WHERE rows.id = new.row) != 'trial' BEGIN
-        -- Of one batch's rows with the same input, the first that fell back stands for all, or else the first.
+        -- Of one batch's rows of one item, the first that fell back stands for all, or else the first.
         UPDATE items SET row = new.row WHERE id = (SELECT item FROM rows WHERE id = new.row) AND NOT EXISTS (
             SELECT 1 FROM rows JOIN outcomes ON outcomes.row = rows.id JOIN runs ON runs.id = run
             WHERE rows.id = items.row AND run = (SELECT run FROM rows WHERE id = new.row) AND kind = 'batch'
@@ -175,7 +216,8 @@ TABLES = (
         );
     END""",
     """CREATE TRIGGER latest_review AFTER INSERT ON reviews BEGIN
-        UPDATE items SET review = new.id WHERE id = new.item;
+        UPDATE items SET review = new.id, suggested = NULL WHERE id = new.item;
+        UPDATE tasks SET revision = revision + 1 WHERE id = (SELECT task FROM items WHERE id = new.item);
     END""",
 )
 
@@ -184,12 +226,15 @@ VIEWS = (
         SELECT rows.id AS row, run, job, call, row_id, given_id, coalesce(rows.input, calls.input) AS input,
                coalesce(rows.cells, calls.cells) AS cells, status, reason, attempts, review, problems, value, data,
                spans, numbers, confidence, least_confidence, item, (SELECT task FROM runs WHERE id = run) AS task,
-               (SELECT text FROM instructions WHERE digest = calls.instructions) AS instructions
+               (SELECT text FROM instructions WHERE digest = calls.instructions) AS instructions, kind, unread,
+               iif(review ISNULL, status, own_status) AS own_status,
+               iif(review ISNULL, reason, own_reason) AS own_reason,
+               iif(review ISNULL, coalesce(data, value), own_data) AS own_data
         FROM rows JOIN calls ON calls.id = call LEFT JOIN outcomes ON outcomes.row = rows.id""",
     """CREATE VIEW run_attempts AS    -- the attempts that each row rests on or paid for, with its run's verdicts
         SELECT rows.run, rows.id AS row, status, attempts.run IS rows.run AS is_paid, rows.call, attempts.number, at,
-               part, model, rank, mode, max_tokens, stop, input_tokens, output_tokens, cached_tokens, cost, saved,
-               seconds, iif(verdicts.row, verdicts.repairs, attempts.repairs) AS repairs,
+               kind, key, reading, model, rank, mode, max_tokens, stop, input_tokens, output_tokens, cached_tokens,
+               cost, saved, seconds, iif(verdicts.row, verdicts.repairs, attempts.repairs) AS repairs,
                iif(verdicts.row, verdicts.problems, attempts.problems) AS problems,
                iif(verdicts.row, verdicts.data, attempts.data) AS data, uses, examples, reply, tokens
         FROM rows LEFT JOIN outcomes ON outcomes.row = rows.id
@@ -206,9 +251,11 @@ VIEWS = (
             CASE WHEN action = 'resolved'
                     THEN iif(status = 'fallback' AND outcomes.review = reviews.id, 'waiting', 'resolved')
                 WHEN action = 'dismissed' THEN 'dismissed'
-                WHEN status IN ('fallback', 'reviewed') OR sampled NOTNULL OR latest = items.row THEN 'waiting'
+                WHEN status IN ('fallback', 'reviewed') OR coalesce(sampled, suggested) NOTNULL OR latest = items.row
+                    THEN 'waiting'
                 ELSE 'accepted' END AS state,
-            CASE WHEN status = 'fallback' THEN reason
+            CASE WHEN suggested NOTNULL THEN 'changed'
+                WHEN status = 'fallback' THEN reason
                 WHEN sampled NOTNULL THEN 'audit'
                 WHEN action = 'reopened' AND (status = 'reviewed' OR latest = items.row) THEN 'reopened' END AS reason
         FROM items JOIN outcomes ON outcomes.row = items.row LEFT JOIN reviews ON reviews.id = items.review""",

@@ -2,43 +2,69 @@
 
 import marshal
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import islice
-from typing import IO, NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol, TypeAlias
 
-from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, show
-from surefit.ledger import codec
+from surefit.base.errors import InputError
+from surefit.base.jsontext import Json, encodable, show
+from surefit.ledger import codec, owners, tasks
+from surefit.ledger.records import Run
+
+Cells: TypeAlias = dict[str, Json]
 
 _CHUNK = 256  # rows
 
-_STAGE = "INSERT INTO staged VALUES (?, ?, ?, CAST(? AS TEXT), ?, CAST(? AS TEXT), ?, CAST(? AS TEXT))"
+_STAGED = "row_id TEXT UNIQUE, line, given_id, cells, digest, kind, input, instructions, words, context, owner TEXT"
+_STAGE = "INSERT INTO staged VALUES (?, ?, ?, CAST(? AS TEXT), ?, ?, CAST(? AS TEXT), ?, CAST(? AS TEXT), ?, {})"
+_LIKE_A_DECIDED_ROW = """SELECT rowid, row_id, digest, context FROM staged
+    WHERE digest IN (SELECT digest FROM items WHERE task = :task AND review NOTNULL)
+    OR :has_ids AND row_id IN (SELECT row_id FROM reviews)"""
+_OVERLAP = """SELECT 1 FROM rows CROSS JOIN calls ON calls.id = call CROSS JOIN staged USING (row_id, digest)
+    WHERE run = ?"""
 _ENTER = (
     "INSERT OR IGNORE INTO instructions SELECT instructions, words FROM staged WHERE words NOTNULL",
-    "INSERT OR IGNORE INTO items (task, digest) SELECT :task, digest FROM staged ORDER BY rowid",
+    """INSERT OR IGNORE INTO items (task, digest, row_id, context)
+        SELECT :task, digest, owner, context FROM staged ORDER BY rowid""",
     """INSERT OR IGNORE INTO calls
-        SELECT NULL, :job, row_id, digest, instructions, 0, input, cells FROM staged ORDER BY rowid""",
+        SELECT NULL, :job, row_id, digest, instructions, 0, kind, input, cells FROM staged ORDER BY rowid""",
     """INSERT INTO rows SELECT NULL, :run, calls.id, items.id, given_id,
             nullif(staged.input, calls.input), nullif(staged.cells, calls.cells)
-        FROM staged CROSS JOIN calls USING (row_id, digest, instructions) CROSS JOIN items USING (digest)
-        WHERE job = :job AND single = 0 AND task = :task ORDER BY staged.rowid""",
-    # A file that was unreadable no longer waits for a person once another lies in its place.
+        FROM staged CROSS JOIN calls USING (row_id, digest, instructions) CROSS JOIN items
+        WHERE job = :job AND single = 0
+        AND (task, items.row_id, items.digest, items.context) = (:task, owner, staged.digest, staged.context)
+        ORDER BY staged.rowid""",
+)
+# An item that nobody has decided on no longer waits once another takes its place.
+_SUPERSEDE = (
+    # A file that was unreadable, where another now lies.
     """UPDATE items SET row = NULL WHERE task = :task AND row IN (
         SELECT row FROM entries WHERE status = 'fallback' AND reason = 'unreadable'
-        AND json_extract(input, '$.file') IN (SELECT json_extract(input, '$.file') FROM staged WHERE input GLOB '{*')
+        AND json_extract(input, '$.file') IN (SELECT json_extract(input, '$.file') FROM staged WHERE kind = 'file')
     ) AND review ISNULL AND digest NOT IN (SELECT digest FROM staged)""",
+    # The same row of the same table, whose cells have changed or count differently.
+    """UPDATE items SET row = NULL WHERE task = :task AND review ISNULL AND sampled ISNULL AND row IN (
+        SELECT outcomes.row FROM outcomes CROSS JOIN rows ON rows.id = outcomes.row CROSS JOIN runs ON runs.id = run
+        CROSS JOIN calls ON calls.id = call CROSS JOIN staged USING (row_id, digest)
+        WHERE status = 'fallback' AND runs.kind = 'batch' AND source = :source
+    ) AND (digest, row_id, context) NOT IN (SELECT digest, owner, context FROM staged)""",
 )
 
 # `place` is what must match beside the input: the id, unless rows are known only by their number.
-_INHERIT = """INSERT INTO attempts
-    SELECT new.id, number, NULL, at, part, model, rank, mode, max_tokens, stop, input_tokens, output_tokens,
-           cached_tokens, cost, saved, seconds, repairs, problems, data, uses, examples, reply, tokens
+# Of the calls that match, the one whose list starts with most of the same models gives its replies from those.
+_PLACE = "iif(NOT :has_ids AND row_id GLOB '[1-9]*', '', row_id)"
+_INHERIT = f"""INSERT INTO attempts
+    SELECT new.id, number, NULL, at, attempts.kind, key, reading, model, rank, mode, max_tokens, stop, input_tokens,
+           output_tokens, cached_tokens, cost, saved, seconds, repairs, problems, data, uses, examples, reply, tokens
     FROM calls AS new CROSS JOIN (
-        SELECT digest, instructions, iif(:are_numbered AND row_id GLOB '[1-9]*', '', row_id) AS place, max(id) AS id
-        FROM calls WHERE job IN (SELECT value FROM json_each(:jobs)) AND id <= :last AND single = 0
-        AND EXISTS (SELECT 1 FROM attempts WHERE call = calls.id) GROUP BY 1, 2, 3
-    ) AS old USING (digest, instructions) CROSS JOIN attempts ON call = old.id
-    WHERE new.id > :last AND place = iif(:are_numbered AND row_id GLOB '[1-9]*', '', row_id)"""
+        SELECT digest, instructions, {_PLACE} AS place, calls.id, shared.value AS models,
+            max((shared.value << 40) + calls.id)
+        FROM json_each(:jobs) AS shared JOIN calls ON job = CAST(shared.key AS INTEGER)
+        WHERE calls.id <= :last AND single = 0
+        AND EXISTS (SELECT 1 FROM attempts WHERE call = calls.id AND rank < shared.value) GROUP BY 1, 2, 3
+    ) AS old USING (digest, instructions) CROSS JOIN attempts ON call = old.id AND rank < models
+    WHERE new.id > :last AND place = {_PLACE}"""
 
 
 class Incoming(Protocol):
@@ -59,10 +85,13 @@ class Spooled(NamedTuple):
 
 
 def spool(
-    inputs: Iterable[Incoming], instructions: Callable[[dict[str, Json]], str] | None, file: IO[bytes]
+    inputs: Iterable[Incoming],
+    instructions: Callable[[Cells], str] | None,
+    context: Callable[[Cells], Cells] | None,
+    file: IO[bytes],
 ) -> Spooled:
     """Read the whole input into `file`, with no connection held: reading may take hours, use the ledger, or fork."""
-    columns: dict[str, Json] = {}
+    columns: Cells = {}
 
     def encoded(row: Incoming) -> tuple[object, ...]:
         columns.update(row.cells)
@@ -71,6 +100,7 @@ def spool(
             *(id, row.line, codec.encode(row.id) if isinstance(row.id, str) else id, codec.encode_utf8(row.cells)),
             *codec.encode_input(row.text),
             *codec.encode_instructions(instructions(row.cells) if instructions else ""),
+            codec.context_digest(context(row.cells)) if context else b"",
         )
 
     rows, total = map(encoded, inputs), 0
@@ -82,37 +112,61 @@ def spool(
     return Spooled(file, list(columns), total)
 
 
-def stage(db: sqlite3.Connection, spooled: Spooled) -> None:
-    """Put the rows in a temporary table, which takes no lock on the ledger."""
+def stage(db: sqlite3.Connection, spooled: Spooled, ids_count: bool) -> None:
+    """Put the rows in a temporary table, which takes no lock on the ledger. Where `ids_count`, each is an item."""
     db.execute("DROP TABLE IF EXISTS temp.staged")
-    db.execute(
-        "CREATE TEMP TABLE staged (row_id TEXT UNIQUE, line, given_id, cells, digest, input, instructions, words)"
-    )
+    db.execute(f"CREATE TEMP TABLE staged ({_STAGED})")
     spooled.file.seek(0)
     with db:
         db.execute("BEGIN")
         while size := int.from_bytes(spooled.file.read(8)):
             chunk = marshal.loads(spooled.file.read(size))
             try:
-                db.executemany(_STAGE, chunk)
+                db.executemany(_STAGE.format("?1" if ids_count else "''"), chunk)
             except sqlite3.IntegrityError:
                 (taken,) = db.execute("SELECT count(*) FROM staged").fetchone()
                 row_id, line, given_id, *_ = chunk[taken % _CHUNK]
                 (first,) = db.execute("SELECT line FROM staged WHERE row_id = ?", (row_id,)).fetchone()
-                raise ContractError(
+                raise InputError(
                     f"duplicate id {show(codec.decode(given_id))} on line {first} and line {line}: "
                     "each row needs its own"
                 ) from None
 
 
-def enter(db: sqlite3.Connection, task: int, job: int, run: int, shorter: Sequence[int], are_numbered: bool) -> None:
+def enter(db: sqlite3.Connection, run: Run, has_ids: bool, context: Callable[[Cells], Cells] | None) -> None:
     """Make the staged rows a run's.
 
-    A new call starts with the replies that it had under a `shorter` list of models, or at another number.
+    A new call starts with the replies that it had at another number, or from the same first models of another list.
     """
+    names = {"task": run.task_id, "job": run.job_id, "run": run.id, "has_ids": has_ids, "source": encodable(run.source)}
     (last,) = db.execute("SELECT coalesce(max(id), 0) FROM calls").fetchone()
+    if last and run.kind != "trial":
+        _claim(db, run, has_ids, context)
+        for statement in _SUPERSEDE:
+            db.execute(statement, names)
     for statement in _ENTER:
-        db.execute(statement, {"task": task, "job": job, "run": run})
-    if last and (shorter or are_numbered) and db.execute("SELECT 1 FROM calls WHERE id > ?", (last,)).fetchone():
-        db.execute(_INHERIT, {"jobs": codec.encode([job, *shorter]), "last": last, "are_numbered": are_numbered})
+        db.execute(statement, names)
+    if last and db.execute("SELECT 1 FROM calls WHERE id > ?", (last,)).fetchone():
+        shared = {each.id: each.shared_start for each in tasks.siblings(db, run.job, run.job_id) if each.shared_start}
+        if shared or not has_ids:
+            jobs = codec.encode(shared | {run.job_id: max(len(run.job.models), 1)})
+            db.execute(_INHERIT, names | {"jobs": jobs, "last": last})
     db.execute("DROP TABLE staged")
+
+
+def _claim(db: sqlite3.Connection, run: Run, has_ids: bool, context: Callable[[Cells], Cells] | None) -> None:
+    """Find the item of each row that a decision may bear on."""
+    if not db.execute("SELECT revision FROM tasks WHERE id = ?", (run.task_id,)).fetchone()[0]:
+        return
+    table = owners.Table(
+        encodable(run.source),
+        lambda cells: codec.context_digest(context(codec.decode(cells))) if context else b"",
+        cache(lambda other: bool(db.execute(_OVERLAP, (other,)).fetchone())),
+    )
+    for rowid, id, digest, cells in db.execute(
+        _LIKE_A_DECIDED_ROW, {"task": run.task_id, "has_ids": has_ids}
+    ).fetchall():
+        claim = owners.claim(db, run.task_id, run.job, owners.Key(digest, id if has_ids else "", cells), table)
+        db.execute("UPDATE staged SET (digest, owner, context) = (?, ?, ?) WHERE rowid = ?", (*claim.key, rowid))
+        if claim.correction and claim.correction.is_suggested:
+            owners.enter(db, run.task_id, claim)

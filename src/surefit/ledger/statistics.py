@@ -37,7 +37,7 @@ _ATTEMPTS = "run_attempts AS this WHERE run = ?1 AND (status NOTNULL OR is_paid)
 _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNULL,
         number > 0 AND coalesce((
             SELECT problems NOTNULL FROM attempts
-            WHERE call = this.call AND number < this.number AND part = this.part AND {codec.ANSWERED}
+            WHERE call = this.call AND number < this.number AND (kind, key) = (this.kind, this.key) AND {codec.ANSWERED}
             ORDER BY number DESC LIMIT 1
         ), 0),
         count(*), sum(problems NOTNULL), sum(input_tokens), sum(output_tokens), sum(cached_tokens),

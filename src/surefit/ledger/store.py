@@ -4,40 +4,43 @@ import io
 import sqlite3
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, encodable
-from surefit.corrections import Correction
+from surefit.base.jsontext import Json
 from surefit.exchange.outcome import Attempt, Outcome, Status
 from surefit.job import JobSpec
-from surefit.ledger import codec, staging, tasks
-from surefit.ledger import codec as stored_attempts
+from surefit.ledger import calls, codec, owners, staging, tasks, writing
+from surefit.ledger.calls import CallRecord, Stored
 from surefit.ledger.database import Database
 from surefit.ledger.records import Carried, Ending, Entry, Pending, Run, Scored, Settled
+from surefit.ledger.staging import Cells
 
 _PAGE = 256  # rows read at a time, so that memory does not grow with the run
+_MOST_DAYS = 64  # jobs remembered; a service may have a new schema for each call
 
-_RUNS = """SELECT runs.*, fingerprint, schema, prompt, models, traits, name, is_named
-    FROM runs JOIN jobs ON jobs.id = job JOIN tasks ON tasks.id = task"""
-_CORRECTIONS = """SELECT items.id, reviews.id, value, schema, fingerprint FROM items
-    JOIN reviews ON reviews.id = review AND action = 'resolved' JOIN jobs ON jobs.id = job"""
-_NEXT_CALL = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'calls'"
-_ADD_OUTCOME = f"INSERT OR IGNORE INTO outcomes VALUES ({', '.join('?' * 12)})"
-_ADD_VERDICT = """INSERT OR IGNORE INTO verdicts SELECT ?1, number, ?4, ?5, ?6 FROM attempts
-    WHERE call = ?2 AND number = ?3 AND (repairs, problems, data) IS NOT (?4, ?5, ?6)"""
+_RUNS = """SELECT runs.*, jobs.id AS job_id, fingerprint, schema, prompt, models, traits, name, is_named
+    FROM runs JOIN jobs ON jobs.id = coalesce(:job, job) JOIN tasks ON tasks.id = task"""
+_TWINS = """SELECT own.id, other.job, max(other.id) FROM calls AS own CROSS JOIN calls AS other
+    USING (row_id, digest, instructions, single) WHERE own.id IN (SELECT value FROM json_each(?))
+    AND other.job IN (SELECT value FROM json_each(?)) GROUP BY 1, 2 ORDER BY 2 DESC"""
 
 _CARRIABLE = f"""CREATE TEMP TABLE carried AS SELECT * FROM (
         SELECT id AS new, (
             SELECT max(old.id) FROM rows AS old JOIN outcomes ON row = old.id JOIN runs ON runs.id = old.run
             WHERE old.call = rows.call AND judge = :judge AND {codec.ACCEPTED} AND review ISNULL
         ) AS old FROM rows WHERE run = :run AND NOT EXISTS (SELECT 1 FROM outcomes WHERE row = rows.id)
-        AND item NOT IN (SELECT item FROM decisions WHERE action = 'resolved')
+        AND NOT EXISTS (
+            SELECT 1 FROM items JOIN reviews ON reviews.id = coalesce(review, suggested)
+            WHERE items.id = rows.item AND action = 'resolved' AND :is_corrected
+        )
     ) WHERE old NOTNULL"""
 _CARRY = (
     """INSERT INTO outcomes SELECT new, status, reason, attempts, numbers, review, least_confidence, problems, value,
-        data, spans, confidence FROM carried CROSS JOIN outcomes ON row = old""",
+        data, spans, confidence, unread, NULL, NULL, NULL FROM carried CROSS JOIN outcomes ON row = old""",
     "INSERT INTO verdicts SELECT new, number, repairs, problems, data FROM carried CROSS JOIN verdicts ON row = old",
 )
 _CARRIED = """SELECT status, count(*), sum(status = 'first_pass' AND EXISTS (
@@ -45,68 +48,66 @@ _CARRIED = """SELECT status, count(*), sum(status = 'first_pass' AND EXISTS (
     )) FROM carried CROSS JOIN outcomes ON row = old GROUP BY status"""
 
 
-class _Day(NamedTuple):
-    """The run of a job's single calls on one day."""
+class Revision(NamedTuple):
+    """How often a task's corrections may have changed, and how often that was by forgetting."""
 
-    job: JobSpec
-    date: str
-    task: int
-    job_id: int
-    run: int
+    changes: int = 0
+    erasures: int = 0
 
 
 class Ledger(Database):
     """`Ledger(path)` opens the file, or creates it unless `create=False`. `Ledger()` lives in memory."""
 
-    _today: _Day | None = None
-    """Where the last single call went. An extractor's next one goes there too, and need not look it up."""
+    @cached_property
+    def _days(self) -> dict[int, calls.Day]:
+        """By the `id` of a job, where its last single call went. The next goes there too, and need not look it up."""
+        return {}
 
     def record(
-        self,
-        job: JobSpec,
-        input: Json,
-        attempts: Sequence[Attempt],
-        outcome: Outcome[Json] | None = None,
-        *,
-        id: Json = None,
-        cells: Mapping[str, Json] | None = None,
-        instructions: str = "",
-        correction: Correction | None = None,
+        self, job: JobSpec, input: Json, attempts: Sequence[Attempt], outcome: Outcome[Json] | None = None, **more: Any
     ) -> Json:
-        """Keep one call made outside a batch; with no outcome it is pending. Gives its id, by default `call-N`."""
-        (digest, text), context = codec.encode_input(input), codec.encode(dict(cells or {}))
-        own, words = codec.encode_instructions(instructions)
-        with self.transaction() as db:
-            today = self._known_day(job) or _enter_day(db, job)
-            task, job_id, run = today.task, today.job_id, today.run
-            (call,) = db.execute(_NEXT_CALL).fetchone()
-            id = f"call-{call}" if id is None else id
-            if words:
-                db.execute("INSERT OR IGNORE INTO instructions VALUES (?, CAST(? AS TEXT))", (own, words))
-            db.execute("INSERT OR IGNORE INTO items (task, digest) VALUES (?, ?)", (task, digest))
-            columns = (call, job_id, codec.id_text(id), digest, own, call, text, context)
-            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)", columns)
-            sql = "INSERT INTO rows SELECT NULL, ?, ?, id, ?, NULL, NULL FROM items WHERE task = ? AND digest = ?"
-            row = db.execute(sql, (run, call, codec.encode(id), task, digest)).lastrowid or 0
-            stored_attempts.add(db, run, ((call, attempt) for attempt in attempts))
-            if outcome:
-                pending = Pending(row, call, id, input, attempts=tuple(attempts), correction=correction)
-                _settle(db, [Settled(pending, outcome)])
-            db.execute("UPDATE runs SET total = total + 1, updated = ? WHERE id = ?", (codec.now(), run))
-        self._today = today  # only now is it committed
-        return id
+        """Keep one call made outside a batch, and give its id. The arguments are those of `CallRecord`."""
+        return self.record_many([CallRecord(job, input, attempts, outcome, **more)])[0]
 
-    def correction(self, job: JobSpec, input: Json) -> Correction | None:
-        """The one that stands for an input under the job's task."""
-        digest, _ = codec.encode_input(input)
-        with self.connection() as db:
-            task = today.task if (today := self._known_day(job)) else tasks.find_task(db, job)
-            found = _corrections(db, job, "task = ? AND digest = ?", task, digest)
-        return next(iter(found.values()), None)
+    def record_many(self, records: Iterable[CallRecord]) -> list[Json]:
+        """Keep single calls in one transaction, and give their ids."""
+        return [each.id for each in self.add_calls(records)]
 
-    def _known_day(self, job: JobSpec) -> _Day | None:
-        today = self._today
-        return today if today and today.job is job and today.date == codec.now()[:10] else None
+    def add_calls(self, records: Iterable[CallRecord], waits: bool = True) -> list[Stored]:
+        now, stored, added = codec.now(), [], dict[int, int]()
+        entered: dict[int, calls.Day] = {}
+        with self.transaction(waits) as db:
+            for record in records:
+                day = entered.get(key := id(record.job)) or self._days.get(key)
+                if not day or day.date != now[:10]:
+                    task = tasks.enter_task(db, record.job, self.folder)
+                    day = entered[key] = calls.enter_day(db, record.job, now[:10], task)
+                stored.append(calls.add(db, day, record))
+                added[day.run] = added.get(day.run, 0) + 1
+            for run, count in added.items():
+                db.execute("UPDATE runs SET total = total + ?, updated = ? WHERE id = ?", (count, now, run))
+        if entered:  # only now are they committed
+            self._days = (self._days if len(self._days) < _MOST_DAYS else {}) | dict(list(entered.items())[:_MOST_DAYS])
+        return stored
+
+    def extend_call(self, stored: Stored, record: CallRecord, waits: bool = True) -> None:
+        """Add to a pending single call the attempts that it lacks, and its outcome. One that was forgotten stays so."""
+        with self.transaction(waits) as db:
+            if db.execute("SELECT 1 FROM rows WHERE id = ?", (stored.row,)).fetchone():
+                calls.extend(db, stored, record)
+
+    def look_up(
+        self, job: JobSpec, key: Callable[[], owners.Key | None], waits: bool = True
+    ) -> tuple[Revision, owners.Claim | None]:
+        """What reviewers have left for a single call. Its `key` is worked out only if the task has any decision."""
+        with self.connection(waits) as db:
+            task = day.task if (day := self._days.get(id(job))) else tasks.find_task(db, job, self.folder)
+            revision = Revision(
+                *db.execute("SELECT revision, erasures FROM tasks WHERE id = ?", (task,)).fetchone() or ()
+            )
+            if task and revision.changes and not job.trial and (found := key()):
+                return revision, owners.claim(db, task, job, found)
+        return revision, None
 
     def start_run(
         self,
@@ -115,31 +116,42 @@ class Ledger(Database):
         source: str = "",
         id_column: str = "id",
         *,
-        instructions: Callable[[dict[str, Json]], str] | None = None,
+        instructions: Callable[[Cells], str] | None = None,
         judge: str = "",
+        context: Callable[[Cells], Cells] | None = None,
+        is_scored: bool = False,
     ) -> Run:
         """Enter all of a batch's rows as pending, or none if the input turns out to be wrong.
 
         `instructions` makes a row's own from its cells. `judge` is all that decides a verdict: see `carry_over`.
+        `context` picks the cells that a correction depends on: by default all, if the job takes them.
+        A run that `is_scored` asks the model even for the rows that are corrected.
         """
-        kind = "trial" if job.trial else "batch"
+        context = None if job.share_corrections else context or (dict if job.takes_context else None)
         with tempfile.TemporaryFile() if self.path else io.BytesIO() as scratch:
-            spooled = staging.spool(inputs, instructions, scratch)
+            spooled = staging.spool(inputs, instructions, context, scratch)
+            has_ids, kind = id_column in spooled.columns, "trial" if job.trial else "batch"
             with self.connection() as db:
-                staging.stage(db, spooled)
+                staging.stage(db, spooled, has_ids and not job.share_corrections)
                 with self.transaction():
-                    task, job_id = tasks.enter_task(db, job), tasks.enter_job(db, job)
-                    run = _enter_run(db, task, job_id, job, kind, source, spooled.columns, spooled.total, judge)
-                    staging.enter(db, task, job_id, run, tasks.shorter_jobs(db, job), id_column not in spooled.columns)
-        return self.run(run)
+                    ids = tasks.enter_task(db, job, self.folder), tasks.enter_job(db, job)
+                    table = source, spooled.columns, spooled.total
+                    run = self.run(writing.add_run(db, *ids, job, kind, *table, judge, has_ids, is_scored))
+                    staging.enter(db, replace(run, job=job), has_ids, context)
+        return run
+
+    def lookalikes(self, run: Run) -> int:
+        """How many of a run's rows have the input of a corrected one, and do not get its correction."""
+        with self.connection() as db:
+            return 0 if run.kind == "trial" else owners.lookalikes(db, run.task_id, run.id)
 
     def carry_over(self, run: int) -> Carried:
         """Settle, without reading them, the uncorrected rows that a run with the same `judge` accepted."""
         with self.transaction() as db:
-            (judge,) = db.execute("SELECT nullif(judge, '') FROM runs WHERE id = ?", (run,)).fetchone()
+            judge, kind = db.execute("SELECT nullif(judge, ''), kind FROM runs WHERE id = ?", (run,)).fetchone()
             if not db.execute("SELECT 1 FROM runs WHERE judge = ? AND id != ?", (judge, run)).fetchone():
                 return Carried(Counter(), 0)
-            db.execute(_CARRIABLE, {"run": run, "judge": judge})
+            db.execute(_CARRIABLE, {"run": run, "judge": judge, "is_corrected": kind != "trial"})
             for statement in _CARRY:
                 db.execute(statement)
             counts = db.execute(_CARRIED).fetchall()
@@ -149,57 +161,75 @@ class Ledger(Database):
     def pending_rows(self, run: int) -> Iterator[Pending]:
         """A run's rows that have no outcome yet, in input order."""
         started = self.run(run)
+        with self.connection() as db:  # an agent's tools would run again on a spare reply
+            siblings = [] if started.job.tools else tasks.siblings(db, started.job, started.job_id)
         sql = (
             "SELECT row, call, item, given_id, input, cells, instructions FROM entries WHERE run = ? AND status ISNULL"
         )
         for page in self.pages(sql, run):
             attempts = self.attempts_by_call(row["call"] for row in page)
-            items = codec.encode([row["item"] for row in page if started.kind != "trial"])
+            spare = self._spare([row["call"] for row in page], siblings) if siblings else {}
             with self.connection() as db:
-                corrections = _corrections(db, started.job, "items.id IN (SELECT value FROM json_each(?))", items)
+                corrections = owners.of_items(db, started.job, (row["item"] for row in page if started.kind != "trial"))
             for row, call, item, *texts in page:
                 id, input, cells, instructions = map(codec.decode, texts)
-                yield Pending(
-                    row, call, id, input, cells, instructions or "", tuple(attempts[call]), corrections.get(item)
-                )
+                if correction := corrections.get(item):
+                    correction = correction._replace(must_ask=started.is_scored, was_asked=bool(attempts[call]))
+                stored = tuple(attempts[call]), correction, spare.get(call, ())
+                yield Pending(row, call, id, input, cells, instructions or "", *stored)
 
-    def attempts_by_call(self, calls: Iterable[int]) -> defaultdict[int, list[Attempt]]:
+    def _spare(self, own: list[int], siblings: list[tasks.Sibling]) -> dict[int, tuple[Attempt, ...]]:
+        """By call, each model's replies from the latest sibling in which that model answered."""
+        ranks = {each.id: each.ranks for each in siblings}
+        twins = self.query(_TWINS, (codec.encode(own), codec.encode(list(ranks))))
+        attempts = self.attempts_by_call(other for _, _, other in twins)
+        spare: dict[int, tuple[Attempt, ...]] = {}
+        for call, job, other in twins:
+            taken = {(each.rank, each.reading) for each in spare.get(call, ())}
+            spare[call] = spare.get(call, ()) + tuple(
+                replace(each, rank=rank)
+                for each in attempts[other]
+                if (rank := ranks[job].get(each.rank)) is not None
+                if each.reply.stop.is_about_input and (rank, each.reading) not in taken
+            )
+        return spare
+
+    def attempts_by_call(self, numbers: Iterable[int]) -> defaultdict[int, list[Attempt]]:
         """All that were ever made for each, by number."""
         sql = "SELECT * FROM attempts WHERE call IN (SELECT value FROM json_each(?)) ORDER BY call, number"
-        attempts, wanted = defaultdict(list), codec.encode(list(calls))
+        attempts, wanted = defaultdict(list), codec.encode(list(numbers))
         with self.connection() as db:
-            for call, attempt in stored_attempts.read(db, sql, wanted):
+            for call, attempt in codec.read_attempts(db, sql, wanted):
                 attempts[call].append(attempt)
         return attempts
 
     def append_attempts(self, run: int, attempts: Iterable[tuple[int, Attempt]]) -> None:
         """Each with its call, as paid for by `run`. Once this returns, they survive a killed process."""
         with self.transaction() as db:
-            stored_attempts.add(db, run, attempts)
+            writing.add_attempts(db, run, attempts)
 
     def settle(self, run: int, rows: Iterable[Settled]) -> None:
         """Give rows their outcomes, whose attempts must be stored already."""
         with self.transaction() as db:
-            _settle(db, rows)
+            writing.settle(db, rows)
             db.execute("UPDATE runs SET updated = ? WHERE id = ?", (codec.now(), run))
 
     def end_run(self, run: int, ending: Ending, score: Scored | None = None) -> None:
         parts = (codec.encode(ending._asdict()), score and codec.encode(score._asdict()))
         self.query("UPDATE runs SET ending = ?, score = ?, updated = ? WHERE id = ?", (*parts, codec.now(), run))
 
-    def run(self, id: int | None = None) -> Run:
-        """The run of that number, or the latest."""
-        if id is None:
-            found = self.query(f"{_RUNS} ORDER BY kind = 'trial', updated DESC, runs.id DESC LIMIT 1")
-        else:
-            found = self.query(f"{_RUNS} WHERE runs.id = ?", (id,))
-        if not found:
+    def run(self, id: int | None = None, job: int | None = None) -> Run:
+        """The run of that number, or the latest. Single calls may each have a `job` of their own."""
+        where = (
+            "WHERE runs.id = :id" if id is not None else "ORDER BY kind = 'trial', updated DESC, runs.id DESC LIMIT 1"
+        )
+        if not (found := self.query(f"{_RUNS} {where}", {"id": id, "job": job})):
             raise ContractError(f"the ledger {self.path} has no run" + ("s yet" if id is None else f" {id}"))
         return codec.decode_run(found[0])
 
     def runs(self) -> list[Run]:
         """Oldest first."""
-        return [codec.decode_run(row) for row in self.query(f"{_RUNS} ORDER BY runs.id")]
+        return [codec.decode_run(row) for row in self.query(f"{_RUNS} ORDER BY runs.id", {"job": None})]
 
     def is_running(self, run: Run) -> bool:
         """Whether some process is still at work on a batch. Runs of one job take turns, under `lock_name`."""
@@ -216,7 +246,7 @@ class Ledger(Database):
     def attempts_of(self, entry: Entry) -> tuple[Attempt, ...]:
         """Those on which an entry's outcome rests, as its run judged them. For a pending entry, all so far."""
         with self.connection() as db:
-            found = stored_attempts.read(db, "SELECT * FROM run_attempts WHERE row = ? ORDER BY number", entry.row)
+            found = codec.read_attempts(db, "SELECT * FROM run_attempts WHERE row = ? ORDER BY number", entry.row)
             by_number = {attempt.number: attempt for _, attempt in found}
         return tuple(by_number[number] for number in (entry.numbers if entry.status else by_number))
 
@@ -230,55 +260,3 @@ class Ledger(Database):
 
 def lock_name(job: JobSpec) -> str:
     return job.fingerprint[-12:]
-
-
-def _corrections(db: sqlite3.Connection, job: JobSpec, where: str, *parameters: Any) -> dict[int, Correction]:
-    """By item."""
-    return {
-        item: Correction(review, codec.decode(value), codec.decode(schema), fingerprint != job.fingerprint)
-        for item, review, value, schema, fingerprint in db.execute(f"{_CORRECTIONS} WHERE {where}", parameters)
-    }
-
-
-def _settle(db: sqlite3.Connection, rows: Iterable[Settled]) -> None:
-    outcomes, verdicts = [], []
-    for pending, outcome in rows:
-        outcomes.append(codec.encode_outcome(pending.row, outcome, pending.correction and pending.correction.review))
-        known = {attempt.number: _verdict(attempt) for attempt in pending.attempts}
-        for attempt in outcome.attempts:
-            if known.get(attempt.number) != _verdict(attempt):
-                verdicts.append((pending.row, pending.call, attempt.number, *codec.encode_verdict(attempt)))
-    db.executemany(_ADD_OUTCOME, outcomes)
-    db.executemany(_ADD_VERDICT, verdicts)
-
-
-def _verdict(attempt: Attempt) -> tuple[object, ...]:
-    return attempt.repairs, attempt.problems, attempt.data
-
-
-def _enter_run(
-    db: sqlite3.Connection,
-    task: int,
-    job_id: int,
-    job: JobSpec,
-    kind: str,
-    source: str = "",
-    columns: Sequence[str] = (),
-    total: int = 0,
-    judge: str = "",
-) -> int:
-    parts = (codec.encode(job.settings), codec.encode(job.code), encodable(source), codec.encode(columns))
-    values = (job_id, task, kind, *parts, total, codec.now(), codec.now(), judge)
-    return (
-        db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)", values).lastrowid or 0
-    )
-
-
-def _enter_day(db: sqlite3.Connection, job: JobSpec) -> _Day:
-    date, task, job_id = codec.now()[:10], tasks.enter_task(db, job), tasks.enter_job(db, job)
-    found = db.execute(
-        """SELECT id FROM runs WHERE job = ? AND task = ? AND kind = 'calls' AND settings = ? AND code = ?
-            AND started > ? ORDER BY id DESC""",
-        (job_id, task, codec.encode(job.settings), codec.encode(job.code), date),
-    ).fetchone()
-    return _Day(job, date, task, job_id, found["id"] if found else _enter_run(db, task, job_id, job, "calls"))

@@ -1,9 +1,7 @@
 """Batches that are with a provider. Each is written here before it is sent, so that a crash never sends one twice."""
 
-import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json
@@ -19,7 +17,8 @@ _AWAITED = "SELECT call FROM submitted JOIN submissions ON key = submission WHER
 _IN_RUN = "SELECT call FROM rows WHERE run = :run"
 # Calls that agree in all of this have the same request to make next.
 _STANDING = """SELECT id, digest, instructions, (
-        SELECT group_concat(number || part || reply || coalesce(uses, '')) FROM attempts WHERE call = calls.id
+        SELECT group_concat(number || attempts.kind || key || reply || coalesce(uses, ''))
+        FROM attempts WHERE call = calls.id
     ) FROM calls"""
 _LEFT_THE_RUN = f"{_STANDING} WHERE id IN ({_AWAITED}) AND id NOT IN ({_IN_RUN})"
 _NOT_AWAITED = f"{_STANDING} WHERE id IN ({_IN_RUN}) AND id NOT IN ({_AWAITED})"
@@ -36,12 +35,12 @@ class Line(NamedTuple):
     id: str
     call: int
     request: Json
-    """Which attempt it is to become, such as its part and number. None of the input's text."""
+    """Which attempt it is to become, such as its question and number. None of the input's text."""
 
 
 def add(ledger: Database, job: int, submission: Submission, lines: Iterable[Line]) -> None:
     encoded = [(submission.key, line.id, line.call, codec.encode(line.request)) for line in lines]
-    with _durably(ledger) as db:
+    with ledger.transaction(is_synced=True) as db:
         columns = (submission.key, job, codec.now(), codec.encode(submission.state))
         db.execute("INSERT INTO submissions VALUES (?, ?, ?, ?)", columns)
         db.executemany("INSERT INTO submitted VALUES (?, ?, ?, ?)", encoded)
@@ -49,7 +48,7 @@ def add(ledger: Database, job: int, submission: Submission, lines: Iterable[Line
 
 def update(ledger: Database, submission: Submission, is_collected: bool = False) -> None:
     """Once it `is_collected`, no call waits for it."""
-    with _durably(ledger) as db:
+    with ledger.transaction(is_synced=True) as db:
         db.execute("UPDATE submissions SET state = ? WHERE key = ?", (codec.encode(submission.state), submission.key))
         if is_collected:
             db.execute(_DROP_LINES, (submission.key,))
@@ -95,7 +94,8 @@ def take_over(ledger: Ledger, run: Run) -> None:
         return
     ids = {"job": run.job_id, "run": run.id}
     with ledger.transaction() as db:
-        for job in idle.intersection(tasks.shorter_jobs(db, run.job)):
+        shorter = (each.id for each in tasks.siblings(db, run.job, run.job_id) if each.shared_start == each.length)
+        for job in idle.intersection(shorter):
             db.execute("UPDATE submissions SET job = ? WHERE job = ?", (run.job_id, job))
         gone = defaultdict[tuple[object, ...], list[int]](list)
         for call, *standing in db.execute(_LEFT_THE_RUN, ids):
@@ -107,15 +107,3 @@ def take_over(ledger: Ledger, run: Run) -> None:
         lines = db.execute("SELECT rowid, call FROM submitted").fetchall()
         moves = ((heirs[call], line) for line, call in lines if call in heirs)
         db.executemany("UPDATE submitted SET call = ? WHERE rowid = ?", moves)
-
-
-@contextmanager
-def _durably(ledger: Database) -> Iterator[sqlite3.Connection]:
-    """Ends once it is on the disk: a power cut must not lose the only trace of what is about to be paid for."""
-    with ledger.connection() as db:
-        db.execute("PRAGMA synchronous = FULL")
-        try:
-            with ledger.transaction():
-                yield db
-        finally:
-            db.execute("PRAGMA synchronous = NORMAL")

@@ -1,4 +1,4 @@
-"""One input of a task, with all that a reviewer needs to decide on it."""
+"""A row, with all that a reviewer needs to decide on it."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from surefit.base.jsontext import Json, Path, show_path
 from surefit.base.problems import Code, Problem
 from surefit.corrections import Change
 from surefit.exchange import Message
-from surefit.exchange.outcome import Attempt, Span, Status
+from surefit.exchange.outcome import ANSWER, Attempt, Span, Status
 from surefit.ledger import Run
 from surefit.ledger.documents import turns_of
 from surefit.ledger.reviews import Decision, State
@@ -27,21 +27,27 @@ class Item:
     """The row's columns, or a single call's context."""
     state: State
     reason: str | None
-    """Why it came to a person: its fallback's `Reason`, `audit` or `reopened`."""
+    """Why it came to a person: its fallback's `Reason`, `audit`, `reopened`, or `changed`: see `suggested`."""
     status: Status | None
     data: Json
     """What the row's value was built from, if it has one."""
+    value: Json
+    """That value as it went to the output, with its defaults."""
     merged: Json
-    """What the parts of a long input gave together, where that was not accepted."""
+    """What several replies gave together, such as parts or patches, where that was not accepted."""
     problems: tuple[Problem, ...]
     spans: dict[str, Span]
     confidence: dict[str, float]
     attempts: tuple[Attempt, ...]
     decisions: tuple[Decision, ...]
     """Oldest first."""
+    suggested: Decision | None
+    """A correction that may no longer apply: made before the row changed, or once shared with another."""
+    unread: tuple[str, ...]
+    """What of a file the model was not shown."""
     run: Run
     key: int
-    """The ledger's number for its task and input together, which stays the same from run to run."""
+    """The ledger's number for its task, input, id and context together, which stays the same from run to run."""
     row: int
     """The ledger's number for it within all runs."""
     call: int
@@ -74,14 +80,20 @@ class Item:
     @property
     def best(self) -> Attempt | None:
         """Of the attempts at the whole input that could be read, the latest with the fewest problems."""
-        readable = [attempt for attempt in reversed(self.attempts) if attempt.data is not None and not attempt.part]
+        readable = [
+            attempt
+            for attempt in reversed(self.attempts)
+            if attempt.data is not None and attempt.question.kind == ANSWER.kind
+        ]
         return min(readable, key=lambda attempt: len(attempt.problems), default=None)
 
     @property
     def correction(self) -> Decision | None:
         """The latest, unless it was withdrawn and a run has since delivered the model's value."""
         last = self.decisions[-1] if self.decisions else None
-        if last and last.action != "resolved" and last.latest != self.row and self.status in _ACCEPTED:
+        if not last:
+            return self.suggested
+        if last.action != "resolved" and last.latest != self.row and self.status in _ACCEPTED:
             return None
         return next((each for each in reversed(self.decisions) if each.action == "resolved"), None)
 
@@ -91,7 +103,7 @@ class Item:
         correction, answer = self.correction, self._answer
         if correction is None or (self.status is Status.REVIEWED and self.review == correction.id):
             return answer
-        return Change(correction.schema, self.run.job.schema).merged(correction.value, answer, as_draft=True)
+        return Change(correction.schema, self.run.job.schema).draft(correction.value, answer)
 
     @property
     def draft_problems(self) -> tuple[Problem, ...]:
@@ -104,13 +116,15 @@ class Item:
             problems = self.problems
         else:
             problems = (best.problems or self.problems) if (best := self.best) else ()
-        return tuple(problem for problem in problems if problem.code != Code.UNKNOWN_KEY)
+        return tuple(problem for problem in problems if problem.code not in (Code.UNKNOWN_KEY, Code.CHANGED))
 
     @property
     def _answer(self) -> Json:
         if self.status is not Status.FALLBACK:
             return self.data
-        return _without_unknown(best.data, best.problems) if (best := self.best) else self.merged
+        if self.merged is not None:
+            return _without_unknown(self.merged, self.problems)
+        return _without_unknown(best.data, best.problems) if (best := self.best) else None
 
 
 def _without_unknown(data: Json, problems: tuple[Problem, ...]) -> Json:

@@ -4,7 +4,7 @@ import getpass
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, Self, Unpack
@@ -18,7 +18,9 @@ from surefit.ledger.documents import text_of
 from surefit.ledger.reviews import Counts, Filters, Ruling
 from surefit.reader import same
 from surefit.review.item import Item
-from surefit.tables import check_output, write_table
+from surefit.tables import check_output, read_text, write_table
+
+_MOST_JOBS = 256  # remembered at a time; a service may have a new schema for each call
 
 
 class InvalidCorrection(ContractError):
@@ -64,7 +66,7 @@ class _NotKept(ContractError, KeyError):
 
 
 class Queue:
-    """A ledger's rows, each input of a task once: those that wait for a person, and all the others.
+    """A ledger's rows, each once however many runs it was in: those that wait for a person, and all the others.
 
     A contract is needed to correct the rows of a task whose contract is a Python type or has checks; give one for each
     such task. Wherever a row is asked for, give its `Item`, or its id if that is not ambiguous.
@@ -80,8 +82,8 @@ class Queue:
         self.reviewer = reviewer or _login()
         self._given = [Contract.of(each).closed() for each in (contract, *others) if each is not None]
         self.ledger = Ledger(ledger, create=False)
-        self._run = cache(self.ledger.run)
-        self._contracts: dict[int, Contract[Any]] = {}
+        self._run = lru_cache(_MOST_JOBS)(self.ledger.run)
+        self._contracts: dict[tuple[int, int], Contract[Any]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +101,10 @@ class Queue:
     def states(self, **filters: Unpack[Filters]) -> Counter[str]:
         """How many rows are in each state."""
         return reviews.states(self.ledger, {**filters, "state": None})
+
+    def revision(self) -> str:
+        """A cheap token that changes whenever anyone, in any process, changes what the queue or a report shows."""
+        return reviews.revision(self.ledger)
 
     def tasks(self) -> list[str]:
         return reviews.tasks(self.ledger)
@@ -125,7 +131,9 @@ class Queue:
             entries = [each for each in entries if self._run(each.run).source in sources]
         if not entries:
             raise ContractError(f"The ledger has no row {show(id)}" + (" there." if call or task or file else "."))
-        if not (items := [self._item(each) for each in entries if each.status]):
+        if not (
+            items := [self._item(each) for each in entries if each.status and reviews.standing(self.ledger, each.item)]
+        ):
             raise ContractError(f"Row {show(id)} is still pending, so there is nothing to review yet.")
         items = [each for each in items if self._is_current(each)] or items
         items = [each for each in items if any(_is_of(given, each.run) for given in self._given)] or items
@@ -151,9 +159,11 @@ class Queue:
 
     def contract(self, run: Run) -> Contract[Any]:
         """What judges the corrections of a run's rows."""
-        if run.id not in self._contracts:
-            self._contracts[run.id] = _contract_for(run, self._given)
-        return self._contracts[run.id]
+        if not (contract := self._contracts.get(key := (run.id, run.job_id))):
+            if len(self._contracts) >= _MOST_JOBS:
+                self._contracts.clear()
+            contract = self._contracts[key] = _contract_for(run, self._given)
+        return contract
 
     def check(self, row: Item | Json, value: object, *, context: Context | None = None) -> Json:
         """A correction as JSON data, or `InvalidCorrection`. The checks get the row's cells, and `context` on top."""
@@ -178,7 +188,7 @@ class Queue:
         """Give a row its right value, as JSON data or as the contract's type. False if that was already recorded."""
         item = self._named(row)
         data, answer = self.check(item, value, context=context), reviews.answer(self.ledger, item.call)
-        confirms = _is_same_value(self.contract(item.run), data, answer.data) if answer else None
+        confirms = answer and (same(data, answer.value) or _is_same_value(self.contract(item.run), data, answer.data))
         return self._decide(item, Ruling("resolved", data, note.strip(), confirms), reviewer)
 
     def dismiss(self, row: Item | Json, reason: str, *, reviewer: str | None = None) -> bool:
@@ -218,22 +228,26 @@ class Queue:
         standing = reviews.standing(self.ledger, entry.item)
         if standing is None:
             raise ContractError(f"Row {show(entry.id)} is no longer in the ledger.")
+        reason = standing.reason if standing.row == entry.row else None
         return Item(
             id=entry.id,
             input=entry.input,
             text=text_of(self.ledger, entry.input),
             cells=entry.cells,
             state=standing.state,
-            reason=entry.reason or (standing.reason if standing.row == entry.row else None),
+            reason=reason if reason == "changed" else entry.reason or reason,
             status=entry.status,
             data=entry.data if entry.has_value else None,
+            value=entry.value,
             merged=None if entry.has_value else entry.data,
             problems=entry.problems,
             spans=entry.spans,
             confidence=entry.confidence,
             attempts=self.ledger.attempts_of(entry),
             decisions=reviews.decisions(self.ledger, entry.item)[: standing.version],  # one may have come since
-            run=self._run(entry.run),
+            suggested=reviews.suggestion(self.ledger, entry.item) if standing.reason == "changed" else None,
+            unread=entry.unread,
+            run=self._run(entry.run, entry.job),
             key=entry.item,
             row=entry.row,
             call=entry.call,
@@ -261,8 +275,10 @@ def _is_decided(item: Item) -> bool:
 
 
 def _yields_to(earlier: Item, latest: Item) -> bool:
-    """Whether an id plainly means the latest of its rows: nobody has the earlier in hand or in mind."""
+    """Whether an id plainly means the latest of its rows: the earlier is a former version, or in nobody's hands."""
     is_superseded = (earlier.task, earlier.file) == (latest.task, latest.file)
+    if latest.suggested in earlier.decisions or (is_superseded and latest.file and _is_decided(earlier)):
+        return True
     return earlier.state == "accepted" and (is_superseded or latest.state != "accepted")
 
 
@@ -320,5 +336,28 @@ def export_labelled(queue: Queue, path: str | PathLike[str], *, task: str | None
     if len(names) > 1:
         raise ContractError(f"Several tasks have labels: {show(names, 300)}. Name the task to export.")
     found = labels.corrected(queue.ledger, queue.latest_run(task=names[0]).job)
+    _keep_other_labels(queue, path, found)
     write_table(path, labels.Label._fields, (label._asdict() for label in found))
     return Labelled(len(found), resolved[names[0]] - len(found))
+
+
+def _keep_other_labels(queue: Queue, path: str | PathLike[str], found: list[labels.Label]) -> None:
+    """Only an earlier export is replaced: each of its lines must be a label that the ledger has, or once had."""
+    kept = {dumps(label._asdict()) for label in found}
+    for number, line in enumerate(read_text(path).split("\n") if Path(path).is_file() else (), 1):
+        if line.strip() and not _was_exported(queue, line, kept):
+            raise ContractError(
+                f"{path} was left as it is: line {number} is no label of this ledger, and would be lost. "
+                "Name another file, or delete that one."
+            )
+
+
+def _was_exported(queue: Queue, line: str, kept: set[str]) -> bool:
+    try:
+        row = loads(line)
+    except ValueError:
+        return False
+    if not (isinstance(row, dict) and row.keys() == set(labels.Label._fields)):
+        return False
+    given = () if (is_kept := dumps(row) in kept) else reviews.values_given(queue.ledger, row["id"])
+    return is_kept or any(same(value, row["expected"]) for value in given)

@@ -1,52 +1,199 @@
-"""Single calls in the ledger."""
+"""Single calls in the ledger.
 
+The ledger is used on the caller's own thread while it is free, as a hop to another thread costs more than the write.
+"""
+
+import asyncio
 import os
+import threading
+from collections.abc import Awaitable, Hashable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import is_dataclass, replace
+from datetime import date, time, timedelta
+from enum import Enum
+from functools import partial
+from pathlib import PurePath
+from typing import Any, Generic, TypeVar
+from uuid import UUID
 
+from surefit.base import blocking
 from surefit.base.jsontext import Json, dumps
 from surefit.contract import Context
-from surefit.corrections import Correction
-from surefit.exchange.outcome import Outcome
+from surefit.corrections import Change, Correction, corrected
+from surefit.decide.steps import Expired, Flow, Invoke, Send
+from surefit.exchange.outcome import NO_VALUE, Outcome, Status
 from surefit.job import JobSpec
-from surefit.ledger import Ledger, LedgerError, as_stored, labels
+from surefit.ledger import CallRecord, Ledger, LedgerError, as_stored, calls, codec, labels, owners, reviews
+from surefit.ledger.database import Busy
+from surefit.ledger.store import Revision
 from surefit.runtime.askers import Call, Pipeline
+from surefit.runtime.drivers import run_offline
+from surefit.runtime.senders import Sender
 from surefit.runtime.telemetry import log
 
 T = TypeVar("T")
 
+_TIMEOUT = 60.0  # seconds that a call waits for another writer
+_PATIENCE = 0.5  # seconds that a retry, or a call past its deadline, waits for one
+_DEEPEST = 8
 
-class CallLog:
-    def __init__(self, path: str | os.PathLike[str], plan: Pipeline[Any], job: JobSpec) -> None:
-        self.ledger, self._job = Ledger(path), job
-        learn_from(self.ledger, plan, job)
 
-    def correction(self, call: Call[T]) -> Correction | None:
-        return self.ledger.correction(self._job, call.source.to_json())
+class CallLog(Generic[T]):
+    """An extractor's way into the ledger."""
 
-    def keep(self, call: Call[T], outcome: Outcome[T], correction: Correction | None) -> Outcome[T]:
-        """The outcome, with its id."""
+    def __init__(self, ledger: str | os.PathLike[str] | Ledger, plan: Pipeline[T], job: JobSpec) -> None:
+        self.ledger = ledger if isinstance(ledger, Ledger) else Ledger(ledger, timeout=_TIMEOUT)
+        self.plan, self.job = plan, job
+        self._learned = Revision() if plan.options.get("learn") else None
+        self._learning = threading.Lock()
+        if self._learned is not None:
+            self.learn(self.ledger.look_up(job, lambda: None)[0])
+
+    def is_behind(self, revision: Revision) -> bool:
+        """Whether rows were reviewed or forgotten since it last took its examples."""
+        return self._learned is not None and self._learned < revision
+
+    def learn(self, revision: Revision) -> None:
+        with self._learning:
+            if self.is_behind(revision):
+                learn_from(self.ledger, self.plan, self.job)
+                self._learned = revision
+
+    def find(self, id: Json) -> Outcome[T] | None:
+        """The outcome of the task's latest call with that id, or its correction once there is one."""
+        if not (found := reviews.latest_call(self.ledger, self.job, id)):
+            return None
+        (entry, correction), contract = found, self.plan.contract
+        attempts = self.ledger.attempts_of(entry)
+        if correction and not correction.is_suggested:
+            answers = [entry.data] if entry.status is not Status.FALLBACK else []
+            change = Change(correction.schema, contract.schema)
+            with suppress(KeyError):  # a check reads a part of the context that could not be kept
+                verdict = run_offline(corrected(correction, change, answers, contract, entry.cells))
+                return verdict.outcome(Status.REVIEWED, attempts, entry.input, id=entry.id)
+            data = contract.reread(change.merged(correction.value, entry.data, as_draft=True))
+            return Outcome(Status.REVIEWED, contract.construct(data), data, attempts=attempts, id=entry.id)
+        value = contract.construct(contract.reread(entry.data)) if entry.has_value else NO_VALUE
+        ending = entry.reason, entry.problems, attempts, entry.spans, entry.id, entry.confidence, entry.input
+        return Outcome(entry.status or Status.FALLBACK, value, entry.data, *ending, entry.unread)
+
+
+class LoggedCall(Sender, Generic[T]):
+    """One call's record. As a sender, it commits the replies so far before each further request."""
+
+    _call: Call[T]
+
+    def __init__(self, log: CallLog[T], id: Json) -> None:
+        self._log, self._id = log, id
+        self._claim: owners.Claim | None = None
+        self._revision = Revision()
+        self._stored: calls.Stored | None = None
+        self._saved = 0
+        self._is_settled = False
+        self._saving = threading.Lock()  # a write that was given up on may still be under way
+
+    def begin(self, call: Call[T]) -> Flow[Correction | None]:
+        """What a reviewer has left for the call."""
+        self._call, log = call, self._log
         try:
-            id = self._record(call, outcome.id, as_stored(outcome, call.plan.contract), correction)
+            self._revision, self._claim = log.ledger.look_up(log.job, self._key, waits=False)
+        except Busy:
+            self._revision, self._claim = yield Invoke(partial(log.ledger.look_up, log.job, self._key))
+        if log.is_behind(self._revision):
+            yield Invoke(partial(log.learn, self._revision))
+        return self._claim and self._claim.correction
+
+    def send(self, send: Send, endpoint: Hashable) -> Awaitable[None] | None:
+        if self._saved < len(self._call.row.new):
+            try:
+                self._save(None, waits=False)
+            except Busy:
+                return self._save_soon()
+            except LedgerError as error:  # the call's end tries again, and raises
+                log.error("The replies of a call were not kept before its next request: %s", error)
+        return None
+
+    def end(self, outcome: Outcome[T]) -> Flow[Outcome[T]]:
+        """The outcome with its id, once it is committed."""
+        stored = as_stored(outcome, self._log.plan.contract)
+        try:
+            try:
+                self._save(stored, waits=False)
+            except Busy:
+                yield Invoke(partial(self._save, stored), must_finish=True, patience=_PATIENCE)
+        except Expired:
+            return outcome
         except LedgerError as error:
             error.outcome = outcome  # type: ignore[attr-defined]
             raise
-        return replace(outcome, id=id)
+        except (KeyboardInterrupt, SystemExit):
+            self._save_aside(stored)
+            raise
+        return outcome if self._id is not None else replace(outcome, id=self._stored and self._stored.id)
 
-    def keep_pending(self, call: Call[T], id: Json) -> None:
-        """For a call that ends in an error, which a failure here must not hide."""
+    def abandon(self) -> Flow[None]:
+        """Keep the replies of a call that ends in an error, which a failure here must not hide."""
+        if self._saved < len(self._call.row.new):
+            try:
+                self._save(None, waits=False)
+            except LedgerError:
+                thread = self._save_aside(None)
+                with suppress(Expired):
+                    yield Invoke(partial(thread.join, _PATIENCE), must_finish=True, patience=_PATIENCE)
+
+    async def _save_soon(self) -> None:
+        await asyncio.wait([blocking.in_thread(partial(self._try_to_save, None), must_finish=True)], timeout=_PATIENCE)
+
+    def _save_aside(self, outcome: Outcome[Json] | None) -> threading.Thread:
+        """On a thread that the program waits for at its exit."""
+        thread = threading.Thread(target=self._try_to_save, args=(outcome,), daemon=False)
+        thread.start()
+        return thread
+
+    def _try_to_save(self, outcome: Outcome[Json] | None) -> None:
         try:
-            self._record(call, id, None, None)
+            self._save(outcome)
         except LedgerError as error:
             log.error("The replies of an interrupted call were not kept: %s", error)
 
-    def _record(self, call: Call[T], id: Json, outcome: Outcome[Any] | None, correction: Correction | None) -> Json:
-        row = call.row
-        details: dict[str, Any] = {"cells": _storable(call.cells), "instructions": row.instructions or ""}
-        return self.ledger.record(
-            self._job, call.source.to_json(), row.new, outcome, id=id, correction=correction, **details
+    def _save(self, outcome: Outcome[Json] | None, waits: bool = True) -> None:
+        """Commit what the ledger lacks of the call."""
+        if not self._saving.acquire(blocking=waits):
+            raise Busy("the call is being written")
+        try:
+            if not self._is_settled:
+                record = self._record(outcome)
+                if self._stored:
+                    self._log.ledger.extend_call(self._stored, record, waits)
+                else:
+                    (self._stored,) = self._log.ledger.add_calls([record], waits)
+                self._saved += len(record.attempts)
+                self._is_settled = outcome is not None
+        finally:
+            self._saving.release()
+
+    def _record(self, outcome: Outcome[Json] | None) -> CallRecord:
+        row, cells, job = self._call.row, self._call.cells, self._log.job
+        record = CallRecord(job, self._call.source.to_json(), row.new[self._saved :], outcome, self._id)
+        record.instructions, record.claim, record.erasures = (
+            row.instructions or "",
+            self._claim,
+            self._revision.erasures,
         )
+        if cells:
+            record.cells = _storable(cells)
+            if not record.claim and len(record.cells) < len(cells):
+                key = self._key()
+                record.claim, record.is_alone = key and owners.unclaimed(job, key), key is None
+        return record
+
+    def _key(self) -> owners.Key | None:
+        """None too where only an id could tell whether two callers' objects, such as their sessions, are the same."""
+        job, objects = self._log.job, list[object]()
+        context = _described(self._call.cells, objects)
+        if objects and self._id is None and not job.share_corrections:
+            return None
+        return calls.key_of(job, codec.encode_input(self._call.source.to_json()).digest, self._id, context)
 
 
 def learn_from(ledger: Ledger, plan: Pipeline[Any], job: JobSpec) -> None:
@@ -56,9 +203,35 @@ def learn_from(ledger: Ledger, plan: Pipeline[Any], job: JobSpec) -> None:
 
 def _storable(context: Context) -> dict[str, Json]:
     """Its plain data, for the checks on a reviewer's correction. A client or a connection is left out."""
-    kept = {}
-    for name, value in context.items():
-        with suppress(TypeError, ValueError):
-            dumps(value)
-            kept[str(name)] = value
-    return kept
+    return {str(name): value for name, value in context.items() if _is_json(value)}
+
+
+def _is_json(value: object) -> bool:
+    try:
+        dumps(value)
+    except (TypeError, ValueError, RecursionError):
+        return False
+    return True
+
+
+def _described(value: Any, objects: list[object], depth: int = 0) -> Json:
+    """A part of a context as JSON that tells callers apart. Adds to `objects` whatever it cannot wholly describe."""
+    if _is_json(value):
+        return value
+    inner = partial(_described, objects=objects, depth=depth + 1)
+    if isinstance(value, float | bytes | date | time | timedelta | UUID | PurePath | Enum):
+        return repr(value)
+    if depth < _DEEPEST:
+        if isinstance(value, Mapping):
+            return {str(name): inner(child) for name, child in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(inner, value))
+        if isinstance(value, set | frozenset):
+            return sorted(map(inner, value), key=dumps)
+        if (is_dataclass(value) or hasattr(value, "model_fields_set")) and hasattr(value, "__dict__"):
+            return inner(vars(value))
+    objects.append(value)
+    named = {name: getattr(value, name, None) for name in getattr(type(value), "__slots__", ())}
+    named.update(getattr(value, "__dict__", {}))
+    public = {name: part for name, part in named.items() if isinstance(part, str | int) and not name.startswith("_")}
+    return [type(value).__qualname__, public]

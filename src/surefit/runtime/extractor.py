@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -20,13 +19,14 @@ from surefit.decide.steps import Expired, Flow, Invoke
 from surefit.decide.tools import AgentTool, describe, refuse_filled_context
 from surefit.exchange.outcome import ExtractionError, Item, Outcome, Partial, Restart, Status
 from surefit.job import JobSpec
+from surefit.ledger import Ledger
 from surefit.runtime import askers, telemetry
 from surefit.runtime.askers import Call, Pipeline
-from surefit.runtime.calllog import CallLog
+from surefit.runtime.calllog import CallLog, LoggedCall
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
 from surefit.runtime.models import ModelLike, resolve_models
 from surefit.runtime.options import Options, check_positive
-from surefit.runtime.senders import CircuitBreaker
+from surefit.runtime.senders import CircuitBreaker, Sender
 
 if TYPE_CHECKING:
     from surefit.large.items import ItemStream
@@ -36,7 +36,6 @@ Event: TypeAlias = Partial | Item | Restart | Outcome[T]
 Readable: TypeAlias = Given | PathLike[str]
 """A str is always text, and a Path always a file."""
 
-_LEDGER_PATIENCE = 0.5  # seconds; only another writer's lock makes it take so long
 _OUT_OF_TIME = Verdict((Problem(Reason.DEADLINE, "there was no valid answer before the deadline"),))
 
 
@@ -72,40 +71,41 @@ class Extractor(Generic[T]):
         self.models = resolve_models(model, options.pop("base_url", None), options.pop("api_key", None))
         askers.prepare(options)
         self.plan = Pipeline(self.contract, self.models, options, self.tools, self.max_steps)
-        self.ledger = options.get("ledger")
-        if self.ledger is None and isinstance(options.get("fallback"), Review):
+        ledger = options.get("ledger")
+        self.ledger = ledger.path if isinstance(ledger, Ledger) else ledger
+        if ledger is None and isinstance(options.get("fallback"), Review):
             raise ContractError('Review() keeps its queue in a ledger: add ledger="surefit.db".')
         if self.plan.assessor:
             self.plan.assessor.admit(self.job)
         self.senders = options.get("senders") or [CircuitBreaker()]
-        self._keeper = None if self.ledger is None else CallLog(self.ledger, self.plan, self.job)
+        self.log = None if ledger is None else CallLog(ledger, self.plan, self.job)
 
     @cached_property
     def job(self) -> JobSpec:
         return self.plan.describe()
 
     def __call__(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
-        flow, deadline = self._begin(input, **options)
+        flow, senders, deadline = self._begin(input, **options)
         if deadline is None:
-            return Driver(self.models, self.senders).run(flow)
+            return Driver(self.models, senders).run(flow)
         # A thread cannot be interrupted, so only a loop can stop waiting for a slow model, check or tool.
-        return blocking.background.run(AsyncDriver(self.models, self.senders, deadline).run(flow))
+        return blocking.background.run(AsyncDriver(self.models, senders, deadline).run(flow))
 
     async def acall(self, input: Readable, **options: Unpack[CallOptions]) -> Outcome[T]:
-        flow, deadline = self._begin(input, **options)
-        return await AsyncDriver(self.models, self.senders, deadline).run(flow)
+        flow, senders, deadline = self._begin(input, **options)
+        return await AsyncDriver(self.models, senders, deadline).run(flow)
 
     def stream(self, input: Readable, **options: Unpack[CallOptions]) -> Generator[Event[T]]:
         """Unvalidated `Partial`s, each valid `Item` of a list, a `Restart` before a retry, and last the `Outcome`."""
-        flow, deadline = self._begin(input, items := self._items(options), **options)
+        flow, senders, deadline = self._begin(input, items := self._items(options), **options)
         if deadline is None:
-            return items.events(Driver(self.models, self.senders).events(Stepper(flow)))
-        events = AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow))
+            return items.events(Driver(self.models, senders).events(Stepper(flow)))
+        events = AsyncDriver(self.models, senders, deadline).events(Stepper(flow))
         return items.events(blocking.background.iterate(events))
 
     def astream(self, input: Readable, **options: Unpack[CallOptions]) -> AsyncGenerator[Event[T]]:
-        flow, deadline = self._begin(input, items := self._items(options), **options)
-        return items.aevents(AsyncDriver(self.models, self.senders, deadline).events(Stepper(flow)))
+        flow, senders, deadline = self._begin(input, items := self._items(options), **options)
+        return items.aevents(AsyncDriver(self.models, senders, deadline).events(Stepper(flow)))
 
     def _items(self, options: CallOptions) -> ItemStream:
         from surefit.large.items import ItemStream
@@ -137,37 +137,40 @@ class Extractor(Generic[T]):
         deadline: float | None = None,
         reply: object = None,
         existing: object = None,
-    ) -> tuple[Flow[Outcome[T]], float | None]:
+    ) -> tuple[Flow[Outcome[T]], Sequence[Sender], float | None]:
         check_positive("deadline", deadline)
         if not isinstance(context, Mapping | None):
             raise ContractError(f"context must be a mapping, not {type(context).__name__}.")
-        if self._keeper is None and self.plan.options.get("learn"):
+        if self.log is None and self.plan.options.get("learn"):
             raise ContractError('learn=True takes reviewed rows from a ledger: add ledger="surefit.db".')
         id = id if isinstance(id, str | int | None) else str(id)
         if context:
             refuse_filled_context(self.tools)
         given = None if reply is None else given_reply(reply, self.contract)
         existing = None if existing is None else self.contract.as_data(existing, "existing")
+        logged = self.log and LoggedCall(self.log, id)
 
         def flow(source: Source) -> Flow[Outcome[T]]:
-            kept = self._keeper.ledger if self._keeper else None
+            kept = self.log and self.log.ledger
             call = Call(self.plan, source, context or {}, kept=kept, reply=given, existing=existing)
             if items:
                 items.input = lambda: call.input
-            return self._flow(call, id)
+            return self._flow(call, id, logged)
 
         def file_flow(path: PathLike[str]) -> Flow[Outcome[T]]:
             return (yield from flow(source_of((yield Invoke(partial(askers.identify, path), must_finish=True)))))
 
         started = file_flow(input) if isinstance(input, PathLike) else flow(given_source(input))
-        return started, deadline or self.plan.options.get("deadline")
+        return (
+            started,
+            [logged, *self.senders] if logged else self.senders,
+            deadline or self.plan.options.get("deadline"),
+        )
 
-    def _flow(self, call: Call[T], id: str | int | None) -> Flow[Outcome[T]]:
-        keeper, correction = self._keeper, None
+    def _flow(self, call: Call[T], id: str | int | None, logged: LoggedCall[T] | None) -> Flow[Outcome[T]]:
         try:
             try:
-                correction = (yield Invoke(partial(keeper.correction, call))) if keeper else None
-                outcome = yield from call.answer(correction)
+                outcome = yield from call.answer((yield from logged.begin(call)) if logged else None)
             except Expired:
                 outcome = call.outcome(_OUT_OF_TIME)
             outcome = outcome if id is None else replace(outcome, id=id)
@@ -175,14 +178,11 @@ class Extractor(Generic[T]):
                 telemetry.note_fallback(outcome, self.plan.field_names)
                 outcome = yield from call.with_fallback(outcome)
         except BaseException:
-            if keeper and call.row.new:
-                with suppress(Expired):
-                    yield Invoke(partial(keeper.keep_pending, call, id), must_finish=True, patience=_LEDGER_PATIENCE)
+            if logged:
+                yield from logged.abandon()
             raise
-        if keeper:
-            with suppress(Expired):
-                keep = partial(keeper.keep, call, outcome, correction)
-                outcome = yield Invoke(keep, must_finish=True, patience=_LEDGER_PATIENCE)
+        if logged:
+            outcome = yield from logged.end(outcome)
         if outcome.status is Status.FALLBACK and self.plan.options.get("fallback") is None:
             raise ExtractionError(outcome)
         return outcome
