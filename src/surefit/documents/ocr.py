@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError, needs_extra
 from surefit.base.waiting import waiting
-from surefit.documents.pages import Box, Page, TextLine
+from surefit.documents.pages import Box, Page, pack
 
 _FULL_LINES = 5
 """A column of prose has at least this many lines that fill it."""
@@ -37,9 +37,9 @@ def lay_out(prints: Sequence[Print], size: tuple[int, int], is_upside_down: bool
         for place, (each, _) in enumerate(row):
             text += " " if place else "\n" if text else ""
             box = [round(edge / side, 4) for edge, side in zip(_around(each.corners), size * 2, strict=True)]
-            lines.append(TextLine(len(text), len(text) + len(each.text.strip()), box))
+            lines.append((len(text), len(text) + len(each.text.strip()), *box))
             text += each.text.strip()
-    return Page(text, lines=lines)
+    return Page(text, words=pack(lines))
 
 
 def _direction(print: Print) -> complex:

@@ -1,11 +1,13 @@
-"""What every kind of file is read into, and the most that is read of one."""
+"""The text that every kind of file is read into, where on its pages each word stands, and the limits."""
 
+import re
+import struct
+from base64 import b64decode, b64encode
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from surefit.base.errors import ContractError
 
@@ -25,12 +27,22 @@ class Unreadable(ContractError):
     """Says why, without the file's name."""
 
 
+class Encrypted(Unreadable):
+    """The file needs a password, or another one."""
+
+
 def refuse_over(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise Unreadable(f"it has {count:,} {what}, and the limit is {limit:,}")
 
 
 _PAGE_BREAK = "\n\n"
+_PLACED = struct.Struct("<2I4e")  # half floats are exact to a two-thousandth of the page
+
+_SUPERSCRIPTS = str.maketrans("0123456789+-−=(),", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾˒")
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_FIGURES = re.compile(r"[-−+=(),\s]*[0-9][-−+=(),\s0-9]*")
+_ORDINAL = re.compile("st|nd|rd|th|e|er|re|ère|ème|[^0-9A-Za-z]*", re.IGNORECASE)
 
 
 class Box(NamedTuple):
@@ -42,19 +54,17 @@ class Box(NamedTuple):
     bottom: float
 
 
-class TextLine(NamedTuple):
-    """A stretch of text that OCR found, and its `Box`."""
-
-    start: int
-    end: int
-    box: Sequence[float]
-
-
 class Page(NamedTuple):
     text: str
     is_scan: bool = False
     """What it says is in its picture. Its text, if it has any, is a stamp or the like."""
-    lines: Sequence[TextLine] = ()
+    words: bytes = b""
+    """From `pack`."""
+
+
+def pack(words: Iterable[Sequence[float]]) -> bytes:
+    """Words in 16 bytes each. A word is its start and end in the page's text, and the four sides of its `Box`."""
+    return b"".join([_PLACED.pack(*word) for word in words])
 
 
 @dataclass(frozen=True)
@@ -64,27 +74,29 @@ class Document:
     """The offset at which each page starts. Word and text files have none."""
     scans: Sequence[int] = ()
     """The numbers, from 1, of the pages that are pictures and were not read by OCR."""
-    lines: Sequence[TextLine] = ()
+    unread: tuple[str, ...] = ()
+    """What the file shows or holds that is not in the text, such as "a picture on page 2"."""
+    words: Sequence[bytes] = field(default=(), repr=False)
+    """Each page's `Page.words`."""
+    origins: Sequence[Sequence[int]] = ()
+    """In a file with attachments, where each page is drawn from: the indexes of the attachments that it lies in, and
+    then its number there. Empty for a page that is only text."""
 
     @classmethod
-    def of(cls, pages: Sequence[Page]) -> Self:
+    def of(cls, pages: Sequence[Page], unread: Iterable[str] = ()) -> Self:
         starts = list(accumulate((len(page.text) + len(_PAGE_BREAK) for page in pages[:-1]), initial=0))
-        lines = [
-            TextLine(offset + start, offset + end, box)
-            for offset, page in zip(starts, pages, strict=False)
-            for start, end, box in page.lines
-        ]
         scans = [number for number, page in enumerate(pages, 1) if page.is_scan]
-        return cls(_PAGE_BREAK.join(page.text for page in pages), starts, scans, lines)
+        text = _PAGE_BREAK.join(page.text for page in pages)
+        return cls(text, starts, scans, tuple(unread), [page.words for page in pages])
+
+    def all_pages(self) -> list[Page]:
+        scans, words = set(self.scans), self.words or [b""] * len(self.pages)
+        return [Page(self.page_text(number), number in scans, each) for number, each in enumerate(words, 1)]
 
     def with_pages(self, others: Mapping[int, Page]) -> Self:
-        """With these in place of the pages of their numbers."""
-        lines: defaultdict[int, list[TextLine]] = defaultdict(list)
-        for start, end, box in self.lines:
-            offset = self.pages[(number := self.page_at(start)) - 1]
-            lines[number].append(TextLine(start - offset, end - offset, box))
-        scans, numbers = set(self.scans), range(1, len(self.pages) + 1)
-        return self.of([others.get(n) or Page(self.page_text(n), n in scans, lines[n]) for n in numbers])
+        """A copy with these in place of the pages of their numbers."""
+        pages = [others.get(number, page) for number, page in enumerate(self.all_pages(), 1)]
+        return replace(self.of(pages, self.unread), origins=self.origins)
 
     def page_at(self, offset: int) -> int:
         return bisect_right(self.pages, offset)
@@ -92,3 +104,72 @@ class Document:
     def page_text(self, number: int) -> str:
         end = self.pages[number] - len(_PAGE_BREAK) if number < len(self.pages) else None
         return self.text[self.pages[number - 1] : end]
+
+    def boxes(self, start: int, end: int) -> list[tuple[int, Box]]:
+        """Where a span of the text is printed: a box for each stretch of a line, with its page's number."""
+        found: list[tuple[int, Box]] = []
+        for number in range(self.page_at(start), self.page_at(end - 1) + 1) if self.words else ():
+            offset = self.pages[number - 1]
+            for box in _boxes(self.words[number - 1], start - offset, end - offset):
+                if found and found[-1][0] == number and (both := _joined(found[-1][1], box)):
+                    found[-1] = number, both
+                else:
+                    found.append((number, box))
+        return found
+
+    def detail(self) -> dict[str, Any]:
+        """All but the text and the pages' offsets, as JSON to store."""
+        words = [b64encode(each).decode() for each in self.words]
+        origins = [list(each) for each in self.origins]
+        return {"scans": list(self.scans), "unread": list(self.unread), "words": words, "origins": origins}
+
+    @classmethod
+    def restored(cls, text: str, pages: Sequence[int], detail: Mapping[str, Any]) -> Self:
+        """The inverse of `detail`. Release 0.2 stored the `lines` that OCR found, and no words."""
+        document = cls(text, pages, detail["scans"], tuple(detail.get("unread", ())), (), detail.get("origins", ()))
+        if "words" in detail:
+            return replace(document, words=[b64decode(each) for each in detail["words"]])
+        lines: list[list[Sequence[float]]] = [[] for _ in pages]
+        for start, end, box in detail.get("lines", ()):
+            index = document.page_at(start) - 1
+            lines[index].append((start - pages[index], end - pages[index], *box))
+        return replace(document, words=[pack(each) for each in lines])
+
+
+def _boxes(words: bytes, start: int, end: int) -> Iterator[Box]:
+    """Part of a word gets its share of the width, since a line of Chinese is one word."""
+    for first, last, left, top, right, bottom in _PLACED.iter_unpack(words):
+        if first < end and start < last:
+            step = (right - left) / (last - first) if right - left > bottom - top else 0
+            yield Box(left + step * max(start - first, 0), top, right - step * max(last - end, 0), bottom)
+
+
+def _joined(one: Box, other: Box) -> Box | None:
+    """The box around two that follow each other on a line."""
+    height = one.bottom - one.top
+    if abs(one.bottom - other.bottom) < height / 2 and one.left <= other.left < one.right + 2 * height:
+        return Box(one.left, min(one.top, other.top), max(one.right, other.right), max(one.bottom, other.bottom))
+    return None
+
+
+def table_row(cells: Iterable[str]) -> str:
+    """A table's row as a line. A cell that spans columns or rows is followed by empty ones."""
+    return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
+
+
+def struck(text: str) -> str:
+    """Text that is struck through, as `~~30~~`."""
+    return text.replace(bare, f"~~{bare}~~", 1) if (bare := text.strip()) else text
+
+
+def raised(text: str) -> str:
+    """Raised text, written so that it joins no number: `500¹`, `10⁻⁶`, `500⁽a⁾`, but `1st` and `Acme®`."""
+    if _ORDINAL.fullmatch(bare := text.strip()):
+        return text
+    marks = bare.translate(_SUPERSCRIPTS)
+    return text.replace(bare, marks if _FIGURES.fullmatch(bare) or marks[0] == "⁽" else f"⁽{marks}⁾", 1)
+
+
+def lowered(text: str) -> str:
+    """Lowered text, whose digits join no number: `H₂O`."""
+    return text.translate(_SUBSCRIPTS)

@@ -14,7 +14,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from surefit.documents import pdf_forms
-from surefit.documents.pages import DRAWN_PIXELS, MOST_PAGES, Box, Document, Page, Unreadable, refuse_over
+from surefit.documents.pages import DRAWN_PIXELS, MOST_PAGES, Box, Document, Encrypted, Page, Unreadable, refuse_over
 
 _LOCK = threading.Lock()  # pdfium is not thread-safe, even across documents
 
@@ -81,7 +81,8 @@ def _opened(data: bytes, password: str | None) -> Iterator[pdfium.PdfDocument]:
                     pdf_forms.prepare(pdf)
                 yield pdf
         except pdfium.PdfiumError as error:
-            raise Unreadable(_cause(error, password)) from None
+            is_locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
+            raise (Encrypted if is_locked else Unreadable)(_cause(error, password)) from None
 
 
 def _cause(error: pdfium.PdfiumError, password: str | None) -> str:
