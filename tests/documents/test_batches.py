@@ -14,10 +14,9 @@ from pydantic import BaseModel
 
 from surefit import ContractError, Extractor, Quoted
 from surefit.batch import estimate_batch, run_batch
-from surefit.documents import ocr
-from surefit.documents import reader as reading
-from surefit.documents import reader as showing
-from surefit.documents.pages import Page, TextLine
+from surefit.documents import ocr, reader
+from surefit.documents.limits import Unreadable
+from surefit.documents.pages import Page, pack
 from surefit.exchange import Reply
 from surefit.ledger import Ledger
 from surefit.loading import load_examples
@@ -66,7 +65,7 @@ def recognized(monkeypatch):
 
     def recognize(picture):
         sizes.append(picture.size)
-        return Page("Total 3", lines=[TextLine(0, 7, [0.1, 0.2, 0.5, 0.3])])
+        return Page("Total 3", words=pack([(0, 7, 0, 0.25, 0.875, 0.5)]))
 
     monkeypatch.setattr(ocr, "recognize", recognize)
     return sizes
@@ -76,7 +75,7 @@ def test_a_file_is_paid_for_once_and_again_when_it_changes(folder, ledger, monke
     extractor = Extractor(Bill, model := Reads(total_in), ledger=ledger)
     assert endings(run_batch(extractor, folder)) == {"b.txt": 2, "sub/a.pdf": 1}
     with monkeypatch.context() as patch:
-        patch.setattr(reading, "content", None)
+        patch.setattr(reader, "content", None)
         assert [each.spans["total"].page for each in run_batch(extractor, folder)] == [None, 2]
     assert len(model.asked) == 2
     pdf(folder / "sub/a.pdf", "Total 5")
@@ -85,8 +84,8 @@ def test_a_file_is_paid_for_once_and_again_when_it_changes(folder, ledger, monke
 
 
 def test_a_file_is_read_only_when_its_row_is_in_flight(tmp_path, monkeypatch):
-    events, content = [], reading.content
-    monkeypatch.setattr(reading, "content", lambda file: events.append("read") or content(file))
+    events, content = [], reader.content
+    monkeypatch.setattr(reader, "content", lambda file: events.append("read") or content(file))
     paths = [pdf(tmp_path / f"{number}.pdf", f"Total {number}") for number in range(3)]
     run_batch(Extractor(Bill, Reads(lambda text: events.append("sent") or total_in(text))), paths, concurrency=1)
     assert events == ["read", "sent"] * 3
@@ -120,7 +119,7 @@ def test_ocr_that_was_stopped_goes_on_at_the_next_page(tmp_path, ledger, recogni
         extractor(path)
     file = extractor(path).input
     assert [width for width, _ in recognized] == [100, 101, 102, 103]
-    assert [page for page, _ in showing.boxes(Ledger(ledger), file, 0, 100)] == [1, 2, 3, 4]
+    assert [page for page, _ in reader.boxes(Ledger(ledger), file, 0, 100)] == [1, 2, 3, 4]
 
 
 def test_a_scan_needs_ocr_for_a_quoted_value_or_a_model_without_vision(tmp_path):
@@ -177,20 +176,22 @@ def test_a_spans_box_is_where_its_value_is_printed(tmp_path, ledger, rotation):
     }
     outcome = Extractor(Bill, Reads(total_in), ledger=ledger)(pdf(tmp_path / "a.pdf", "Dear customer", page))
     store, file = Ledger(ledger), outcome.input
-    start = reading.read(file["file"]).text.rindex("41")
-    [(number, box)] = showing.boxes(store, file, start, start + 2)
-    image = opened(showing.page_image(store, file, number))
+    start = reader.read(file["file"]).text.rindex("41")
+    [(number, box)] = reader.boxes(store, file, start, start + 2)
+    image = opened(reader.page_image(store, file, number))
     inside = image.crop([edge * side for edge, side in zip(box, image.size * 2, strict=True)])
     (least_red, _), (least_green, _), _ = inside.getextrema()
-    assert (showing.page_count(store, file), number) == (2, 2)
+    assert (reader.pictured_pages(store, file), number) == ([1, 2], 2)
     assert least_green < 60 < 180 < least_red
     (tmp_path / "a.pdf").unlink()
-    assert (showing.page_image(store, file, 1), showing.boxes(store, file, start, start + 2)) == (None, [])
+    assert reader.boxes(store, file, start, start + 2) == [(number, box)]
+    with pytest.raises(Unreadable, match="no such file"):
+        reader.page_image(store, file, 1)
 
 
-def test_a_span_in_a_scan_has_its_lines_box(tmp_path, ledger, recognized):
+def test_a_span_in_a_scan_has_its_share_of_the_lines_box(tmp_path, ledger, recognized):
     outcome = Extractor(Bill, Reads(total_in), ledger=ledger, ocr=True)(pdf(tmp_path / "a.pdf", "Dear", picture()))
-    assert showing.boxes(Ledger(ledger), outcome.input, *outcome.spans["total"]) == [(2, (0.1, 0.2, 0.5, 0.3))]
+    assert reader.boxes(Ledger(ledger), outcome.input, *outcome.spans["total"]) == [(2, (0.75, 0.25, 0.875, 0.5))]
 
 
 def test_replay_needs_the_files_only_to_send_them(tmp_path, ledger):

@@ -129,7 +129,7 @@ def test_a_word_file_gives_all_that_word_shows(tmp_path):
     table.cell(1, 2).text = "9.50"
     file.save(path := tmp_path / "a.docx")
     assert read(path).text == (
-        "发票 No. 7\n\nDue in 45 days ☒\nIn a box\n\n| Item | Count | Price |\n| Total |  | 9.50 |\n\nThank you"
+        "发票 No. 7\n\nDue in 45 days ☒\n\nIn a box\n\n| Item | Count | Price |\n| Total |  | 9.50 |\n\nThank you"
     )
 
 
@@ -207,9 +207,9 @@ def sparse(path):
         ("a.docx", lambda path: path.write_text("no archive"), "damaged"),
         ("a.docx", lambda path: zipped(path, other="<a/>"), "damaged"),
         ("a.docx", lambda path: zipped(path, huge=b" " * 101_000_000), "bytes of XML"),
-        ("a.docx", lambda path: path.write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600)), "encrypted"),
+        ("a.docx", lambda path: path.write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600)), "old format"),
         ("a.docx", lambda path: docx.Document().save(path), "blank"),
-        ("a.doc", lambda path: path.write_text("old"), "Save it as .docx"),
+        ("a.odt", lambda path: path.write_text("old"), "Save it as .docx"),
         ("scan", lambda path: path.write_bytes(b"head" + bytes(50)), "no text file"),
     ],
 )

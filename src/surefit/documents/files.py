@@ -1,6 +1,7 @@
 """A file as an input: known by the hash of its content, and of a kind that its extension tells."""
 
 import hashlib
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,30 +12,51 @@ from typing import Any
 
 from surefit.base.errors import needs_extra
 from surefit.base.jsontext import Json
-from surefit.documents.pages import MOST_BYTES, Unreadable, refuse_over
-from surefit.tables import TEXT_FILES
+from surefit.documents.limits import MOST_BYTES, Unreadable, refuse_over
+from surefit.tables import TEXT_FILES, WORKBOOKS
 
-_KINDS = {
-    ".pdf": "pdf",
-    ".docx": "word",
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"), "images"),
-    **dict.fromkeys(TEXT_FILES, "plain"),
+_EXTENSIONS = {
+    "pdf": (".pdf",),
+    "word": (".docx", ".docm", ".dotx", ".doc"),
+    "images": (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    "mail": (".eml", ".mht", ".mhtml"),
+    "outlook": (".msg",),
+    "html": (".html", ".htm", ".xhtml"),
+    "ofd": (".ofd",),
+    "slides": (".pptx", ".pptm", ".ppsx"),
+    "workbook": WORKBOOKS,
+    "plain": TEXT_FILES,
 }
-_SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".odt": ".docx", ".wps": ".docx", ".heic": ".jpg", ".ofd": ".pdf"}
+_KINDS = {suffix: kind for kind, suffixes in _EXTENSIONS.items() for suffix in suffixes}
+_INNER_KINDS = {".zip": "archive"} | dict.fromkeys((".csv", ".tsv", ".json", ".ics", ".vcf"), "plain")
+"""What is read only as an attachment. Alone, a zip file or a table is many inputs."""
+_SAVE_AS = dict.fromkeys((".rtf", ".odt", ".wps"), ".docx") | dict.fromkeys((".ppt", ".odp", ".dps"), ".pptx")
+_SAVE_AS |= {".et": ".xlsx", ".heic": ".jpg"}
+_EXPORTS = {
+    "mail": re.compile(rb"(?i)\s*(mime-version|from|content-type):"),
+    "html": re.compile(rb"(?is)(?!.*<(w:worddocument|(ss:)?workbook|pkg:package)\b).{0,4}\s*<.*?(html|table)\b"),
+}
+"""Many programs export a web page, and call it .doc or .xls."""
 
 
-def kind_of(name: str) -> Any:
-    """The module that has `read` for such a file, and `picture` if it has pages."""
-    if (suffix := Path(name).suffix.lower()) not in _KINDS:
+def kind_of(name: str, data: bytes = b"", is_inner: bool = False) -> Any:
+    """The module that has `read` for such a file, `picture` if it draws pages, and `attachments` if it holds files."""
+    suffix = Path(name).suffix.lower()
+    kind = (_KINDS | _INNER_KINDS if is_inner else _KINDS).get(suffix)
+    if is_inner and data.startswith(b"%PDF-"):
+        kind = "pdf"
+    elif suffix in (".doc", ".xls"):
+        kind = next((other for other, start in _EXPORTS.items() if start.match(data[:2000])), kind)
+    if kind is None:
         remedy = f". Save it as {_SAVE_AS[suffix]}" if suffix in _SAVE_AS else ""
-        raise Unreadable(f"PDF, Word, image and text files are read, but not {suffix}{remedy}")
+        raise Unreadable(f"{suffix} is no kind of document that is read{remedy}")
     with needs_extra("documents"):
-        return import_module(f"surefit.documents.{_KINDS[suffix]}")
+        return import_module(f"surefit.documents.{kind}")
 
 
 def is_one_document(path: Path) -> bool:
-    """As against a table, which a .txt file is too: it has a text on each line."""
-    return path.suffix.lower() in _KINDS.keys() - {".txt", ""} and path.is_file()
+    """As against a table. A workbook is one, and so is a .txt file: it has a text on each line."""
+    return path.suffix.lower() in _KINDS.keys() - {".txt", "", *WORKBOOKS} and path.is_file()
 
 
 def identify(path: str | PathLike[str]) -> Json:

@@ -9,7 +9,8 @@ from io import BytesIO
 import PIL.Image
 import PIL.ImageOps
 
-from surefit.documents.pages import DRAWN_PIXELS, MOST_PAGES, MOST_PIXELS, Document, Page, Unreadable, refuse_over
+from surefit.documents.limits import DRAWN_PIXELS, MOST_PAGES, MOST_PIXELS, Unreadable, refuse_over
+from surefit.documents.pages import Document, Page
 from surefit.exchange import Image
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")

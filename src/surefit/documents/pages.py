@@ -1,4 +1,4 @@
-"""The text that every kind of file is read into, where on its pages each word stands, and the limits."""
+"""The text that every kind of file is read into, and where on its pages each word stands."""
 
 import re
 import struct
@@ -8,33 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
-
-from surefit.base.errors import ContractError
-
-MOST_BYTES = 250_000_000
-MOST_MARKUP = 100_000_000
-"""Bytes of XML in a Word file, once unpacked."""
-MOST_PAGES = 5_000
-MOST_PIXELS = 120_000_000
-MOST_PICTURES = 500
-"""Scanned pages that go to a model as images. OCR takes any number."""
-
-DRAWN_PIXELS = 3_000_000
-"""A page is drawn with about this many, which is 175 dpi on A4, and a larger photo is reduced to it."""
-
-
-class Unreadable(ContractError):
-    """Says why, without the file's name."""
-
-
-class Encrypted(Unreadable):
-    """The file needs a password, or another one."""
-
-
-def refuse_over(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise Unreadable(f"it has {count:,} {what}, and the limit is {limit:,}")
-
 
 _PAGE_BREAK = "\n\n"
 _PLACED = struct.Struct("<2I4e")  # half floats are exact to a two-thousandth of the page

@@ -14,7 +14,8 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from surefit.documents import pdf_forms
-from surefit.documents.pages import DRAWN_PIXELS, MOST_PAGES, Box, Document, Encrypted, Page, Unreadable, refuse_over
+from surefit.documents.limits import DRAWN_PIXELS, MOST_PAGES, Encrypted, Unreadable, refuse_over
+from surefit.documents.pages import Box, Document, Page
 
 _LOCK = threading.Lock()  # pdfium is not thread-safe, even across documents
 

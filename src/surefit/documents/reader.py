@@ -3,16 +3,15 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import needs_extra
 from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason
 from surefit.decide.call import Asker, RowState
@@ -20,36 +19,46 @@ from surefit.decide.inputs import File, Input, Passage
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow, Invoke
 from surefit.documents import ocr
-from surefit.documents.files import content, identify, kind_of
-from surefit.documents.pages import MOST_PICTURES, Box, Document, Page, TextLine, Unreadable, refuse_over
+from surefit.documents.attachments import pictures, read_whole
+from surefit.documents.files import content, identify
+from surefit.documents.limits import MOST_PICTURES, Unreadable, refuse_over
+from surefit.documents.pages import Box, Document, Page
 from surefit.exchange import Image, Message
 from surefit.ledger import Ledger, documents
 
-TEXT, OCR = "text", "ocr"
+VERSION = 2
+"""Of how files are read. Raise it with any change to what a reader gives, and stored files are read again."""
+TEXT, OCR, FORCED_OCR = _WAYS = [f"{way} {VERSION}" for way in ("text", "ocr", "forced ocr")]
 
 _A_PAGE = Page("So much may stand on a line of a page.\n" * 50)
 
 
 class InLedger:
+    """Where documents are kept once they are read, so that none is read twice."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
     def get(self, sha256: str, way: str | None = None) -> Document | None:
         """With no `way`, as it was read last."""
-        if not (found := documents.reading(self._ledger, sha256, way)):
-            return None
-        return Document(
-            found.text, found.pages, found.detail["scans"], [TextLine(*each) for each in found.detail["lines"]]
-        )
+        return Document.restored(*found) if (found := documents.reading(self._ledger, sha256, way)) else None
 
-    def as_asked(self, sha256: str, ocr: bool) -> Document | None:
-        return (self.get(sha256, OCR) if ocr else None) or self.get(sha256, TEXT)
+    def as_asked(self, sha256: str, ocr: bool, scan: bool = False, reading: str = "") -> Document | None:
+        """As a job with these options read it, now or in release 0.2. `reading` is that of the job's attempts."""
+        for way in [FORCED_OCR if scan else OCR, TEXT, "ocr", "text"] if ocr else [TEXT, "text"]:
+            if document := self.get(sha256, way):
+                document = _as_scans(document) if scan and way == TEXT else document
+                if reading in ("", digest_of(document)):
+                    return document
+        return None
+
+    def is_outdated(self, sha256: str) -> bool:
+        """Whether only an earlier version has read the file. It is asked again if its text turns out to differ."""
+        return not documents.reading(self._ledger, sha256, TEXT) and bool(documents.reading(self._ledger, sha256))
 
     def keep(self, sha256: str, way: str, document: Document) -> None:
-        detail = {"scans": document.scans, "lines": [list(line) for line in document.lines]}
-        documents.keep_reading(
-            self._ledger, sha256, way, documents.StoredText(document.text, (*document.pages,), detail)
-        )
+        stored = documents.StoredText(document.text, (*document.pages,), document.detail())
+        documents.keep_reading(self._ledger, sha256, way, stored)
 
 
 class Guessed(InLedger):
@@ -57,9 +66,13 @@ class Guessed(InLedger):
 
     def get(self, sha256: str, way: str | None = None) -> Document | None:
         found = super().get(sha256, way)
-        if way == OCR and (found := found or super().get(sha256, TEXT)):
+        if way in (OCR, FORCED_OCR) and (found := found or self._before_ocr(sha256, way)):
             return found.with_pages(dict.fromkeys(found.scans, _A_PAGE))
         return found
+
+    def _before_ocr(self, sha256: str, way: str) -> Document | None:
+        found = super().get(sha256, TEXT)
+        return _as_scans(found) if found and way == FORCED_OCR else found
 
 
 class InMemory:
@@ -78,7 +91,7 @@ class InMemory:
     def of(cls, ledger: Ledger, wanted: Iterable[str]) -> Self:
         """With what the ledger has of the files of these hashes."""
         taken, stored = cls(), InLedger(ledger)
-        for sha256, way in product(wanted, (TEXT, OCR)):
+        for sha256, way in product(wanted, _WAYS):
             if document := stored.get(sha256, way):
                 taken.keep(sha256, way, document)
         return taken
@@ -95,21 +108,31 @@ Readings: TypeAlias = InLedger | InMemory
 _MOST_STEPS = 100  # of OCR, since each stores the whole document again
 
 
-def read(path: str | os.PathLike[str], *, ocr: bool = False, password: str | None = None) -> Document:
-    """A file's text as a model would be shown it, or a `ContractError` that says why there is none."""
-    return Reader(ocr, password).read(path)
+def read(
+    path: str | os.PathLike[str], *, ocr: bool = False, password: str | None = None, scan: bool = False
+) -> Document:
+    """A file's text as a model would be shown it, or an `InputError` that says why there is none."""
+    return Reader(ocr, password, scan=scan).read(path)
+
+
+def digest_of(document: Document) -> str:
+    """An attempt's `reading`: a stored reply serves only the text that it was given to."""
+    return hashlib.sha256(document.text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def as_input(document: Document, images: tuple[Image, ...]) -> Input:
     message = Message("user", document.text.strip() if images else document.text, images=images)
-    return Input((message,), (Passage(document.text, tuple(document.pages)),), tuple(document.scans))
+    return Input((message,), (Passage(document.text, tuple(document.pages)),), tuple(document.scans), document.unread)
 
 
 @dataclass(frozen=True)
 class Reader:
+    """Reads files in one way. With `scan`, every page that can be drawn is taken for a scan, whatever text it has."""
+
     ocr: bool = False
     password: str | None = field(default=None, repr=False)
     readings: Readings = field(default_factory=InMemory)
+    scan: bool = False
 
     def read(self, path: str | os.PathLike[str]) -> Document:
         try:
@@ -118,7 +141,7 @@ class Reader:
                 document = self._recognize_more(file, document)
             return _not_blank(document)
         except Unreadable as error:
-            raise Unreadable(f"{path} cannot be read: {error}.") from None
+            raise type(error)(f"{path} cannot be read: {error}.") from None
 
     def ask(self, inner: Asker, source: File, row: RowState) -> Flow[Verdict]:
         """Read a file, and put it to `inner`.
@@ -134,31 +157,55 @@ class Reader:
             input = as_input(_not_blank(document), images)
         except Unreadable as error:
             return Verdict((Problem(Reason.UNREADABLE, f"{Path(source.path).name} cannot be read: {error}"),))
-        row.reading = hashlib.sha256(document.text.encode(errors="surrogatepass")).hexdigest()[:16]
+        row.reading = digest_of(document)
         return (yield from inner(input, row))
 
     def _text_layer(self, file: Json) -> Document:
         if cause := file.get("unreadable"):
             raise Unreadable(cause)
         if not (document := self.readings.get(file["sha256"], TEXT)):
-            document = kind_of(file["file"]).read(content(file), self.password)
+            document = read_whole(file["file"], content(file), self.password)
             self.readings.keep(file["sha256"], TEXT, document)
-        return document
+        return _as_scans(document) if self.scan else document
 
     def _recognize_more(self, file: Json, document: Document) -> Document:
-        document = self.readings.get(file["sha256"], OCR) or document
+        way = FORCED_OCR if self.scan else OCR
+        document = self.readings.get(file["sha256"], way) or document
         if numbers := document.scans[: len(document.pages) // _MOST_STEPS + 1]:
-            picture = partial(kind_of(file["file"]).picture, content(file), password=self.password)
-            document = document.with_pages({number: ocr.recognize(picture(number)) for number in numbers})
-            self.readings.keep(file["sha256"], OCR, document)
+            pages = map(ocr.recognize, _pictures(file, document, numbers, self.password))
+            document = document.with_pages(dict(zip(numbers, pages, strict=True)))
+            self.readings.keep(file["sha256"], way, document)
         return document
 
     def _images(self, file: Json, document: Document) -> tuple[Image, ...]:
+        refuse_over(len(document.scans), MOST_PICTURES, "scanned pages to send without OCR")
+        return _encoded(file, document, document.scans, self.password)
+
+
+def _pictured(document: Document) -> list[int]:
+    """Release 0.2 stored no origins, and drew every page."""
+    numbers = range(1, len(document.pages) + 1)
+    return [number for number in numbers if not document.origins or document.origins[number - 1]]
+
+
+def _as_scans(document: Document) -> Document:
+    if not (numbers := _pictured(document)):
+        return document
+    now_seen = tuple(f" on page {number}" for number in numbers)
+    unread = tuple(each for each in document.unread if not each.endswith(now_seen))
+    return replace(document.with_pages(dict.fromkeys(numbers, Page("", is_scan=True))), unread=unread)
+
+
+def _pictures(file: Json, document: Document, numbers: Sequence[int], password: str | None) -> Iterator[Any]:
+    origins = [document.origins[number - 1] if document.origins else [number] for number in numbers]
+    return pictures(file["file"], content(file), origins, password)
+
+
+def _encoded(file: Json, document: Document, numbers: Sequence[int], password: str | None) -> tuple[Image, ...]:
+    with needs_extra("documents"):
         from surefit.documents.images import encoded
 
-        refuse_over(len(document.scans), MOST_PICTURES, "scanned pages to send without OCR")
-        picture = partial(kind_of(file["file"]).picture, content(file), password=self.password)
-        return tuple(encoded(picture(number)) for number in document.scans)
+    return tuple(map(encoded, _pictures(file, document, numbers, password)))
 
 
 def _not_blank(document: Document) -> Document:
@@ -184,36 +231,21 @@ def _worker(way: str, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, f"surefit-{way}")
 
 
+def pictured_pages(ledger: Ledger, file: Json) -> list[int]:
+    """The numbers of a stored file's pages that can be drawn. A mail's body and a slide cannot."""
+    return _pictured(document) if (document := InLedger(ledger).get(file["sha256"])) else []
+
+
 def page_count(ledger: Ledger, file: Json) -> int:
-    """0 for a file that has no pages, or was never read."""
-    return len(document.pages) if (document := InLedger(ledger).get(file["sha256"])) else 0
+    return max(pictured_pages(ledger, file), default=0)
 
 
 def page_image(ledger: Ledger, file: Json, number: int) -> Image | None:
-    """None where there is no such page, or the file has moved, changed or a password."""
-    if 1 <= number <= page_count(ledger, file):
-        with suppress(ContractError):
-            picture = kind_of(file["file"]).picture(content(file), number, None)
-            from surefit.documents.images import encoded
-
-            return encoded(picture)
-    return None
+    """None where there is no such picture. Raises `Encrypted`, or `Unreadable` if the file has moved or changed."""
+    document = InLedger(ledger).get(file["sha256"])
+    return _encoded(file, document, [number], None)[0] if document and number in _pictured(document) else None
 
 
 def boxes(ledger: Ledger, file: Json, start: int, end: int) -> list[tuple[int, Box]]:
-    """Each with the number of its page. Empty where the place is not known."""
-    if not ((document := InLedger(ledger).get(file["sha256"])) and document.pages):
-        return []
-    if recognized := [line for line in document.lines if line.start < end and start < line.end]:
-        return [(document.page_at(line.start), Box(*line.box)) for line in recognized]
-    numbers = range(document.page_at(start), document.page_at(end - 1) + 1)
-    with suppress(ContractError):
-        if hasattr(kind_of(file["file"]), "boxes"):
-            return [(number, box) for number in numbers for box in _printed(file, document, number, start, end)]
-    return []
-
-
-def _printed(file: Json, document: Document, number: int, start: int, end: int) -> list[Box]:
-    offset, text = document.pages[number - 1], document.page_text(number)
-    found: list[Box] = kind_of(file["file"]).boxes(content(file), number, text, max(start - offset, 0), end - offset)
-    return found
+    """Where a span is printed, each box with the number of its page. Empty where that is not known."""
+    return document.boxes(start, end) if (document := InLedger(ledger).get(file["sha256"])) else []

@@ -13,12 +13,13 @@ from surefit.tables.results import (
     to_frame,
     write_output,
 )
-from surefit.tables.rows import TEXT_FILES, Source, read_rows
+from surefit.tables.rows import TEXT_FILES, WORKBOOKS, Source, read_rows
 from surefit.tables.text import read_text
 from surefit.tables.writers import Written, replacing, write_table
 
 __all__ = [
     "TEXT_FILES",
+    "WORKBOOKS",
     "Column",
     "FailureRow",
     "InputRow",

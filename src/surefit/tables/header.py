@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, dumps, show
-from surefit.tables.number_format import show_general, show_number
+from surefit.tables.number_format import show_cell
 from surefit.tables.text import log
 
 LOOKAHEAD = 100
@@ -29,9 +29,7 @@ class Row(NamedTuple):
         cell = self.cells.get(name)
         if cell is None or isinstance(cell, str):
             return cell or ""
-        if self.formats is None or isinstance(cell, bool):
-            return dumps(cell)
-        return show_number(cell, self.formats[name]) if name in self.formats else show_general(cell)
+        return dumps(cell) if self.formats is None else show_cell(cell, self.formats.get(name, ""))
 
 
 def fold(name: str) -> str:

@@ -7,6 +7,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from surefit.base.jsontext import Json, dumps
+
 GENERAL = "General"
 _DIGITS = 15  # all that a spreadsheet keeps
 _PLACES = ("0", "#", "?")
@@ -16,6 +18,7 @@ _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)\s*(-?\d*\.?\d+)\]")
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _COMPARE["<>"] = operator.ne
 _DATE_PART = re.compile(r"[ymdhs]|\[[hms]+\]", re.IGNORECASE)
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.]+)?\Z")
 _ROUNDING = Context(prec=1000, rounding=ROUND_HALF_UP)
 
 Tokens = tuple[str, ...]
@@ -40,6 +43,15 @@ def show_number(number: int | float, code: str) -> str:
     return "-" + text if number < 0 and not is_signed and re.search("[1-9]", text) else text
 
 
+def show_cell(cell: Json, code: str) -> str:
+    """A workbook's cell as text. A date stays in ISO's form, since `3/4/26` has two readings."""
+    if isinstance(cell, str):
+        return cell[: date_length(code)] if date_length(code) and _ISO_DAY.match(cell) else cell
+    if isinstance(cell, bool):
+        return dumps(cell)
+    return show_number(cell, code) if shows_numbers(code) else show_general(cell)
+
+
 def show_general(number: int | float) -> str:
     """A number with no format. The sum 0.1 + 0.2 is stored as 0.30000000000000004, and shows as 0.3."""
     rounded = float(f"{number:.{_DIGITS}g}")
@@ -47,6 +59,7 @@ def show_general(number: int | float) -> str:
     return repr(number if is_kept else int(rounded) if rounded.is_integer() else rounded)
 
 
+@lru_cache(256)
 def shows_numbers(code: str) -> bool:
     """Whether the code is for numbers, as against dates, texts and the default."""
     tokens = _sections(code)[0].tokens

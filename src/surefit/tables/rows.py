@@ -94,7 +94,7 @@ def _json_errors(name: str, line: int) -> Iterator[None]:
         raise InputError(f"{name}, from line {line}: {error}") from error
 
 
-TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".xml", ".eml", ".log", ".srt", "")
+TEXT_FILES = (".txt", ".text", ".md", ".markdown", ".rst", ".xml", ".log", ".srt", "")
 _HIDDEN = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")  # how the names start that a file manager does not show
 
 
@@ -150,7 +150,7 @@ Source: TypeAlias = File | Iterable[Any]
 
 _JSON_FILES = (".json", ".jsonl", ".ndjson")
 _TEXT_TABLES = (".csv", ".tsv", ".txt", ".tab", *_JSON_FILES)
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SIGNATURES = {b"PK\x03\x04": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"PAR1": ".parquet"}
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\]]|\[\s*\{))')
 
@@ -183,7 +183,7 @@ def read_rows(
             signed = _SIGNATURES.get(stream.read(4), "")
             stream.seek(0)
             suffix = Path(source).suffix.lower() or signed
-            if suffix in _WORKBOOKS:
+            if suffix in WORKBOOKS:
                 from surefit.tables.xlsx_read import read_workbook
 
                 yield from read_workbook(stream, name, sheet, wanted)
@@ -195,7 +195,7 @@ def read_rows(
                 raise InputError(
                     f"cannot read {name} as rows: give CSV, TSV, JSON Lines, JSON, xlsx, Parquet, .txt or a folder"
                 )
-            elif signed in _WORKBOOKS:
+            elif signed in WORKBOOKS:
                 raise InputError(f"{name} is not text. If it is a workbook, end its name in {signed}")
             else:
                 with decoded(stream, name, encoding) as text:

@@ -1,6 +1,5 @@
 """Reading workbooks: which sheet is meant, and its rows as the sheet shows them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
@@ -20,7 +19,7 @@ from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, show
 from surefit.tables.cells import to_json
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
-from surefit.tables.number_format import date_length, is_label, show_number
+from surefit.tables.number_format import date_length, is_label, show_cell
 from surefit.tables.ods import survey_ods
 from surefit.tables.xls import survey_xls, survey_xlsb
 from surefit.tables.xlsx_styles import PACKED_WIDTH, Package, Packed, Place, Survey
@@ -30,10 +29,9 @@ Lines: TypeAlias = Iterator[tuple[int, list[Json]]]
 """Rows of one width, each with its index in the sheet."""
 
 _WHOLE = 10**MAX_DIGITS
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.]+)?\Z")
 
 
-class _Sheet(NamedTuple):
+class Sheet(NamedTuple):
     lines: Lines
     left: int
     """The column where the lines start."""
@@ -43,7 +41,7 @@ class _Sheet(NamedTuple):
 def read_workbook(stream: IO[bytes], name: str, sheet: str | None, wanted: Sequence[str]) -> Iterator[Row]:
     try:
         with CalamineWorkbook.from_filelike(stream) as opened:
-            book = _Book(opened, stream)
+            book = Book(opened, stream)
             if chosen := _named_sheet(book, name, sheet) if sheet else _likely_sheet(book, name, wanted):
                 for title in opened.sheet_names:
                     if title == chosen or continues(title) == chosen:
@@ -52,7 +50,7 @@ def read_workbook(stream: IO[bytes], name: str, sheet: str | None, wanted: Seque
         raise InputError(f"{name} cannot be read as a workbook: {error}") from error
 
 
-class _Book:
+class Book:
     def __init__(self, opened: CalamineWorkbook, stream: IO[bytes]) -> None:
         self._opened, self._survey = opened, _surveyor(stream)
         self.titles = opened.sheet_names
@@ -62,12 +60,12 @@ class _Book:
             if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         ]
 
-    def sheet(self, title: str) -> _Sheet:
+    def sheet(self, title: str) -> Sheet:
         survey = self._survey(title)
         if survey.packed:
             return _unpacked(title, survey.packed, survey)
         sheet = self._opened.get_sheet_by_name(title, load_merged_cells=False)
-        return _Sheet(enumerate(_values(sheet)), _left(sheet), survey)
+        return Sheet(enumerate(_values(sheet)), _left(sheet), survey)
 
 
 def _surveyor(stream: IO[bytes]) -> Callable[[str], Survey]:
@@ -96,7 +94,7 @@ def _values(sheet: CalamineSheet) -> Iterator[list[Json]]:
         yield row
 
 
-def _unpacked(title: str, packed: Packed, survey: Survey) -> _Sheet:
+def _unpacked(title: str, packed: Packed, survey: Survey) -> Sheet:
     rows: dict[int, dict[int, Json]] = defaultdict(dict)
     with CalamineWorkbook.from_filelike(packed.workbook) as book:
         sheet = book.get_sheet_by_name(title, load_merged_cells=False)
@@ -115,17 +113,17 @@ def _unpacked(title: str, packed: Packed, survey: Survey) -> _Sheet:
         return cells
 
     # A blank row stays under each filled one, since a gap is what sets a title apart.
-    return _Sheet(((row, line(row)) for row in sorted({*rows, *(row + 1 for row in rows)})), left, survey)
+    return Sheet(((row, line(row)) for row in sorted({*rows, *(row + 1 for row in rows)})), left, survey)
 
 
-def _named_sheet(book: _Book, name: str, sheet: str) -> str:
+def _named_sheet(book: Book, name: str, sheet: str) -> str:
     for title in book.titles:
         if fold(title) == fold(sheet):
             return sheet if sheet in book.titles else title
     raise InputError(f"{name} has no sheet {show(sheet)}. Its sheets are {show(book.titles, 300)}")
 
 
-def _likely_sheet(book: _Book, name: str, wanted: Sequence[str]) -> str | None:
+def _likely_sheet(book: Book, name: str, wanted: Sequence[str]) -> str | None:
     """The only visible sheet that has anything in it, or else the only one that has the first wanted column."""
     titles = [title for title in book.visible if continues(title) not in book.titles]
     if len(titles) > 1:
@@ -148,7 +146,7 @@ def _top(lines: Lines) -> list[tuple[int, list[Json]]]:
     return [first, *islice(lines, LOOKAHEAD)] if first else []
 
 
-def _read_sheet(sheet: _Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row]:
+def _read_sheet(sheet: Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row]:
     if not (top := _top(sheet.lines)):
         return
     index = find_header([cells for _, cells in top], wanted) or 0
@@ -173,18 +171,15 @@ def _apply_formats(cells: dict[str, Json], names: dict[int, str], codes: dict[in
     for column, code in codes.items():
         name = names.get(column, "")
         cell = cells.get(name)
-        if length := date_length(code):
-            if isinstance(cell, str) and _ISO_DAY.match(cell):
-                cells[name] = cell[:length]
-        elif isinstance(cell, float) or type(cell) is int:
-            if is_label(code):
-                cells[name] = show_number(cell, code)
-            else:
-                formats[name] = code
+        is_number = (isinstance(cell, float) or type(cell) is int) and not date_length(code)
+        if isinstance(cell, str) or (is_number and is_label(code)):
+            cells[name] = show_cell(cell, code)
+        elif is_number:
+            formats[name] = code
     return formats
 
 
-def _filled(lines: Lines, merged: list[tuple[Place, Place]], sheet: _Sheet, named: list[int]) -> Lines:
+def _filled(lines: Lines, merged: list[tuple[Place, Place]], sheet: Sheet, named: list[int]) -> Lines:
     """A merged cell belongs to each named column that it covers, and to each row that has data of its own."""
     waiting, formats = sorted(merged, reverse=True), sheet.survey.formats
     covering: list[tuple[int, list[int], Json, str | None]] = []

@@ -183,6 +183,12 @@ def _cells(xml: bytes, prefix: bytes) -> Iterator[tuple[Place, bytes, bytes]]:
                 yield (row, column), found[2], found[3]
 
 
+def place_of(address: str) -> Place:
+    """For an address such as `B7`."""
+    letters = address.rstrip("0123456789")
+    return _place(letters.encode(), address[len(letters) :].encode())
+
+
 def _place(column: bytes, row: bytes) -> Place:
     return int(row) - 1, _column(column)
 
