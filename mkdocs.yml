@@ -48,6 +48,7 @@ nav:
       - reference/batch.md
       - reference/files.md
       - reference/documents.md
+      - reference/office.md
       - reference/batch-apis.md
       - reference/scale.md
       - reference/ledger.md

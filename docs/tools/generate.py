@@ -26,7 +26,7 @@ PUBLIC = {
     "surefit.bulk": "BatchEngine",
     "surefit.calibration": "Calibration CalibrationError calibrate",
     "surefit.dialects": "Dialect adapt",
-    "surefit.documents": "Document read",
+    "surefit.documents": "Document Encrypted Unreadable read",
     "surefit.exchange": "Form Image Message Mode Reply Request Stop Token Tool ToolCall Usage",
     "surefit.lint": "Finding Level lint",
     "surefit.loading": "load_contract load_examples",

@@ -288,7 +288,7 @@ def reader(options: Options, kept: Ledger | Readings | None) -> Reader:
 
     password = options.get("password")
     readings = InLedger(kept) if isinstance(kept, Ledger) else kept or InMemory()
-    return Reader(bool(options.get("ocr")), getattr(password, "text", None), readings)
+    return Reader(bool(options.get("ocr")), getattr(password, "text", None), readings, bool(options.get("scan")))
 
 
 def _with_text(example: Any, options: Options) -> Any:
