@@ -326,7 +326,7 @@ def test_a_file_of_the_first_format_opens():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda text: text.replace('set": 1', 'set": 2'), "format 2.*Upgrade"),
+        (lambda text: text.replace('set": 1', 'set": 3'), "format 3.*Upgrade"),
         (lambda text: text + "<<<<<<< HEAD\n", "line 6: not valid JSON"),
         (lambda text: text + '{"expected": 1}\n', "line 6: text"),
         (lambda text: text + '{"text": 1}\n', "line 6: The input must be text"),

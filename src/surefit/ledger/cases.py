@@ -10,51 +10,43 @@ from surefit.ledger import codec
 from surefit.ledger.records import Entry
 from surefit.ledger.store import Ledger
 
-# One row for each input: a settled one if there is any, of the preferred job if there is any, and then the latest.
-# A reviewed outcome is no model's, and the fallback before it is among the rows.
-_TROUBLED = """WITH chosen AS (SELECT id, task FROM runs WHERE id IN (SELECT value FROM json_each(:runs))),
-    own AS (
-        SELECT rows.id AS row, call, job, digest FROM rows JOIN calls ON calls.id = call
-        WHERE run IN (SELECT id FROM chosen)
-    ),
-    reviewed AS (
-        SELECT digest, max(review) AS review, max(EXISTS (
-            SELECT 1 FROM reviews WHERE item = items.id AND action = 'resolved'
-        )) AS was_corrected FROM items WHERE review NOTNULL AND task IN (SELECT task FROM chosen) GROUP BY digest
+# One row for each item: one that the model answered if there is any, of the preferred job if any, and then the latest.
+_TROUBLED = """WITH own AS (
+        SELECT row, call, job, item, own_status, attempts FROM entries
+        WHERE run IN (SELECT value FROM json_each(:runs)) AND item NOTNULL
     ),
     troubled AS (
-        SELECT digest FROM own JOIN attempts USING (call) WHERE problems IS NOT NULL OR repairs IS NOT NULL
-        UNION SELECT digest FROM reviewed
-        UNION SELECT digest FROM own JOIN outcomes USING (row) WHERE status != 'first_pass' AND attempts > 0
+        SELECT item FROM own JOIN attempts USING (call) WHERE problems NOTNULL OR repairs NOTNULL
+        UNION SELECT item FROM reviews
+        UNION SELECT item FROM own WHERE own_status != 'first_pass' AND attempts > 0
     ),
     ranked AS (
-        SELECT row, digest, row_number() OVER (
-            PARTITION BY digest ORDER BY status IS NULL, job != :preferred, row DESC
-        ) AS place
-        FROM own LEFT JOIN outcomes USING (row)
-        WHERE digest IN troubled AND status IS NOT 'reviewed'
+        SELECT row, item, row_number() OVER (ORDER BY own_status ISNULL, job != :preferred, row DESC) AS place
+        FROM own WHERE item IN troubled
     )
-    SELECT row, iif(was_corrected, review, NULL) FROM ranked LEFT JOIN reviewed USING (digest) WHERE place = 1"""
+    SELECT ranked.row, iif(EXISTS (SELECT 1 FROM reviews WHERE item = items.id AND action = 'resolved'), review, 0),
+        min(place) FROM ranked JOIN items ON items.id = item GROUP BY item ORDER BY 3"""
 _CORRECTION = """SELECT value, schema FROM reviews JOIN jobs ON jobs.id = job
     WHERE reviews.id = ? AND action = 'resolved'"""
 
 
 class Trouble(NamedTuple):
     entry: Entry
-    was_corrected: bool
+    review: int
+    """The latest decision on it, if it was ever corrected, and else 0."""
     correction: tuple[Json] | None
     """The one that stands. None where it was withdrawn, or never made."""
 
 
 def troubles(ledger: Ledger, runs: Collection[int], preferred: int, schema: Schema) -> Iterator[Trouble]:
-    """Each input of these runs that ever failed, needed a retry or a repair, or was reviewed.
+    """Each item of these runs that ever failed, needed a retry or a repair, or was reviewed, the best baseline first.
 
     `preferred` is a job. A correction comes without the fields that `schema` no longer has.
     """
     change_since = cache(lambda earlier: Change(codec.decode(earlier), schema))
-    for row, review in ledger.query(_TROUBLED, {"runs": codec.encode(list(runs)), "preferred": preferred}):
+    for row, review, _ in ledger.query(_TROUBLED, {"runs": codec.encode(list(runs)), "preferred": preferred}):
         (entry,) = ledger.query("SELECT * FROM entries WHERE row = ?", (row,))
         correction = None
         for value, earlier in ledger.query(_CORRECTION, (review,)):
             correction = (change_since(earlier).merged(codec.decode(value), None, as_draft=True),)
-        yield Trouble(codec.decode_entry(entry), bool(review), correction)
+        yield Trouble(codec.decode_entry(entry), review, correction)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, decoder, dumps, sha256, show, show_path
 from surefit.base.problems import Problem, Reason
-from surefit.decide.inputs import Input, input_of, is_file
+from surefit.decide.inputs import File, Input, input_of, source_of
 from surefit.documents import Document
 from surefit.documents.reader import InLedger, as_input
 from surefit.exchange import Image, Mode, Reply, Stop, Token, ToolCall
@@ -25,7 +25,8 @@ from surefit.scoring import NO_VALUE
 from surefit.tables import read_text, write_table
 
 DEFAULT_FILE = Path("regression.jsonl")
-FORMAT = 1
+FORMAT = 2
+"""A set that needs nothing of it is still written as format 1."""
 
 _decode = decoder(object_pairs_hook=None).decode
 _FORMAT_KEY = "surefit_regression_set"
@@ -38,6 +39,7 @@ class StoredReply(BaseModel):
     mode: Mode
     rank: Annotated[int, Field(ge=0)] = 0
     part: str = ""
+    """The question that it answers, as text."""
     stop: Stop = Stop.COMPLETE
     invalid: bool = False
     text: str = ""
@@ -99,6 +101,8 @@ class Case(BaseModel):
     document: StoredDocument | None = None
     context: dict[str, Json] = {}
     """Only where a check or the instructions take it."""
+    existing: Json = None
+    """The value that the call was to bring up to date."""
     expected: Json = Field(default_factory=lambda: NO_VALUE)
     review: str | None = None
     """Names the correction that was last exported, so that only a newer one replaces an edit by hand."""
@@ -107,9 +111,21 @@ class Case(BaseModel):
     """The key of the job that the replies were given to."""
     replies: tuple[StoredReply, ...] = ()
 
-    def record(self, key: str, job: JobSpec, attempts: Iterable[Attempt], ledger: Ledger) -> None:
+    @property
+    def key(self) -> str:
+        """All that the model and the checks are given. A file is the same case under any name."""
+        text = {"sha256": self.file.sha256} if self.file else self.text
+        is_plain = not self.context and self.existing is None
+        return dumps(text if is_plain else [text, sorted(self.context.items()), self.existing])
+
+    @property
+    def file(self) -> File | None:
+        return source if isinstance(source := source_of(self.text), File) else None
+
+    def record(self, key: str, job: JobSpec, attempts: Sequence[Attempt], ledger: Ledger) -> None:
         self.job, self.replies = key, tuple(StoredReply.of(each) for each in attempts if each.reply.stop.is_about_input)
-        if is_file(self.text) and (read := InLedger(ledger).as_asked(self.text["sha256"], job.ocr)):
+        reading = attempts[-1].reading if attempts else ""
+        if self.file and (read := InLedger(ledger).as_asked(self.text["sha256"], job.ocr, job.scan, reading)):
             self.document = StoredDocument(text=read.text, pages=tuple(read.pages), scans=tuple(read.scans))
 
     def input(self) -> Input:
@@ -131,7 +147,7 @@ class RegressionSet:
     """The baseline's prompt, contract, models and settings."""
     jobs: dict[str, JobSpec] = field(default_factory=dict)
     cases: dict[str, Case] = field(default_factory=dict)
-    """By `key_of` their text."""
+    """By their `key`."""
 
     @classmethod
     def load(cls, path: str | PathLike[str] = DEFAULT_FILE) -> Self:
@@ -161,11 +177,18 @@ class RegressionSet:
 
     def _lines(self) -> Iterator[dict[str, Json]]:
         baseline = self.enter(self.job)
-        yield {_FORMAT_KEY: FORMAT, "baseline": baseline}
+        yield {_FORMAT_KEY: 1 if self._fits_format_1() else FORMAT, "baseline": baseline}
         for key in sorted({baseline, *(case.job for case in self.cases.values() if case.job)}):
             yield {"key": key, **self.jobs[key].to_json()}
         order = {text: (len(id := dumps(case.id)), id, text) for text, case in self.cases.items()}
         yield from (self.cases[text].to_json() for text in sorted(order, key=order.__getitem__))
+
+    def _fits_format_1(self) -> bool:
+        """That knew a case by its text alone, and no question but the answer, its parts and further samples."""
+        cases = self.cases.values()
+        kinds = {reply.part.partition(" ")[0] for case in cases for reply in case.replies if reply.part[:1] != "~"}
+        is_plain = kinds <= {"", "part", "rivals"} and all(case.existing is None for case in cases)
+        return is_plain and len({dumps(case.text) for case in cases}) == len(cases)
 
 
 class _Named(BaseModel):
@@ -199,11 +222,6 @@ class _JobLine(BaseModel):
     prompt: _Prompt
     models: Annotated[list[_Named], Field(min_length=1)]
     settings: _Settings
-
-
-def key_of(text: Json) -> str:
-    """A file is the same case under any name."""
-    return dumps({"sha256": text["sha256"]} if is_file(text) else text)
 
 
 def digest(data: Json) -> str:
@@ -244,12 +262,12 @@ def _take(cells: dict[str, Json], jobs: dict[str, JobSpec], cases: dict[str, Cas
         jobs[_JobLine.model_validate(cells).key] = JobSpec.from_json(cells)
         return
     case = Case.model_validate(cells)
-    if not is_file(case.text):
+    if not case.file:
         input_of(case.text)
     if (case.job or case.replies) and case.job not in jobs:
         raise ContractError(f"no line above describes the job {show(case.job)}.")
-    if cases.setdefault(key_of(case.text), case) != case:
-        raise ContractError(f"an earlier case has the same text, {show(case.text)}. Keep one of the two.")
+    if cases.setdefault(case.key, case) != case:
+        raise ContractError(f"an earlier case has the same text and context, {show(case.text)}. Keep one of the two.")
 
 
 def _checked(path: str | PathLike[str]) -> Path:

@@ -13,7 +13,7 @@ from surefit.exchange.outcome import Outcome
 from surefit.job import JobSpec
 from surefit.ledger import Ledger
 from surefit.reader import same
-from surefit.replay.cases import Case, CaseResult, RegressionSet, key_of
+from surefit.replay.cases import Case, CaseResult, RegressionSet
 from surefit.report.comparison import changes
 from surefit.report.text import Section, percent, to_text
 from surefit.scoring import NO_VALUE, Score, as_output
@@ -80,8 +80,9 @@ class Replay:
         self._sent, self.is_live, self.outage = sent, sent is not None, outage
         self.total, self.unjudged = len(found.cases), len(found.cases) - len(judged)
         before, now, new = _Side(contract), _Side(contract), _Side(contract)
-        found_changes = (_change(case, outcome, before, now if case.baseline else new) for case, outcome in judged)
-        self.changes = sorted(filter(None, found_changes), key=lambda change: _KINDS.index(change.kind))
+        changed = [(case, _change(case, outcome, before, now if case.baseline else new)) for case, outcome in judged]
+        self.changes = sorted((each for _, each in changed if each), key=lambda change: _KINDS.index(change.kind))
+        self._worse_jobs = {case.job for case, change in changed if case.job and change and change.kind == "worse"}
         self.baseline, self.rates = before.rates(), (now if any(case.baseline for case, _ in judged) else new).rates()
         self.differs = self._differences()
         """For each of prompt, contract, model and settings that is not the baseline's, where."""
@@ -125,9 +126,9 @@ class Replay:
 
     def _differences(self) -> dict[str, list[str]]:
         """A case that was added from another job has that job's result as its baseline."""
-        found, worse = self._found, {key_of(change.text) for change in self.regressions}
+        found = self._found
         differs = _changes(found.job, self._job)
-        for key in sorted({key for text in worse if (key := found.cases[text].job)} if self.is_live else ()):
+        for key in sorted(self._worse_jobs if self.is_live else ()):
             for part, lines in _changes(found.jobs[key], self._job).items():
                 differs[part] = list(dict.fromkeys([*differs.get(part, ()), *lines]))
         return differs

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json
-from surefit.decide.inputs import is_file
+from surefit.decide.inputs import File
 from surefit.exchange.outcome import Outcome
 from surefit.job import JobSpec
 from surefit.ledger import Ledger, Run
 from surefit.ledger.cases import Trouble, troubles
-from surefit.replay.cases import DEFAULT_FILE, Case, CaseResult, RegressionSet, digest, key_of
+from surefit.replay.cases import DEFAULT_FILE, Case, CaseResult, RegressionSet, digest
+from surefit.runtime.askers import EXISTING
 from surefit.scoring import NO_VALUE
 
 
@@ -52,26 +52,30 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
     own = {id: each for id, each in runs.items() if each.task in tasks}
     jobs = {each.job_id: each.job for each in own.values()}
     preferred = next((id for id, job in jobs.items() if job.fingerprint == found.job.fingerprint), chosen.job_id)
-    before, relabelled = len(found.cases), 0
+    known, reviewed = set(found.cases), dict[str, Trouble]()
     for trouble in troubles(ledger, own, preferred, found.job.schema):
         entry = trouble.entry
-        if is_file(entry.input) and not entry.input["sha256"]:
-            continue
-        is_known = (text := key_of(entry.input)) in found.cases
-        context = entry.cells if runs[entry.run].job.takes_context else {}
-        case = found.cases.setdefault(text, Case(id=entry.id, text=_portable(entry.input, path), context=context))
-        relabelled += _label(case, trouble) and is_known
+        context = dict(entry.cells)
+        existing, job = context.pop(EXISTING, None), runs[entry.run].job
+        case = Case(id=entry.id, text=entry.input, context=context if job.takes_context else {}, existing=existing)
+        if case.file:
+            if not case.file.sha256:
+                continue
+            case.text = _portable(case.file, path).to_json()
+        case = found.cases.setdefault(case.key, case)
+        # Several callers may have sent one case. The latest correction that stands is its label.
+        rival = reviewed.get(case.key, trouble)
+        reviewed[case.key] = max(rival, trouble, key=lambda each: (bool(each.correction), each.review))
         if not (case.replies or case.baseline):
             _record(case, trouble, runs[entry.run], ledger, found)
+    relabelled = sum(_label(found.cases[key], trouble) and key in known for key, trouble in reviewed.items())
     left_out = [id for id in runs if id not in own]
-    return Exported(found, len(found.cases) - before, relabelled, left_out)
+    return Exported(found, len(found.cases) - len(known), relabelled, left_out)
 
 
-def _portable(input: Json, path: Path) -> Json:
+def _portable(file: File, path: Path) -> File:
     """So that the set and its documents can move together."""
-    if not is_file(input):
-        return input
-    return input | {"file": Path(os.path.relpath(Path(input["file"]).resolve(), path.resolve().parent)).as_posix()}
+    return file._replace(path=Path(os.path.relpath(Path(file.path).resolve(), path.resolve().parent)).as_posix())
 
 
 def _is_of(job: JobSpec, baseline: JobSpec) -> bool:
@@ -84,7 +88,7 @@ def _label(case: Case, trouble: Trouble) -> bool:
     if trouble.correction and case.review != digest(*trouble.correction):
         (case.expected,), case.review = trouble.correction, digest(*trouble.correction)
         return True
-    is_withdrawn = trouble.was_corrected and not trouble.correction
+    is_withdrawn = trouble.review and not trouble.correction
     if is_withdrawn and case.expected is not NO_VALUE and case.review == digest(case.expected):
         case.expected, case.review = NO_VALUE, None
         return True
@@ -93,9 +97,10 @@ def _label(case: Case, trouble: Trouble) -> bool:
 
 def _record(case: Case, trouble: Trouble, run: Run, ledger: Ledger, found: RegressionSet) -> None:
     entry = trouble.entry
-    if entry.status is None:
+    if entry.own is None:
         return
     attempts = ledger.attempts_of(entry)
     case.record(found.enter(run.job), run.job, attempts, ledger)
     if run.job.schema == found.job.schema:  # a verdict by another contract is no baseline for this one
-        case.baseline = CaseResult.of(Outcome(entry.status, data=entry.data, reason=entry.reason, attempts=attempts))
+        status, reason, data = entry.own
+        case.baseline = CaseResult.of(Outcome(status, data=data, reason=reason, attempts=attempts))

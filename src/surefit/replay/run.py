@@ -5,15 +5,14 @@ from functools import cache
 from os import PathLike
 from typing import Any
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ContractError, ProviderError
 from surefit.base.jsontext import show
 from surefit.batch import run_batch
 from surefit.contract import Contract
 from surefit.decide.call import RowState, outcome_of
-from surefit.decide.inputs import is_file
 from surefit.decide.tools import AgentTool
 from surefit.documents.files import identify
-from surefit.exchange.outcome import Outcome
+from surefit.exchange.outcome import ANSWER, ExtractionError, Outcome
 from surefit.job import JobSpec
 from surefit.model import Abilities
 from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet
@@ -41,9 +40,15 @@ def rejudger(
 
     def rejudge(case: Case) -> Outcome[Any]:
         attempts = [reply.attempt(number) for number, reply in enumerate(case.replies)]
-        ask, row = plan(case.job, max(each.rank for each in attempts)).ask, RowState(case.context, "", attempts)
+        own, row = plan(case.job, max(each.rank for each in attempts)), RowState(case.context, "", attempts)
+        if case.existing is not None:
+            flow = own.updating(case.existing, case.input(), row)
+        elif attempts[0].question.kind == ANSWER.kind and attempts[0].question.key:  # it came as `reply=`
+            flow = own.ask_after(attempts[0].reply, case.input(), row)
+        else:
+            flow = own.ask(case.input(), row)
         try:
-            return outcome_of(run_offline(ask(case.input(), row)), row, case.text)
+            return outcome_of(run_offline(flow), row, case.text)
         except WouldSend:
             raise ContractError(f"The stored replies of case {show(case.id)} do not end in an answer.") from None
 
@@ -75,11 +80,18 @@ def replay(
         return offline(found, baseline_contract(found) if by is None else Contract.of(by))
     if not isinstance(by, Extractor):
         raise ContractError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
-    everything = list(found.cases.values())
-    rows = [case.context | {"(case)": at, "(text)": _to_send(case, found)} for at, case in enumerate(everything)]
-    batch = run_batch(by.replace(ledger=None, fallback=None), rows, id="(case)", column="(text)", **pace)
-    judged = [(everything[number], outcome) for number, outcome in batch.items() if not _lost_a_model(outcome)]
-    outage = "" if len(judged) == len(everything) else batch.stopped or "a model was down, and the next one answered"
+    by, plain = by.replace(ledger=None, fallback=None), [each for each in found.cases.values() if each.existing is None]
+    rows = [case.context | {"(case)": at, "(text)": _to_send(case, found)} for at, case in enumerate(plain)]
+    batch = run_batch(by, rows, id="(case)", column="(text)", **pace)
+    sent, stopped = [(plain[number], outcome) for number, outcome in batch.items()], batch.stopped
+    try:
+        sent += ((case, _update(by, case, found)) for case in found.cases.values() if case.existing is not None)
+    except ProviderError as error:
+        if not error.transient:
+            raise
+        stopped = str(error)
+    judged = [(case, outcome) for case, outcome in sent if not _lost_a_model(outcome)]
+    outage = "" if len(judged) == len(found.cases) else stopped or "a model was down, and the next one answered"
     return Replay(found, by.job, by.contract, judged, batch.ledger, outage)
 
 
@@ -106,10 +118,18 @@ def baseline_contract(found: RegressionSet) -> Contract[Any]:
     return contract_of(found.job)
 
 
-def _to_send(case: Case, found: RegressionSet) -> object:
-    if not is_file(case.text):
+def _update(extractor: Extractor[Any], case: Case, found: RegressionSet) -> Outcome[Any]:
+    """Only a single call takes an existing value."""
+    try:
+        return extractor(_to_send(case, found), context=case.context, existing=case.existing)
+    except ExtractionError as error:
+        return error.outcome
+
+
+def _to_send(case: Case, found: RegressionSet) -> Any:
+    if not case.file:
         return case.text
-    if identify(path := found.path.parent / case.text["file"])["sha256"] != case.text["sha256"]:
+    if identify(path := found.path.parent / case.file.path)["sha256"] != case.file.sha256:
         raise ContractError(f"Case {show(case.id)} is the file {path}, which is gone or has changed.")
     return path
 
