@@ -19,14 +19,14 @@ def load_contract(source: str | os.PathLike[str]) -> Contract[Any]:
     """The contract in a JSON or YAML file, or at `file.py:Name`."""
     file, _, name = str(source).rpartition(":")
     if file.endswith(".py"):
-        return Contract.of(_import_name(Path(file), name)).named(name)
+        return Contract.of(_import_name(Path(file), name)).named(name, origin=f"{Path(file).resolve()}:{name}")
     path = Path(source)
     if path.suffix == ".py":
         raise ContractError(f"Name the type or contract in the file: {path}:Name")
     schema = _read_schema(path)
     if not isinstance(schema, dict):
         raise ContractError(f"{path} does not hold a JSON Schema: expected an object at its root.")
-    return Contract(schema).named(path.stem)
+    return Contract(schema).named(path.stem, origin=str(path.resolve()))
 
 
 def load_examples(
