@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from surefit import Contract, ContractError, Default, Extractor
 from surefit.batch import run_batch
-from surefit.scoring import NO_VALUE, Score, expected_in, score_column, wrong_fields
+from surefit.scoring import NO_VALUE, Score, expected_in, score_run, wrong_fields
 
 
 class Line(BaseModel):
@@ -157,7 +157,7 @@ def test_a_run_is_scored_and_a_default_is_no_answer(tmp_path):
     source.write_text('text,label\n1,"{""a"": 1}"\n2,"{""a"": 3}"\nx,"{""a"": 0}"\ny,null\n4,\n')
     extractor = Extractor(OPTIONAL, lambda turns: f'{{"a": {turns[1]["content"]}}}', fallback=Default({"a": 0}))
     batch = run_batch(extractor, source)
-    score = score_column(batch.ledger.entries(batch.run.id), "label", batch.contract)
+    score = score_run(batch.ledger, batch.run.id, "label", batch.contract)
     assert (score.rows, score.perfect_rows, score.accuracy) == (4, 2, 0.5)
     assert "50.0% (2 of 4 fields)" in str(score)
     assert str(score).endswith("Wrong rows:\n  2: a has 2, expected 3\n  3: no value")

@@ -25,7 +25,7 @@ class LabelledRow(NamedTuple):
     input: Any
     """A text, chat messages or a file's path."""
     expected: Json
-    """None where no answer is the right one."""
+    """None where no answer is the right one, and NO_VALUE where nobody knows."""
     cells: Mapping[str, Json] = {}
     place: str = ""
     """Where it stands, for an error's message."""
@@ -61,10 +61,14 @@ def hold_out(rows: Sequence[T], count: int, text: Callable[[T], str]) -> tuple[l
 
 def evaluate(extractor: Extractor[T], rows: Sequence[LabelledRow], **options: Any) -> Batch[T]:
     """The model's own answers to the rows, with their `score`. `options` are those of `run_batch`."""
-    table = [{**row.cells, _INPUT: row.input, _LABEL: dumps(row.expected)} for row in rows]
+    table = [{**row.cells, _INPUT: row.input, _LABEL: _as_cell(row.expected)} for row in rows]
     trial = extractor.replace(trial=True, fallback=None, deadline=None)
     batch = run_batch(trial, table, column=_INPUT, expected=_LABEL, **options)
     if batch.pending:
         name = extractor.models[0].name
         raise ProviderError(f"{name} left rows unanswered: {batch.stopped}. Try again to go on.", True)
     return batch
+
+
+def _as_cell(label: Json) -> str:
+    return "" if label is NO_VALUE else dumps(label)

@@ -15,7 +15,7 @@ from surefit.base.wording import plural
 from surefit.contract import Contract
 from surefit.exchange.outcome import NO_VALUE as NO_VALUE
 from surefit.exchange.outcome import Status
-from surefit.ledger import Entry
+from surefit.ledger import Entry, Ledger, statistics
 from surefit.reader import same
 from surefit.schema import Field, field_tree
 from surefit.tables.layout import read_json, read_label
@@ -75,7 +75,10 @@ class Score:
 
     def add(self, expected: Json, value: Json = NO_VALUE, id: Json = None) -> list[str]:
         """Score one row, and give its `wrong_fields`."""
-        marks = marks_of(expected, value, self._contract)
+        return self.count(marks_of(expected, value, self._contract), id, has_value=value is not NO_VALUE)
+
+    def count(self, marks: Sequence[Mark], id: Json = None, *, has_value: bool = True) -> list[str]:
+        """As `add`, for a row that is marked already."""
         for mark in marks:
             field = FieldPath.of(mark.path).field or _WHOLE
             self.total[field] += 1
@@ -89,7 +92,7 @@ class Score:
         self.perfect_items += items - wrong_items
         if misses and id is not None:
             detail = "; ".join(map(str, misses[:_MISSES_SHOWN])) + "; …" * (len(misses) > _MISSES_SHOWN)
-            self.wrong.append(WrongRow(id, paths, "no value" if value is NO_VALUE else detail))
+            self.wrong.append(WrongRow(id, paths, detail if has_value else "no value"))
         return paths
 
     @property
@@ -133,8 +136,24 @@ def expected_in(cells: dict[str, Json], column: str, contract: Contract[Any], ro
     return read_label(cells.get(column, ""), contract, f"row {show(row)}: the cell in {show(column)}")
 
 
+def score_run(ledger: Ledger, run: int, column: str, contract: Contract[Any]) -> Score:
+    """Score the model's own answers against one of the input's columns, and keep each row's marks in the ledger.
+
+    Pending rows are left out. Neither a default nor a correction is the model's answer.
+    """
+    score, kept = Score(contract), []
+    for entry in ledger.entries(run):
+        if entry.own and (expected := expected_in(entry.cells, column, contract, entry.id)) is not NO_VALUE:
+            value = entry.value if entry.review is None else as_output(entry.own.data, contract, entry.own.data)
+            has_value = entry.own.status != Status.FALLBACK
+            marks = marks_of(expected, value if has_value else NO_VALUE, contract)
+            misses = score.count(marks, entry.id, has_value=has_value)
+            kept.append(statistics.Marks(entry.row, not misses, *count_items(marks)))
+    statistics.keep_marks(ledger, kept)
+    return score
+
+
 def score_column(entries: Iterable[Entry], column: str, contract: Contract[Any]) -> Score:
-    """Score a run's rows against one of the input's columns. Pending rows are left out; a default is no answer."""
     score = Score(contract)
     for entry in entries:
         if entry.status and (expected := expected_in(entry.cells, column, contract, entry.id)) is not NO_VALUE:

@@ -188,14 +188,21 @@ def test_an_outage_is_not_taken_for_a_result(ledger):
         calibrate(Extractor(SPEC, [model, Guesser("test:other")]), LABELLED, max_error=0.1, ledger=ledger)
 
 
-def test_rows_that_the_model_has_seen_and_repeats_are_left_out(caplog):
+def test_rows_that_the_model_has_seen_are_left_out(caplog):
     model = Guesser(share=0)
     model.has_learned = {row["text"] for row in LABELLED[10:20]}.__contains__
     shouted = [{**row, "text": row["text"].upper() + " "} for row in LABELLED[:10]]
     extractor = Extractor(SPEC, model, examples=shouted, nearest=2)
     with pytest.raises(CalibrationError, match=r"at least 59 .* 50 rows can show only 5\.8%"):
-        calibrate(extractor, LABELLED[:70] + LABELLED[30:70], max_error=0.05)
-    assert "Left out 20 rows" in caplog.text and "40 repeats" in caplog.text and not model.requests
+        calibrate(extractor, LABELLED[:70], max_error=0.05)
+    assert "Left out 20 rows" in caplog.text and not model.requests
+
+
+def test_a_repeated_text_counts_as_often_as_it_comes():
+    easy = [row for row in LABELLED if not is_hard(row["text"])]
+    model = Guesser(has_tokens=False)
+    calibration = calibrate(Extractor(SPEC, model), easy + [(HARD, right(HARD))] * 100, max_error=0.9)
+    assert 0.4 < calibration.tradeoff[-1].wrong / calibration.rows < 0.6
 
 
 def test_the_fewest_rows_that_can_show_a_bound_do():

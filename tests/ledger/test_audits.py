@@ -4,18 +4,19 @@ from dataclasses import replace
 import pytest
 
 from surefit.base.rates import rate
+from surefit.exchange.outcome import NO_VALUE
 from surefit.ledger import Ledger, labels
-from surefit.ledger.audits import audit
+from surefit.ledger.audits import Audit, audit
 from surefit.review import Queue
 from tests.ledger.stock import JOB, SCHEMA, answer_all, attempt, inputs, outcome
 
 
-def test_only_random_samples_count(ledger):
+def test_only_drawn_rows_count(ledger):
     store, queue = Ledger(ledger), Queue(ledger)
     run = answer_all(store, inputs(*range(20)), lambda row: {"n": 1} if row.id else None)
     queue.resolve(0, {"n": 5})
     queue.resolve(1, {"n": 5})
-    assert audit(store, run.id) == (0, 0, 0, 1, 0)
+    assert audit(store, run.id) == Audit()
     assert queue.sample(5) == 5
     confirmed, wrong, dismissed, withdrawn, _ = drawn = list(queue.items())
     assert {(item.reason, item.draft["n"]) for item in drawn} == {("audit", 1)}
@@ -24,27 +25,33 @@ def test_only_random_samples_count(ledger):
     queue.dismiss(dismissed, "cannot tell")
     queue.resolve(withdrawn, {"n": 3})
     queue.reopen(withdrawn.id)
-    assert audit(store, run.id) == (2, 1, *rate(1, 2)[1:], 2)
     assert queue.sample(100) == 13
+    assert audit(store, run.id)[:6] == (3, 2, rate(2, 19).low, rate(18, 19).high, 15, 16)
 
-    again = store.start_run(JOB, inputs(*range(20)))
-    other_rows = store.start_run(JOB, inputs(99))
-    other_prompt = store.start_run(replace(JOB, instructions="Other."), inputs(*range(20)))
-    assert [audit(store, each.id).checked for each in (run, again, other_rows, other_prompt)] == [2, 2, 0, 0]
+    other_rows = answer_all(store, inputs(99))
+    other_prompt = store.start_run(replace(JOB, instructions="other"), inputs(*range(20)))
+    assert [audit(store, each.id) for each in (other_rows, other_prompt)] == [Audit(), Audit()]
 
-    assert labels.audited(store, JOB) == [(confirmed.text, {"n": 1}), (wrong.text, {"n": 2})]
+    audited = labels.audited(store, JOB)
+    assert len(audited) == 20
+    assert [(text, label["n"]) for text, _, label in audited if label is not NO_VALUE] == [
+        ("text 0", 5),
+        ("text 1", 5),
+        (confirmed.text, 1),
+        (wrong.text, 2),
+    ]
     assert [text for text, _ in labels.reviewed(store, JOB)] == ["text 0", "text 1", confirmed.text, wrong.text]
     assert labels.reviewed(store, replace(JOB, name="other")) == []
     assert labels.reviewed(store, replace(JOB, schema=SCHEMA | {"required": ["n", "unit"]})) == []
 
 
-def test_a_sample_of_confident_rows_is_not_for_calibrating(ledger):
+def test_a_sample_under_one_calibration_says_nothing_of_another(ledger):
     store, queue = Ledger(ledger), Queue(ledger)
     answer_all(store, inputs(1), job=replace(JOB, calibration={"max_error": 0.1}))
     queue.sample(1)
     queue.resolve(1, {"n": 1})
-    assert (audit(store, 1).checked, labels.audited(store, JOB)) == (1, [])
-    assert audit(store, store.start_run(JOB, inputs(1)).id).checked == 0
+    assert audit(store, 1).checked == 1
+    assert audit(store, answer_all(store, inputs(1)).id).checked == 0
 
 
 def test_the_rows_that_a_model_answered(ledger):
@@ -89,14 +96,3 @@ def test_a_chat_of_one_question_is_labelled_by_its_text(ledger):
     for turns in (chat[:2], chat):
         Queue(ledger).resolve(store.record(JOB, turns, [attempt()], outcome(attempt())), {"n": 1})
     assert [text for text, _ in labels.reviewed(store, JOB)] == ["u", "system: s\nuser: u\nassistant: a\nuser: u"]
-
-
-def test_a_sample_of_the_first_rows_says_nothing_of_the_whole_file(ledger):
-    store = Ledger(ledger)
-    first = answer_all(store, inputs(*range(10)))
-    queue = Queue(ledger)
-    queue.sample(3)
-    for item in list(queue.items()):
-        queue.resolve(item, item.draft)
-    grown, whole = (answer_all(store, inputs(*range(count))) for count in (11, 100))
-    assert [audit(store, run.id).checked for run in (first, grown, whole)] == [3, 3, 0]

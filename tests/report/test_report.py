@@ -222,5 +222,5 @@ def test_every_phrase_has_its_chinese():
     calls = (node for source in sources for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call))
     said = {getattr(call.args[0], "value", "") for call in calls if getattr(call.func, "id", "") == "say"}
     worded = {template for template in said if isinstance(template, str) and re.search("[a-z]", template)}
-    assert worded | set(Reason) <= CHINESE.keys() <= said | set(Reason)
+    assert worded | set(Reason) <= CHINESE.keys() <= said | {*Reason, "changed"}
     assert all(english.count("{") == chinese.count("{") for english, chinese in CHINESE.items())

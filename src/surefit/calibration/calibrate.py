@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import pathlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Unpack
@@ -10,17 +11,17 @@ from uuid import uuid4
 
 from surefit import tables
 from surefit.base.errors import ContractError, ParseError, SurefitError, needs_extra
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json, Path, dumps
 from surefit.base.problems import Problem, Reason
 from surefit.base.wording import plural
 from surefit.batch import Tally
-from surefit.batch.run import InputOptions
+from surefit.batch.run import BatchOptions, InputOptions, split_limits
 from surefit.calibration.assessing import Assessing
 from surefit.calibration.calibration import RISK, Calibration, flawless_rows_needed, percent, table
 from surefit.calibration.features import Evidence, MarkedAnswer, MarkedRow, Vocabulary
 from surefit.contract import Contract
 from surefit.decide.conversation import Turn
-from surefit.decide.inputs import input_of
+from surefit.decide.inputs import File, input_of, source_of
 from surefit.evaluation import LabelledRow, evaluate, read_labelled
 from surefit.exchange.outcome import Example
 from surefit.job import JobSpec
@@ -28,35 +29,36 @@ from surefit.ledger import Ledger, labels
 from surefit.ledger.documents import text_of
 from surefit.nearest import plain
 from surefit.reader import same
-from surefit.runtime.askers import Pipeline
+from surefit.runtime.askers import Pipeline, identify
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import log
 from surefit.schema import resolve
-from surefit.scoring import marks_of
+from surefit.scoring import NO_VALUE, marks_of
 
 
 def unseen(plan: Pipeline[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
     """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
-    shown = {plain(example.text) for example in plan.examples}
-    kept: dict[str, LabelledRow] = {}
-    seen: list[Example] = []
-    repeated = 0
+    shown, kept, seen = {plain(example.text) for example in plan.examples}, [], []
     for row in rows:
         text = row.input
-        key = folded = plain(text) if isinstance(text, str) else str(text)
-        if plan.takes_context:  # the same text may then have another right answer
-            key += dumps({name: cell for name, cell in row.cells.items() if name not in ("id", "expected")})
-        if folded in shown or (isinstance(text, str) and any(model.has_learned(text) for model in plan.models)):
-            seen.append(Example(str(text), row.expected))
-        elif (first := kept.setdefault(key, row)) is not row:
-            repeated += 1
-            if first.input == text and not same(first.expected, row.expected):
-                raise ContractError(f"{row.place} has the text of {first.place}, with different labels. Keep one.")
+        if isinstance(text, str) and (plain(text) in shown or any(model.has_learned(text) for model in plan.models)):
+            seen.append(Example(text, None if row.expected is NO_VALUE else row.expected))
+        else:
+            kept.append(row)
     if seen:
         log.warning("Left out %s that the model has seen, as an example or in training.", plural(len(seen), "row"))
-    if repeated:
-        log.warning("Left out %s of another row's text.", plural(repeated, "repeat"))
-    return list(kept.values()), seen
+    return kept, seen
+
+
+def _given(plan: Pipeline[Any], rows: tables.Source, **reading: Unpack[InputOptions]) -> Iterator[LabelledRow]:
+    """A repeat counts like any row, as it does in a run. Only another id or context can give it another label."""
+    firsts: dict[str, LabelledRow] = {}
+    for row in read_labelled(rows, plan.contract, **reading):
+        yield (row := _whole(row, plan.contract))
+        if not (plan.takes_context or (reading.get("id") or "id") in row.cells):
+            first = firsts.setdefault(str(row.input), row)
+            if not same(first.expected, row.expected):
+                raise ContractError(f"{row.place} has the text of {first.place}, with different labels. Keep one.")
 
 
 def _whole(row: LabelledRow, contract: Contract[Any]) -> LabelledRow:
@@ -70,6 +72,10 @@ def _whole(row: LabelledRow, contract: Contract[Any]) -> LabelledRow:
     return row._replace(expected=expected)
 
 
+_UNCHECKED = (
+    "%d of the %d rows that were drawn have no label, as they wait or were dismissed. Any answer to those counts as "
+    "wrong, so review them to get a tighter bound."
+)
 _PLACE = "surefit row"  # a cell of our own, by which an answer's evidence finds its row
 
 
@@ -110,13 +116,19 @@ def ask(
         for place, (entry, row) in enumerate(zip(batch.ledger.entries(batch.run.id), rows, strict=True)):
             if not rank:
                 text = input_of(row.input).text if isinstance(row.input, list) else text_of(batch.ledger, entry.input)
-                cases.append(MarkedRow(Example(text, row.expected), {}, set()))
+                cases.append(MarkedRow(Example(text, None if row.expected is NO_VALUE else row.expected), {}, set()))
             if entry.has_value:
-                wrong = [mark.given_at for mark in marks_of(row.expected, entry.value, contract) if not mark.is_right]
-                cases[place].answers[rank] = MarkedAnswer(collector.evidence[place], wrong)
+                cases[place].answers[rank] = MarkedAnswer(collector.evidence[place], _wrong(row, entry.value, contract))
             elif entry.reason in (Reason.REFUSED, Reason.MAX_STEPS):
                 cases[place].ended_by.add(rank)
     return cases
+
+
+def _wrong(row: LabelledRow, value: Json, contract: Contract[Any]) -> list[Path]:
+    """An answer that nobody checked is taken as wrong. To leave it out would flatter the model."""
+    if row.expected is NO_VALUE:
+        return [()]
+    return [mark.given_at for mark in marks_of(row.expected, value, contract) if not mark.is_right]
 
 
 def keys_of(contract: Contract[Any]) -> list[str]:
@@ -135,12 +147,8 @@ def calibrate(
     readings: int = 0,
     logprobs: bool = True,
     ledger: str | PathLike[str] | None = None,
-    concurrency: int | None = None,
-    requests_per_minute: float | None = None,
-    tokens_per_minute: float | None = None,
-    token_budget: int | None = None,
     on_progress: Callable[[Tally], object] | None = None,
-    **reading: Unpack[InputOptions],
+    **options: Unpack[BatchOptions],
 ) -> Calibration:
     """A calibration under which, with 95% confidence, at most `max_error` of the accepted rows have a wrong field.
 
@@ -157,22 +165,14 @@ def calibrate(
         from surefit.calibration.threshold import Trials
 
     extractor = extractor.replace(calibration=None, ledger=ledger or extractor.ledger)
-    given = _audited(extractor) if rows is None else read_labelled(rows, extractor.contract, **reading)
-    labelled, seen = unseen(extractor.plan, (_whole(row, extractor.contract) for row in given))
-    if len(labelled) < flawless_rows_needed(max_error):
-        raise CalibrationError(_too_few(len(labelled), max_error))
-    cases = ask(
-        extractor,
-        labelled,
-        readings,
-        logprobs,
-        id=reading.get("id"),
-        concurrency=concurrency,
-        requests_per_minute=requests_per_minute,
-        tokens_per_minute=tokens_per_minute,
-        token_budget=token_budget,
-        on_progress=on_progress,
-    )
+    limits, reading = split_limits(extractor, options)
+    given = _audited(extractor) if rows is None else _given(extractor.plan, rows, **reading)
+    labelled, seen = unseen(extractor.plan, given)
+    if unchecked := sum(row.expected is NO_VALUE for row in labelled):
+        log.warning(_UNCHECKED, unchecked, len(labelled))
+    if len(labelled) - unchecked < flawless_rows_needed(max_error):
+        raise CalibrationError(_too_few(len(labelled) - unchecked, max_error))
+    cases = ask(extractor, labelled, readings, logprobs, id=reading.get("id"), on_progress=on_progress, **limits)
     _warn_of_weak_signals(extractor, cases)
 
     learned = (Vocabulary(model.learned_words()) for model in extractor.models)
@@ -203,12 +203,24 @@ def calibrate(
 def _audited(extractor: Extractor[Any]) -> list[LabelledRow]:
     if extractor.ledger is None:
         raise ContractError("Give labelled rows, or a ledger that holds the task's audited rows.")
-    if not (audited := labels.audited(Ledger(extractor.ledger), extractor.job)):
+    ledger = extractor.ledger if isinstance(extractor.ledger, Ledger) else Ledger(extractor.ledger)
+    if not (drawn := labels.audited(ledger, extractor.job)):
         raise CalibrationError(
-            f"The task {extractor.job.name} has no audited rows from a run without a calibration. "
+            f"The task {extractor.job.name} has no audited rows. "
             "Give labelled rows, or audit some: surefit review sample 300, then surefit ui."
         )
-    return [LabelledRow(*example) for example in audited]
+    rows = [LabelledRow(_input(ledger, input), expected, cells) for input, cells, expected in drawn]
+    if len({dumps(row.cells.get("id")) for row in rows}) < len(rows):  # they come from several tables or calls
+        return [row._replace(cells={name: cell for name, cell in row.cells.items() if name != "id"}) for row in rows]
+    return rows
+
+
+def _input(ledger: Ledger, stored: Json) -> object:
+    """A file that has gone or changed since is asked as the text that it had."""
+    if not isinstance(file := source_of(stored), File):
+        return stored
+    path = pathlib.Path(file.path)
+    return path if identify(path)["sha256"] == file.sha256 else text_of(ledger, stored)
 
 
 def _too_few(rows: int, max_error: float) -> str:

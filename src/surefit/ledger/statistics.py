@@ -20,11 +20,12 @@ SAMPLED_VALUES = 5000
 _ACCEPTED = (Status.FIRST_PASS, Status.RESCUED)
 _APART = (Code.EMPTY_INPUT, Code.UNKNOWN_KEY)  # their causes are unlike the rest of their reasons'
 
-_OUTCOMES = """SELECT coalesce(status, 'pending'), reason, count(*) FROM rows LEFT JOIN outcomes ON row = rows.id
-    WHERE run = ? GROUP BY 1, 2 ORDER BY 3 DESC"""
+OWN_STATUS = "iif(outcomes.review ISNULL, outcomes.status, outcomes.own_status)"
+"""How the model's own answer to a row ended. Null where a correction stood and the model was not asked."""
 
-_SECOND_LOOKS = """SELECT count(*) FROM rows JOIN outcomes ON row = rows.id JOIN reviews ON reviews.id = review
-    WHERE run = ? AND status = 'reviewed' AND confirms NOTNULL"""
+_OUTCOMES = f"""SELECT coalesce(status, 'pending'), {OWN_STATUS},
+        iif(review NOTNULL AND json_extract(problems, '$[0].code') = 'changed', 'changed', reason), count(*)
+    FROM rows LEFT JOIN outcomes ON row = rows.id WHERE run = ? GROUP BY 1, 2, 3 ORDER BY 4 DESC"""
 
 _WAITING = """SELECT count(DISTINCT item) FROM outcomes CROSS JOIN rows ON rows.id = outcomes.row
     CROSS JOIN standings USING (item) WHERE status = 'fallback' AND run = ? AND state = 'waiting'"""
@@ -45,17 +46,50 @@ _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNU
     FROM {_ATTEMPTS} GROUP BY 5, 2, 6, 7, 8, 3, 4 ORDER BY 9 DESC"""
 
 # An outcome with no attempt, such as an empty input's, carries its own problems.
-_ROWS = f"""SELECT status, max(rank), sum(seconds), group_concat(problems), group_concat(repairs),
-            max(repairs NOTNULL AND uses ISNULL)
+_ROWS = f"""SELECT status, (SELECT {OWN_STATUS} FROM outcomes WHERE row = this.row), max(rank), sum(seconds),
+            group_concat(problems), group_concat(repairs), max(repairs NOTNULL AND uses ISNULL)
         FROM {_ATTEMPTS} GROUP BY row
-    UNION ALL SELECT status, NULL, NULL, problems, NULL, 0 FROM outcomes CROSS JOIN rows ON rows.id = row
-        WHERE status = 'fallback' AND attempts = 0 AND run = ?1"""
+    UNION ALL SELECT status, status, NULL, NULL, problems, NULL, 0 FROM outcomes CROSS JOIN rows ON rows.id = row
+        WHERE status = 'fallback' AND attempts = 0 AND review ISNULL AND run = ?1"""
 
 # Multiplying by the golden ratio spreads the sample evenly, with no period for the input to share.
-_VALUES = f"""SELECT value FROM rows JOIN outcomes ON row = rows.id
-    WHERE run = ? AND {codec.ACCEPTED} AND rows.id * 2654435761 % 4294967296 < ? * 4294967296"""
+_VALUES = f"""SELECT iif(review ISNULL, value, own_data) FROM rows JOIN outcomes ON row = rows.id
+    WHERE run = ? AND item NOTNULL AND {OWN_STATUS} IN ('first_pass', 'rescued')
+    AND rows.id * 2654435761 % 4294967296 < ? * 4294967296"""
+
+_UNREAD = """SELECT given_id, unread FROM entries WHERE run = ? AND unread NOTNULL ORDER BY row"""
+
+_ITEMS = "SELECT total(items), total(wrong_items) FROM rows JOIN marks ON row = rows.id WHERE run = ?"
 
 _INPUTS = "SELECT digest FROM rows JOIN calls ON calls.id = call WHERE run = ?"
+
+_MARKS = """SELECT digest, row_number() OVER (PARTITION BY digest ORDER BY row_id, rows.id), is_right
+    FROM rows JOIN marks ON row = rows.id JOIN calls ON calls.id = call WHERE run = ?"""
+
+
+class Rows(NamedTuple):
+    """The rows that ended alike."""
+
+    status: str
+    own_status: str | None
+    reason: str | None
+    number: int
+
+
+class Unread(NamedTuple):
+    """What of a row's file the model was not shown."""
+
+    id: Json
+    parts: list[str]
+
+
+class Marks(NamedTuple):
+    """A row's answer beside its expected value."""
+
+    row: int
+    is_right: bool
+    items: int
+    wrong_items: int
 
 
 class Requests(NamedTuple):
@@ -98,38 +132,41 @@ class Overlap(NamedTuple):
 
     added: int
     removed: int
+    pairs: Counter[tuple[bool, bool]]
+    """The rows that both scored against expected values, by whether each had them right."""
 
 
 @dataclass(slots=True)
 class Figures:
-    outcomes: list[tuple[str, str | None, int]]
-    """Rows by status and reason."""
-    second_looks: int
-    """Reviewed rows that had been accepted, and had not fallen back."""
+    outcomes: list[Rows]
     waiting: int
     """Fallbacks that are in the queue now."""
     requests: list[Requests]
     values: list[Json]
     """The model's accepted values, or an even sample of them."""
+    unread: list[Unread]
+    items: tuple[int, int]
+    """The list items that were scored against expected values, and the wrong ones."""
     faults: list[FieldProblem] = field(default_factory=list)
     repairs: Counter[str] = field(default_factory=Counter)
-    repaired: int = 0
-    """First-pass rows whose answer needed a local repair."""
+    repaired: Counter[str] = field(default_factory=Counter)
+    """Rows that the model passed at first with a local repair, by their status."""
     answered: Counter[int] = field(default_factory=Counter)
     """Accepted rows, by their model's place in the list."""
     seconds: list[float] = field(default_factory=list)
-    """Each settled row's time in requests, in ascending order."""
+    """The time in requests of each settled row that was asked, in ascending order."""
 
 
 def figures(ledger: Database, run: int) -> Figures:
     with ledger.connection() as db, db:
         db.execute("BEGIN")  # one moment's figures, even while the run goes on
-        outcomes = [tuple(row) for row in db.execute(_OUTCOMES, (run,))]
-        accepted = sum(count for status, _, count in outcomes if status in _ACCEPTED)
-        has_reviewed = any(status == Status.REVIEWED for status, _, _ in outcomes)
+        outcomes = [Rows(*row) for row in db.execute(_OUTCOMES, (run,))]
+        accepted = sum(rows.number for rows in outcomes if rows.own_status in _ACCEPTED)
+        items, wrong_items = db.execute(_ITEMS, (run,)).fetchone()
         found = Figures(
             outcomes,
-            second_looks=db.execute(_SECOND_LOOKS, (run,)).fetchone()[0] if has_reviewed else 0,
+            unread=[Unread(*map(codec.decode, row)) for row in db.execute(_UNREAD, (run,))],
+            items=(int(items), int(wrong_items)),
             waiting=db.execute(_WAITING, (run,)).fetchone()[0] if ledger.path else 0,
             requests=[Requests(*row) for row in db.execute(_REQUESTS, (run,))],
             values=[codec.decode(text) for (text,) in db.execute(_VALUES, (run, SAMPLED_VALUES / max(accepted, 1)))],
@@ -142,7 +179,17 @@ def figures(ledger: Database, run: int) -> Figures:
 
 def overlap(ledger: Database, before: int, after: int) -> Overlap:
     old, new = ({digest for (digest,) in ledger.query(_INPUTS, (run,))} for run in (before, after))
-    return Overlap(len(new - old), len(old - new))
+    was, now = _marks(ledger, before), _marks(ledger, after)
+    return Overlap(len(new - old), len(old - new), Counter((was[key], now[key]) for key in was.keys() & now.keys()))
+
+
+def _marks(ledger: Database, run: int) -> dict[tuple[bytes, int], bool]:
+    return {(digest, nth): bool(is_right) for digest, nth, is_right in ledger.query(_MARKS, (run,))}
+
+
+def keep_marks(ledger: Database, marks: Iterable[Marks]) -> None:
+    with ledger.transaction() as db:
+        db.executemany("INSERT OR REPLACE INTO marks SELECT id, ?2, ?3, ?4 FROM rows WHERE id = ?1", marks)
 
 
 def _count_rows(found: Figures, rows: Iterable[tuple[Any, ...]]) -> None:
@@ -150,20 +197,20 @@ def _count_rows(found: Figures, rows: Iterable[tuple[Any, ...]]) -> None:
     faulty, unrescued, repairs = Counter[tuple[str, ...]](), Counter[tuple[str, ...]](), Counter[str]()
     examples: dict[tuple[str, ...], Json] = {}
     ranks, joined = [], lru_cache(_joined)  # most rows repeat another's repairs or problems
-    for status, rank, seconds, own_problems, own_repairs, is_repaired in rows:
+    for status, own_status, rank, seconds, own_problems, own_repairs, is_repaired in rows:
         if status and seconds is not None:
             found.seconds.append(seconds)
-        if status in _ACCEPTED:
+        if own_status in _ACCEPTED:
             ranks.append(rank)
         if own_repairs:
             for kind in {repair["kind"] for repair in joined(own_repairs)}:
                 repairs[kind] += 1
-            found.repaired += is_repaired and status == Status.FIRST_PASS
+            found.repaired[status] += is_repaired and own_status == Status.FIRST_PASS
         if own_problems:
             for key, problem in {_kind_of(each): each for each in joined(own_problems)}.items():
                 examples.setdefault(key, problem)
                 faulty[key] += 1
-                unrescued[key] += status in (Status.FALLBACK, Status.REVIEWED)
+                unrescued[key] += own_status == Status.FALLBACK
     found.answered.update(ranks)
     found.seconds.sort()
     found.repairs.update(dict(sorted(repairs.items(), key=lambda pair: (-pair[1], pair[0]))))

@@ -8,7 +8,7 @@ from surefit.exchange import Mode, Stop
 from surefit.ledger.records import Ending
 from surefit.ledger.statistics import FieldProblem, Requests
 from surefit.report.summary import Summary
-from surefit.report.text import percent, rows_of, say
+from surefit.report.text import MEASURED_BY, percent, rows_of, say
 
 _WORTH_A_WORD = 0.01  # of the rows
 _DEEP = 3
@@ -30,6 +30,14 @@ _BY_CODE: dict[str, tuple[str, str]] = {
     ),
     Reason.DEADLINE: (say("passed the deadline"), say("Allow more time, or use a faster model.")),
     Reason.UNREADABLE: (say("had a file that could not be read"), say("The failures file gives each one's cause.")),
+    Reason.UNCERTAIN: (
+        say("got an answer that was too doubtful"),
+        say("Add a stronger model to the list, or calibrate on more labelled rows."),
+    ),
+    Reason.INCOMPLETE: (
+        say("got a list that left out or mixed up rows of the input"),
+        say("Read them in parts with --split, or use a stronger model."),
+    ),
     Reason.EMPTY: (
         say("got an empty reply"),
         say("The inputs were not empty. Try another --mode or model, and see the server's log."),
@@ -46,19 +54,60 @@ class Advice(NamedTuple):
 
 
 def advise(summary: Summary) -> list[Advice]:
-    faults = [fault for fault in summary.figures.faults if fault.rows >= _WORTH_A_WORD * summary.total]
+    asked = summary.rated + summary.pending
+    faults = [fault for fault in summary.figures.faults if fault.rows >= _WORTH_A_WORD * asked]
     in_fields = [fault for fault in faults if fault.reason in (Reason.SCHEMA, Reason.UNGROUNDED, Reason.CHECK)]
-    return [
-        *_calibration(summary),
-        *_pending(summary),
+    on_causes = [
         *_token_limit(summary, faults),
         *_mode(summary, faults),
         *map(_field, in_fields[:_MOST_FIELDS]),
         *_nesting(summary, in_fields),
         *_whole_rows(faults),
+    ]
+    return [
+        *_calibration(summary),
+        *_errors(summary),
+        *_pending(summary),
+        *(on_causes or _fallbacks(summary)),
+        *_unread(summary),
         *_null_fields(summary),
         *_operation(summary),
     ]
+
+
+def _errors(summary: Summary) -> Iterator[Advice]:
+    allowed = summary.tradeoff.max_error if summary.tradeoff else 0
+    for way, errors in summary.accuracy.items():
+        if (share := errors.rate.share) >= _WORTH_A_WORD and share > allowed and not summary.contradicts_calibration:
+            counts = errors.wrong, errors.checked, percent(share)
+            finding = say("{:,} of {:,} checked rows were wrong ({}), by {}.", *counts, MEASURED_BY[way])
+            remedy = say(
+                "Read the wrong rows, and describe the fields that they miss. Then try examples (--learn), a stronger "
+                "model, or surefit calibrate to hold back the doubtful rows."
+            )
+            yield Advice("errors", "", finding, remedy)
+    if unchecked := summary.audit.unchecked:
+        finding = say("The audit has no verdict on {}.", rows_of(unchecked))
+        remedy = say("Confirm or correct each drawn row. Reopen those that were dismissed, if they have a right value.")
+        yield Advice("audit", "", finding, remedy)
+
+
+def _fallbacks(summary: Summary) -> Iterator[Advice]:
+    """Where no one cause is common enough for advice of its own."""
+    if not summary.total:
+        yield Advice("no_rows", "", say("The run has no rows."), say("Check that the input is the one you meant."))
+    elif summary.settled and not summary.rated:
+        finding = say("Every row had a correction, so the model was not asked.")
+        yield Advice("not_asked", "", finding, say("To measure it on these rows, run with --expected COLUMN."))
+    elif summary.rated and (share := summary.rates["fallback"].share) >= _WORTH_A_WORD:
+        finding = say("{} of the rows fell back.", percent(share))
+        yield Advice("fallback", "", finding, say("Read their problems. Allow more retries, or add a stronger model."))
+
+
+def _unread(summary: Summary) -> Iterator[Advice]:
+    if unread := summary.figures.unread:
+        finding = say("{} had a file that was not read in full.", rows_of(len(unread)))
+        yield Advice("unread", "", finding, say("If those parts matter, give them as inputs of their own."))
 
 
 def _calibration(summary: Summary) -> Iterator[Advice]:

@@ -21,8 +21,10 @@ CHINESE = {
     "Fallback": "兜底",
     "fallback": "兜底",
     "reviewed": "已复核",
-    "  since reviewed": "  其中已复核",
-    "accepted and then reviewed, in no share": "通过后又经复核，不计入占比",
+    "corrected and not asked, in no share": "已有更正而未询问模型，不计入占比",
+    "These are the model's own answers. The output has a correction in {}.": (
+        "以上是模型自己的回答。输出中有 {}采用了人工更正。"
+    ),
     "pending": "未完成",
     "pending, in no share": "未完成，不计入占比",
     ">rows": ">行数",
@@ -48,6 +50,19 @@ CHINESE = {
     "expected values": "对照标准答案",
     ">checked": ">已核对",
     ">wrong": ">错误",
+    "  their list items": "  其中的列表项",
+    "wrong by expected values": "与期望值不符",
+    "Dismissed, or reviewed under another contract: {} of the sample.": "样本中有 {}被搁置，或是按另一份契约复核的。",
+    "A drawn row with no verdict may be right or wrong, so it widens the interval.": (
+        "抽中而没有结论的行可能对也可能错，因此区间会变宽。"
+    ),
+    "The sample says nothing of {} that came after it.": "抽样之后新增的 {}不在样本所代表的范围内。",
+    "Not read": "未读取的内容",
+    "row": "行",
+    "part": "内容",
+    "The model was not shown these parts of {}. The JSON report has them all.": (
+        "有 {}的这些内容没有交给模型。完整列表见 JSON 报告。"
+    ),
     "The queue still holds {} of the sample.": "抽查样本中还有 {}等待复核。",
     # Calibration
     "Calibration: errors against accepted rows": "校准：错误率与通过率的权衡",
@@ -126,6 +141,8 @@ CHINESE = {
     "max_steps": "步数用尽",
     "deadline": "超时",
     "uncertain": "把握不足",
+    "incomplete": "列表不完整",
+    "changed": "更正后内容有变",
     "unreadable": "文件无法读取",
     # Requests
     "Models": "模型",
@@ -249,6 +266,32 @@ CHINESE = {
     "Send more slowly, by --concurrency or --requests-per-minute.": (
         "请用 --concurrency 或 --requests-per-minute 放慢发送速度。"
     ),
+    "got an answer that was too doubtful": "的回答把握不足",
+    "Add a stronger model to the list, or calibrate on more labelled rows.": (
+        "请在模型列表中加入更强的模型，或用更多标注行重新校准。"
+    ),
+    "got a list that left out or mixed up rows of the input": "的列表遗漏或混淆了输入中的行",
+    "Read them in parts with --split, or use a stronger model.": "请用 --split 分段读取，或换用更强的模型。",
+    "{:,} of {:,} checked rows were wrong ({}), by {}.": "有 {:,} 行出错，共核对 {:,} 行（{}），依据：{}。",
+    "Read the wrong rows, and describe the fields that they miss. Then try examples (--learn), a stronger "
+    "model, or surefit calibrate to hold back the doubtful rows.": (
+        "请查看出错的行，并为出错的字段补充说明。之后可以加入示例（--learn）、换用更强的模型，"
+        "或用 surefit calibrate 拦下把握不足的行。"
+    ),
+    "The audit has no verdict on {}.": "抽查中有 {}还没有结论。",
+    "Confirm or correct each drawn row. Reopen those that were dismissed, if they have a right value.": (
+        "请逐一确认或更正抽中的行。被搁置的行如果有正确的值，请重新打开。"
+    ),
+    "The run has no rows.": "本次运行没有任何行。",
+    "Check that the input is the one you meant.": "请确认输入是否正确。",
+    "Every row had a correction, so the model was not asked.": "每一行都已有更正，因此没有询问模型。",
+    "To measure it on these rows, run with --expected COLUMN.": "如需在这些行上评估模型，请加上 --expected 列名。",
+    "{} of the rows fell back.": "{} 的行进入了兜底。",
+    "Read their problems. Allow more retries, or add a stronger model.": (
+        "请查看这些行的问题。可以增加重试次数，或加入更强的模型。"
+    ),
+    "{} had a file that was not read in full.": "{}的文件没有被完整读取。",
+    "If those parts matter, give them as inputs of their own.": "如果这些内容重要，请把它们单独作为输入。",
     "The queue holds {} of this run.": "本次运行有 {}等待复核。",
     "See them with: surefit review list": "查看方法：surefit review list",
 }

@@ -12,7 +12,7 @@ from surefit.base.rates import Rate
 from surefit.job import JobSpec
 from surefit.ledger.statistics import Overlap
 from surefit.report.summary import Summary
-from surefit.report.text import RATE_NAMES, Section, change, percent, say, seconds
+from surefit.report.text import RATE_NAMES, Section, change, paired_change, percent, say, seconds
 
 _ABSENT = object()
 _DERIVED_SETTINGS = ("checks", "token_caps")  # they follow from the contract and the models
@@ -111,16 +111,14 @@ _PARTS = {
 # What a row takes is of all its replies, whoever paid, so that reusing them does not pass for a saving.
 _MEASURES: dict[str, Callable[[Summary], str]] = {
     say("rows"): lambda run: f"{run.settled:,}",
-    say("wrong in audits"): lambda run: percent(run.audit.wrong / run.audit.checked) if run.audit.checked else "",
-    say("tokens a row"): lambda run: (
-        f"{run.spend.tokens / run.settled:,.0f}" if run.spend.tokens and run.settled else ""
-    ),
-    say("cost a row"): lambda run: run.money(run.spend.cost / run.settled) if run.spend.cost and run.settled else "",
+    say("tokens a row"): lambda run: f"{tokens:,.0f}" if (tokens := run.per_row[0]) else "",
+    say("cost a row"): lambda run: run.money(cost) if (cost := run.per_row[1]) else "",
     say("requests paid for"): lambda run: f"{run.paid.requests:,}",
     say("requests reused"): lambda run: f"{run.reused.requests:,}",
     say("spent on retries"): lambda run: percent(run.retry_share),
     say("median latency"): lambda run: seconds(run.latency["p50"]) if run.latency else "",
 }
+_ERRORS = {"audit": say("wrong in audits"), "score": say("wrong by expected values")}
 
 
 @dataclass(frozen=True)
@@ -141,15 +139,26 @@ class Comparison:
             return {}
         return {name: change(self.before.rates[name], rate) for name, rate in self.after.rates.items()}
 
+    @property
+    def errors(self) -> dict[str, Rate]:
+        """The change in the share of wrong rows, by each way in which both runs were checked."""
+        old, new, pairs = self.before.accuracy, self.after.accuracy, self.inputs.pairs
+        found = {way: change(old[way].rate, new[way].rate) for way in old if way in new}
+        if "score" in found and pairs.total() == old["score"].checked == new["score"].checked:
+            found["score"] = paired_change(pairs[True, False], pairs[False, True], pairs.total())
+        return found
+
     def section(self) -> Section:
         before, after, rows = self.before, self.after, []
+        for way, name in _ERRORS.items():
+            if any(both := [run.accuracy.get(way) for run in (before, after)]):
+                shares = [percent(each.rate.share) if each else say("Not measured") for each in both]
+                rows.append([name, *shares, *_in_words(self.errors.get(way))])
+            if any(items := [percent(each.wrong_items / each.items) if each and each.items else "" for each in both]):
+                rows.append([say("  their list items"), *items, "", ""])
         for name, moved in self.rates.items():
-            points, low, high = (each * 100 for each in moved)
-            shares = (percent(run.rates[name].share) for run in (before, after))
-            verdict = say("within chance") if low <= 0 <= high else say("beyond chance")
-            rows.append(
-                [RATE_NAMES[name], *shares, say("{:+.1f} points ({:+.1f} to {:+.1f})", points, low, high), verdict]
-            )
+            shares = [percent(run.rates[name].share) for run in (before, after)]
+            rows.append([RATE_NAMES[name], *shares, *_in_words(moved)])
         rows += [[name, of(before), of(after), "", ""] for name, of in _MEASURES.items() if of(before) or of(after)]
         notes = [
             say("Differs in the {}: {}", _PARTS[part], line) for part, lines in self.differs.items() for line in lines
@@ -167,3 +176,11 @@ class Comparison:
             yield say("{:,} new or changed, and {:,} gone", self.inputs.added, self.inputs.removed)
         elif old.total != new.total:
             yield say("{:,} rows → {:,}", old.total, new.total)
+
+
+def _in_words(moved: Rate | None) -> tuple[str, str]:
+    if moved is None:
+        return "", ""
+    points, low, high = (each * 100 for each in moved)
+    verdict = say("within chance") if low <= 0 <= high else say("beyond chance")
+    return say("{:+.1f} points ({:+.1f} to {:+.1f})", points, low, high), verdict

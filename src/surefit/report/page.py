@@ -137,10 +137,10 @@ def _tiles(summary: Summary, language: Language) -> Iterator[str]:
     wrong: str = say("Not measured")
     checked = say("valid is not right")
     if measure:
-        wrong = percent(measure.wrong / measure.checked)
+        wrong = percent(measure.rate.share)
         checked = say("{}, from {:,} checked", sections.interval(measure.low, measure.high), measure.checked)
     fallbacks = say("{} in {:,}", sections.daily(rates["fallback"]), DAILY_CALLS)
-    repaired = say("{:,} after a local repair", summary.repaired)
+    repaired = say("{:,} after a local repair", summary.figures.repaired.total())
     tiles = {
         "first_pass": (say("First pass"), percent(rates["first_pass"].share), repaired),
         "rescued": (say("Rescued"), percent(rates["rescued"].share), say("valid after a retry")),

@@ -65,8 +65,9 @@ class Report(Summary):
                 name: rate._asdict() | {"per_10000": round(rate.share * DAILY_CALLS)}
                 for name, rate in self.rates.items()
             },
-            "audit": {name: getattr(self.audit, name) for name in ("checked", "wrong", "low", "high")},
-            "score": run.score and run.score._asdict(),
+            "rated": self.rated,
+            "audit": self._audit() | self._items("audit"),
+            "score": run.score and run.score._asdict() | self._items("score"),
             "calibration": self._calibration(),
             "reasons": self.reasons,
             "problems": [fault._asdict() | {"steps": list(fault.steps)} for fault in self.figures.faults],
@@ -75,18 +76,32 @@ class Report(Summary):
             "modes": [use._asdict() for use in self.modes],
             "currency": self.currency,
             "usage": self.spend._asdict(),
+            "per_row": dict(zip(("tokens", "cost"), self.per_row, strict=True)),
             "paid": self.paid._asdict(),
             "reused": self.reused._asdict(),
             "saved": self.saved._asdict(),
             "retries": self.retries._asdict() | {"share": self.retry_share},
             "latency": self.latency,
             "null_fields": self.null_fields,
+            "unread": [each._asdict() for each in self.figures.unread],
             "advice": [each._asdict() for each in self.advice],
         }
         if self.other and (comparison := self.comparison):
-            rates = {name: moved._asdict() for name, moved in comparison.rates.items()}
-            data["comparison"] = {"differs": comparison.differs, "rates": rates, "other": self.other.to_json()}
+            data["comparison"] = {
+                "differs": comparison.differs,
+                "rates": {name: moved._asdict() for name, moved in comparison.rates.items()},
+                "errors": {way: moved._asdict() for way, moved in comparison.errors.items()},
+                "other": self.other.to_json(),
+            }
         return data
+
+    def _audit(self) -> dict[str, Json]:
+        gaps = [name for name in ("unchecked", "waiting", "uncovered") if getattr(self.audit, name)]
+        return {name: getattr(self.audit, name) for name in ("checked", "wrong", "low", "high", *gaps)}
+
+    def _items(self, way: str) -> dict[str, int]:
+        errors = self.accuracy.get(way)
+        return {"items": errors.items, "wrong_items": errors.wrong_items} if errors and errors.items else {}
 
     def _calibration(self) -> Json:
         return self.tradeoff and dict(self.run.job.calibration or {}) | {

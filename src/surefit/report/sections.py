@@ -7,7 +7,7 @@ from surefit.ledger import Run
 from surefit.report.advice import advise
 from surefit.report.comparison import Comparison
 from surefit.report.summary import Summary
-from surefit.report.text import DAILY_CALLS, RATE_NAMES, Section, percent, rows_of, say, seconds
+from surefit.report.text import DAILY_CALLS, MEASURED_BY, RATE_NAMES, Section, percent, rows_of, say, seconds
 
 OUTCOMES, LATENCY = say("Outcomes"), say("Latency of a row, retries included")
 CALIBRATION = say("Calibration: errors against accepted rows")
@@ -45,6 +45,7 @@ def sections(summary: Summary, comparison: Comparison | None) -> list[Section]:
         _accuracy(summary),
         _calibration(summary),
         *([comparison.section()] if comparison else []),
+        _unread(summary),
         _problems(summary),
         _reasons(summary),
         _repairs(summary),
@@ -77,24 +78,38 @@ def _outcomes(summary: Summary) -> Section:
         for name, own in summary.rates.items()
     ]
     others = {
-        say("  since reviewed"): summary.reviewed - summary.figures.second_looks,
-        say("accepted and then reviewed, in no share"): summary.figures.second_looks,
+        say("corrected and not asked, in no share"): summary.settled - summary.rated,
         say("pending, in no share"): summary.pending,
     }
     rows += [[name, f"{count:,}", "", "", ""] for name, count in others.items() if count]
-    return Section(OUTCOMES, header, rows)
+    note = say("These are the model's own answers. The output has a correction in {}.", rows_of(summary.reviewed))
+    return Section(OUTCOMES, header, rows, [note] if summary.reviewed else [])
 
 
 def _accuracy(summary: Summary) -> Section:
-    rows = [
-        [name, f"{own.checked:,}", f"{own.wrong:,}", percent(own.wrong / own.checked), interval(own.low, own.high)]
-        for name, own in summary.accuracy.items()
-    ]
-    notes = [] if rows else [NOT_MEASURED]
-    if waiting := summary.audit.waiting:
-        notes.append(say("The queue still holds {} of the sample.", rows_of(waiting)))
+    rows = []
+    for way, (checked, wrong, low, high, items, wrong_items) in summary.accuracy.items():
+        rows.append([MEASURED_BY[way], f"{checked:,}", f"{wrong:,}", percent(wrong / checked), interval(low, high)])
+        if items:  # no interval, as the items of one row go wrong together
+            rows.append([say("  their list items"), f"{items:,}", f"{wrong_items:,}", percent(wrong_items / items), ""])
+    audit, notes = summary.audit, [] if rows else [NOT_MEASURED]
+    if audit.waiting:
+        notes.append(say("The queue still holds {} of the sample.", rows_of(audit.waiting)))
+    if others := audit.unchecked - audit.waiting:
+        notes.append(say("Dismissed, or reviewed under another contract: {} of the sample.", rows_of(others)))
+    if audit.unchecked and audit.checked:
+        notes.append(say("A drawn row with no verdict may be right or wrong, so it widens the interval."))
+    if audit.uncovered:
+        notes.append(say("The sample says nothing of {} that came after it.", rows_of(audit.uncovered)))
     header = [say("measured by"), say(">checked"), say(">wrong"), say(">share"), say(">95% interval")]
     return Section(say("Accuracy"), header, rows, notes)
+
+
+def _unread(summary: Summary) -> Section:
+    unread = summary.figures.unread
+    rows = [[str(id), part] for id, parts in unread for part in parts]
+    note = say("The model was not shown these parts of {}. The JSON report has them all.", rows_of(len(unread)))
+    return Section(say("Not read"), [say("row"), say("part")], rows[:_MOST_PROBLEMS], [note] if rows else [])
 
 
 def _calibration(summary: Summary) -> Section:
@@ -120,11 +135,11 @@ def _shares(title: str, name: str, counts: dict[str, int], total: int) -> Sectio
 
 
 def _reasons(summary: Summary) -> Section:
-    return _shares(say("Why rows fell back"), say("reason"), summary.reasons, summary.rated)
+    return _shares(say("Why rows fell back"), say("reason"), summary.reasons, summary.settled)
 
 
 def _repairs(summary: Summary) -> Section:
-    return _shares(say("Repairs"), say("kind"), summary.figures.repairs, summary.total)
+    return _shares(say("Repairs"), say("kind"), summary.figures.repairs, summary.rated + summary.pending)
 
 
 def _problems(summary: Summary) -> Section:
@@ -173,8 +188,8 @@ def _spend(summary: Summary) -> Section:
     ]
     if spend.cost:
         rows.append([say("cost"), *(summary.money(column.cost) for column in columns)])
-        daily_cost = summary.money(spend.cost / max(summary.settled, 1) * DAILY_CALLS)
-        notes = [say("At {:,} calls a day: {} a day.", DAILY_CALLS, daily_cost)]
+        _, cost = summary.per_row
+        notes = [say("At {:,} calls a day: {} a day.", DAILY_CALLS, summary.money(cost * DAILY_CALLS))] if cost else []
     else:
         notes = [
             say("No price is known for these requests.") if spend.tokens else say("The model gave no token counts.")

@@ -1,5 +1,6 @@
 """One run's figures, as the report states them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +9,15 @@ from typing import NamedTuple
 
 from surefit.base.jsontext import Json
 from surefit.base.rates import Rate, rate
+from surefit.contract import Contract
 from surefit.exchange import Stop
 from surefit.exchange.outcome import Status
 from surefit.ledger import Run
 from surefit.ledger.audits import Audit
 from surefit.ledger.statistics import Figures, Requests
-from surefit.report.text import money, say
+from surefit.report.text import RATE_NAMES, money
 from surefit.schema import Field, field_tree
+from surefit.scoring import Score, as_output
 
 _NEARLY_ALL = 0.95
 _FEWEST_VALUES = 20  # below this, an empty field may well be chance
@@ -56,6 +59,21 @@ class ModelUse(NamedTuple):
     spend: Spend
 
 
+class Errors(NamedTuple):
+    """The rows that were checked and found wrong, with the 95% interval of their share. Then the same of list items."""
+
+    checked: int
+    wrong: int
+    low: float
+    high: float
+    items: int
+    wrong_items: int
+
+    @property
+    def rate(self) -> Rate:
+        return Rate(self.wrong / self.checked, self.low, self.high)
+
+
 class Point(NamedTuple):
     """What one threshold did to a calibration's test rows, in shares."""
 
@@ -75,7 +93,7 @@ class Tradeoff(NamedTuple):
 
 
 def _rows_with(status: str) -> property:
-    return property(lambda self: sum(count for own, _, count in self.figures.outcomes if own == status))
+    return property(lambda self: sum(rows.number for rows in self.figures.outcomes if rows.status == status))
 
 
 @dataclass(frozen=True)
@@ -93,7 +111,7 @@ class Summary:
 
     @property
     def total(self) -> int:
-        return sum(count for _, _, count in self.figures.outcomes)
+        return sum(rows.number for rows in self.figures.outcomes)
 
     @property
     def settled(self) -> int:
@@ -101,37 +119,48 @@ class Summary:
 
     @property
     def rated(self) -> int:
-        """The rows that the rates are shares of. One that a person saw only after it was accepted says nothing."""
-        return self.settled - self.figures.second_looks
+        """The rows that the rates are shares of: all settled ones, less those that a correction kept from the model."""
+        return sum(rows.number for rows in self.figures.outcomes if rows.own_status)
 
     @property
     def repaired(self) -> int:
         """Of the first pass."""
-        return self.figures.repaired
+        return self.figures.repaired[Status.FIRST_PASS]
 
     @property
     def reasons(self) -> dict[str, int]:
         """Why rows fell back."""
-        return {str(reason): count for status, reason, count in self.figures.outcomes if status == Status.FALLBACK}
+        counts = Counter[str]()
+        for rows in self.figures.outcomes:
+            if rows.status == Status.FALLBACK:
+                counts[str(rows.reason)] += rows.number
+        return dict(counts.most_common())
 
     @property
     def rates(self) -> dict[str, Rate]:
-        """A row that fell back and was then reviewed still counts as a fallback."""
-        counts = {
-            "first_pass": self.first_pass,
-            "repaired": self.repaired,
-            "rescued": self.rescued,
-            "fallback": self.fallback + self.reviewed - self.figures.second_looks,
-        }
-        return {name: rate(count, self.rated) for name, count in counts.items() if self.rated}
+        """How the model's own answers ended, whatever a reviewer has made of them since."""
+        counts = Counter[str | None](repaired=self.figures.repaired.total())
+        for rows in self.figures.outcomes:
+            counts[rows.own_status] += rows.number
+        return {name: rate(counts[name], self.rated) for name in RATE_NAMES if self.rated}
 
-    @property
-    def accuracy(self) -> dict[str, Audit]:
-        """Each way in which the run's values were checked, if any."""
-        checked, wrong = self.run.score or (0, 0)
-        scored = Audit(checked, wrong, *rate(wrong, checked)[1:], waiting=0)
-        ways = {say("a random sample of accepted rows"): self.audit, say("expected values"): scored}
-        return {name: found for name, found in ways.items() if found.checked}
+    @cached_property
+    def accuracy(self) -> dict[str, Errors]:
+        """The wrong rows by each way in which they were checked, if any: `audit` and `score`."""
+        audit, (checked, wrong) = self.audit, self.run.score or (0, 0)
+        ways = {
+            "audit": Errors(audit.checked, audit.wrong, audit.low, audit.high, *self._audited_items()),
+            "score": Errors(checked, wrong, *rate(wrong, checked)[1:], *self.figures.items),
+        }
+        return {name: errors for name, errors in ways.items() if errors.checked}
+
+    def _audited_items(self) -> tuple[int, int]:
+        if not (self.audit.answers and any(field.item for field in self.fields.walk())):
+            return 0, 0
+        score = Score(contract := Contract(self.run.job.schema))
+        for label, answer in self.audit.answers:
+            score.add(label, as_output(answer, contract, answer))
+        return score.items, score.items - score.perfect_items
 
     @property
     def tradeoff(self) -> Tradeoff | None:
@@ -159,6 +188,12 @@ class Summary:
     def spend(self) -> Spend:
         """All that stands behind the run's rows: `paid` and `reused` together."""
         return _spend(self.figures.requests)
+
+    @property
+    def per_row(self) -> tuple[float, float | None]:
+        """The tokens and the cost of a row that was asked and has an outcome, whichever run paid."""
+        spend, rows = _spend(self._requests(lambda kind: not kind.is_pending)), max(len(self.figures.seconds), 1)
+        return spend.tokens / rows, spend.cost and spend.cost / rows
 
     @property
     def paid(self) -> Spend:

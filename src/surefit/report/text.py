@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import hypot
+from math import hypot, sqrt
 from typing import Literal, Self, TypeAlias, TypeVar, get_args
 
 from surefit.base.rates import Rate
@@ -51,12 +51,20 @@ def change(before: Rate, after: Rate) -> Rate:
     return Rate(difference, difference - below, difference + above)
 
 
+def paired_change(gained: int, lost: int, pairs: int) -> Rate:
+    """Agresti and Min's interval for the change in a rate, where both runs had the same rows."""
+    total = pairs + 2  # half a row is added to each of the four ways in which a pair can fall
+    middle, reach = (gained - lost) / total, 1.96 * sqrt(gained + lost + 1 - (gained - lost) ** 2 / total) / total
+    return Rate((gained - lost) / pairs, max(middle - reach, -1), min(middle + reach, 1))
+
+
 RATE_NAMES = {
     "first_pass": say("first pass"),
     "repaired": say("  with a repair"),
     "rescued": say("rescued"),
     "fallback": say("fallback"),
 }
+MEASURED_BY = {"audit": say("a random sample of accepted rows"), "score": say("expected values")}
 _WIDEST_CELL = 72
 
 
