@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from surefit import Extractor, run_batch
+from surefit import Default, Extractor, run_batch
 from surefit.calibration import CalibrationError, calibrate
 from surefit.exchange import Reply, Token
 from surefit.model import Model
@@ -59,15 +59,20 @@ class World(Model):
     def truth(self, text):
         return {"v": int(self._rows[text][1])}
 
+    def risk(self, text):
+        """That a row like this one is wrong. To average this gives a true rate with far fewer rows."""
+        _, is_wrong, chance = self._rows[text]
+        return is_wrong if text in self._common else chance
+
     def send(self, request):
-        doubt, _ = self._rows[request.messages[-1].content]
+        doubt, _, _ = self._rows[request.messages[-1].content]
         text = json.dumps({"v": 0})
         return Reply(text, tokens=(Token(len(text), -math.exp(12 * doubt - 12)),) if request.logprobs else ())
 
     def _new_row(self, chance=None):
         doubt, text = self._dice.random(), f"row {len(self._rows)}"
         chance = self._floor + self._slope * doubt**3 if chance is None else chance
-        self._rows[text] = doubt, self._dice.random() < chance
+        self._rows[text] = doubt, self._dice.random() < chance, chance
         return text
 
 
@@ -104,22 +109,21 @@ def audit(habits, seed, folder, size=600, count=60):
     return found["low"] <= share <= found["high"], found["high"] - found["low"]
 
 
-def calibration(habits, seed, folder, size=600, count=250, new=2000):
+def calibration(habits, seed, folder, size=600, count=250, new=1000):
     """The share of wrong rows among the new ones that a calibration accepts. None if it was refused."""
     world, extractor, _ = audited(habits, seed, folder, size, count)
     try:
         made = calibrate(extractor, max_error=BOUND)
     except CalibrationError:
         return None
-    texts = world.table(new)
-    outcomes = run_batch(extractor.replace(calibration=made, ledger=None), texts)
-    errors = [world.truth(text)["v"] for text, outcome in zip(texts, outcomes, strict=True) if outcome.has_value]
+    extract = extractor.replace(calibration=made, ledger=None, fallback=Default({"v": 0}))
+    errors = [world.risk(text) for text in world.table(new) if extract(text).status != "fallback"]
     return sum(errors) / max(len(errors), 1)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    audits, calibrations = map(int, sys.argv[1:] or (200, 40))
+    audits, calibrations = map(int, sys.argv[1:] or (100, 20))
     print("| Reviewers | Audits | Covered | Mean width | Calibrations | Written | Over the bound |")
     print("|---" * 7 + "|")
     for place, (name, habits) in enumerate(HABITS.items()):

@@ -55,7 +55,8 @@ class StoredReply(BaseModel):
         parts = {name: getattr(attempt if hasattr(attempt, name) else attempt.reply, name) for name in cls.model_fields}
         parts["tool_calls"] = tuple(map(_without_id, attempt.reply.tool_calls))
         parts["uses"] = tuple(replace(use, call=_without_id(use.call)) for use in attempt.uses)
-        return cls(**parts | {"problems": attempt.problems if attempt.uses else ()})
+        parts["problems"] = attempt.problems if attempt.uses else ()
+        return cls(**parts)
 
     def attempt(self, number: int) -> Attempt:
         reply = Reply(self.text, self.stop, self.tool_calls, invalid=self.invalid, tokens=self.tokens)

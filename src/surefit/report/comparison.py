@@ -156,9 +156,9 @@ class Comparison:
                 rows.append([name, *shares, *_in_words(self.errors.get(way))])
             if any(items := [percent(each.wrong_items / each.items) if each and each.items else "" for each in both]):
                 rows.append([say("  their list items"), *items, "", ""])
-        for name, moved in self.rates.items():
-            shares = [percent(run.rates[name].share) for run in (before, after)]
-            rows.append([RATE_NAMES[name], *shares, *_in_words(moved)])
+        for status, moved in self.rates.items():
+            shares = [percent(run.rates[status].share) for run in (before, after)]
+            rows.append([RATE_NAMES[status], *shares, *_in_words(moved)])
         rows += [[name, of(before), of(after), "", ""] for name, of in _MEASURES.items() if of(before) or of(after)]
         notes = [
             say("Differs in the {}: {}", _PARTS[part], line) for part, lines in self.differs.items() for line in lines

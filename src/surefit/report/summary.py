@@ -139,9 +139,9 @@ class Summary:
     @property
     def rates(self) -> dict[str, Rate]:
         """How the model's own answers ended, whatever a reviewer has made of them since."""
-        counts = Counter[str | None](repaired=self.figures.repaired.total())
+        counts = Counter({"repaired": self.figures.repaired.total()})
         for rows in self.figures.outcomes:
-            counts[rows.own_status] += rows.number
+            counts[str(rows.own_status)] += rows.number
         return {name: rate(counts[name], self.rated) for name in RATE_NAMES if self.rated}
 
     @cached_property
