@@ -4,7 +4,7 @@ import json
 import subprocess
 import time
 
-from tests.command import SUREFIT
+from tests.command import SUREFIT, run_surefit
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -42,17 +42,16 @@ class Project:
         server.answer = lambda body: uneven(body["messages"])
 
     def start(self, *options, **popen):
-        command = [*SUREFIT, "run", "in.csv", "--schema", "schema.json", "--out", "out.jsonl"]
-        command += ["--model", "compatible:m", "--base-url", self.server.url, "--concurrency", "4", *options]
+        command = [*SUREFIT, *self._arguments(options)]
         return subprocess.Popen(command, cwd=self.folder, **{"stderr": subprocess.PIPE, "text": True} | popen)
 
     def run(self, *options, **popen):
-        process = self.start(*options, **popen)
-        try:
-            _, messages = process.communicate(timeout=180)
-        finally:
-            process.kill()
-        return process.returncode, messages
+        done = run_surefit(*self._arguments(options), cwd=self.folder, **popen)
+        return done.returncode, done.stderr
+
+    def _arguments(self, options):
+        files = "in.csv", "--schema", "schema.json", "--out", "out.jsonl"
+        return "run", *files, "--model", "compatible:m", "--base-url", self.server.url, "--concurrency", "4", *options
 
     def read(self, name):
         return [json.loads(line) for line in (self.folder / name).read_text().splitlines()]

@@ -8,7 +8,7 @@ from surefit import Agent, ContractError, Extractor, ProviderError, run_batch
 from surefit.batch import estimate_batch
 from surefit.bulk import BatchEngine
 from surefit.bulk import submissions as outbox
-from surefit.calibration.assessing import Assessing, Assessment
+from surefit.calibration.assessing import Assessing
 from surefit.decide import rules
 from surefit.providers import ImageLimits, batches
 from surefit.providers import negotiation as memory
@@ -248,7 +248,7 @@ def test_an_agents_tools_run_once_between_rounds(provider, ledger):
 class Agreement(Assessing):
     """Asks for two further readings of each answer."""
 
-    readings = 2
+    readings, keys = 2, ["order"]
 
     def admit(self, job):
         pass
@@ -259,8 +259,8 @@ class Agreement(Assessing):
     def wants_logprobs(self, rank):
         return False
 
-    def assess(self, data, reply, samples, turn):
-        return Assessment({"order": samples.count(data) / 2})
+    def assess(self, evidence, turn):
+        return {"order": evidence.readings.count(evidence.data) / 2}, ()
 
 
 def test_a_rows_questions_that_stand_side_by_side_share_a_round(provider, ledger):
