@@ -33,10 +33,10 @@ _WAITING = """SELECT count(DISTINCT item) FROM outcomes CROSS JOIN rows ON rows.
 # A pending row has reused nothing yet.
 _ATTEMPTS = "run_attempts AS this WHERE run = ?1 AND (status NOTNULL OR is_paid)"
 
-# A retry is a request that follows a faulty answer. An agent's next step is none.
+# A retry is a request that follows a faulty answer. An agent's next step is none, nor is the rest of a cut list.
 # The rank stands for the model, and sorting is quicker with the numbers first.
 _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNULL,
-        number > 0 AND coalesce((
+        kind = 'patch' OR number > 0 AND coalesce((
             SELECT problems NOTNULL FROM attempts
             WHERE call = this.call AND number < this.number AND (kind, key) = (this.kind, this.key) AND {codec.ANSWERED}
             ORDER BY number DESC LIMIT 1
@@ -46,8 +46,10 @@ _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNU
     FROM {_ATTEMPTS} GROUP BY 5, 2, 6, 7, 8, 3, 4 ORDER BY 9 DESC"""
 
 # An outcome with no attempt, such as an empty input's, carries its own problems.
+# A patch's problems are under keys of its own, and repeat those of the answer that it mends.
 _ROWS = f"""SELECT status, (SELECT {OWN_STATUS} FROM outcomes WHERE row = this.row), max(rank), sum(seconds),
-            group_concat(problems), group_concat(repairs), max(repairs NOTNULL AND uses ISNULL)
+            group_concat(iif(kind = 'patch', NULL, problems)), group_concat(repairs),
+            max(repairs NOTNULL AND uses ISNULL)
         FROM {_ATTEMPTS} GROUP BY row
     UNION ALL SELECT status, status, NULL, NULL, problems, NULL, 0 FROM outcomes CROSS JOIN rows ON rows.id = row
         WHERE status = 'fallback' AND attempts = 0 AND review ISNULL AND run = ?1"""

@@ -14,6 +14,7 @@ _WORTH_A_WORD = 0.01  # of the rows
 _DEEP = 3
 _MOST_FIELDS = 5
 _UNREADABLE = (Reason.SYNTAX, Reason.NO_JSON, Reason.AMBIGUOUS)
+_IN_MANY_FIELDS = (Reason.UNCERTAIN, Reason.INCOMPLETE)  # so no one field's count is that of the rows
 _BY_CODE: dict[str, tuple[str, str]] = {
     Reason.INPUT_TOO_LONG: (
         say("did not fit the model's context"),
@@ -62,7 +63,7 @@ def advise(summary: Summary) -> list[Advice]:
         *_mode(summary, faults),
         *map(_field, in_fields[:_MOST_FIELDS]),
         *_nesting(summary, in_fields),
-        *_whole_rows(faults),
+        *_whole_rows(summary, faults),
     ]
     return [
         *_calibration(summary),
@@ -88,7 +89,7 @@ def _errors(summary: Summary) -> Iterator[Advice]:
             yield Advice("errors", "", finding, remedy)
     if unchecked := summary.audit.unchecked:
         finding = say("The audit has no verdict on {}.", rows_of(unchecked))
-        remedy = say("Confirm or correct each drawn row. Reopen those that were dismissed, if they have a right value.")
+        remedy = say("Review those that wait, and reopen those that were dismissed. Another sample queues any others.")
         yield Advice("audit", "", finding, remedy)
 
 
@@ -162,7 +163,8 @@ def _token_limit(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advic
             "Even {:,} tokens were too few. Ask for less at a time, as with --split, or use another model.",
             highest.token_limit,
         )
-    yield Advice("token_limit", "", say("{} had a reply cut short and paid for in vain.", rows_of(fault.rows)), remedy)
+    finding = say("{} had a reply cut short, which took further requests.", rows_of(fault.rows))
+    yield Advice("token_limit", "", finding, remedy)
 
 
 def _better_limit(cut: Requests, requests: list[Requests], cap: int) -> int:
@@ -225,11 +227,15 @@ def _nesting(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
             return
 
 
-def _whole_rows(faults: list[FieldProblem]) -> Iterator[Advice]:
-    for fault in faults:
-        if fault.code in _BY_CODE:
-            what, remedy = _BY_CODE[fault.code]
-            yield Advice(fault.code, "", say("{} {}.", rows_of(fault.rows), what), remedy)
+def _whole_rows(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
+    counts = {fault.code: fault.rows for fault in faults if fault.reason not in _IN_MANY_FIELDS}
+    for reason in _IN_MANY_FIELDS:
+        if (rows := summary.reasons.get(reason)) and rows >= _WORTH_A_WORD * summary.rated:
+            counts[reason] = rows
+    for code, rows in counts.items():
+        if code in _BY_CODE:
+            what, remedy = _BY_CODE[code]
+            yield Advice(str(code), "", say("{} {}.", rows_of(rows), what), remedy)
 
 
 def _null_fields(summary: Summary) -> Iterator[Advice]:

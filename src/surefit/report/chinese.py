@@ -52,7 +52,7 @@ CHINESE = {
     ">wrong": ">错误",
     "  their list items": "  其中的列表项",
     "wrong by expected values": "与期望值不符",
-    "Dismissed, or reviewed under another contract: {} of the sample.": "样本中有 {}被搁置，或是按另一份契约复核的。",
+    "Dismissed, or otherwise without a verdict: {} of the sample.": "样本中有 {}被搁置，或因其他原因没有结论。",
     "A drawn row with no verdict may be right or wrong, so it widens the interval.": (
         "抽中而没有结论的行可能对也可能错，因此区间会变宽。"
     ),
@@ -193,7 +193,7 @@ CHINESE = {
     ),
     "{} had no outcome yet.": "有 {}还没有结果。",
     "Run the same command again.": "再运行一次同样的命令即可继续。",
-    "{} had a reply cut short and paid for in vain.": "有 {}的回复被截断，白白付了费。",
+    "{} had a reply cut short, which took further requests.": "{}的回复被截断，因而多用了请求。",
     "Raise the token limit: --max-tokens {}.": "请提高 token 上限：--max-tokens {}。",
     "Raise --max-tokens above {}, if the model allows that.": "如果模型允许，请把 --max-tokens 提高到 {} 以上。",
     "{} If the model repeats itself until it is cut, try a stronger one.": (
@@ -279,8 +279,8 @@ CHINESE = {
         "或用 surefit calibrate 拦下把握不足的行。"
     ),
     "The audit has no verdict on {}.": "抽查中有 {}还没有结论。",
-    "Confirm or correct each drawn row. Reopen those that were dismissed, if they have a right value.": (
-        "请逐一确认或更正抽中的行。被搁置的行如果有正确的值，请重新打开。"
+    "Review those that wait, and reopen those that were dismissed. Another sample queues any others.": (
+        "请复核等待中的行，并重新打开被搁置的行。其余的行会在再次抽样时进入队列。"
     ),
     "The run has no rows.": "本次运行没有任何行。",
     "Check that the input is the one you meant.": "请确认输入是否正确。",

@@ -96,7 +96,7 @@ def _accuracy(summary: Summary) -> Section:
     if audit.waiting:
         notes.append(say("The queue still holds {} of the sample.", rows_of(audit.waiting)))
     if others := audit.unchecked - audit.waiting:
-        notes.append(say("Dismissed, or reviewed under another contract: {} of the sample.", rows_of(others)))
+        notes.append(say("Dismissed, or otherwise without a verdict: {} of the sample.", rows_of(others)))
     if audit.unchecked and audit.checked:
         notes.append(say("A drawn row with no verdict may be right or wrong, so it widens the interval."))
     if audit.uncovered:
