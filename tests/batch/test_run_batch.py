@@ -8,9 +8,11 @@ import pytest
 from pydantic import BaseModel
 
 from surefit.base.errors import ContractError, ProviderError, SurefitError
-from surefit.batch import parse_batch, run_batch
+from surefit.batch import estimate_batch, parse_batch, run_batch
 from surefit.contract import Contract
 from surefit.decide.call import Default, Review
+from surefit.documents import reader
+from surefit.documents.pages import Document
 from surefit.exchange.outcome import ExtractionError
 from surefit.ledger import Ledger
 from surefit.review import Queue
@@ -261,3 +263,69 @@ def test_replies_at_hand_need_no_model():
     batch = parse_batch([{"said": "```json\n{'n': 1}\n```"}, {"said": '{"n": "1"}'}], SCHEMA, column="said")
     assert (batch.to_frame()["n"].tolist(), batch.tally.repaired) == ([1], 1)
     assert [(row.id, row.reason, row.replies) for row in batch.failures] == [(2, "schema", ['{"n": "1"}'])]
+
+
+def test_a_column_of_replies_is_each_rows_first_attempt(ledger):
+    asked = []
+
+    def model(messages):
+        asked.append(number_in(messages))
+        return echo(messages)
+
+    def run(*replies):
+        rows = [{"id": f"r{n}", "text": str(n), "said": reply} for n, reply in enumerate(replies)]
+        options = {"ledger": ledger, "reply_column": "said"} if replies[0] else {"ledger": ledger}
+        planned, extract = len(asked), Extractor(SCHEMA, model)
+        planned += estimate_batch(extract, rows, **options).to_send
+        outcomes = [(outcome.status, outcome.value["n"]) for outcome in run_batch(extract, rows, **options)]
+        assert len(asked) == planned
+        return outcomes
+
+    replies = ['{"n": 10}', {"n": 11}, {"role": "assistant", "content": '{"n": 12}'}, {"n": "many"}, " "]
+    first = [("first_pass", 10), ("first_pass", 11), ("first_pass", 12), ("rescued", 3), ("first_pass", 4)]
+    assert (run(*replies), run(*replies), sorted(asked)) == (first, first, [3, 4])
+    assert run('{"n": 20}')[0] == ("first_pass", 20)
+    assert run(None) == [("first_pass", 0)]
+
+
+def test_a_column_of_replies_that_is_not_there_is_refused_before_any_request():
+    with pytest.raises(ContractError, match="no column"):
+        run_batch(Extractor(SCHEMA, lambda _: 1 / 0), [{"text": "1", "said": "{}"}], reply_column="reply")
+
+
+def test_a_run_leaves_its_own_files_out_of_a_folder_of_inputs(tmp_path):
+    (tmp_path / "a.txt").write_text("1")
+    options = {"ledger": tmp_path / "l.db", "exclude": [out := tmp_path / "out.xlsx", tmp_path / "out.failures.xlsx"]}
+    for _ in range(2):
+        batch = run_batch(Extractor(SCHEMA, echo), tmp_path, **options)
+        batch.write(out)
+        assert ([id for id, _ in batch.items()], estimate_batch(Extractor(SCHEMA, echo), tmp_path, **options).rows) == (
+            ["a.txt"],
+            1,
+        )
+
+
+def test_a_run_says_how_many_rows_have_the_text_of_a_corrected_one(ledger, caplog):
+    def run(*ids):
+        return run_batch(
+            Extractor(SCHEMA, lambda _: "no", name="t"), [{"id": id, "text": "1"} for id in ids], ledger=ledger
+        )
+
+    run("a")
+    with Queue(ledger) as queue:
+        queue.resolve("a", {"n": 1})
+    assert [outcome.status for outcome in run("a", "b", "c")] == ["reviewed", "fallback", "fallback"]
+    assert "2 rows have the same text as a corrected row" in caplog.text
+
+
+def test_a_run_says_how_many_files_it_sends_again_for_a_new_reading(tmp_path, ledger, monkeypatch, caplog):
+    (folder := tmp_path / "in").mkdir()
+    for name, text in {"a": "<b>1</b>", "b": "<i>2</i>", "c": "3"}.items():
+        (folder / f"{name}.html").write_text(text)
+    extract = Extractor(SCHEMA, lambda _: '{"n": 1}', ledger=ledger)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(reader, "TEXT", "text")
+        earlier.setattr(reader, "read_whole", lambda name, data, password: Document(data.decode()))
+        run_batch(extract, folder)
+    assert run_batch(extract, folder).tally.reused == 1
+    assert "Sending 2 rows again" in caplog.text

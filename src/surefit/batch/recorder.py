@@ -5,9 +5,9 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
-from surefit.base.problems import Reason
+from surefit.base.problems import Code, Reason
 from surefit.exchange.outcome import Attempt, Outcome, Status
 from surefit.ledger import Ledger, Run, Settled
 
@@ -31,6 +31,8 @@ class Tally:
     """Rows that have a value, a default included."""
     corrected_earlier: int = 0
     """Of the reviewed rows, those that were corrected under another prompt."""
+    changed: int = 0
+    """Rows that wait for a reviewer because they have changed since they were corrected."""
 
     @property
     def done(self) -> int:
@@ -46,6 +48,13 @@ class Tally:
         return self.total - self.done
 
 
+class RowRules(NamedTuple):
+    """What a run asks of each row, whichever engine takes it."""
+
+    stop_on_fallback: bool = False
+    reply_column: str | None = None
+
+
 class Recorder:
     """Writes a run. Workers `commit` attempts, which were paid for, before going on. Outcomes can wait."""
 
@@ -54,10 +63,10 @@ class Recorder:
         ledger: Ledger,
         run: Run,
         on_progress: Callable[[Tally], object] | None = None,
-        stop_on_fallback: bool = False,
+        rules: RowRules = RowRules(),  # noqa: B008
     ) -> None:
         self.tally = Tally(run.total)
-        self.stop_on_fallback = stop_on_fallback
+        self.rules = rules
         self.first_fallback: Outcome[Any] | None = None
         self.ledger, self.run, self._on_progress = ledger, run, on_progress
         self._attempts: list[tuple[int, Attempt]] = []
@@ -68,8 +77,9 @@ class Recorder:
     def attempt(self, call: int, attempt: Attempt) -> None:
         with self._lock:
             self._attempts.append((call, attempt))
-            self.tally.tokens += attempt.reply.usage.total_tokens
-            self.tally.cost += attempt.reply.usage.cost or 0
+            if not getattr(attempt.reply, "is_reused", False):
+                self.tally.tokens += attempt.reply.usage.total_tokens
+                self.tally.cost += attempt.reply.usage.cost or 0
 
     def commit(self) -> None:
         with self._lock:
@@ -108,10 +118,14 @@ class Recorder:
         tally, outcome = self.tally, row.outcome
         tally.statuses[outcome.status] += 1
         tally.repaired += outcome.status is Status.FIRST_PASS and bool(outcome.repairs)
-        tally.reused += not outcome.attempts or outcome.attempts[-1].number < len(row.pending.attempts)
+        stored = row.pending.attempts[-1].number if row.pending.attempts else -1
+        tally.reused += all(
+            each.number <= stored or getattr(each.reply, "is_reused", False) for each in outcome.attempts
+        )
         tally.valued += outcome.has_value
         if outcome.status is Status.REVIEWED and row.pending.correction:
             tally.corrected_earlier += row.pending.correction.is_from_other_prompt
         if outcome.reason:
             tally.reasons[outcome.reason] += 1
+            tally.changed += any(problem.code is Code.CHANGED for problem in outcome.problems)
             self.first_fallback = self.first_fallback or outcome

@@ -14,7 +14,7 @@ from surefit.contract import Contract
 from surefit.exchange.outcome import NO_VALUE, Outcome, Status
 from surefit.ledger import Entry, Ledger, Run
 from surefit.report import Report, report
-from surefit.scoring import Score, score_column
+from surefit.scoring import Score, score_run
 
 T = TypeVar("T")
 
@@ -63,9 +63,9 @@ class Batch(Generic[T]):
         """The rows that fell back, each with its `id`, `reason`, `problems`, raw `replies` and input `cells`."""
         return list(self._failures())
 
-    def to_frame(self, *, explode: str | None = None) -> Any:
+    def to_frame(self, *, explode: str | None = None, include_secrets: bool = False) -> Any:
         """The rows that have a value, as a pandas frame with the contract's types."""
-        return tables.to_frame(self._layout(explode), self._results())
+        return tables.to_frame(self._layout(explode, include_secrets), self._results())
 
     def report(self) -> Report:
         return report(self.ledger, self.run.id)
@@ -75,12 +75,15 @@ class Batch(Generic[T]):
         """Field accuracy, where the batch was given a column of `expected` values."""
         if self._expected is None:
             return None
-        return score_column(self.ledger.entries(self.run.id), self._expected, self.contract)
+        return score_run(self.ledger, self.run.id, self._expected, self.contract)
 
-    def write(self, path: str | PathLike[str], *, explode: str | None = None) -> tuple[tables.Written, tables.Written]:
+    def write(
+        self, path: str | PathLike[str], *, explode: str | None = None, include_secrets: bool = False
+    ) -> tuple[tables.Written, tables.Written]:
         """Write the rows that have a value to `path`, and the failures beside it, in the extension's format.
 
-        `explode` names a list, and gives each of its items a row.
+        `explode` names a list, and gives each of its items a row. Secret and excluded fields are left out unless
+        `include_secrets`.
         """
         tables.check_output(path, [self.run.source or None, self.ledger.path])
         valued = self.tally.valued if self.tally.answered else 0  # a table of defaults alone holds nothing
@@ -89,10 +92,10 @@ class Batch(Generic[T]):
                 f"{path} was left as it is: it holds {plural(held, 'row')}, and this run has only {valued:,} with a "
                 "value. To write those, name another file."
             )
-        return tables.write_output(path, self._layout(explode), self._results(), self._failures())
+        return tables.write_output(path, self._layout(explode, include_secrets), self._results(), self._failures())
 
-    def _layout(self, explode: str | None) -> tables.Layout:
-        return tables.Layout(self.contract.outline, self.run.columns, explode)
+    def _layout(self, explode: str | None, include_secrets: bool) -> tables.Layout:
+        return tables.Layout.of(self.contract, self.run.columns, explode, include_secrets)
 
     def _results(self) -> Iterator[tables.ResultRow]:
         for entry in self.ledger.entries(self.run.id):
@@ -109,4 +112,4 @@ class Batch(Generic[T]):
     def _outcome(self, entry: Entry, status: Status) -> Outcome[T]:
         value = self.contract.construct(self.contract.reread(entry.data)) if entry.has_value else NO_VALUE
         ending = entry.reason, entry.problems, self.ledger.attempts_of(entry), entry.spans
-        return Outcome(status, value, entry.data, *ending, id=entry.id, confidence=entry.confidence, input=entry.input)
+        return Outcome(status, value, entry.data, *ending, entry.id, entry.confidence, entry.input, entry.unread)

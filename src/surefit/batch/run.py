@@ -1,6 +1,7 @@
 """A batch from start to end, and what one would cost."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -15,19 +16,20 @@ from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, runtime
 
 from surefit import tables
 from surefit.base import blocking
-from surefit.base.errors import ContractError, ProviderError
+from surefit.base.errors import InputError, ProviderError
 from surefit.base.jsontext import sha256, show
 from surefit.base.signals import stopping_as_on_ctrl_c
 from surefit.base.waiting import waiting
 from surefit.base.wording import plural
-from surefit.batch.recorder import TICK, Recorder, Tally
+from surefit.batch.recorder import TICK, Recorder, RowRules, Tally
 from surefit.batch.result import Batch
-from surefit.batch.workers import SenderFor, Workers, call_for
+from surefit.batch.workers import SenderFor, Workers, call_for, reply_in, spare_replies
 from surefit.contract import Context, Contract
-from surefit.decide.inputs import is_file
+from surefit.decide.inputs import File
+from surefit.decide.inputs import source_of as stored_source
 from surefit.decide.steps import Send
+from surefit.documents import reader
 from surefit.documents.files import identify, is_one_document
-from surefit.documents.reader import Guessed
 from surefit.exchange.outcome import ExtractionError
 from surefit.job import JobSpec
 from surefit.ledger import Ending, Ledger, LedgerError, Pending, Run, Scored, lock_name, submissions
@@ -53,8 +55,25 @@ class InputOptions(TypedDict, total=False):
     sheet: str | None
 
 
+class RowOptions(InputOptions, total=False):
+    """Which rows a run takes, and what their other columns mean."""
+
+    expected: str | None
+    """A column of right values, which the answers are scored against."""
+    reply_column: str | None
+    """A column of answers that exist already. Each is its row's first attempt, and an empty cell is none."""
+    limit: int | None
+    """Take only the first rows."""
+    exclude: Sequence[str | PathLike[str]]
+    """Files to leave out of a folder of inputs, such as the table that the run will write there."""
+
+
 class BatchOptions(InputOptions, Limits, total=False):
     """How rows are read, and how fast they are sent."""
+
+
+class RunOptions(RowOptions, Limits, total=False):
+    """All of a run's options."""
 
 
 def split_limits(extractor: Extractor[Any], options: Mapping[str, Any]) -> tuple[Limits, Any]:
@@ -65,29 +84,35 @@ def split_limits(extractor: Extractor[Any], options: Mapping[str, Any]) -> tuple
     return limits | {"concurrency": limits["concurrency"] or extractor.models[0].concurrency}, rest
 
 
-def enter(
-    ledger: Ledger,
-    plan: Pipeline[Any],
-    job: JobSpec,
-    rows: tables.Source,
-    reading: InputOptions,
-    expected: str | None,
-    limit: int | None,
-) -> Run:
+def enter(ledger: Ledger, plan: Pipeline[Any], job: JobSpec, rows: tables.Source, options: RowOptions) -> Run:
     """Start a run with all its rows pending. Whatever is wrong with the input is found now, before any request."""
+    reading: Any = dict(options)
+    expected, replies, limit = (reading.pop(name, None) for name in ("expected", "reply_column", "limit"))
     check_positive("limit", limit)
-    inputs: Iterable[tables.InputRow] = islice(
-        tables.read_inputs(_as_rows(rows), also=[expected] if expected else [], **reading), limit
+    excluded = reading.pop("exclude", ())
+    inputs: Iterable[tables.InputRow] = tables.read_inputs(
+        _as_rows(rows), also=[name for name in (expected, replies) if name], **reading
     )
+    if (source := source_of(rows)) and Path(source).is_dir():
+        inputs = _without(inputs, Path(source), [*excluded, *([ledger.path] if ledger.path else [])])
+    inputs = islice(inputs, limit)
     if expected is not None:
         inputs = _labelled(inputs, expected, plan.contract)
+    if replies is not None:
+        inputs = _with_replies(inputs, replies, plan)
     function = plan.options.get("instructions")
-    instructions = partial(_instructions, function) if callable(function) else None
-    id_column = reading.get("id") or "id"
-    inputs = map(_identified, inputs)
     with waiting("Reading the input"):
-        run = ledger.start_run(job, inputs, source_of(rows), id_column, instructions=instructions, judge=_judge(job))
+        run = ledger.start_run(
+            job,
+            map(_identified, inputs),
+            source,
+            reading.get("id") or "id",
+            instructions=partial(_instructions, function) if callable(function) else None,
+            judge="" if replies else _judge(job),  # a row's outcome then depends on its cell
+            is_scored=expected is not None,
+        )
         submissions.take_over(ledger, run)
+    learn_from(ledger, plan, job)
     return run
 
 
@@ -99,6 +124,15 @@ def _as_rows(rows: tables.Source) -> tables.Source:
     if isinstance(rows, str | PathLike) and is_one_document(path := Path(rows)):
         return [{"id": path.name, "text": path}]
     return rows
+
+
+def _without(
+    inputs: Iterable[tables.InputRow], folder: Path, excluded: Sequence[str | PathLike[str]]
+) -> Iterator[tables.InputRow]:
+    """A folder's rows, less the `excluded` files and the side files that SQLite and a run's lock keep beside them."""
+    names = "|".join(re.escape(str(Path(each).expanduser().resolve())) for each in excluded)
+    pattern = re.compile(rf"({names})(-wal|-shm|-journal|-\w+\.lock)?")
+    return (row for row in inputs if not pattern.fullmatch(str(folder / str(row.id))))
 
 
 def _identified(row: tables.InputRow) -> tables.InputRow:
@@ -117,12 +151,26 @@ def _labelled(inputs: Iterable[tables.InputRow], column: str, contract: Contract
         has_any |= expected_in(item.cells, column, contract, item.id) is not NO_VALUE
         yield item
     if not has_any:
-        raise ContractError(f"No row has an expected value in a column {show(column)}.")
+        raise InputError(f"No row has an expected value in a column {show(column)}.")
+
+
+def _with_replies(inputs: Iterable[tables.InputRow], column: str, plan: Pipeline[Any]) -> Iterator[tables.InputRow]:
+    """The inputs, refused now if their replies could not be used. A misspelt column would have every row asked."""
+    has_column = False
+    for item in inputs:
+        has_column |= column in item.cells
+        try:
+            reply_in(item.cells, column, plan)
+        except InputError as error:
+            raise InputError(f"Row {show(item.id)}: {error}") from None
+        yield item
+    if not has_column:
+        raise InputError(f"The input has no column {show(column)} of replies.")
 
 
 def _judge(job: JobSpec) -> str:
-    """Equal for runs that accept the same stored replies."""
-    return job.verdict_digest and sha256([_version(), job.verdict_digest])
+    """Equal for runs that read files alike and accept the same stored replies."""
+    return job.verdict_digest and sha256([_version(), reader.TEXT, job.verdict_digest])
 
 
 _version = cache(partial(version, "surefit"))
@@ -150,7 +198,7 @@ def work_on(
 ) -> str:
     """Run workers on another thread: this one may be running a loop already, and must stay free for Ctrl-C."""
     limiter = RateLimiter(limits)
-    workers = Workers(extractor.plan, models, extractor.senders, limiter, deadline, recorder.stop_on_fallback)
+    workers = Workers(extractor.plan, models, extractor.senders, limiter, deadline, recorder.rules)
     with blocking.background.running(workers.work(rows, recorder, sender_for)) as work:
         attend(work, recorder, limiter.stop)
     return limiter.why()
@@ -179,28 +227,27 @@ def run_batch(
     extractor: Extractor[T],
     rows: tables.Source,
     *,
-    expected: str | None = None,
-    limit: int | None = None,
     ledger: str | PathLike[str] | None = None,
     stop_on_fallback: bool = False,
     engine: Engine = in_process,
     on_progress: Callable[[Tally], object] | None = None,
-    **options: Unpack[BatchOptions],
+    **options: Unpack[RunOptions],
 ) -> Batch[T]:
-    """Call an extractor or agent on every row of a file, folder, frame or iterable, or on the first `limit`.
+    """Call an extractor or agent on every row of a file, folder, frame or iterable.
 
     With a ledger, here or on the extractor, the same call again goes on where this one stopped. An outage or a spent
     budget leaves rows pending. Whatever is raised after the input was read carries the results so far as `.batch`.
     """
     limits, reading = split_limits(extractor, options)
-    store, job = Ledger(ledger or extractor.ledger), extractor.plan.describe()
+    kept, job = ledger or extractor.ledger, extractor.plan.describe()
+    store = kept if isinstance(kept, Ledger) else Ledger(kept)
     with stopping_as_on_ctrl_c(), _alone(store, lock_name(job)):
-        run = enter(store, extractor.plan, job, rows, reading, expected, limit)
-        learn_from(store, extractor.plan, job)
+        run = enter(store, extractor.plan, job, rows, reading)
         _tell_of_other_jobs(store, run)
-        recorder = Recorder(store, run, on_progress, stop_on_fallback)
-        batch = Batch(extractor.contract, store, run, recorder.tally, expected)
-        batch.is_sample = run.total == limit
+        _tell_of_lookalikes(store, run)
+        recorder = Recorder(store, run, on_progress, RowRules(stop_on_fallback, options.get("reply_column")))
+        batch = Batch(extractor.contract, store, run, recorder.tally, options.get("expected"))
+        batch.is_sample = run.total == options.get("limit")
         try:
             batch.stopped = _settle_all(extractor, recorder, limits, engine)
         except BaseException as error:
@@ -211,6 +258,8 @@ def run_batch(
             raise
         score = batch.score
         store.end_run(run.id, Ending(batch.stopped), Scored(score.rows, len(score.wrong)) if score else None)
+    if changed := batch.tally.changed:
+        log.warning("%s changed since being corrected, and now in the review queue, filled in.", plural(changed, "row"))
     if batch.pending:
         log.warning("%d of %d rows are pending: %s", batch.pending, len(batch), batch.stopped)
     return batch
@@ -226,6 +275,15 @@ def _tell_of_other_jobs(ledger: Ledger, run: Run) -> None:
                 other.id,
                 plural(len(calls), "row"),
             )
+
+
+def _tell_of_lookalikes(ledger: Ledger, run: Run) -> None:
+    if count := ledger.lookalikes(run):
+        log.warning(
+            "%s the same text as a corrected row, but another id or other cells, and so not its correction. "
+            "If the text alone decides, add --share-corrections or share_corrections=True.",
+            plural(count, "row") + (" has" if count == 1 else " have"),
+        )
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -253,14 +311,25 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, limits: Limits, eng
 
     def check() -> None:
         recorder.flush()
-        if recorder.stop_on_fallback and recorder.first_fallback:
+        if recorder.rules.stop_on_fallback and recorder.first_fallback:
             raise ExtractionError(recorder.first_fallback)
 
-    ledger, run, tally = recorder.ledger, recorder.run, recorder.tally
+    def may_need_no_request() -> Iterator[Pending]:
+        for row in ledger.pending_rows(run.id):
+            source = stored_source(row.input)
+            if isinstance(source, File) and row.attempts and reader.InLedger(ledger).is_outdated(source.sha256 or ""):
+                outdated.add(row.row)
+            has_input = source.sha256 if isinstance(source, File) else isinstance(row.input, str) and row.input.strip()
+            if row.attempts or row.correction or row.spare or recorder.rules.reply_column or not has_input:
+                yield row
+
+    ledger, run, tally, outdated = recorder.ledger, recorder.run, recorder.tally, set[int]()
     try:
         recorder.carry_over()
-        work_on(filter(_may_need_no_request, ledger.pending_rows(run.id)), extractor, recorder, limits, models=())
+        work_on(may_need_no_request(), extractor, recorder, limits, models=())
         check()
+        if outdated and (count := sum(row.row in outdated for row in ledger.pending_rows(run.id))):
+            log.warning("Sending %s again, from files that this version reads differently.", plural(count, "row"))
         submitted = submissions.awaited_calls(ledger, run.job_id)
         rows = _unanswered_last(row for row in ledger.pending_rows(run.id) if row.call not in submitted)
         why = engine(extractor, rows, recorder, limits)  # even with no rows: it may have to clean up after a crash
@@ -270,12 +339,6 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, limits: Limits, eng
     if not tally.pending:
         return ""
     return SUBMITTED if submitted and not why else why
-
-
-def _may_need_no_request(row: Pending) -> bool:
-    if row.attempts or row.correction:
-        return True
-    return not (row.input["sha256"] if is_file(row.input) else isinstance(row.input, str) and row.input.strip())
 
 
 def _unanswered_last(rows: Iterable[Pending]) -> Iterator[Pending]:
@@ -326,26 +389,27 @@ def estimate_batch(
     extractor: Extractor[Any],
     rows: tables.Source,
     *,
-    expected: str | None = None,
-    limit: int | None = None,
     ledger: str | PathLike[str] | None = None,
     engine: Engine = in_process,
-    **reading: Unpack[InputOptions],
+    **options: Unpack[RowOptions],
 ) -> Estimate:
     """What `run_batch` would send for the same arguments. The ledger is read, and not changed."""
     plan, job = extractor.plan, extractor.plan.describe()
     shares: Mapping[int, float] = engine.price_shares(extractor) if isinstance(engine, Discounting) else {}
     answer = sum(guess_tokens(name) + _TOKENS_IN_A_VALUE for name in plan.field_names) or _TOKENS_IN_A_VALUE
-    with Ledger.rehearsal(ledger or extractor.ledger) as store:
-        run = enter(store, plan, job, rows, reading, expected, limit)
-        learn_from(store, plan, job)
+    kept = ledger or extractor.ledger
+    file = kept.path if isinstance(kept, Ledger) else kept
+    options["exclude"] = [*options.get("exclude", ()), *([file] if file else [])]
+    with Ledger.rehearsal(file) as store:
+        run = enter(store, plan, job, rows, options)
         store.carry_over(run.id)
         estimate = Estimate(run.total, currency=job.currency)
-        readings = Guessed(store)
+        readings = reader.Guessed(store)
         submitted = submissions.awaited_calls(store, run.job_id)
         for row in (row for row in store.pending_rows(run.id) if row.call not in submitted):
             try:
-                run_offline(call_for(plan, row, readings).answer(row.correction))
+                call = call_for(plan, row, readings, options.get("reply_column"))
+                run_offline(call.answer(row.correction), *spare_replies(row))
             except WouldSend as needed:
                 estimate.to_send += 1
                 for send in needed.sends:

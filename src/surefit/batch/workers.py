@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from surefit.base.errors import ProviderError
+from surefit.base.jsontext import dumps
+from surefit.batch.recorder import RowRules
+from surefit.batch.reuse import SpareReplies
+from surefit.contract import Context
 from surefit.corrections import Correction
-from surefit.decide.inputs import source_of
+from surefit.decide.inputs import given_reply, source_of
 from surefit.decide.steps import Expired, Send
 from surefit.exchange import Reply, Stop
 from surefit.exchange.outcome import Attempt, Outcome, Status
@@ -40,9 +44,23 @@ class Sink(Protocol):
     def settle(self, row: Settled) -> None: ...
 
 
-def call_for(plan: Pipeline[Any], row: Pending, kept: "Ledger | Readings") -> Call[Any]:
+def call_for(plan: Pipeline[Any], row: Pending, kept: "Ledger | Readings", reply_column: str | None) -> Call[Any]:
     """A row's call, which goes on from its stored attempts. Its cells are the context."""
-    return Call(plan, source_of(row.input), row.cells, row.attempts, row.instructions or None, kept)
+    reply = reply_in(row.cells, reply_column, plan) if reply_column else None
+    return Call(plan, source_of(row.input), row.cells, row.attempts, row.instructions or None, kept, reply=reply)
+
+
+def reply_in(cells: Context, column: str, plan: Pipeline[Any]) -> Reply | None:
+    """The answer that a row has already. An empty cell is none, and a cell of data stands for its JSON."""
+    cell = cells.get(column)
+    if cell is None or (isinstance(cell, str) and not cell.strip()):
+        return None
+    is_message = isinstance(cell, dict) and not cell.keys().isdisjoint(("role", "choices"))
+    return given_reply(cell if is_message or isinstance(cell, str) else dumps(cell), plan.contract)
+
+
+def spare_replies(row: Pending) -> list[Sender]:
+    return [SpareReplies(row.spare, row.attempts)] if row.spare else []
 
 
 @dataclass
@@ -54,7 +72,7 @@ class Workers:
     senders: Sequence[Sender]
     limiter: RateLimiter
     deadline: float | None = None
-    stop_on_fallback: bool = False
+    rules: RowRules = field(default_factory=RowRules)
 
     def __post_init__(self) -> None:
         self._width = self.limiter.limits.get("concurrency") or 1
@@ -102,16 +120,17 @@ class Workers:
         else:
             if outcome.status is Status.FALLBACK and call.row.new:
                 telemetry.note_fallback(outcome, self.plan.field_names)
-            if outcome.status is Status.FALLBACK and self.stop_on_fallback:
+            if outcome.status is Status.FALLBACK and self.rules.stop_on_fallback:
                 self.limiter.stop("a row fell back")
             return as_stored(outcome, self.plan.contract)
         return None
 
     async def _finish(self, sink: Sink, sender_for: SenderFor | None, row: Pending) -> None:
-        call = call_for(self.plan, row, sink.ledger)
+        call = call_for(self.plan, row, sink.ledger, self.rules.reply_column)
         own = _RowSender(row, call, sink, has_deadline=self.deadline is not None)
+        first = [*spare_replies(row), *([sender_for(row, call)] if sender_for else []), own]
         try:
-            outcome = await self.outcome(call, row.correction, [sender_for(row, call), own] if sender_for else [own])
+            outcome = await self.outcome(call, row.correction, first)
         finally:
             if own.hand_over():
                 sink.commit()

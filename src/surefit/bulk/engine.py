@@ -278,7 +278,7 @@ class _Rounds:
         if self._setbacks > _MOST_SETBACKS:
             self._budget.why = "the provider did not take the batch"
             return True
-        return self._recorder.stop_on_fallback and self._recorder.first_fallback is not None
+        return self._recorder.rules.stop_on_fallback and self._recorder.first_fallback is not None
 
     def _sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds

@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from surefit.base.blocking import background
 from surefit.base.errors import ContractError
 from surefit.base.waiting import waiting
+from surefit.batch.recorder import RowRules
 from surefit.batch.workers import Workers
 from surefit.documents.reader import InMemory
 from surefit.exchange.outcome import Attempt
@@ -130,9 +131,9 @@ def count_workers(asked: int | None, remote: dict[str, Any]) -> int:
 class SharedJob:
     """A job as each worker receives it."""
 
-    def __init__(self, extractor: Extractor[Any], limits: Limits, stop_on_fallback: bool = False) -> None:
+    def __init__(self, extractor: Extractor[Any], limits: Limits, rules: RowRules) -> None:
         self.plan, self._models, self._senders = extractor.plan, extractor.models, extractor.senders
-        self._limits, self._stop_on_fallback = limits, stop_on_fallback
+        self._limits, self._rules = limits, rules
         self.block_rows = _ROUNDS * (limits["concurrency"] or 1)
         # Beside the driver, so that losing a worker's machine never loses the job's counts.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -144,7 +145,7 @@ class SharedJob:
 
     def workers(self) -> Workers:
         limiter, deadline = _RemoteLimiter(self._limits, self.limiter), self.plan.options.get("deadline")
-        return Workers(self.plan, self._models, self._senders, limiter, deadline, self._stop_on_fallback)
+        return Workers(self.plan, self._models, self._senders, limiter, deadline, self._rules)
 
     def work(self, rows: Iterable[Pending], readings: InMemory) -> Done:
         done = Done(ledger=readings)

@@ -13,7 +13,7 @@ import ray.data
 
 from surefit.batch.recorder import Recorder
 from surefit.batch.run import attend
-from surefit.decide.inputs import is_file
+from surefit.decide.inputs import File, source_of
 from surefit.documents.reader import InMemory
 from surefit.ledger import Ledger, Pending
 from surefit.ray.cluster import Done, SharedJob, connected, count_workers
@@ -31,7 +31,7 @@ class RayEngine:
         if (first := next(rows, None)) is None:
             return ""
         with connected():
-            job, pending = SharedJob(extractor, limits, recorder.stop_on_fallback), recorder.tally.pending
+            job, pending = SharedJob(extractor, limits, recorder.rules), recorder.tally.pending
             workers = min(count_workers(self._workers, self._remote), pending)
             blocks = _blocks(chain([first], rows), recorder.ledger, min(job.block_rows, math.ceil(pending / workers)))
             collector = _Collector(job.map(blocks, _Worker, 1, workers, **self._remote), recorder)
@@ -63,7 +63,7 @@ def _blocks(rows: Iterator[Pending], ledger: Ledger, size: int) -> Any:
 
 def _hashes(rows: list[Pending]) -> Iterator[str]:
     """A worker opens the files by their paths, unless the block brings what was read of them."""
-    return (row.input["sha256"] for row in rows if is_file(row.input))
+    return (file.sha256 for row in rows if isinstance(file := source_of(row.input), File) and file.sha256)
 
 
 class _Worker:

@@ -9,6 +9,7 @@ import ray
 from surefit.base.blocking import background
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
+from surefit.batch.recorder import RowRules
 from surefit.batch.run import split_limits
 from surefit.decide.inputs import source_of
 from surefit.documents.files import identify
@@ -40,6 +41,7 @@ def extract(
     column: str = "text",
     file_column: str | None = None,
     allow_outside: bool = False,
+    include_secrets: bool = False,
     workers: int | None = None,
     **options: Any,
 ) -> "ray.data.Dataset":
@@ -52,10 +54,11 @@ def extract(
     if extractor.ledger:
         raise ContractError("A stage writes no ledger. To keep one, use run_batch(..., engine=RayEngine()).")
     limits, remote = split_limits(extractor, options)
-    job = SharedJob(extractor, limits)
+    job = SharedJob(extractor, limits, RowRules())
+    Layout.of(extractor.contract, include_secrets=include_secrets).secrets.warn()
     workers = count_workers(workers, remote)
     files = _Files(Path.cwd().resolve(), allow_outside) if file_column else None
-    arguments = file_column or column, files
+    arguments = file_column or column, files, include_secrets
     mapped: ray.data.Dataset = job.map(dataset, _Stage, job.block_rows, workers, fn_args=arguments, **remote)
     return mapped
 
@@ -75,7 +78,7 @@ class _Stage:
     def __init__(self, job: SharedJob) -> None:
         self._job = job
 
-    def __call__(self, block: pyarrow.Table, column: str, files: _Files | None) -> pyarrow.Table:
+    def __call__(self, block: pyarrow.Table, column: str, files: _Files | None, include_secrets: bool) -> pyarrow.Table:
         if column not in block.column_names:
             raise ContractError(f"The dataset has no column {column!r}, only {block.column_names}.")
         plan = self._job.plan
@@ -89,14 +92,14 @@ class _Stage:
 
         background.run(workers.each(iter(range(len(rows))), finish))
         block = block.rename_columns([f"input.{name}" if name in _OURS else name for name in block.column_names])
-        layout = Layout(plan.contract.outline, [*block.column_names, *_OURS])
-        for name, cells in (_fields(layout, outcomes) | _endings(outcomes)).items():
+        layout = Layout.of(plan.contract, [*block.column_names, *_OURS], include_secrets=include_secrets)
+        for name, cells in (_fields(layout, outcomes) | _endings(layout, outcomes)).items():
             block = block.append_column(name, cells)
         return block
 
 
 def _fields(layout: Layout, outcomes: list[Outcome[Any] | None]) -> dict[str, pyarrow.Array]:
-    rows = [_cells(layout, each.value) if each and each.has_value else {} for each in outcomes]
+    rows = [_cells(layout, layout.secrets.remove(each.value)) if each and each.has_value else {} for each in outcomes]
     columns = layout.columns + [layout.other] * any(layout.other.name in row for row in rows)
     return {column.name: _array(column, [row.get(column.name) for row in rows]) for column in columns}
 
@@ -112,15 +115,16 @@ def _array(column: Column, cells: list[Json]) -> pyarrow.Array:
     return pyarrow.array(fit.convert(cells), _TYPES.get(fit.kind, "string"))
 
 
-def _endings(outcomes: list[Outcome[Any] | None]) -> dict[str, pyarrow.Array]:
-    rows = [_ending(outcome) if outcome else {"status": "pending"} for outcome in outcomes]
+def _endings(layout: Layout, outcomes: list[Outcome[Any] | None]) -> dict[str, pyarrow.Array]:
+    rows = [_ending(layout, outcome) if outcome else {"status": "pending"} for outcome in outcomes]
     return {name: _array(Column(name, kind), [row.get(name) for row in rows]) for name, kind in _OURS.items()}
 
 
-def _ending(outcome: Outcome[Any]) -> dict[str, Json]:
+def _ending(layout: Layout, outcome: Outcome[Any]) -> dict[str, Json]:
     ending = {"status": outcome.status.value, "attempts": len(outcome.attempts)}
     if outcome.reason is None:
         return ending
-    replies = [attempt.reply.raw for attempt in outcome.attempts if attempt.problems]
-    problems = "\n".join(map(str, outcome.problems))
-    return ending | {"reason": outcome.reason.value, "problems": problems, "replies": dumps(replies)}
+    raw = [attempt.reply.raw for attempt in outcome.attempts if attempt.problems]
+    problems, replies = layout.secrets.failure(outcome.problems, raw)
+    shown = {"problems": "\n".join(map(str, problems)), "replies": dumps(list(replies))}
+    return ending | {"reason": outcome.reason.value} | shown
