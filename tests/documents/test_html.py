@@ -28,6 +28,7 @@ SHOWN = {
     "<a href='https://work.example/a'>CV</a> <a href='https://track.example/?id=77'>Open</a>": (
         "CV Open\n\n[CV](https://work.example/a)"
     ),
+    "<table>" + "<tr><td><font><ul><li><li></td>" * 2100 + "<td>Sloppy": "Sloppy",
     "<font>" * 1500 + "Deep": "Deep",
 }
 
@@ -68,8 +69,13 @@ def test_pictures_and_frames_are_named_and_not_fetched(reading):
 
 @pytest.mark.parametrize(
     ("markup", "cause"),
-    [("<div>" * 100_000, "nested"), ("<style>" + "a{color:red}" * 3000 + "</style>" + "<p>" * 100_000, "style rule")],
-    ids=["deep", "rules"],
+    [
+        ("<div>" * 100_000, "nested"),
+        ("<li><dd>" * 100_000, "nested"),
+        ("<table>" + "<tr><td rowspan=0>" * 9000, "merged"),
+        ("<style>" + "a{color:red}" * 3000 + "</style>" + "<p>" * 100_000, "style rule"),
+    ],
+    ids=["deep", "items", "spans", "rules"],
 )
 def test_a_page_that_would_take_too_long_is_refused(reading, markup, cause):
     with pytest.raises(Unreadable, match=cause):

@@ -56,11 +56,17 @@ def test_gbk_is_read_where_it_is_bare_or_called_gb2312(reading):
 
 def test_the_html_body_is_shown_once_and_its_logo_is_named(reading):
     message = mail("Plain 75")
-    message.add_alternative("<table><tr><td>Debit<td>Credit<tr><td><td>75</table>", subtype="html")
-    message.get_payload(1).add_related(png((300, 80)), "image", "png", cid="<logo>", filename="logo.png")
+    message.add_alternative("<table><tr><td>Debit<td>Credit<tr><td><td>75</table><img src=cid:logo>", subtype="html")
+    message.get_payload(1).add_related(png((1200, 600)), "image", "png", cid="<logo>", disposition="inline")
     document = reading(".eml", message)
     assert document.text.endswith("Papers\n\n| Debit | Credit |\n|  | 75 |")
-    assert (document.unread, document.scans) == (("the picture logo.png",), ())
+    assert (document.unread, document.scans) == (("the picture unnamed.png",), ())
+
+
+def test_a_damaged_byte_is_marked_and_joins_no_digits(reading):
+    body = "Grüße für März, " * 9
+    source = f"Content-Type: text/plain; charset=utf-8\n\n{body}1".encode() + b"\xd12"
+    assert reading(".eml", source).text == f"{body}1\ufffd2"
 
 
 def test_flowed_lines_are_joined(reading):

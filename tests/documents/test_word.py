@@ -206,6 +206,7 @@ def test_a_doc_is_read_only_if_it_is_of_another_format(reading):
     ("file", "cause"),
     [
         (word('<w:altChunk r:id="aFChunk"/>', {"aFChunk": "a.rtf"}, {"word/a.rtf": r"{\rtf1 a}"}), "save it again"),
+        (word(p("A", '<w:r><w:fldChar w:fldCharType="begin"/></w:r>', "B")), "damaged"),
         (word("<w:sdt>" * 5000 + "</w:sdt>" * 5000), "damaged"),
         (word("", files={"word/styles.xml": '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'}, styles=""), "damaged"),
         (
@@ -213,7 +214,7 @@ def test_a_doc_is_read_only_if_it_is_of_another_format(reading):
             "bytes of XML, and the limit is 100,000,000",
         ),
     ],
-    ids=["rtf", "deep", "entities", "repeated"],
+    ids=["rtf", "field", "deep", "entities", "repeated"],
 )
 def test_a_file_that_cannot_be_read_soundly_is_refused(reading, file, cause):
     with pytest.raises(Unreadable, match=cause):

@@ -12,7 +12,8 @@ import tinycss2
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from surefit.documents import symbols
-from surefit.documents.blocks import Cell, Run, Shift, counted, link_lines, paragraph, table
+from surefit.documents.archive import refusing_damage
+from surefit.documents.blocks import MOST_CELLS, Cell, Run, Shift, counted, link_lines, paragraph, table
 from surefit.documents.limits import Unreadable, refuse_over, spend
 from surefit.documents.pages import Document
 from surefit.documents.plain import text_of
@@ -56,41 +57,10 @@ _SHIFTS: dict[str, Shift] = {"super": "up", "sub": "down"}
 
 _CHARSET = re.compile(rb"""(?i)<(?:meta[^>]{0,200}charset|\?xml[^>]{0,50}encoding)\s*=\s*["']?([\w-]+)""")
 _TAG = re.compile(r"<(/?)([a-z][^\s/<>]{0,30})", re.IGNORECASE)
-_NEVER_NESTED = frozenset(
-    [
-        "a",
-        "area",
-        "base",
-        "br",
-        "col",
-        "dd",
-        "dt",
-        "embed",
-        "hr",
-        "img",
-        "input",
-        "li",
-        "link",
-        "meta",
-        "option",
-        "p",
-        "param",
-        "source",
-        "td",
-        "th",
-        "tr",
-        "wbr",
-        "circle",
-        "ellipse",
-        "line",
-        "path",
-        "polygon",
-        "polyline",
-        "rect",
-        "stop",
-        "use",
-    ]
+_NEVER_NESTED = re.compile(
+    "a|area|base|br|col|embed|hr|img|input|link|meta|option|p|param|source|wbr|circle|line|path|polygon|rect|stop|use"
 )
+_ITEMS = ("li", "dd", "dt")
 _ZERO = re.compile(r"(0+\.?0*|\.0+)([a-z]*|%)")
 _FAR_LEFT = re.compile(r"-\d{3,}.*")
 _WHITE = re.compile(r"white|#?f{3}|#?f{6}|rgb\(255, ?255, ?255\)")
@@ -100,7 +70,8 @@ _ADDRESS = re.compile(r"(https?://|mailto:|tel:)[^?\s]{1,100}")
 
 
 def read(data: bytes, password: str | None) -> Document:
-    return shown(markup_of(data))
+    with refusing_damage("web page"):
+        return shown(markup_of(data))
 
 
 def markup_of(data: bytes, label: str | None = None) -> str:
@@ -117,13 +88,23 @@ def shown(markup: str) -> Document:
 
 
 def _refuse_deep(markup: str) -> None:
-    begun: Counter[str] = Counter()
-    depth = 0
+    """By a count of the tags that are left open. A table's cell closes those in it, and a list's item the last."""
+    tables: list[Counter[str]] = [Counter()]
+    depth, last_item = 0, ""
     for is_end, name in _TAG.findall(markup.lower()):
-        if name not in _NEVER_NESTED and (begun[name] or not is_end):
-            begun[name] += (step := -1 if is_end else 1)
-            if (depth := depth + step) > _DEEPEST:
-                raise Unreadable(f"its HTML is nested more than {_DEEPEST:,} deep")
+        begun = tables[-1]
+        if name == "table" and not is_end:
+            tables.append(Counter())
+        elif name in ("table", "tr", "td", "th"):
+            if len(tables) > 1:
+                depth -= tables.pop().total()
+                tables += [Counter()] * (name != "table")
+        elif is_end:
+            depth, begun[name] = depth - bool(begun[name]), max(begun[name] - 1, 0)
+        elif not (_NEVER_NESTED.fullmatch(name) or (name[0] == last_item and name in _ITEMS and begun[name])):
+            depth, begun[name], last_item = depth + 1, begun[name] + 1, name[0] if name in _ITEMS else last_item
+        if depth + len(tables) > _DEEPEST:
+            raise Unreadable(f"its HTML is nested more than {_DEEPEST:,} deep")
 
 
 class _Look(NamedTuple):
@@ -209,7 +190,9 @@ class _Page:
             display = {"table": "table", "tr": "table-row"}.get(tag, "table-cell")
         children = ((child, look) for child in node.iter(include_text=True))
         if tag in _UNREAD:
-            if look.is_visible and attributes.get("width") not in ("0", "1"):  # or it only tracks who reads
+            # One of a pixel only tracks who reads, and a mail itself reads or names those that it holds.
+            is_named = attributes.get("width") not in ("0", "1") and not attributes.get("src", "").startswith("cid:")
+            if look.is_visible and is_named:
                 self.unread.append(_UNREAD[tag])
             box.runs.append(Run(" "))
         elif tag == "br":
@@ -360,6 +343,7 @@ def _table(rows: list[list[tuple[Cell, int]]]) -> list[str]:
     reaching: dict[int, tuple[Cell, int]] = {}
     for number, row in enumerate(rows):
         reaching = {at: each for at, each in reaching.items() if each[1] > number}
+        spend(max(reaching, default=0), MOST_CELLS // 5, "merged cells")
         cells, waiting, column = [], row[::-1], 0
         for _ in range(len(waiting) + max(reaching, default=-1) + 1):
             if column in reaching:

@@ -24,9 +24,8 @@ from surefit.documents.plain import name_of, text_of
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _SEALED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 _MOST_PARTS = 10_000
-_LOGO_PIXELS = 400_000
-"""A smaller picture in the body is taken for a logo or a banner, and not for a scan."""
-_ICON_PIXELS = 40_000
+_PHOTO_SIDE, _ICON_SIDE = 900, 100
+"""A picture with a shorter side is no scan or photo: in the body it is a logo or a banner, and anywhere an icon."""
 
 
 class _AsBytes(Compat32):
@@ -91,8 +90,8 @@ def _parts(part: Message, is_whole: bool = True) -> Iterator[tuple[Message, bool
     if kind == "message/rfc822" and "base64" in part.get("Content-Transfer-Encoding", "").lower():
         yield _Attachment("message.eml", b64decode(children[0].get_payload()), False)
     elif kind == "multipart/alternative":
-        bodies = [each for each in children if each.is_multipart() or _is_text(each)]
-        for each in [*[each for each in bodies if each.get_payload()][-1:], *(e for e in children if e not in bodies)]:
+        bodies = [each for each in children if (each.is_multipart() or _is_text(each)) and each.get_payload()]
+        for each in [*bodies[-1:], *(each for each in children if not (each.is_multipart() or _is_text(each)))]:
             yield from _parts(each, False)
     elif part.is_multipart():
         for child in children[:1] if kind == "multipart/signed" else children:
@@ -113,9 +112,9 @@ def _is_text(part: Message) -> bool:
 
 
 def _is_logo(part: Message) -> bool:
-    is_in_body = "Content-ID" in part or part.get_content_disposition() == "inline"
+    is_in_body = (part.get_content_disposition() or ("inline" if "Content-ID" in part else "")) == "inline"
     with suppress(Exception), PIL.Image.open(BytesIO(_content(part)), formats=("JPEG", "PNG", "GIF", "BMP")) as picture:
-        return picture.width * picture.height < (_LOGO_PIXELS if is_in_body else _ICON_PIXELS)
+        return min(picture.size) < (_PHOTO_SIDE if is_in_body else _ICON_SIDE)
     return False
 
 

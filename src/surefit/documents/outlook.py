@@ -101,6 +101,7 @@ def _as_mail(item: _Item) -> Message:
         message.attach(_part("text/html; charset=utf-8", markup.encode(errors="replace")))
     else:
         message.attach(_part("text/plain; charset=utf-8", item.text(_BODY).encode()))
+    shown_ids = set(re.findall(r"""cid:([^"'\s>]+)""", markup))
     for each in item.items("__attach"):
         if forwarded := each.items(f"__substg1.0_{_CONTENT:04x}000d", 24):
             part = Message(mail.POLICY)
@@ -109,9 +110,8 @@ def _as_mail(item: _Item) -> Message:
         elif item.text(_CLASS).lower().endswith("multipartsigned"):  # the whole mail lies in its one attachment
             part = _part("application/octet-stream", each.binary(_CONTENT), "signed.eml")
         else:
-            part = _part("application/octet-stream", each.binary(_CONTENT), each.text(*_FILE_NAMES) or "unnamed")
-            if (id := each.text(_CONTENT_ID)) and f"cid:{id}" in markup:
-                part["Content-ID"] = id
+            name, is_in_body = each.text(*_FILE_NAMES) or "unnamed", each.text(_CONTENT_ID) in shown_ids
+            part = _part("application/octet-stream", each.binary(_CONTENT), name, is_in_body)
         message.attach(part)
     return message
 
@@ -121,11 +121,11 @@ def _person(name: str, address: str) -> str:
     return f"{name} <{address}>" if name and "@" in address and name != address else name or address
 
 
-def _part(kind: str, content: bytes, name: str = "") -> Message:
+def _part(kind: str, content: bytes, name: str = "", is_in_body: bool = False) -> Message:
     part = Message(mail.POLICY)
     part["Content-Type"], part["Content-Transfer-Encoding"] = kind, "base64"
     if name:
-        part.add_header("Content-Disposition", "attachment", filename=("utf-8", "", name))
+        part.add_header("Content-Disposition", "inline" if is_in_body else "attachment", filename=("utf-8", "", name))
     part.set_payload(b64encode(content).decode())
     return part
 

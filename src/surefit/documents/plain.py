@@ -22,14 +22,19 @@ def read(data: bytes, password: str | None) -> Document:
 
 def text_of(data: bytes, label: str | None = None) -> str:
     """Bytes as text, in the encoding that their file names if they fit it, and else in the one that is detected."""
+    labelled = ""
     with suppress(LookupError, ValueError):
         if label and not (_is_utf8(data) or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))):
             codec = codecs.lookup(label.lower().removeprefix("x-").replace("windows-", "cp")).name
-            return data.decode(_SUPERSETS.get(codec, codec)).replace("\r\n", "\n")
+            labelled = data.decode(_SUPERSETS.get(codec, codec), "replace").replace("\r\n", "\n")
+    if labelled and "\ufffd" not in labelled:
+        return labelled
     try:
         with decoded(BytesIO(data), "its text", None, newline=None) as stream:
             return stream.read()
     except ContractError as error:
+        if labelled.count("\ufffd") * 100 < len(labelled):  # a few damaged bytes, which a viewer marks so too
+            return labelled
         raise Unreadable(str(error).partition(", or name its encoding")[0]) from None
 
 

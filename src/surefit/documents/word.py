@@ -69,7 +69,9 @@ class _File:
 
     def blocks(self) -> list[str]:
         headers, footers = self._margins("header"), self._margins("footer")
-        body = _Story(self, self._main).blocks(self._body)
+        body = (story := _Story(self, self._main)).blocks(self._body)
+        if any(each.result is None for each in story.fields):  # all after it would be taken for its code
+            raise ValueError("a field never ends")
         return [*headers, *body, *self._notes("footnote"), *self._notes("endnote"), *footers, *link_lines(self.links)]
 
     def mark(self, kind: str, id: str) -> str:
@@ -129,7 +131,7 @@ class _Story:
     file: _File
     part: str
     own_mark: str = ""
-    _fields: list[_Field] = field(default_factory=list)
+    fields: list[_Field] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._links = self.file.archive.links(self.part)
@@ -209,12 +211,12 @@ class _Story:
                 text = paragraph(self._runs(piece, inherited, boxes))
             else:
                 text = self._piece(piece, style, boxes)
-            if self._fields and (current := self._fields[-1]):
+            if self.fields and (current := self.fields[-1]):
                 if current.result is None:
                     current.code += text
                     continue
                 current.result.append(text)
-            if text and not is_hidden and all(each.result is not None for each in self._fields):
+            if text and not is_hidden and all(each.result is not None for each in self.fields):
                 yield Run(text, _is_struck(style), _shift(piece.tag, text, style))
 
     def _piece(self, piece: Element, style: Properties, boxes: list[Element]) -> str:
@@ -245,15 +247,15 @@ class _Story:
     def _field_step(self, piece: Element) -> str:
         step = piece.get("fldCharType")
         if step == "begin":
-            if len(self._fields) > _LONGEST_CHAIN:
+            if len(self.fields) > _LONGEST_CHAIN:
                 raise ValueError("its fields never end")
-            self._fields.append(_Field(piece.find("ffData")))
-        elif self._fields and step == "end":
-            return self._ended(self._fields.pop())
-        elif self._fields and step == "separate":
-            self._fields[-1].result = []
-        elif self._fields:
-            self._fields[-1].code += piece.text or ""
+            self.fields.append(_Field(piece.find("ffData")))
+        elif self.fields and step == "end":
+            return self._ended(self.fields.pop())
+        elif self.fields and step == "separate":
+            self.fields[-1].result = []
+        elif self.fields:
+            self.fields[-1].code += piece.text or ""
         return ""
 
     def _ended(self, field: _Field) -> str:

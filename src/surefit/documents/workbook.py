@@ -67,7 +67,7 @@ def _table(sheet: Sheet, marked: dict[Place, list[Run]]) -> list[str]:
     spend(len(rows) * len(columns), MOST_CELLS, "cells in its sheets' tables")
     continued: set[Place] = set()
     for (top, left), (bottom, _) in survey.merged:
-        spend(max(below := min(bottom, rows[-1] if rows else 0) - top, 0), MOST_CELLS, "merged cells")
+        spend(max(below := min(bottom, rows[-1] if rows else 0) - top, 0), MOST_CELLS // 5, "merged cells")
         continued.update((top + step + 1, left) for step in range(below))
     return table(
         [
