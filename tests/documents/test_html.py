@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from surefit.documents import Unreadable
+from surefit.documents import Unreadable, html
 
 SHOWN = {
     "<title>T</title><style>td {width: 640px}</style><script>a = 1</script><!-- 2 -->Smith &amp; Sons &#8722;40": (
@@ -77,6 +77,7 @@ def test_pictures_and_frames_are_named_and_not_fetched(reading):
     ],
     ids=["deep", "items", "spans", "rules"],
 )
-def test_a_page_that_would_take_too_long_is_refused(reading, markup, cause):
+def test_a_page_that_would_take_too_long_is_refused(reading, monkeypatch, markup, cause):
+    monkeypatch.setattr(html, "MOST_CELLS", 50_000)
     with pytest.raises(Unreadable, match=cause):
         reading(".html", markup)

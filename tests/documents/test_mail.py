@@ -125,6 +125,7 @@ def test_a_reviewer_is_shown_the_attachments_pages(tmp_path):
         page_image(batch.ledger, outcome.input, 2)
 
 
+@pytest.mark.slow
 def test_limits_hold_for_a_mail_and_its_attachments_together(reading, monkeypatch):
     large = word(p("Large") + " " * 40_000_000)
     document = reading(".eml", mail(a_docx=large, b_zip=zipped({"b.docx": large, "c.docx": large})))
@@ -140,6 +141,11 @@ def test_limits_hold_for_a_mail_and_its_attachments_together(reading, monkeypatc
 
     monkeypatch.setattr(attachments, "_MOST_ATTACHMENTS", 2)
     assert "c.txt (it has 3 attachments" in reading(".eml", mail(a_txt=b"A", b_txt=b"B", c_txt=b"C")).unread[0]
+
+
+def test_mail_whose_parts_cannot_be_told_apart_is_refused(reading):
+    with pytest.raises(Unreadable, match="damaged"):
+        reading(".eml", "Subject: A\nContent-Type: multipart/mixed; boundary=a\n\n--b\n\nJVBERi0\n--b--")
 
 
 def test_sealed_mail_says_that_it_is(reading):

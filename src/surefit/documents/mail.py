@@ -85,6 +85,8 @@ def _parts(part: Message, is_whole: bool = True) -> Iterator[tuple[Message, bool
     children: Any = part.get_payload() if part.is_multipart() else []
     if is_whole:
         yield part, False
+    if part.get_content_maintype() == "multipart" and not part.is_multipart():
+        raise ValueError("its parts have no boundary")
     if kind in _SEALED:
         raise Encrypted("it is encrypted, or sealed by a signature. Save it again from the mail program")
     if kind == "message/rfc822" and "base64" in part.get("Content-Transfer-Encoding", "").lower():
@@ -106,9 +108,7 @@ def _parts(part: Message, is_whole: bool = True) -> Iterator[tuple[Message, bool
 
 def _is_text(part: Message) -> bool:
     is_file = part.get_content_disposition() == "attachment" or part.get_filename()
-    return not is_file and (
-        part.get_content_type() in ("text/plain", "text/html") or part.get_content_maintype() == "multipart"
-    )
+    return not is_file and part.get_content_type() in ("text/plain", "text/html")
 
 
 def _is_logo(part: Message) -> bool:
