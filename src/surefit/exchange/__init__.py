@@ -1,5 +1,33 @@
 """What passes between surefit and a model, and what a call leaves behind."""
 
-from surefit.exchange.messages import Form, Image, Message, Mode, Reply, Request, Stop, Token, Tool, ToolCall, Usage
+from surefit.exchange.messages import (
+    Controls,
+    Form,
+    Image,
+    Message,
+    Mode,
+    Reply,
+    Request,
+    Stop,
+    Thought,
+    Token,
+    Tool,
+    ToolCall,
+    Usage,
+)
 
-__all__ = ["Form", "Image", "Message", "Mode", "Reply", "Request", "Stop", "Token", "Tool", "ToolCall", "Usage"]
+__all__ = [
+    "Controls",
+    "Form",
+    "Image",
+    "Message",
+    "Mode",
+    "Reply",
+    "Request",
+    "Stop",
+    "Thought",
+    "Token",
+    "Tool",
+    "ToolCall",
+    "Usage",
+]

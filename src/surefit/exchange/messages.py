@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -60,6 +60,12 @@ class Image:
 
     data: bytes = field(repr=False)
     media_type: str
+    url: str = field(default="", repr=False)
+    """An address for the provider to fetch, in place of `data`."""
+    detail: str = ""
+    """The resolution that a gateway's client asked for, where the provider has such a choice."""
+    offset: int = 0
+    """How many characters of its message's text stand before it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +79,29 @@ class Message:
     """The call that a tool message answers."""
     is_error: bool = False
     images: tuple[Image, ...] = ()
-    """Of a user's turn. They go before its text."""
+    """Of a user's turn."""
+    name: str = ""
+    """The speaker's, where a chat has several of one role."""
+
+
+@dataclass(frozen=True, slots=True)
+class Controls:
+    """What a gateway's client chose for its request. With these, surefit's own temperature and seed are not sent."""
+
+    settings: Mapping[str, Json] = field(default_factory=dict)
+    """Sampling and reasoning, under the names of Chat Completions. Each is sent, or the request is refused."""
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    forced_tool: str = ""
+    """The one tool that is required."""
+    parallel_calls: bool | None = None
+    is_unlimited: bool = False
+    """The token limit is left to the provider, if it takes a request without one."""
+
+
+class Thought(str):
+    """A streamed piece of reasoning. Only a request with `Controls` gets any."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +109,7 @@ class Request:
     messages: tuple[Message, ...]
     """At most one system message, and that one first."""
     answer: Tool
-    """The answer's name and form, in every mode."""
+    """The answer's name and form, in every mode. With no name, the answer is free text and no tool."""
     max_tokens: int
     tools: tuple[Tool, ...] = ()
     """An agent's own tools, offered beside `answer` in the agent mode."""
@@ -93,6 +121,7 @@ class Request:
     """Whether to ask for `Reply.tokens`. A model that has none answers without."""
     temperature: float | None = None
     """Only for a further reading, which must be free to differ from the first."""
+    controls: Controls | None = None
 
     @property
     def mode(self) -> Mode:
@@ -186,6 +215,8 @@ class Reply:
     """Where they were asked for and given. In order, they cover `raw` exactly."""
     tokens_withheld: bool = False
     """Whether they were asked for and not given."""
+    reasoning: str = ""
+    """As far as the provider shows it, and only for a request with `Controls`."""
 
     @property
     def raw(self) -> str:

@@ -9,7 +9,7 @@ from surefit.base.errors import ProviderError
 from surefit.exchange import Reply, Request, Stop
 from surefit.providers import images, transport
 from surefit.providers.address import Address
-from surefit.providers.failures import ErrorResponse
+from surefit.providers.failures import ErrorResponse, RejectedRequest
 from surefit.providers.negotiation import MOST_POSTS, USE_OCR, EndpointMemory, Negotiation, Tuning
 from surefit.providers.profiles import WIRES, Profile
 from surefit.providers.receiver import AnswerFilter, Collector, Receiver
@@ -22,10 +22,18 @@ class _Malformed(Exception):
 
 
 class Client:
-    def __init__(self, spec: str, profile: Profile, base_url: str | None, api_key: str | None, timeout: float) -> None:
+    def __init__(
+        self,
+        spec: str,
+        profile: Profile,
+        base_url: str | None,
+        api_key: str | None,
+        timeout: float,
+        has_own_parameters: bool = False,
+    ) -> None:
         self.spec, self.model = spec, spec.partition(":")[2].strip()
         self.profile, self.timeout = profile, timeout
-        self.translator = Translator(self.model, profile)
+        self.translator = Translator(self.model, profile, has_own_parameters)
         self.address = Address(spec, profile, base_url, api_key)
         self.headers = {**WIRES[profile.wire].headers, **self.address.headers}
         untuned = Tuning(profile.limit_field, profile.max_output_tokens)
@@ -79,10 +87,12 @@ class Client:
         if not (count := images.count(request)):
             return request
         if not (self.profile.takes_images and await self._has_vision()):
-            raise ProviderError(f"it takes no images. {USE_OCR}")
+            raise RejectedRequest(f"it takes no images. {USE_OCR}")
         limits = self.profile.image_limits
         if count > (most := self.memory.most_images(limits.count)):
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=f"{count} images, where a request may hold at most {most}")
+        if request.controls:  # a client's images go as they came, and are never decoded here
+            return request
         return await asyncio.to_thread(images.fitted, request, limits)
 
     async def _has_vision(self) -> bool:
@@ -124,7 +134,7 @@ class Client:
                 if not (more := wire.continuation(body)) or wire.counts(body).output >= asked.limit:
                     break
                 body = wire.joined(body, await self._post(wire, url, as_bytes(payload | more), show))
-            return self.translator.decode(body, asked)
+            return self.translator.decode(body, asked, has_controls=request.controls is not None)
         except MALFORMED as error:
             raise _Malformed(f"the response is not in the {asked.wire} format ({type(error).__name__})") from None
 

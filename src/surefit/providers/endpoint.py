@@ -110,7 +110,8 @@ class Endpoint(ServedAbilities, Relaying):
         if not timeout > 0:
             raise ContractError(f"timeout must be a positive number of seconds, not {timeout!r}")
         super().__init__(spec, base_url=base_url, profile=profile, **overrides)
-        self.client = Client(spec, self.profile, base_url, api_key, timeout)
+        has_own_parameters = "parameters" in overrides or "parameters" in (self.traits or ())
+        self.client = Client(spec, self.profile, base_url, api_key, timeout, has_own_parameters)
         self._given = base_url, api_key, timeout
         self.base_url = self.client.address.public
         self.concurrency = self.profile.concurrency

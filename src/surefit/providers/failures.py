@@ -8,6 +8,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
+from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json, dumps
 
 # How providers word their errors, in lower case. As of December 2026.
@@ -121,6 +122,14 @@ class Cause(Enum):
 _ECHO = re.compile(r"""['"]input['"]: |input_value=""")  # pydantic quotes the request, whose words prove nothing
 _MESSAGE_KEY = re.compile(r"(?i)(err(or)?|status)?_?(message|msg|description)|detail")
 _CODE_KEY = re.compile(r"(?i)(err(or)?|status)?_?code|status")
+
+
+class RejectedRequest(ProviderError):
+    """The provider works, but will not take this request. `parameter` is the part to blame, where that is known."""
+
+    def __init__(self, message: str, transient: bool = False, parameter: str | None = None) -> None:
+        super().__init__(message, transient)
+        self.parameter = parameter
 
 
 class ErrorResponse(Exception):

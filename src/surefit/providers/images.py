@@ -71,4 +71,4 @@ def base64(image: Image) -> str:
 
 
 def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{base64(image)}"
+    return image.url or f"data:{image.media_type};base64,{base64(image)}"

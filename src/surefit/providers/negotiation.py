@@ -17,14 +17,15 @@ from surefit.base.errors import ProviderError
 from surefit.base.jsontext import dumps
 from surefit.exchange import Form, Mode, Reply, Request, Stop
 from surefit.providers import failures, images
-from surefit.providers.failures import Cause, ErrorResponse
-from surefit.providers.profiles import Profile
-from surefit.providers.wire import offered
+from surefit.providers.failures import Cause, ErrorResponse, RejectedRequest
+from surefit.providers.profiles import WIRES, Profile
+from surefit.providers.wire import HINTS, NO_CONTROLS, offered
 
-LOGPROBS, CACHING = "logprobs", "caching"
+LOGPROBS, CACHING, TOOL_CHOICE, PARALLEL_CALLS = "logprobs", "caching", "tool_choice", "parallel_tool_calls"
 
 _NAMES_EXTRA = {LOGPROBS: re.compile(r"log_?probs|log.probabilit"), CACHING: re.compile(r"cache_control|prompt_cache")}
 _SMALLEST_LIMIT = 64
+_USUAL_ANSWER = 4096
 _OTHER_SPELLING = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _NAMES_LIMIT = re.compile(r"max_?(completion_|output_?|new_)?tokens")
 _UNKNOWN = re.compile(r"unsupported param|not supported|unrecognized|unknown|not permitted|unexpected|deprecated")
@@ -96,6 +97,11 @@ class Tuning:
         stated = (int(digits) - bool(exclusive) for digits, exclusive in _NUMBER.findall(text))
         cap = max((number for number in stated if number < limit and number not in (400, 422)), default=limit // 2)
         return replace(self, cap=cap) if cap >= _SMALLEST_LIMIT else None
+
+
+def _names(error: ErrorResponse, parameter: str) -> bool:
+    words = re.split(r"[._]", parameter.lower())
+    return bool(re.search(rf"\b{'[._ ]?'.join(words)}\b", error.text))
 
 
 def _room(message: str, limit: int) -> int:
@@ -205,8 +211,8 @@ class EndpointMemory:
 
         A reply that is cut amid its answer proves nothing by itself: the model may be repeating itself without end.
         """
-        if reply.stop is not Stop.LENGTH and not (self._has_cuts and reply.stop is Stop.COMPLETE):
-            return
+        if request.controls or not (reply.stop is Stop.LENGTH or (self._has_cuts and reply.stop is Stop.COMPLETE)):
+            return  # a gateway's client has limits of its own
         case, limit = self._case(request), request.max_tokens
         with _lock:
             if reply.stop is Stop.LENGTH:
@@ -279,6 +285,7 @@ class Negotiation:
         self, request: Request, profile: Profile, memory: EndpointMemory, optional: set[str], extras: set[str]
     ) -> None:
         self.request, self._profile, self._memory = request, profile, memory
+        self._controls = request.controls or NO_CONTROLS
         self._optional, self._extras = optional, extras
         self._tried: list[Tuning] = []
         self._before_responses: ErrorResponse | None = None
@@ -299,6 +306,8 @@ class Negotiation:
                 self._memory.found_too_many_images(count)
                 return Reply(stop=Stop.INPUT_TOO_LONG, detail=str(error))
             self._blame_images(error, cause)
+        if cause in (Cause.UNEXPLAINED, Cause.MODE):
+            self._blame_settings(error)
         if cause is Cause.SCHEMA:
             self._memory.found_too_complex(self.request.answer.form)
         self._tried.append(self.tuning)
@@ -318,7 +327,26 @@ class Negotiation:
         if self._profile.has_responses and offered(request) and failures.TOOLS_NEED_RESPONSES.search(error.text):
             self._before_responses = error
             return replace(tuning, tools_on_responses=True)
+        if cause in (Cause.UNEXPLAINED, Cause.MODE) and (spared := self._spared(error) - tuning.dropped):
+            return replace(tuning, dropped=tuning.dropped | spared)
         return tuning.mended(error, cause, tuning.limit(request.max_tokens), self._optional, self._extras)
+
+    def _spared(self, error: ErrorResponse) -> set[str]:
+        """What the error names of a client's choices and can go: hints, and rules that the reply is held to anyway."""
+        controls = self._controls
+        sent = {name for name in HINTS if name in controls.settings}
+        if controls.tool_choice != "auto":
+            sent.add(TOOL_CHOICE)
+        if controls.parallel_calls is not None:
+            sent.add(PARALLEL_CALLS)
+        return {name for name in sent if _names(error, name)}
+
+    def _blame_settings(self, error: ErrorResponse) -> None:
+        """A client's setting is never dropped to get its request through."""
+        spellings = WIRES[self._profile.wire].spellings
+        for name in self._controls.settings:
+            if name not in HINTS and (_names(error, name) or _names(error, spellings.get(name, name))):
+                raise RejectedRequest(f"it refused {name}: {error}", parameter=name)
 
     def _has_strict_tools(self) -> bool:
         tools = offered(self.request)
@@ -332,7 +360,8 @@ class Negotiation:
         texts += [call.arguments for message in request.messages for call in message.tool_calls]
         texts += [tool.description + dumps(tool.form.schema) for tool in request.tools]
         size = len("".join(texts).encode(errors="replace")) + images.count(request) * images.WORTH_IN_BYTES
-        tokens = size // bytes_per_token + tuning.limit(request.max_tokens)
+        written = _USUAL_ANSWER if self._controls.is_unlimited else request.max_tokens
+        tokens = size // bytes_per_token + tuning.limit(written)
         return replace(tuning, context=max(tuning.context, context_for(tokens, self._profile.max_context)))
 
     def _blame_images(self, error: ErrorResponse, cause: Cause) -> None:
@@ -340,9 +369,9 @@ class Negotiation:
         if cause not in (Cause.UNEXPLAINED, Cause.OUTAGE, Cause.FATAL) and not error.no_route:
             return
         if failures.BAD_IMAGE.search(error.text):
-            raise ProviderError(f"it refused an image: {error}", transient=True)
+            raise RejectedRequest(f"it refused an image: {error}", transient=True)
         if failures.NO_IMAGES.search(error.text) and not failures.BAD_KEY_OR_MODEL.search(error.text):
-            raise ProviderError(f"it takes no images. {USE_OCR} {error}")
+            raise RejectedRequest(f"it takes no images. {USE_OCR} {error}")
 
     def _settle(self, error: ErrorResponse, cause: Cause) -> Reply:
         if cause in _STOPS:
@@ -352,6 +381,6 @@ class Negotiation:
         if self.request.mode is Mode.PROMPT:
             hint = f"it may take no images. {USE_OCR} " if images.count(self.request) else ""
             # Where other inputs are answered, this one's row should stay pending rather than stop its batch.
-            raise ProviderError(f"{hint}{error}", transient=self._memory.has_answered)
+            raise RejectedRequest(f"{hint}{error}", transient=self._memory.has_answered)
         self._memory.rejected(self.request, cause)
         return Reply(stop=Stop.MODE_REJECTED, detail=str(error))

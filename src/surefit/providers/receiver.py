@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from surefit.base.jsontext import Json
-from surefit.exchange import Mode, Request
+from surefit.exchange import Mode, Request, Thought
 from surefit.providers.failures import ErrorResponse, vendor_error
 from surefit.providers.transport import ConnectionLost
 from surefit.providers.wire import UNREADABLE, Body, Piece, Wire, loads
@@ -46,7 +46,8 @@ class AnswerFilter:
     """Passes on the pieces of the answer: not a tool's arguments, nor the talk before a call."""
 
     def __init__(self, request: Request, emit: Callable[[str], None]) -> None:
-        self._tool = request.answer.name if request.mode in (Mode.TOOL, Mode.AGENT) else None
+        self._tool = (request.answer.name or None) if request.mode in (Mode.TOOL, Mode.AGENT) else None
+        self._shows_thoughts = request.controls is not None
         self._emit = emit
         self._call: int | None = None
 
@@ -57,7 +58,10 @@ class AnswerFilter:
     def __call__(self, piece: Piece) -> None:
         if not isinstance(piece.text, str):
             raise TypeError("the text of an event is no string")
-        if piece.text and piece.tool == self._tool and (piece.tool is None or self._call in (None, piece.call)):
+        if piece.is_thought:
+            if piece.text and self._shows_thoughts:
+                self._emit(Thought(piece.text))
+        elif piece.text and piece.tool == self._tool and (piece.tool is None or self._call in (None, piece.call)):
             self._call = piece.call
             self._emit(piece.text)
 

@@ -1,17 +1,18 @@
 """A request as one endpoint's body, and that endpoint's body as a reply. No I/O, and nothing is remembered."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from surefit.base.jsontext import Json, dumps
-from surefit.exchange import Message, Mode, Reply, Request, Stop, Tool, ToolCall
-from surefit.providers.negotiation import CACHING, LOGPROBS, Tuning
+from surefit.base.jsontext import dumps
+from surefit.exchange import Controls, Message, Mode, Reply, Request, Stop, Tool, ToolCall
+from surefit.providers.negotiation import CACHING, LOGPROBS, PARALLEL_CALLS, TOOL_CHOICE, Tuning
 from surefit.providers.prices import Tariff
 from surefit.providers.profiles import WIRES, Profile
 from surefit.providers.wire import (
+    HINTS,
     MALFORMED,
+    NO_CONTROLS,
     UNREADABLE,
     Body,
     Settings,
@@ -36,34 +37,45 @@ class Asked(NamedTuple):
 
 
 class Translator:
-    def __init__(self, model: str, profile: Profile) -> None:
+    """`has_own_parameters` tells a user's parameters, which every request gets, from surefit's defaults."""
+
+    def __init__(self, model: str, profile: Profile, has_own_parameters: bool = False) -> None:
         self._model, self._profile = model, profile
         self._tariff = Tariff(model, profile.price_list, profile.prices)
-        self._parameters = {
-            mode: merged(merged(profile.switches, profile.mode_parameters.get(mode, {})), profile.parameters)
-            for mode in Mode
-        }
+        needed = {mode: merged(profile.switches, profile.mode_parameters.get(mode, {})) for mode in Mode}
+        self._parameters = {mode: merged(needed[mode], profile.parameters) for mode in Mode}
+        self._under_controls = self._parameters if has_own_parameters else needed
 
     def encode(self, request: Request, tuning: Tuning, stream: bool = False) -> tuple[Body, Asked]:
         profile, limit, extras = self._profile, tuning.limit(request.max_tokens), self.extras(request) - tuning.dropped
         wire = "responses" if tuning.tools_on_responses and offered(request) else profile.wire
-        parameters = _warmed(self._parameters[request.mode], request.temperature)
+        usual = (self._under_controls if request.controls else self._parameters)[request.mode]
+        parameters = {name: value for name, value in usual.items() if name not in tuning.dropped}
+        parameters = _warmed(parameters, request.temperature)
+        controls = _within(request.controls, tuning.dropped) if request.controls else NO_CONTROLS
+        if controls.settings:
+            parameters = merged(parameters, WIRES[wire].spelled(controls.settings))
+            if "random_seed" in profile.parameters and "seed" in parameters:  # Mistral's name for it
+                parameters["random_seed"] = parameters.pop("seed")
         if tuning.needs_top_p and parameters.get("temperature") == 0:
             parameters = {"top_p": 1, **parameters}
         settings = Settings(
             model=self._model,
             limit=limit,
             limit_field=tuning.limit_field,
-            parameters={name: value for name, value in parameters.items() if name not in tuning.dropped},
+            parameters=parameters,
             stream=stream,
             context=tuning.context,
             needs_reasoning=profile.needs_reasoning,
             logprobs=LOGPROBS in extras,
             caching=profile.caching if CACHING in extras else None,
+            controls=controls,
         )
         asked = Asked(wire, request.mode, limit, request.answer.name, len(request.messages), settings.logprobs)
         if not profile.takes_foreign_calls and any(message.tool_calls for message in request.messages):
             request = replace(request, messages=tuple(_with_foreign_calls_in_words(request)))
+        if request.controls and wire != "chat":
+            request = replace(request, messages=tuple(map(_with_name_in_words, request.messages)))
         if "system" in tuning.dropped:
             request = _without_system(request)
         if tuning.is_loose:
@@ -82,21 +94,26 @@ class Translator:
             extras.add(CACHING)
         return extras
 
-    def decode(self, body: Body, asked: Asked, is_batched: bool = False) -> Reply:
+    def decode(self, body: Body, asked: Asked, is_batched: bool = False, has_controls: bool = False) -> Reply:
         wire = WIRES[asked.wire]
         turn, usage = wire.decode(body, asked.limit), self._tariff.usage(wire.counts(body), is_batched)
-        calls = []
+        calls, reasoning = [], turn.thought if has_controls else ""
+        if turn.at_stop_word and has_controls:
+            turn = turn._replace(stop=Stop.COMPLETE)
         for index, (call_id, name, arguments) in enumerate(turn.calls):
             # No arguments at all is how some servers write a call to a tool that takes none.
             text = argument_text(arguments) or ("" if name == asked.answer else "{}")
             calls.append(ToolCall(str(call_id or f"call_{asked.turns}_{index}"), str(name), text))
         if turn.stop is not Stop.COMPLETE:
-            return Reply(turn.text, turn.stop, tuple(calls), usage, detail=turn.detail, invalid=turn.invalid)
-        if not (turn.text.strip() or calls) and asked.mode in (Mode.SCHEMA, Mode.JSON) and _is_json(turn.thought):
+            said = turn.text, turn.stop, tuple(calls), usage
+            return Reply(*said, detail=turn.detail, invalid=turn.invalid, reasoning=reasoning)
+        is_masked = asked.mode in (Mode.SCHEMA, Mode.JSON) and asked.wire in ("chat", "ollama")
+        if is_masked and not (turn.text.strip() or calls) and _is_json(turn.thought):
             # The mask allowed no end of thinking, so the server filed the whole output as reasoning.
-            turn = turn._replace(text=turn.thought, native=None)
+            turn, reasoning = turn._replace(text=turn.thought, native=None), ""
         # Kept as text, so that its digits and repeated keys survive the ledger.
-        reply = Reply(turn.text, turn.stop, tuple(calls), usage, dumps(turn.native) if turn.native else None)
+        native = dumps(turn.native) if turn.native else None
+        reply = Reply(turn.text, turn.stop, tuple(calls), usage, native, reasoning=reasoning)
         if asked.logprobs:
             with suppress(*MALFORMED):  # odd ones must not cost the answer
                 return replace(reply, tokens=covering(reply.raw, wire.logprobs(body)))
@@ -107,7 +124,27 @@ def as_bytes(body: Body) -> bytes:
     return dumps(body).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
 
 
-def _warmed(parameters: Mapping[str, Json], temperature: float | None) -> Mapping[str, Json]:
+def _within(controls: Controls, dropped: frozenset[str]) -> Controls:
+    """Without what the provider has refused and a request can spare."""
+    if not dropped:
+        return controls
+    settings = {name: value for name, value in controls.settings.items() if name not in HINTS or name not in dropped}
+    if TOOL_CHOICE in dropped:
+        controls = replace(controls, tool_choice="auto", forced_tool="")
+    return replace(
+        controls, settings=settings, parallel_calls=None if PARALLEL_CALLS in dropped else controls.parallel_calls
+    )
+
+
+def _with_name_in_words(message: Message) -> Message:
+    """Only Chat Completions has a field for who speaks."""
+    if not (message.name and message.role == "user"):
+        return message
+    images = tuple(replace(image, offset=image.offset + len(message.name) + 2) for image in message.images)
+    return replace(message, content=f"{message.name}: {message.content}", images=images)
+
+
+def _warmed(parameters: Body, temperature: float | None) -> Body:
     """A model that is sent no temperature samples anyway. A seed would make all further readings one."""
     if temperature is None:
         return parameters

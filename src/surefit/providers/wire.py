@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, ClassVar, NamedTuple
 
 from surefit.base.jsontext import Json, decoder, dumps
-from surefit.exchange import Message, Mode, Request, Stop, Token, Tool, ToolCall
+from surefit.exchange import Controls, Image, Message, Mode, Request, Stop, Token, Tool, ToolCall
 
 # Decodes JSON so that `dumps` writes the same digits and the same repeated keys again.
 # Some providers send a tool call's arguments as an object inside their own JSON. Read in the usual way, a long decimal
@@ -103,6 +103,11 @@ CACHE_MARKS: dict[str, Body] = {
 }
 
 
+NO_CONTROLS = Controls()
+HINTS = ("user", "safety_identifier", "prompt_cache_key", "reasoning_summary")
+"""A client's settings that do not change an answer, so that a provider may go without them."""
+
+
 class Settings(NamedTuple):
     """What a body needs besides the request."""
 
@@ -116,6 +121,7 @@ class Settings(NamedTuple):
     logprobs: bool
     caching: str | None
     """How to mark the end of the shared prefix, as in `Profile`."""
+    controls: Controls = NO_CONTROLS
 
 
 class TokenCounts(NamedTuple):
@@ -132,6 +138,7 @@ class Piece(NamedTuple):
     text: str
     tool: str | None = None
     call: int = 0
+    is_thought: bool = False
 
 
 class Turn(NamedTuple):
@@ -146,6 +153,8 @@ class Turn(NamedTuple):
     """What a later request must repeat, where the text and the calls do not say it all."""
     invalid: bool = False
     thought: str = ""
+    at_stop_word: bool = False
+    """A stop sequence ended it, which is a proper end only where a client asked for one."""
 
 
 class Assembler(ABC):
@@ -168,6 +177,9 @@ class Wire(ABC):
     streams_lines: ClassVar[bool] = False
     """A stream is one object a line, not server-sent events."""
     has_logprobs: ClassVar[bool] = True
+    takes_image_urls: ClassVar[bool] = True
+    spellings: ClassVar[Mapping[str, str]]
+    """For each of a client's settings that the format has, its dotted path among the parameters."""
 
     @abstractmethod
     def path(self, base: str, model: str, stream: bool) -> str:
@@ -185,6 +197,16 @@ class Wire(ABC):
     @abstractmethod
     def is_own(self, body: Body) -> bool:
         """Whether a body or an event is of this format, as against a vendor's or a gateway's own."""
+
+    def spelled(self, settings: Mapping[str, Json]) -> Body:
+        """A client's settings as parameters of this format."""
+        parameters: Body = {}
+        for name, value in settings.items():
+            if name in self.spellings:
+                for key in reversed(self.spellings[name].split(".")):
+                    value = {key: value}
+                parameters = merged(parameters, value)
+        return parameters
 
     def logprobs(self, body: Body) -> list[ScoredToken]:
         return []
@@ -207,7 +229,9 @@ class Wire(ABC):
 
 
 def offered(request: Request) -> tuple[Tool, ...]:
-    return (*request.tools, request.answer) if request.mode in (Mode.TOOL, Mode.AGENT) else ()
+    if request.mode not in (Mode.TOOL, Mode.AGENT):
+        return ()
+    return (*request.tools, request.answer) if request.answer.name else request.tools
 
 
 def merged(ours: Mapping[str, Json], theirs: Mapping[str, Json]) -> Body:
@@ -243,6 +267,20 @@ def said(text: str) -> str:
 def texts(message: Message) -> list[str]:
     """Its text as the one part that it needs, or none where images or calls keep it from being blank."""
     return [said(message.content)] if message.content.strip() or not (message.images or message.tool_calls) else []
+
+
+def in_order(message: Message) -> Iterator[str | Image]:
+    """Its texts and images, in their order."""
+    start = 0
+    for image in message.images:
+        if (before := message.content[start : image.offset]).strip():
+            yield before
+        start = max(start, image.offset)
+        yield image
+    if start and (rest := message.content[start:]).strip():
+        yield rest
+    elif not start:
+        yield from texts(message)
 
 
 def argument_object(arguments: Json) -> Body:

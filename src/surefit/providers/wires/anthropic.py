@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import ClassVar
 
 from surefit.base.jsontext import Json
-from surefit.exchange import Message, Mode, Request, Stop, Tool, ToolCall
+from surefit.exchange import Controls, Image, Message, Mode, Request, Stop, Tool, ToolCall
 from surefit.providers.images import base64
 from surefit.providers.wire import (
     CACHE_MARKS,
@@ -22,13 +22,13 @@ from surefit.providers.wire import (
     alternating,
     argument_object,
     count,
+    in_order,
     join,
     loads,
     merged,
     native,
     offered,
     said,
-    texts,
 )
 
 _STOPS = {
@@ -57,6 +57,8 @@ class _AnthropicAssembler(Assembler):
                 (block, fragments), delta = self._blocks[event["index"]], event["delta"]
                 for key in delta.keys() & {"text", "partial_json", "thinking", "signature"}:
                     fragments[key].append(delta[key])
+                if "thinking" in delta:
+                    yield Piece(delta["thinking"], is_thought=True)
                 if "text" in delta or "partial_json" in delta:
                     yield Piece(delta.get("text") or delta.get("partial_json", ""), block.get("name"), event["index"])
             case "message_delta":
@@ -82,6 +84,11 @@ class Anthropic(Wire):
     assembler = _AnthropicAssembler
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2026-10-21"}
     has_logprobs = False
+    spellings: ClassVar[Mapping[str, str]] = {
+        **{name: name for name in ("temperature", "top_p", "top_k", "thinking")},
+        "stop": "stop_sequences",
+        "reasoning_effort": "output_config.effort",
+    }
 
     def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
@@ -101,6 +108,8 @@ class Anthropic(Wire):
         match request.mode:
             case Mode.SCHEMA:
                 body["output_config"] = {"format": {"type": "json_schema", "schema": request.answer.form.schema}}
+            case Mode.AGENT if choice := _tool_choice(settings.controls):
+                body["tool_choice"] = choice
             case Mode.TOOL:
                 body["tool_choice"] = {"type": "tool", "name": request.answer.name, "disable_parallel_tool_use": True}
         if settings.stream:
@@ -117,11 +126,12 @@ class Anthropic(Wire):
         detail = f"stop_reason: {reason}"
         if category := (body.get("stop_details") or {}).get("category"):
             detail += f" ({category})"
-        thought = any("thinking" in block["type"] for block in blocks)
+        thoughts = [block.get("thinking", "") for block in blocks if "thinking" in block["type"]]
         kept = [_replayable(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
         stop = _STOPS.get(reason or "", Stop.BROKEN)
-        needed = thought and (text.strip() or calls)
-        return Turn(text, calls, stop, detail, kept if needed else None, reason == "schema_enforcement_failed")
+        needed, invalid = thoughts and (text.strip() or calls), reason == "schema_enforcement_failed"
+        at_stop_word = reason == "stop_sequence"
+        return Turn(text, calls, stop, detail, kept if needed else None, invalid, "".join(thoughts), at_stop_word)
 
     def counts(self, body: Body) -> TokenCounts:
         usage = body.get("usage")
@@ -134,6 +144,24 @@ def _declaration(tool: Tool) -> Body:
     return declaration | {"strict": True} if tool.form.strict else declaration
 
 
+def _tool_choice(controls: Controls) -> Body | None:
+    if controls.tool_choice == "none":
+        return {"type": "none"}
+    choice: Body = {"type": "any" if controls.tool_choice == "required" else "auto"}
+    if controls.forced_tool:
+        choice = {"type": "tool", "name": controls.forced_tool}
+    if controls.parallel_calls is False:
+        choice["disable_parallel_tool_use"] = True
+    return None if choice == {"type": "auto"} else choice
+
+
+def _part(part: str | Image) -> Body:
+    if not isinstance(part, Image):
+        return {"type": "text", "text": part}
+    inline = {"type": "base64", "media_type": part.media_type, "data": base64(part)}
+    return {"type": "image", "source": {"type": "url", "url": part.url} if part.url else inline}
+
+
 def _replayable(block: Body) -> Body:
     return block | {"input": argument_object(block["input"])} if block["type"] == "tool_use" else block
 
@@ -144,10 +172,8 @@ def _turn(message: Message) -> tuple[str, list[Json]]:
     if call := message.answers:
         result = {"type": "tool_result", "tool_use_id": _id(call), "content": said(message.content)}
         return "user", [result | {"is_error": message.is_error}]
-    sources = ({"type": "base64", "media_type": image.media_type, "data": base64(image)} for image in message.images)
     return message.role, [
-        *({"type": "image", "source": source} for source in sources),
-        *({"type": "text", "text": text} for text in texts(message)),
+        *map(_part, in_order(message)),
         *(
             {"type": "tool_use", "id": _id(call), "name": call.name, "input": argument_object(call.arguments)}
             for call in message.tool_calls

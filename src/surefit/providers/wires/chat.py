@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from typing import ClassVar
 
 from surefit.base.jsontext import Json
-from surefit.exchange import Message, Mode, Request, Stop, Tool
+from surefit.exchange import Controls, Image, Message, Mode, Request, Stop, Tool
 from surefit.providers.failures import vendor_error
 from surefit.providers.images import data_url
 from surefit.providers.wire import (
@@ -24,13 +25,13 @@ from surefit.providers.wire import (
     cache_options,
     count,
     in_openai_form,
+    in_order,
     join,
     merged,
     native,
     offered,
     replayable,
     said,
-    texts,
 )
 
 _STOP_WORDS = {
@@ -46,6 +47,11 @@ _MISFIT = re.compile(r"MALFORMED_FUNCTION_CALL|UNEXPECTED_TOOL_CALL|schema_enfor
 _VENDORS_KEYS = frozenset({"base_resp", "msg", "message", "error_msg"})
 """Under which an error may stand even beside a choice."""
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+_SETTINGS = (
+    "temperature top_p top_k min_p seed stop frequency_penalty presence_penalty repetition_penalty logit_bias "
+    "reasoning_effort verbosity thinking enable_thinking thinking_budget service_tier "
+    "user safety_identifier prompt_cache_key"
+)
 
 
 class _ChatAssembler(Assembler):
@@ -69,6 +75,8 @@ class _ChatAssembler(Assembler):
         for key in ("refusal", "reasoning_content", "reasoning"):
             if delta.get(key):
                 self._texts[key].append(delta[key])
+        if isinstance(thought := delta.get("reasoning_content") or delta.get("reasoning"), str):
+            yield Piece(thought, is_thought=True)
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
         if text := _text(delta):
@@ -121,6 +129,7 @@ class _ChatAssembler(Assembler):
 
 class ChatCompletions(Wire):
     assembler = _ChatAssembler
+    spellings: ClassVar[Mapping[str, str]] = {name: name for name in _SETTINGS.split()}
 
     def path(self, base: str, model: str, stream: bool) -> str:
         return base.removesuffix("/chat/completions") + "/chat/completions"
@@ -130,8 +139,9 @@ class ChatCompletions(Wire):
         body: Body = {
             "model": settings.model,
             "messages": [_message(message, bool(tools) and settings.needs_reasoning) for message in request.messages],
-            settings.limit_field: settings.limit,
         }
+        if not settings.controls.is_unlimited:
+            body[settings.limit_field] = settings.limit
         if settings.caching and request.shared:
             last = body["messages"][request.shared - 1]
             last["content"] = _parts(request.messages[request.shared - 1])
@@ -152,7 +162,8 @@ class ChatCompletions(Wire):
                 body["response_format"] = {"type": "json_object"}
         if settings.stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        return merged(body, settings.parameters)
+        forced = {"function": {"name": settings.controls.forced_tool}}
+        return merged(body, settings.parameters) | tool_choice(settings.controls, forced)
 
     def is_own(self, body: Body) -> bool:
         return bool(_choice(body))
@@ -215,10 +226,20 @@ def declaration(tool: Tool) -> Body:
     return {"name": tool.name, "description": tool.description, "parameters": form.schema, "strict": form.strict}
 
 
+def tool_choice(controls: Controls, forced: Body) -> Body:
+    """A client's choice among its tools, in either of OpenAI's formats. `forced` names a tool in that format."""
+    fields: Body = {} if controls.parallel_calls is None else {"parallel_tool_calls": controls.parallel_calls}
+    if controls.tool_choice != "auto":
+        fields["tool_choice"] = {"type": "function", **forced} if controls.forced_tool else controls.tool_choice
+    return fields
+
+
 def _message(message: Message, needs_reasoning: bool) -> Body:
     encoded: Body = {"role": message.role, "content": _parts(message) if message.images else said(message.content)}
     if message.answers:
         encoded["tool_call_id"] = message.answers.id
+    if message.name:
+        encoded["name"] = message.name
     if message.role != "assistant":
         return encoded
     reasoning: Body = native(message, dict)
@@ -237,8 +258,12 @@ def _message(message: Message, needs_reasoning: bool) -> Body:
 
 
 def _parts(message: Message) -> list[Body]:
-    parts: list[Body] = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
-    return parts + [{"type": "text", "text": text} for text in texts(message)]
+    return [_image(part) if isinstance(part, Image) else {"type": "text", "text": part} for part in in_order(message)]
+
+
+def _image(image: Image) -> Body:
+    detail = {"detail": image.detail} if image.detail else {}
+    return {"type": "image_url", "image_url": {"url": data_url(image), **detail}}
 
 
 def _stop(choice: Body) -> Stop:

@@ -1,13 +1,14 @@
 """Gemini's generateContent."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import zip_longest
+from typing import ClassVar
 from urllib.parse import quote
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json, dumps
-from surefit.exchange import Message, Mode, Request, Stop
+from surefit.exchange import Image, Message, Mode, Request, Stop
 from surefit.providers.images import base64
 from surefit.providers.wire import (
     ALTERNATIVES,
@@ -22,6 +23,7 @@ from surefit.providers.wire import (
     alternating,
     argument_object,
     count,
+    in_order,
     join,
     native,
     offered,
@@ -60,8 +62,8 @@ class _GeminiAssembler(Assembler):
             self._parts[-1][1].append(part.get("text", ""))
             if call := part.get("functionCall"):
                 yield Piece(dumps(call.get("args", {})), call["name"], len(self._parts))
-            elif not part.get("thought"):
-                yield Piece(part.get("text", ""))
+            else:
+                yield Piece(part.get("text", ""), is_thought=bool(part.get("thought")))
 
     def body(self) -> Body:
         parts = [part | {"text": join(pieces)} if "text" in part else part for part, pieces in self._parts]
@@ -71,6 +73,17 @@ class _GeminiAssembler(Assembler):
 
 class Gemini(Wire):
     assembler = _GeminiAssembler
+    takes_image_urls = False
+    spellings: ClassVar[Mapping[str, str]] = {
+        "temperature": "temperature",
+        "top_p": "topP",
+        "top_k": "topK",
+        "seed": "seed",
+        "stop": "stopSequences",
+        "frequency_penalty": "frequencyPenalty",
+        "presence_penalty": "presencePenalty",
+        "reasoning_effort": "thinkingConfig.thinkingLevel",
+    }
 
     def path(self, base: str, model: str, stream: bool) -> str:
         version = "" if re.search(r"/v1\w*(/|$)", base) else "/v1beta"
@@ -79,7 +92,9 @@ class Gemini(Wire):
         return f"{base}{version}/models/{model}:{method}"
 
     def encode(self, request: Request, settings: Settings) -> Body:
-        config: Body = {"maxOutputTokens": settings.limit, **settings.parameters}
+        controls = settings.controls
+        config: Body = {} if controls.is_unlimited else {"maxOutputTokens": settings.limit}
+        config |= settings.parameters
         body: Body = {"contents": alternating(_turns(request.messages), "parts"), "generationConfig": config}
         if request.messages[0].role == "system":
             body["systemInstruction"] = {"parts": [{"text": request.messages[0].content}]}
@@ -94,6 +109,11 @@ class Gemini(Wire):
         match request.mode:
             case Mode.SCHEMA:
                 config |= {"responseMimeType": "application/json", "responseJsonSchema": request.answer.form.schema}
+            case Mode.AGENT if controls.tool_choice != "auto":
+                choice: Body = {"mode": "NONE" if controls.tool_choice == "none" else "ANY"}
+                if controls.forced_tool:
+                    choice["allowedFunctionNames"] = [controls.forced_tool]
+                body["toolConfig"] = {"functionCallingConfig": choice}
             case Mode.TOOL:
                 forced = {"mode": "ANY", "allowedFunctionNames": [request.answer.name]}
                 body["toolConfig"] = {"functionCallingConfig": forced}
@@ -120,7 +140,9 @@ class Gemini(Wire):
         kept = [part for part in parts if part != {"text": ""}]
         needed = calls or (text.strip() and any("thoughtSignature" in part for part in parts))
         stop = _STOPS.get(reason or "", Stop.BROKEN)
-        return Turn(text, calls, stop, f"finishReason: {reason}", kept if needed else None, reason in _MISFITS)
+        thought = join(part.get("text", "") for part in parts if part.get("thought"))
+        detail = f"finishReason: {reason}"
+        return Turn(text, calls, stop, detail, kept if needed else None, reason in _MISFITS, thought)
 
     def counts(self, body: Body) -> TokenCounts:
         prompt, answer, thoughts, cached = (count(body, "usageMetadata", name) for name in _COUNTS)
@@ -174,8 +196,13 @@ def _turns(messages: tuple[Message, ...]) -> Iterator[tuple[str, list[Json]]]:
             result = {"name": call.name, "response": {"error" if message.is_error else "output": message.content}}
             yield "user", [{"functionResponse": result | {"id": call.id} if call.id in given_ids else result}]
         elif message.role == "user":
-            shown = ({"mimeType": image.media_type, "data": base64(image)} for image in message.images)
-            yield "user", [*({"inlineData": data} for data in shown), *({"text": text} for text in texts(message))]
+            yield "user", [_user_part(part) for part in in_order(message)]
+
+
+def _user_part(part: str | Image) -> Body:
+    if isinstance(part, Image):
+        return {"inlineData": {"mimeType": part.media_type, "data": base64(part)}}
+    return {"text": part}
 
 
 def _model_parts(message: Message) -> list[Body]:

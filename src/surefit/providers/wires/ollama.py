@@ -1,7 +1,9 @@
 """Ollama's native API, the only one of its two that can set the context size and forbid cutting the input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
 
+from surefit.base.jsontext import Json
 from surefit.exchange import Message, Mode, Request, Stop
 from surefit.providers.images import base64
 from surefit.providers.wire import (
@@ -40,6 +42,7 @@ class _OllamaAssembler(Assembler):
         self._logprobs += event.get("logprobs") or ()
         for key, fragments in self._texts.items():
             fragments.append(message.get(key) or "")
+        yield Piece(self._texts["thinking"][-1], is_thought=True)
         yield Piece(self._texts["content"][-1])
         for call in message.get("tool_calls") or ():
             self._calls.append(call)
@@ -53,6 +56,29 @@ class _OllamaAssembler(Assembler):
 class Ollama(Wire):
     assembler = _OllamaAssembler
     streams_lines = True
+    takes_image_urls = False
+    spellings: ClassVar[Mapping[str, str]] = {
+        **{
+            name: name
+            for name in [
+                "temperature",
+                "top_p",
+                "top_k",
+                "min_p",
+                "seed",
+                "stop",
+                "frequency_penalty",
+                "presence_penalty",
+            ]
+        },
+        "repetition_penalty": "repeat_penalty",
+        "reasoning_effort": "think",
+        "enable_thinking": "think",
+    }
+
+    def spelled(self, settings: Mapping[str, Json]) -> Body:
+        parameters = super().spelled(settings)
+        return parameters | {"think": False} if parameters.get("think") == "none" else parameters
 
     def path(self, base: str, model: str, stream: bool) -> str:
         return f"{_root(base)}/api/chat"
@@ -71,7 +97,7 @@ class Ollama(Wire):
             "truncate": False,  # else a long input loses its start without notice
             "shift": False,  # likewise once the reply fills the context
         }
-        if tools := offered(request):
+        if (tools := offered(request)) and settings.controls.tool_choice != "none":
             functions = ({"name": t.name, "description": t.description, "parameters": t.form.schema} for t in tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
         if settings.logprobs:
@@ -118,4 +144,6 @@ def _message(message: Message) -> Body:
             {"id": call.id, "function": {"name": call.name, "arguments": argument_object(call.arguments)}}
             for call in message.tool_calls
         ]
-    return encoded | dict(native(message, dict))
+    reasoning = native(message, dict)
+    thinking = reasoning.get("thinking") or reasoning.get("reasoning_content")
+    return encoded | {"thinking": thinking} if thinking else encoded
