@@ -156,7 +156,7 @@ class Chat:
             case "openrouter" if form or "tools" in body:
                 require(body["provider"]["require_parameters"], "(the format could be silently dropped)")
         if vendor in ("deepseek", "glm", "qwen", "llamacpp"):
-            require("max_tokens" in body, "(any other spelling of the limit would be ignored)")
+            require("max_completion_tokens" not in body, "(any other spelling of the limit would be ignored)")
 
     @staticmethod
     def body(say):

@@ -16,6 +16,7 @@ SUMMARIES = {
     "review": "Correct the rows that fell back, and audit those that did not.",
     "ui": "Review rows in your browser.",
     "report": "Show how a run went, what it cost, and what to change.",
+    "serve": "Guard any OpenAI client's replies, over HTTP.",
     "ask": "Ask a model for one value.",
     "parse": "Read replies that you already have, with no model.",
     "lint": "Check a contract before any token is spent.",

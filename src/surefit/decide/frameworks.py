@@ -44,12 +44,19 @@ def _langchain(message: Any, role: str) -> Json:
     content = message.content
     if isinstance(content, list):
         blocks = ({"type": "text", "text": block} if isinstance(block, str) else block for block in content)
-        content = [_plain(block) for block in blocks if block.get("type") not in _UNSAID]
+        content = [_langchain_block(block) for block in blocks if block.get("type") not in _UNSAID]
     if role == "assistant":
         calls = [(c["id"], c["name"], c["args"] or {}) for c in (*message.tool_calls, *message.invalid_tool_calls)]
         refusal = message.additional_kwargs.get("refusal")
         return _assistant(content, calls) | ({"refusal": refusal} if refusal else {})
     return {"role": role, "content": content} | ({"tool_call_id": message.tool_call_id} if role == "tool" else {})
+
+
+def _langchain_block(block: Mapping[str, Any]) -> Json:
+    if block.get("type") != "image":
+        return _plain(block)
+    inline = f"data:{block.get('mime_type')};base64,{block.get('base64') or block.get('data')}"
+    return {"type": "image_url", "image_url": {"url": block.get("url") or inline}}
 
 
 def _pydantic_ai_part(part: Any) -> Json:
@@ -93,6 +100,8 @@ def _assistant(content: Json, calls: list[tuple[str, str, Any]]) -> Json:
 def _plain(part: Any) -> Json:
     """With an SDK's objects as dicts."""
     if isinstance(part, Mapping):
+        if "role" in part and not isinstance(part.get("tool_calls") or [], list | tuple):
+            raise InputError("A message's tool_calls must be a list.")
         return {key: _plain(child) for key, child in part.items()}
     if isinstance(part, list | tuple):
         return [_plain(child) for child in part]

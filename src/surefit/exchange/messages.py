@@ -217,6 +217,8 @@ class Reply:
     """Whether they were asked for and not given."""
     reasoning: str = ""
     """As far as the provider shows it, and only for a request with `Controls`."""
+    is_reused: bool = False
+    """It was stored for the same request of another job, so it costs nothing now."""
 
     @property
     def raw(self) -> str:

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Self
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, Schema, dumps
+from surefit.base.jsontext import Json, Schema, dumps, sha256
 from surefit.dialects import PLAIN, Dialect, adapt
 from surefit.exchange import Form, Mode, Reply, Request
 from surefit.model import Abilities, Relaying, Tell, guess_tokens
@@ -115,6 +115,7 @@ class Endpoint(ServedAbilities, Relaying):
         self._given = base_url, api_key, timeout
         self.base_url = self.client.address.public
         self.concurrency = self.profile.concurrency
+        self.account = sha256(self.client.address.headers)[:16]
         self._recall_limits()
 
     def __repr__(self) -> str:

@@ -174,7 +174,7 @@ def _items(message: Message, ends_prefix: bool) -> Iterator[Body]:
             content[-1] |= CACHE_MARKS["breakpoint"]
         yield {"role": message.role, "content": content}
     else:
-        for detail in native(message, dict).get("reasoning_details") or ():  # as a gateway's client sent it back
+        for detail in native(message, dict).get("reasoning_details") or ():  # from a gateway's client, with no ids
             if detail.get("format") == ENCRYPTED_REASONING:
                 yield {"type": "reasoning", "summary": [], "encrypted_content": detail.get("data")}
         yield from ({"role": message.role, "content": text} for text in texts(message))

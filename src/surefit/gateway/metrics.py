@@ -1,0 +1,50 @@
+"""What `/metrics` shows. Every label is a fixed word or a name that the operator gave, never a client's text."""
+
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from surefit.exchange.outcome import Attempt, Outcome
+from surefit.runtime.senders import Sender
+
+_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+
+
+class Metrics(Sender):
+    """As a sender, it hears of every attempt on every route."""
+
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(f"surefit_{name}", about, labels, registry=registry)
+
+        self.responses = counter("responses", "HTTP responses. 499 is a client that left.", "route", "code")
+        self._calls = counter("calls", "Calls that ended in a value or a fallback.", "route", "status")
+        self._fallbacks = counter("fallbacks", "Fallbacks.", "route", "reason")
+        self._attempts = counter("attempts", "Requests to models, by their problem or stop.", "model", "result")
+        self._retries = counter("retries", "Requests to models after a call's first.", "model")
+        self._tokens = counter("tokens", "Tokens of all attempts.", "model", "kind")
+        self._cost = counter("cost", "Cost of all attempts, in the model's currency.", "model")
+        self.seconds = Histogram(
+            "surefit_request_seconds", "Time to a response's end.", ["route"], buckets=_SECONDS, registry=registry
+        )
+        self.in_flight = Gauge("surefit_requests_in_flight", "Calls under way.", registry=registry)
+        self.queue = Gauge("surefit_queue_length", "Rows that wait for a reviewer.", registry=registry)
+
+    def store(self, attempt: Attempt) -> None:
+        model, usage = attempt.model, attempt.reply.usage
+        self._attempts.labels(model, attempt.reason or attempt.reply.stop).inc()
+        self._retries.labels(model).inc(attempt.number > 0)
+        self._tokens.labels(model, "input").inc(usage.input_tokens)
+        self._tokens.labels(model, "output").inc(usage.output_tokens)
+        self._cost.labels(model).inc(max(usage.cost or 0, 0))
+
+    def count(self, route: str, outcome: Outcome[Any]) -> None:
+        self._calls.labels(route, outcome.status).inc()
+        if outcome.reason:
+            self._fallbacks.labels(route, outcome.reason).inc()
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
