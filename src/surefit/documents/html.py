@@ -62,7 +62,7 @@ _NEVER_NESTED = re.compile(
 )
 _ITEMS = ("li", "dd", "dt")
 _ZERO = re.compile(r"(0+\.?0*|\.0+)([a-z]*|%)")
-_FAR_LEFT = re.compile(r"-\d{3,}.*")
+_FAR_LEFT = re.compile(r"-(999|\d{4}).*")
 _WHITE = re.compile(r"white|#?f{3}|#?f{6}|rgb\(255, ?255, ?255\)")
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _ADDRESS = re.compile(r"(https?://|mailto:|tel:)[^?\s]{1,100}")
