@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, NamedTuple, TypeVar, Unpack
 
 from surefit import tables
-from surefit.base.errors import ContractError, ProviderError
+from surefit.base.errors import InputError, ProviderError
 from surefit.base.jsontext import Json, dumps, show
 from surefit.batch import Batch, run_batch
 from surefit.batch.run import InputOptions
@@ -44,7 +44,7 @@ def read_labelled(
         if contract and expected is not NO_VALUE:
             expected = read_label(expected, contract, f"{place}: expected")
         if expected is NO_VALUE:
-            raise ContractError(f"{place}: there is no expected value. For no answer, write null.")
+            raise InputError(f"{place}: there is no expected value. For no answer, write null.")
         yield LabelledRow(row.text, expected, row.cells, place)
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ContractError, InputError
 from surefit.base.jsontext import Json, loads
 from surefit.contract import Contract
 from surefit.tables import read_rows, read_text
@@ -43,7 +43,7 @@ def load_examples(
     column: Any = {"file_column": "file"} if has_files else {"column": "text"}
     rows = list(read_labelled(path, None if contract is None else Contract.of(contract), encoding=encoding, **column))
     if empty := [row for row in rows if not row.input]:
-        raise ContractError(f"{empty[0].place}: an example needs a text.")
+        raise InputError(f"{empty[0].place}: an example needs a text.")
     return [{"text": row.input, "expected": row.expected} for row in rows]
 
 
@@ -62,7 +62,7 @@ def _read_schema(path: Path) -> Json:
 def _import_name(path: Path, name: str) -> object:
     spec = importlib.util.spec_from_file_location(MODULE_PREFIX + path.stem, path)
     if not (path.is_file() and spec and spec.loader):
-        raise ContractError(f"{path}: no such file.")
+        raise InputError(f"{path}: no such file.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.resolve().parent))  # for the file's own neighbours
     try:

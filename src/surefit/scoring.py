@@ -1,7 +1,7 @@
 """Field accuracy: values beside the values that were expected, one row at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from itertools import zip_longest
@@ -15,7 +15,7 @@ from surefit.base.wording import plural
 from surefit.contract import Contract
 from surefit.exchange.outcome import NO_VALUE as NO_VALUE
 from surefit.exchange.outcome import Status
-from surefit.ledger import Entry, Ledger, statistics
+from surefit.ledger import Ledger, statistics
 from surefit.reader import same
 from surefit.schema import Field, field_tree
 from surefit.tables.layout import read_json, read_label
@@ -150,14 +150,6 @@ def score_run(ledger: Ledger, run: int, column: str, contract: Contract[Any]) ->
             misses = score.count(marks, entry.id, has_value=has_value)
             kept.append(statistics.Marks(entry.row, not misses, *count_items(marks)))
     statistics.keep_marks(ledger, kept)
-    return score
-
-
-def score_column(entries: Iterable[Entry], column: str, contract: Contract[Any]) -> Score:
-    score = Score(contract)
-    for entry in entries:
-        if entry.status and (expected := expected_in(entry.cells, column, contract, entry.id)) is not NO_VALUE:
-            score.add(expected, NO_VALUE if entry.status is Status.FALLBACK else entry.value, entry.id)
     return score
 
 

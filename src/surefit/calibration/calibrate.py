@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from uuid import uuid4
 
 from surefit import tables
-from surefit.base.errors import ContractError, ParseError, SurefitError, needs_extra
+from surefit.base.errors import ConfigError, InputError, ParseError, SurefitError, needs_extra
 from surefit.base.jsontext import Json, Path, dumps
 from surefit.base.problems import Problem, Reason
 from surefit.base.wording import plural
@@ -58,7 +58,7 @@ def _given(plan: Pipeline[Any], rows: tables.Source, **reading: Unpack[InputOpti
         if not (plan.takes_context or (reading.get("id") or "id") in row.cells):
             first = firsts.setdefault(str(row.input), row)
             if not same(first.expected, row.expected):
-                raise ContractError(f"{row.place} has the text of {first.place}, with different labels. Keep one.")
+                raise InputError(f"{row.place} has the text of {first.place}, with different labels. Keep one.")
 
 
 def _whole(row: LabelledRow, contract: Contract[Any]) -> LabelledRow:
@@ -68,7 +68,7 @@ def _whole(row: LabelledRow, contract: Contract[Any]) -> LabelledRow:
     try:
         contract.construct(expected := contract.as_data(row.expected, f"{row.place}: the expected value"))
     except ParseError as error:
-        raise ContractError(f"{row.place}: the expected value does not satisfy the contract: {error}") from None
+        raise InputError(f"{row.place}: the expected value does not satisfy the contract: {error}") from None
     return row._replace(expected=expected)
 
 
@@ -156,11 +156,11 @@ def calibrate(
     with `readings` further ones, here and in every run. With a ledger, another `max_error` sends nothing.
     """
     if not (isinstance(max_error, int | float) and 0 < max_error < 1):
-        raise ContractError(f"max_error must be a share between 0 and 1, such as 0.05 for 5%, not {max_error!r}.")
+        raise ConfigError(f"max_error must be a share between 0 and 1, such as 0.05 for 5%, not {max_error!r}.")
     if not (isinstance(readings, int) and readings >= 0):
-        raise ContractError(f"readings must be 0 or more, not {readings!r}.")
+        raise ConfigError(f"readings must be 0 or more, not {readings!r}.")
     if extractor.plan.options.get("split") and len(extractor.models) > 1:
-        raise ContractError("With split, calibrate takes one model: several could each answer a part of one row.")
+        raise ConfigError("With split, calibrate takes one model: several could each answer a part of one row.")
     with needs_extra("calibration"):
         from surefit.calibration.threshold import Trials
 
@@ -202,7 +202,7 @@ def calibrate(
 
 def _audited(extractor: Extractor[Any]) -> list[LabelledRow]:
     if extractor.ledger is None:
-        raise ContractError("Give labelled rows, or a ledger that holds the task's audited rows.")
+        raise ConfigError("Give labelled rows, or a ledger that holds the task's audited rows.")
     ledger = extractor.ledger if isinstance(extractor.ledger, Ledger) else Ledger(extractor.ledger)
     if not (drawn := labels.audited(ledger, extractor.job)):
         raise CalibrationError(

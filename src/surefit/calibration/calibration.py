@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError, InputError
 from surefit.base.jsontext import Json, sha256, show_path
 from surefit.base.jsontext import Path as FieldSteps
 from surefit.base.problems import Problem, Reason
@@ -104,7 +104,7 @@ class Calibration(Assessing):
         try:
             data = json.loads(Path(path).read_bytes())
             if (version := data.pop("format")) != FORMAT:
-                raise ContractError(f"{path} has the format {version!r}, and this surefit reads {FORMAT}. Upgrade it.")
+                raise InputError(f"{path} has the format {version!r}, and this surefit reads {FORMAT}. Upgrade it.")
             data["tradeoff"] = [OperatingPoint(**point) for point in data["tradeoff"]]
             data["scorers"] = [Scorer(**scorer) for scorer in data["scorers"]]
             data["vocabulary"] = Vocabulary(dict(data["vocabulary"]))
@@ -112,9 +112,9 @@ class Calibration(Assessing):
             if not (0 <= loaded.threshold <= 1 and len(loaded.scorers) == len(loaded.stand_in_thresholds)):
                 raise ValueError("its parts do not fit together")
         except OSError as error:
-            raise ContractError(f"{path} cannot be read: {error.strerror}.") from None
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
         except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise ContractError(f"{path} is not a calibration that surefit wrote ({error!r}).") from None
+            raise InputError(f"{path} is not a calibration that surefit wrote ({error!r}).") from None
         return loaded
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -147,7 +147,7 @@ class Calibration(Assessing):
     def admit(self, job: JobSpec) -> None:
         now, former = job.answer_digests, (job.former or job).answer_digests  # functions were once digested otherwise
         if changed := [part for part in now if self.made_for.get(part) not in (now[part], former[part])]:
-            raise ContractError(
+            raise ConfigError(
                 f"The calibration was made for another {' and '.join(changed)}, so its bound does not hold here. "
                 "Use the same options, or calibrate again."
             )

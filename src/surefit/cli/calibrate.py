@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.calibration import CalibrationError
 from surefit.calibration import calibrate as calibrate_on
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, emit, say
@@ -34,7 +34,7 @@ def calibrate(
 ) -> None:
     """Find how sure an answer must be to keep the errors under a bound. Trying another bound sends nothing."""
     if not 0 < max_error < 1:
-        raise ContractError(f"--max-error takes a share between 0 and 1, such as 0.05 for 5%, not {max_error:g}.")
+        raise ConfigError(f"--max-error takes a share between 0 and 1, such as 0.05 for 5%, not {max_error:g}.")
     check_target(out, [labelled, ledger, *job.files])
     extractor = job.extractor(ledger=ledger)
     options = (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, emit, say
 from surefit.cli.options import PaceFlags, given
@@ -42,7 +42,7 @@ def replay(
     path = file or DEFAULT_FILE
     if export:
         if live or save or as_json:
-            raise ContractError("--export is a step of its own: run it first, without --live, --save or --json.")
+            raise ConfigError("--export is a step of its own: run it first, without --live, --save or --json.")
         _export(ledger, path, run)
         return
     found = _open(path, None if file else ledger, run)
@@ -84,7 +84,7 @@ def _open(path: Path, ledger: Path | None, run: int | None) -> RegressionSet:
 
     if path.exists() or not (ledger and ledger.exists()):
         if run is not None:
-            raise ContractError("--run goes with --export.")
+            raise ConfigError("--run goes with --export.")
         return RegressionSet.load(path)
     say(f"There is no {path} yet, so these cases come from {ledger}. Keep them with: surefit replay --export")
     with Ledger(ledger, create=False) as store:
@@ -104,11 +104,11 @@ def _as_given(job: JobSpec, options: dict[str, Any], settings: JobConfig) -> Job
 
 def _refuse_python_only(job: JobSpec, settings: JobConfig) -> None:
     if job.tools:
-        raise ContractError("These cases are an agent's. Send them from Python: replay(path, agent, live=True).")
+        raise ConfigError("These cases are an agent's. Send them from Python: replay(path, agent, live=True).")
     if job.own_instructions and settings.instructions is None:
-        raise ContractError("Their instructions are a function. Send them from Python: replay(..., live=True).")
+        raise ConfigError("Their instructions are a function. Send them from Python: replay(..., live=True).")
     if job.nearest and settings.examples is None:
-        raise ContractError("These cases were shown their nearest examples. Name the pool again with --examples.")
+        raise ConfigError("These cases were shown their nearest examples. Name the pool again with --examples.")
 
 
 def _baseline_models(job: JobSpec) -> list[str]:
@@ -120,7 +120,7 @@ def _baseline_models(job: JobSpec) -> list[str]:
         profile = PROFILES.get(name.partition(":")[0])
         if not (profile and url and url == profile.base_url):
             where = f" at {url}" if url else ""
-            raise ContractError(
+            raise ConfigError(
                 f"The baseline's model was {name}{where}. Name today's with --model{' and --base-url' if url else ''}."
             )
     return [model.name for model in job.models]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import dumps
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, emit, say
 from surefit.ledger import Ledger
@@ -31,9 +31,9 @@ def report(
 ) -> None:
     """Show how a run went, why rows failed, what it cost, and what to change."""
     if html and html.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot overwrite the ledger or the data
-        raise ContractError(f"--html takes a name that ends in .html, not {html}.")
+        raise ConfigError(f"--html takes a name that ends in .html, not {html}.")
     if runs and (as_json or html or run is not None or compare is not None):
-        raise ContractError("--runs goes with no option but --ledger and --language.")
+        raise ConfigError("--runs goes with no option but --ledger and --language.")
     language = language or "en"
     with Ledger(ledger, create=False) as store:
         if runs:

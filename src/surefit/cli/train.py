@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.cli.app import DEFAULT_LEDGER, LedgerOption, command, say
 from surefit.cli.options import option
 from surefit.cli.progress import LINE_SECONDS
@@ -39,7 +39,7 @@ def train(
 
     require_torch("peft")
     if not (examples or job.learn or learn_from):
-        raise ContractError("Name the rows to learn: --examples FILE, --learn or --learn-from MODEL.")
+        raise ConfigError("Name the rows to learn: --examples FILE, --learn or --learn-from MODEL.")
     held = job.contract()
     done = training.train(
         held,

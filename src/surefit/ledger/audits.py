@@ -8,7 +8,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json
 from surefit.base.rates import rate
 from surefit.exchange.outcome import NO_VALUE, Status
@@ -82,11 +82,11 @@ def sample(ledger: Ledger, run: int, count: int) -> int:
     A drawn row that is decided, or waits already, is in the sample without being queued again.
     """
     if ledger.is_running(found := ledger.run(run)):
-        raise ContractError(f"Run {run} is still going. Draw the sample once it has ended.")
+        raise ConfigError(f"Run {run} is still going. Draw the sample once it has ended.")
     with ledger.transaction() as db:
         rows = _population(ledger, run)
         if found.kind == "trial" or any(item is None for item, _ in rows):
-            raise ContractError(f"Run {run} cannot be audited, as its rows were only measured or counted.")
+            raise ConfigError(f"Run {run} cannot be audited, as its rows were only measured or counted.")
         drawn, queued = [], 0
         for key in _shuffled(rows, next(_samples(ledger, run, rows), None)):
             if queued == count:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ContractError, InputError
 from surefit.base.jsontext import Json, decoder, dumps, sha256, show, show_path
 from surefit.base.problems import Problem, Reason
 from surefit.decide.inputs import File, Input, input_of, source_of
@@ -154,7 +154,7 @@ class RegressionSet:
     def load(cls, path: str | PathLike[str] = DEFAULT_FILE) -> Self:
         if not _checked(path).is_file():
             remedy = "Make one by surefit.replay.export, or with: surefit replay --export"
-            raise ContractError(f"there is no regression set at {path}. {remedy}")
+            raise InputError(f"there is no regression set at {path}. {remedy}")
         header: dict[str, Json] = {}
         jobs: dict[str, JobSpec] = {}
         cases: dict[str, Case] = {}
@@ -165,7 +165,7 @@ class RegressionSet:
                 elif line.strip():
                     header = _header(_object(line))
         if (key := str(header.get("baseline"))) not in jobs:
-            raise ContractError(f"{path} has no line that describes its baseline's job.")
+            raise InputError(f"{path} has no line that describes its baseline's job.")
         return cls(Path(path), jobs[key], jobs, cases)
 
     def save(self) -> None:
@@ -235,26 +235,26 @@ def _on_line(path: str | PathLike[str], number: int) -> Iterator[None]:
         yield
     except ValidationError as error:
         first = error.errors()[0]
-        raise ContractError(f"{path}, line {number}: {show_path(first['loc'])}: {first['msg']}") from None
+        raise InputError(f"{path}, line {number}: {show_path(first['loc'])}: {first['msg']}") from None
     except ContractError as error:
-        raise ContractError(f"{path}, line {number}: {error}") from None
+        raise InputError(f"{path}, line {number}: {error}") from None
 
 
 def _object(line: str) -> dict[str, Json]:
     try:
         dumps(cells := _decode(line))  # refuses NaN
     except (ValueError, RecursionError) as error:
-        raise ContractError(f"not valid JSON: {getattr(error, 'msg', error)}") from None
+        raise InputError(f"not valid JSON: {getattr(error, 'msg', error)}") from None
     if not isinstance(cells, dict):
-        raise ContractError(f"expected an object, got {show(cells)}")
+        raise InputError(f"expected an object, got {show(cells)}")
     return cells
 
 
 def _header(cells: dict[str, Json]) -> dict[str, Json]:
     if not isinstance(version := cells.get(_FORMAT_KEY), int):
-        raise ContractError(f"this is not a regression set, whose first line has the key {show(_FORMAT_KEY)}.")
+        raise InputError(f"this is not a regression set, whose first line has the key {show(_FORMAT_KEY)}.")
     if version > FORMAT:
-        raise ContractError(f"the set is in format {version}, and this surefit reads up to {FORMAT}. Upgrade surefit.")
+        raise InputError(f"the set is in format {version}, and this surefit reads up to {FORMAT}. Upgrade surefit.")
     return cells
 
 
@@ -266,14 +266,14 @@ def _take(cells: dict[str, Json], jobs: dict[str, JobSpec], cases: dict[str, Cas
     if not case.file:
         input_of(case.text)
     if (case.job or case.replies) and case.job not in jobs:
-        raise ContractError(f"no line above describes the job {show(case.job)}.")
+        raise InputError(f"no line above describes the job {show(case.job)}.")
     if cases.setdefault(case.key, case) != case:
-        raise ContractError(f"an earlier case has the same text and context, {show(case.text)}. Keep one of the two.")
+        raise InputError(f"an earlier case has the same text and context, {show(case.text)}. Keep one of the two.")
 
 
 def _checked(path: str | PathLike[str]) -> Path:
     if Path(path).suffix.lower() != ".jsonl":
-        raise ContractError(f"A regression set's name ends in .jsonl, and {path} does not.")
+        raise InputError(f"A regression set's name ends in .jsonl, and {path} does not.")
     return Path(path)
 
 

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import InputError
 from surefit.decide.inputs import File
 from surefit.exchange.outcome import Outcome
 from surefit.job import JobSpec
@@ -45,7 +45,7 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
     """As `export`, without saving."""
     runs = {each.id: each for each in ledger.runs() if each.job.models and each.kind != "trial"}  # parse has no model
     if not runs or (run is not None and run not in runs):
-        raise ContractError(f"the ledger {ledger.path} has no run{'' if run is None else f' {run}'} that asked a model")
+        raise InputError(f"the ledger {ledger.path} has no run{'' if run is None else f' {run}'} that asked a model")
     chosen = max(runs.values(), key=lambda each: (each.id == run, each.updated))
     found = RegressionSet.load(path) if path.exists() else RegressionSet(path, chosen.job)
     tasks = {each.task for each in runs.values() if _is_of(each.job, found.job)} | ({chosen.task} if run else set())

@@ -5,7 +5,7 @@ from functools import cache
 from os import PathLike
 from typing import Any
 
-from surefit.base.errors import ContractError, ProviderError
+from surefit.base.errors import ConfigError, InputError, ProviderError
 from surefit.base.jsontext import show
 from surefit.batch import run_batch
 from surefit.contract import Contract
@@ -50,7 +50,7 @@ def rejudger(
         try:
             return outcome_of(run_offline(flow), row, case.text)
         except WouldSend:
-            raise ContractError(f"The stored replies of case {show(case.id)} do not end in an answer.") from None
+            raise InputError(f"The stored replies of case {show(case.id)} do not end in an answer.") from None
 
     return rejudge
 
@@ -79,7 +79,7 @@ def replay(
             return offline(found, by.contract, by.job, by.models, by.plan.assessor)
         return offline(found, baseline_contract(found) if by is None else Contract.of(by))
     if not isinstance(by, Extractor):
-        raise ContractError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
+        raise ConfigError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
     by, plain = by.replace(ledger=None, fallback=None), [each for each in found.cases.values() if each.existing is None]
     rows = [case.context | {"(case)": at, "(text)": _to_send(case, found)} for at, case in enumerate(plain)]
     batch = run_batch(by, rows, id="(case)", column="(text)", **pace)
@@ -111,7 +111,7 @@ def offline(
 
 def baseline_contract(found: RegressionSet) -> Contract[Any]:
     if found.job.code:
-        raise ContractError(
+        raise ConfigError(
             "The baseline's contract is Python code, which a file of cases cannot hold. "
             "Name it (by= or --schema file.py:Name)."
         )
@@ -130,7 +130,7 @@ def _to_send(case: Case, found: RegressionSet) -> Any:
     if not case.file:
         return case.text
     if identify(path := found.path.parent / case.file.path)["sha256"] != case.file.sha256:
-        raise ContractError(f"Case {show(case.id)} is the file {path}, which is gone or has changed.")
+        raise InputError(f"Case {show(case.id)} is the file {path}, which is gone or has changed.")
     return path
 
 

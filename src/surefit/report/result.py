@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from os import PathLike
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json
 from surefit.ledger import Ledger
 from surefit.ledger.audits import audit
@@ -111,7 +111,7 @@ class Report(Summary):
 
 def _checked(language: Language) -> Language:
     if language not in LANGUAGES:
-        raise ContractError(f"language must be {' or '.join(LANGUAGES)}, not {language!r}.")
+        raise ConfigError(f"language must be {' or '.join(LANGUAGES)}, not {language!r}.")
     return language
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
 
-from surefit.base.errors import ContractError, ParseError
+from surefit.base.errors import InputError, ParseError
 from surefit.base.jsontext import Json, Path, dumps, show, show_path
 from surefit.base.paths import leaves, with_parts
 from surefit.base.wording import UNSPACED
@@ -112,12 +112,12 @@ def prepare(sources: Mapping[str, Iterable[Example]], contract: Contract[Any]) -
         except ParseError as error:
             left_out.append(f"{which}: {error.problems[0].path} is not in the text {show(text, 40)}")
     if len(left_out) > _MOST_LEFT_OUT * len(latest):
-        raise ContractError(
+        raise InputError(
             f"{len(left_out):,} of {len(latest):,} examples cannot be learned. Correct them, or quote only fields "
             f"that are copied from the text. {'. '.join(left_out[:3])}."
         )
     if len(usable) < FEWEST_ROWS:
-        raise ContractError(
+        raise InputError(
             f"Too few examples: training takes at least {FEWEST_ROWS} with different texts, and there are "
             f"{len(usable)}. So few are better shown to a model as examples."
         )
@@ -208,7 +208,7 @@ class Encoder:
         augmenter, rounds = Augmenter(examples, chance), [[*map(self.encode, examples)]]
         for example, sample in zip(examples, rounds[0], strict=True):
             if sample.size > self._window:
-                raise ContractError(
+                raise InputError(
                     f"The example {show(example.text, 40)} takes {sample.size:,} tokens, and the model's window holds "
                     f"{self._window:,}. Shorten it or leave it out."
                 )

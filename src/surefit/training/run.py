@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError, InputError
 from surefit.base.jsontext import Json, dumps
 from surefit.calibration.features import Vocabulary
 from surefit.contract import Contract
@@ -37,10 +37,10 @@ _MODEL_FILES = ("model*.safetensors*", "*tokenizer*", "*config.json", "chat_temp
 def check(folder: Path) -> None:
     """Refuse now what would fail, or destroy other files, once the training is done."""
     if folder.exists() and not (folder / FILE).is_file() and (folder.is_file() or any(folder.iterdir())):
-        raise ContractError(f"{folder} exists, and is not a model that surefit trained. Name a new folder.")
+        raise ConfigError(f"{folder} exists, and is not a model that surefit trained. Name a new folder.")
     parent = next(each for each in folder.resolve().parents if each.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise ContractError(f"{folder} cannot be written, as {parent} is not a folder that you may write to.")
+        raise ConfigError(f"{folder} cannot be written, as {parent} is not a folder that you may write to.")
 
 
 @contextmanager
@@ -98,7 +98,7 @@ def train(
     that name answered. The weights hold the rows' data. `epochs` is by default 2 to 10: more for fewer rows.
     """
     if epochs is not None and epochs < 1:
-        raise ContractError("epochs must be 1 or more.")
+        raise ConfigError("epochs must be 1 or more.")
     base, closed, out = _base(model), Contract.of(contract).closed(), Path(out)
     check(out)
     manifest = Manifest(base.source, closed.schema, instructions or _PROMPT, [])
@@ -138,20 +138,20 @@ def _base(model: str | LocalModel) -> LocalModel:
     if isinstance(model, str) and model.startswith("local:"):
         model = LocalModel(model.removeprefix("local:"))
     if not isinstance(model, LocalModel):
-        raise ContractError(f"Only a local model can be trained, such as local:NAME, not {model!r}.")
+        raise ConfigError(f"Only a local model can be trained, such as local:NAME, not {model!r}.")
     if model.manifest:  # it could not be told which rows it has seen
-        raise ContractError(f"{model.name} is trained already. Train local:{model.manifest.base} on all the examples.")
+        raise ConfigError(f"{model.name} is trained already. Train local:{model.manifest.base} on all the examples.")
     return model
 
 
 def _from_ledger(path: str | os.PathLike[str] | None, job: JobSpec, teacher: str | None) -> list[Example]:
     """The rows that `teacher` answered, or with None the reviewed ones."""
     if path is None:
-        raise ContractError('learn and learn_from take rows from a ledger: add ledger="surefit.db".')
+        raise ConfigError('learn and learn_from take rows from a ledger: add ledger="surefit.db".')
     with Ledger(path, create=False) as ledger:
         rows = answered_by(ledger, job, teacher) if teacher else reviewed(ledger, job)
     if teacher and not rows:
-        raise ContractError(f"{path} holds no accepted row that {teacher} answered for the task {job.name}.")
+        raise InputError(f"{path} holds no accepted row that {teacher} answered for the task {job.name}.")
     return rows
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.pytorch_utils import Conv1D
 
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json, dumps
 from surefit.contract import Contract
 from surefit.evaluation import LabelledRow, evaluate
@@ -60,7 +60,7 @@ def fit(model: Any, schedule: Schedule) -> Iterator[float]:
             (loss / len(step)).backward()  # type: ignore[no-untyped-call]
             mean += loss.item() / sum(len(sample.answer) for sample in step)
         if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
-            raise ContractError("Training failed, as the model's numbers overflowed. Try another base model.")
+            raise ConfigError("Training failed, as the model's numbers overflowed. Try another base model.")
         optimizer.step()
         optimizer.zero_grad()
         yield mean
@@ -135,7 +135,7 @@ class Memory:
         """Refuse if a pass over this many tokens would not fit beside the weights."""
         if (needed := self._weights + tokens * self._token) > self._free:
             remedy = "a smaller model" if self._weights > needed / 2 else "shorter examples or a smaller model"
-            raise ContractError(
+            raise ConfigError(
                 f"{self._name} is too large to train on this machine: it needs about {needed / _GIGABYTE:,.1f} GB of "
                 f"memory, and {self._free / _GIGABYTE:,.1f} GB are free. Use {remedy}."
             )
@@ -158,7 +158,7 @@ class Trainer:
             device = best_device(base.device)
             dtype = getattr(torch, base.dtype) if base.dtype else best_dtype(device)
         if sees(base.source):
-            raise ContractError(f"{base.name} reads images, and only a model of text can be trained.")
+            raise ConfigError(f"{base.name} reads images, and only a model of text can be trained.")
         self._memory = Memory(base.source, device, dtype)
         self._memory.require(_USUAL_TOKENS)
         self._weights, self._chat = load(base.source, device, dtype)
