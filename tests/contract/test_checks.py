@@ -129,7 +129,7 @@ def test_building_is_apart_from_checking():
     first, second = contract.checks_on(contract.construct("abc"), {"name": "abc"})
     assert inspect.iscoroutinefunction(first.run) and not inspect.iscoroutinefunction(second.run)
     assert first.returned(asyncio.run(first.run())) is None
-    assert second.raised(ValueError("no")).message == "no"
+    assert second.failures(ValueError("no"))[0].message == "no"
 
 
 def test_a_value_of_no_call_skips_the_checks_that_need_one():

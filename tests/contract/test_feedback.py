@@ -133,3 +133,13 @@ def test_a_schema_that_is_too_deep_is_refused(wrap):
 def test_a_contract_knows_where_it_was_defined():
     assert Contract(list[Line | None]).closed().origin == f"{Path(__file__).resolve()}:Line"
     assert Contract({"title": "T", "type": "string"}).named("s", "a/s.json").closed().origin == "a/s.json"
+
+
+def test_a_check_may_name_several_paths():
+    def refuse(value):
+        raise CheckError("these do not add up", path=["lines[0].price", ("total",)])
+
+    found = Contract({"lines": [Line], "total": int}, checks=[refuse]).validate(
+        {"lines": [{"code": "A", "unitPrice": 1, "count": 1}], "total": 2}
+    )
+    assert [each.path for each in found] == ["lines[0].unitPrice", "total"]

@@ -2,6 +2,6 @@
 
 from surefit.contract.checks import BoundCheck, Context
 from surefit.contract.contract import Contract
-from surefit.grounding import Quoted
+from surefit.grounding import EveryRow, Quoted
 
-__all__ = ["BoundCheck", "Context", "Contract", "Quoted"]
+__all__ = ["BoundCheck", "Context", "Contract", "EveryRow", "Quoted"]

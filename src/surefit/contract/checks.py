@@ -67,16 +67,13 @@ class BoundCheck:
         if result is None or result is True or (result is self.value and result is not False):
             return None
         if isinstance(result, Number) and not result:
-            return self.raised(ValueError())
+            return self.failures(ValueError())[0]
         if type(result) is type(self.value) and result == self.value:
             return None
         raise ContractError(
             f"The check {self.name} returned {reprlib.repr(result)}. To pass, return None, True or the value. "
             "To fail, raise ValueError with a message, or return False."
         )
-
-    def raised(self, error: ValueError) -> Problem:
-        return self.failures(error)[0]
 
     def failures(self, error: ValueError) -> list[Problem]:
         """A problem for each path that the error names."""
@@ -93,7 +90,7 @@ class BoundCheck:
 
 
 def paths_of(error: object) -> Sequence[FieldPath]:
-    return getattr(error, "paths", [error.path]) if isinstance(error, CheckError) else [FieldPath()]
+    return error.paths if isinstance(error, CheckError) else [FieldPath()]
 
 
 def name_of(code: object) -> str:

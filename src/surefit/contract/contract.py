@@ -10,11 +10,12 @@ from decimal import Decimal
 from typing import Any, Generic, NewType, Self, TypeAlias, TypeVar, cast, get_origin, overload
 
 from surefit.base.errors import ContractError, ParseError
-from surefit.base.jsontext import Json, Schema, dumps, loads, to_data
+from surefit.base.jsontext import Json, Path, Schema, dumps, loads, to_data
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract.checks import BoundCheck, Check, Context, name_of
-from surefit.contract.outline import Grounding, Mender, Outline, is_deeper, is_free_text, locate
+from surefit.contract.mending import Mender
+from surefit.contract.outline import Grounding, Outline, is_deeper, is_free_text, locate
 from surefit.contract.validation import Mistake, compile_schema, find_mistakes, misses, passes
 from surefit.exchange.outcome import Span
 from surefit.grounding import Sources
@@ -129,6 +130,10 @@ class Contract(Generic[T]):
         return self._structure.has_quoted
 
     @property
+    def has_every_row(self) -> bool:
+        return self._structure.has_every_row
+
+    @property
     def takes_context(self) -> bool:
         """Whether any check or pydantic validator does."""
         return any(check.takes_context for check in self._checks) or bool(self._type and self._type.takes_context)
@@ -144,7 +149,7 @@ class Contract(Generic[T]):
     def mistakes(self) -> list[Mistake]:
         """The slips that leave a value unchecked, such as a misspelt keyword."""
         found = find_mistakes(self.outline)
-        return [each for each in found if each.rule == "unconstrained"] if self._type else found
+        return [each for each in found if each.rule in ("unconstrained", "no_list")] if self._type else found
 
     def refuse_mistakes(self) -> None:
         """Raise `ContractError` if there are any. Whatever may spend a token calls this first."""
@@ -254,6 +259,10 @@ class Contract(Generic[T]):
     def locate(self, data: Json, sources: Sources, *, may_abstain: bool = False) -> Grounding:
         """Where the quoted values stand, and a problem for each that stands nowhere."""
         return locate(self._structure, data, sources, may_abstain)
+
+    def every_row_lists(self, data: Json) -> list[Path]:
+        """The paths of the lists that are marked `EveryRow`."""
+        return list(self._structure.every_row_lists(data))
 
     def ground(self, data: Json, *texts: str) -> dict[str, Span]:
         """Where the quoted values stand in `texts`, or `ParseError`."""

@@ -11,8 +11,8 @@ from pydantic_core import PydanticKnownError, PydanticOmit, SchemaValidator, cor
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Schema, dumps, to_data
 from surefit.contract.validation import compile_schema, passes
-from surefit.grounding import Quoted
-from surefit.schema import QUOTED, subschemas
+from surefit.grounding import EveryRow, Quoted
+from surefit.schema import EVERY_ROW, QUOTED, subschemas
 
 Part: TypeAlias = dict[str, Any]
 
@@ -90,21 +90,24 @@ def _is_number(value: object) -> bool:
     return value.isdigit() if isinstance(value, str) else isinstance(value, int | float)
 
 
-def keeping_quoted(generated: Schema, part: Part) -> Schema:
-    """The JSON Schema that was generated for a part, marked if the part is."""
-    if _is_quoted(part):
-        return generated | {QUOTED: True}
+def keeping_marks(generated: Schema, part: Part) -> Schema:
+    """The JSON Schema that was generated for a part, with the part's marks, which a later annotation would drop."""
     is_replaced = any(isinstance(each, WithJsonSchema) for each in annotations_of(part))
-    is_lost = is_replaced and not any(QUOTED in node for node in subschemas(generated))
-    if is_lost and any(Quoted in annotations_of(inner) for inner in parts_of(part)):
-        raise ContractError(f'A WithJsonSchema hides a Quoted inside its type. Put "{QUOTED}": true in that schema.')
+    for mark, keyword in ((Quoted, QUOTED), (EveryRow, EVERY_ROW)):
+        if _has_mark(part, mark):
+            generated = generated | {keyword: True}
+        is_lost = is_replaced and not any(keyword in node for node in subschemas(generated))
+        if is_lost and any(mark in annotations_of(inner) for inner in parts_of(part)):
+            hidden = f"A WithJsonSchema hides a {mark.__name__} inside its type."
+            raise ContractError(f'{hidden} Put "{keyword}": true in that schema.')
     return generated
 
 
-def _is_quoted(part: Part) -> bool:
+def _has_mark(part: Part, mark: type) -> bool:
     """Whether this part is marked, or only adds validators to one that is."""
     inner = part.get("schema") or part.get("serialization", {}).get("schema")  # a plain validator keeps it there
-    return Quoted in annotations_of(part) or bool(part["type"].startswith("function-") and inner and _is_quoted(inner))
+    is_validator = part["type"].startswith("function-")
+    return mark in annotations_of(part) or bool(is_validator and inner and _has_mark(inner, mark))
 
 
 def with_gated_branches(core: Any, gate_of: Callable[[Any], Schema]) -> SchemaValidator:

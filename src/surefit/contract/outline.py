@@ -10,19 +10,30 @@ from typing import NamedTuple
 
 from jsonschema_rs import Validator
 
-from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json, Path, Schema, dumps, show, show_path
 from surefit.base.paths import FieldPath, entries
-from surefit.base.problems import Code, Problem, Reason, Repair
+from surefit.base.problems import Code, Problem, Reason
 from surefit.contract.validation import compile_schema, miss, misses, missing_key, one_of, passes, unknown_key
 from surefit.exchange.outcome import Span
 from surefit.grounding import Sources, Value
-from surefit.reader import Limits, read
-from surefit.schema import DEFS, QUOTED, implied_types, listed_values, resolve, subschemas, types_of
+from surefit.schema import DEFS, EVERY_ROW, QUOTED, listed_values, resolve, subschemas, types_of
 
 _SHALLOW = 6
 _NARROWING = ("enum", "const", "format", "pattern", "anyOf", "oneOf")
 _OTHER_KEYS = ("additionalProperties", "unevaluatedProperties")
+
+
+class _Position(NamedTuple):
+    """The subschemas that speak of one place in a value."""
+
+    nodes: list[Schema]
+    has_branches: bool
+    """Then which others apply depends on the value."""
+    is_quoted: bool
+    quotes_keys: bool
+    places: int
+    """How many of a list's first items have subschemas of their own."""
+    children: dict[str | int, "_Position"]
 
 
 class Outline:
@@ -32,10 +43,13 @@ class Outline:
         self.schema = schema
         nodes = list(subschemas(schema))
         self.has_quoted = any(node.get(QUOTED) for node in nodes)
+        self.has_every_row = any(node.get(EVERY_ROW) for node in nodes)
         self.has_decimal = any(node.get("format") == "decimal" for node in nodes)
         self._has_silent_object = any(_is_silent(node) for node in nodes)
         self._has_forks = any(sum(map(_may_nest, _branches(node))) > 1 for node in nodes)
         self._validators: dict[int, Validator] = {}
+        self._positions: dict[tuple[int, ...], _Position] = {}
+        self._root = self._position([schema])
 
     def description(self, path: Path) -> str:
         """What the schema says of the innermost described field on `path`."""
@@ -111,22 +125,59 @@ class Outline:
 
     def quoted(self, data: Json) -> Iterator[tuple[Path, Json, list[Schema]]]:
         """The strings and numbers that must stand in the input, each with the subschemas that apply to it."""
-        pending: list[tuple[Path, Json, list[Schema], bool]] = [((), data, [self.schema], False)]
+        pending: list[tuple[Path, Json, _Position, bool]] = [((), data, self._root, False)]
         while pending and self.has_quoted:
-            path, value, nodes, is_quoted = pending.pop()
+            path, value, position, is_quoted = pending.pop()
             if value is None or isinstance(value, bool):
                 continue
-            nodes = self._applying(nodes, value)
-            is_quoted = is_quoted or any(node.get(QUOTED) for node in nodes)
-            if isinstance(value, dict) and any(self._is_marked(node.get("propertyNames")) for node in nodes):
-                yield from (((*path, key), key, []) for key in value)
+            position = self._narrowed(position, value)
+            is_quoted = is_quoted or position.is_quoted
             if isinstance(value, dict | list):
-                children = [
-                    ((*path, step), child, children_of(nodes, step), is_quoted) for step, child in entries(value)
-                ]
+                if position.quotes_keys and isinstance(value, dict):
+                    yield from (((*path, key), key, []) for key in value)
+                children = [((*path, at), child, self._below(position, at), is_quoted) for at, child in entries(value)]
                 pending += reversed(children)
             elif is_quoted:
-                yield path, value, nodes
+                yield path, value, position.nodes
+
+    def every_row_lists(self, data: Json) -> Iterator[Path]:
+        """The paths of the lists that must have an item for every row of a table. One may be null or left out."""
+        pending: list[tuple[Path, Json, _Position]] = [((), data, self._root)]
+        while pending and self.has_every_row:
+            path, value, position = pending.pop()
+            nodes = self.possible(position.nodes) if value is None else self._narrowed(position, value).nodes
+            if isinstance(value, list | None) and any(node.get(EVERY_ROW) for node in nodes):
+                yield path
+            elif isinstance(value, dict | list):
+                position = self._narrowed(position, value)
+                absent = {key: None for node in nodes for key in node.get("properties", ())}
+                children = entries(absent | value if isinstance(value, dict) else value)
+                pending += reversed([((*path, at), child, self._below(position, at)) for at, child in children])
+
+    def _position(self, nodes: list[Schema], is_narrowed: bool = False) -> _Position:
+        """Made once for each set of subschemas, since the items of a long list all have the same."""
+        if (key := (*map(id, nodes), is_narrowed)) not in self._positions:
+            own = nodes if is_narrowed else self._expand(nodes, lambda node: [])
+            self._positions[key] = _Position(
+                own,
+                has_branches=not is_narrowed and len(self.possible(own)) > len(own),
+                is_quoted=any(node.get(QUOTED) for node in own),
+                quotes_keys=any(self._is_marked(node.get("propertyNames")) for node in own),
+                places=max((len(node.get("prefixItems", ())) for node in own), default=0),
+                children={},
+            )
+        return self._positions[key]
+
+    def _narrowed(self, position: _Position, value: Json) -> _Position:
+        return self._position(self._applying(position.nodes, value), True) if position.has_branches else position
+
+    def _below(self, position: _Position, step: str | int) -> _Position:
+        step = min(step, position.places) if isinstance(step, int) else step
+        if not (child := position.children.get(step)):
+            child = self._position(children_of(position.nodes, step))
+            if isinstance(step, int) or any(step in node.get("properties", ()) for node in position.nodes):
+                position.children[step] = child  # a map's keys are the data's, and would never stop coming
+        return child
 
     def may_be_empty(self, path: Path) -> bool:
         """Whether the value at `path` may be null or left out."""
@@ -279,62 +330,6 @@ def children_of(nodes: list[Schema], step: str | int) -> list[Schema]:
 @lru_cache(maxsize=256)
 def _matcher(pattern: str) -> Callable[[str], bool]:
     return compile_schema({"pattern": pattern}).is_valid
-
-
-class Mender:
-    """Mends one value, and lists what it did."""
-
-    def __init__(self, outline: Outline, exact: bool) -> None:
-        self._outline, self._exact = outline, exact
-        self.repairs: list[Repair] = []
-
-    def mended(self, value: Json, declared: list[Schema], path: Path = ()) -> Json:
-        if not isinstance(value, str | list | dict) or not declared or self._outline.fits_any(declared, value):
-            return value
-        nodes = self._outline.possible(declared)
-        if isinstance(value, str):
-            if any("string" in implied_types(node) for node in nodes):
-                return self._recased(value, nodes, path)
-            return self._unpacked(value, declared, path)
-        if isinstance(value, list):
-            return [self.mended(item, children_of(nodes, index), (*path, index)) for index, item in enumerate(value)]
-        kept = {}
-        for key, child in value.items():
-            if child is None and self._null_means_absent(key, nodes):
-                self._note("null_for_absent", (*path, key))
-            else:
-                kept[key] = self.mended(child, children_of(nodes, key), (*path, key))
-        return kept
-
-    def _null_means_absent(self, key: str, nodes: list[Schema]) -> bool:
-        is_optional = any(key in node.get("properties", ()) for node in nodes) and not is_required(nodes, key)
-        return is_optional and not self._outline.fits_any(children_of(nodes, key), None)
-
-    def _recased(self, text: str, nodes: list[Schema], path: Path) -> str:
-        listed = (value for node in nodes for value in listed_values(node) if isinstance(value, str))
-        alike = {value for value in listed if value.casefold() == text.casefold()}
-        if len(alike) != 1 or text in alike:
-            return text
-        self._note("letter_case", path)
-        return alike.pop()
-
-    def _unpacked(self, text: str, declared: list[Schema], path: Path) -> Json:
-        """The list or object that a string holds, where no string is allowed."""
-        kind = {"[": "array", "{": "object"}.get(text.lstrip()[:1])
-        if not any(kind in implied_types(node) for node in self._outline.possible(declared)):
-            return text
-        limits = Limits(max_depth=max(Limits().max_depth - len(path), 1))
-        with suppress(ParseError):
-            inner = read(
-                text, accepts=lambda data: self._outline.fits_any(declared, data), exact=self._exact, limits=limits
-            )
-            if all(repair.kind not in ("prose", "fence", "reasoning") for repair in inner.repairs):
-                self._note("stringified", path)
-                return self.mended(inner.data, declared, path)
-        return text
-
-    def _note(self, kind: str, path: Path) -> None:
-        self.repairs.append(Repair(kind, 0, show_path(path)))
 
 
 _CLOCKS: dict[str, type[datetime] | type[time]] = {

@@ -20,7 +20,7 @@ from surefit.base.problems import Code, Problem, Reason
 from surefit.contract.checks import Context, paths_of
 from surefit.contract.core_schemas import (
     LEGEND,
-    keeping_quoted,
+    keeping_marks,
     legend,
     parts_of,
     taking_written_choices,
@@ -53,7 +53,7 @@ _LIMITS = {
 
 class _Generator(GenerateJsonSchema):
     def generate_inner(self, schema: Any) -> Schema:
-        return keeping_quoted(super().generate_inner(schema), schema)
+        return keeping_marks(super().generate_inner(schema), schema)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

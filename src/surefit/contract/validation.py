@@ -15,7 +15,7 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Path, Schema, dumps, show
 from surefit.base.problems import Code, Problem, Reason
 from surefit.base.wording import plural
-from surefit.schema import FORMAT_HINTS, QUOTED, places, subschemas, types_of
+from surefit.schema import EVERY_ROW, FORMAT_HINTS, QUOTED, places, subschemas, types_of
 
 UNROUNDED = "x-unrounded"
 """A keyword for what no draft can say: the number keeps its digits as an "int", or as a "float"."""
@@ -228,7 +228,7 @@ _RULE_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("additionalProperties", "unevaluatedProperties", "unevaluatedItems"), (dict, bool)),
     **dict.fromkeys(("required", "enum", "prefixItems", "anyOf", "oneOf", "allOf"), (list,)),
     **dict.fromkeys(("pattern", "format", "$ref"), (str,)),
-    **dict.fromkeys(("uniqueItems", QUOTED), (bool,)),
+    **dict.fromkeys(("uniqueItems", QUOTED, EVERY_ROW), (bool,)),
     "type": (str, list),
     "const": (str, bool, *_NUMBER),
 }
@@ -237,7 +237,7 @@ _GROUPING = frozenset({"anyOf", "oneOf", "allOf", "$ref"})
 _MEMBERS = ("properties", "patternProperties", "additionalProperties")
 _NOTES = ("title", "description", "default", "examples", "example", "$defs", "contentSchema", "discriminator")
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
-_OTHER_NAMES = {"quoted": QUOTED, "regex": "pattern", "choices": "enum", "fields": "properties"}
+_OTHER_NAMES = {"quoted": QUOTED, "everyrow": EVERY_ROW, "regex": "pattern", "choices": "enum", "fields": "properties"}
 _OTHER_NAMES |= {"props": "properties", "property": "properties", "minlen": "minLength", "maxlen": "maxLength"}
 _OTHER_BOUNDS = {"min": "minimum", "max": "maximum", "ge": "minimum", "le": "maximum"}
 _OTHER_BOUNDS |= {"gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
@@ -255,7 +255,8 @@ class Mistake(NamedTuple):
 def find_mistakes(outline: Schema) -> list[Mistake]:
     """Those of a normalized schema. A keyword of the user's own, unlike any of the draft's, is no mistake."""
     found = [Mistake(place.path, *slip) for place in places(outline) for slip in _slips(place.node)]
-    if not found and all((_RULE_TYPES.keys() - _GROUPING - {QUOTED}).isdisjoint(node) for node in subschemas(outline)):
+    constraints = _RULE_TYPES.keys() - _GROUPING - {QUOTED, EVERY_ROW}
+    if not found and all(constraints.isdisjoint(node) for node in subschemas(outline)):
         example = '{"type": "object", "properties": {"price": {"type": "number"}}, "required": ["price"]}'
         message = "This schema constrains nothing, so any reply would pass."
         return [Mistake("", "unconstrained", message, f"Write a JSON Schema, such as {example}.")]
@@ -274,6 +275,8 @@ def _slips(node: Schema) -> Iterator[tuple[str, str, str]]:
             yield "misspelt", f"{name} is no format, so it checks nothing.", "Write date, date-time or a pattern."
     if set(types_of(node)) == {"array"} and node.get("properties") and not node.keys() & {"items", "prefixItems"}:
         yield "misplaced", "An array has no properties, so nothing checks its items.", 'Put them under "items".'
+    if node.get(EVERY_ROW) and types_of(node) and "array" not in types_of(node):
+        yield "no_list", "EveryRow marks something that is no list.", "Put it on the list that holds the rows."
     if not meant and (stray := _stray_fields(node, unknown)):
         message = f"Nothing checks {', '.join(stray)}: outside properties, a name declares no field."
         yield "misplaced", message, 'Put the fields under "properties".'
@@ -281,7 +284,7 @@ def _slips(node: Schema) -> Iterator[tuple[str, str, str]]:
 
 def _meant_keyword(key: str, value: Json, node: Schema) -> str | None:
     """The keyword that an unknown one is nearly, if it would take this value. `_format` is off on purpose."""
-    if not key[:1].isalpha() or (key.startswith("x-") and not _nearest(key, [QUOTED])):
+    if not key[:1].isalpha() or (key.startswith("x-") and not _nearest(key, [QUOTED, EVERY_ROW])):
         return None
     fitting = [keyword for keyword, takes in _RULE_TYPES.items() if keyword not in node and type(value) in takes]
     names = _OTHER_NAMES if {"number", "integer"}.isdisjoint(types_of(node)) else _OTHER_NAMES | _OTHER_BOUNDS

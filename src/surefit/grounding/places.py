@@ -36,6 +36,7 @@ _BREAKS = {
     _Within.LINE: re.compile(r"[.!?;]\s|[。！？；]"),
     _Within.SENTENCE: re.compile(r",\s|[，、]"),
 }
+_ANY_BREAK = re.compile(r"\n|[.!?;]\s|[。！？；]")
 
 
 _Leads = dict[Place, bool]
@@ -102,6 +103,8 @@ class _Chooser:
         self, record: dict[int, Value], context: list[_Placed], cursor: int, layout: dict[int, Place], is_nested: bool
     ) -> dict[int, _Placed]:
         """The value with the fewest occurrences fixes where the record is, and the others gather round it."""
+        if in_turn := self._in_turn(record):
+            return {index: self._use(record[index], place) for index, place in in_turn.items()}
         first, *others = order = sorted(record, key=lambda index: self._rarity(record[index]))
         siblings = [record[index] for index in others[:_SIBLINGS]]
         placed = {first: self._use(record[first], self._anchor(record[first], siblings, context, cursor, is_nested))}
@@ -113,6 +116,17 @@ class _Chooser:
             place = self._nearest(record[index], [placed[each] for each in recent], leads, order_given)
             placed[index] = self._use(record[index], place)
         return placed
+
+    def _in_turn(self, record: dict[int, Value]) -> dict[int, Place] | None:
+        """The usual case of a long list: each value has one occurrence for each use, and the next ones adjoin."""
+        if len(set(record.values())) < max(len(record), 2):
+            return None
+        if any(len(self._unused[value]) != self._wanted[value] for value in record.values()):
+            return None
+        places = {index: self._unused[value][0] for index, value in record.items()}
+        start, end = min(places.values())[1], max(places.values())[0]
+        is_apart = end - start > _REACH or _ANY_BREAK.search(self._text, start, end)
+        return None if is_apart else places
 
     def _rarity(self, value: Value) -> tuple[int, bool, int]:
         start, end = (places := self._places[value])[0]
@@ -171,6 +185,8 @@ class _Chooser:
             elif is_used and within > _Within.SENTENCE:  # items share a mention only within its sentence
                 within = _Within.NOTHING
             expected = leads or (order_given if within == _Within.PARAGRAPH else {})
+            if not expected and within == _Within.SENTENCE:  # what is said of a name follows it
+                expected = {siblings[0].place: False}
             out_of_turn = sum((place < other) != is_before for other, is_before in expected.items())
             gap = min(max(place[0] - each.place[1], each.place[0] - place[1]) for each in siblings)
             in_order = place[0] if spare == 0 else 0  # an occurrence for each use, and none over

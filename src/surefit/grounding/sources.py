@@ -1,4 +1,4 @@
-"""The texts that one call may quote, and the mark on a field that must quote them."""
+"""The texts that one call may quote, and the marks that hold a field to them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from surefit.base.jsontext import Path, Schema
 from surefit.exchange.outcome import Span
-from surefit.schema import QUOTED
+from surefit.schema import EVERY_ROW, QUOTED
 
 Value: TypeAlias = str | Decimal | date | time
 Place: TypeAlias = tuple[int, int]
@@ -28,6 +28,14 @@ class Quoted:
 
 if TYPE_CHECKING:
     from surefit.grounding.source import Source
+
+
+class EveryRow:
+    """Marks a list that must have one item for each row of a table in the input: `Annotated[list[Item], EveryRow]`."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: object, handler: Callable[[object], Schema]) -> Schema:
+        return handler(schema) | {EVERY_ROW: True}
 
 
 class Sources:
@@ -54,11 +62,11 @@ class Sources:
         from surefit.grounding.places import choose
 
         chosen = choose(values, self.offsets(value for _, value in values), "\n".join(self.texts))
-        return [self._span(*place) if place else None for place in chosen]
+        return [self.span(*place) if place else None for place in chosen]
 
     def places(self, values: Iterable[Value]) -> dict[Value, list[Span]]:
         """Every span of each value, in order."""
-        return {value: [self._span(*place) for place in places] for value, places in self.offsets(values).items()}
+        return {value: [self.span(*place) for place in places] for value, places in self.offsets(values).items()}
 
     def offsets(self, values: Iterable[Value]) -> dict[Value, list[Place]]:
         """As `places`, without the source and the page of each."""
@@ -98,7 +106,7 @@ class Sources:
         self._indexed += map(Source, self.texts[len(self._indexed) :])
         return self._indexed
 
-    def _span(self, start: int, end: int) -> Span:
+    def span(self, start: int, end: int) -> Span:
         source = bisect_right(self._offsets, start) - 1
         return Span(start, end, source, bisect_right(self._pages[source], start - self._offsets[source]) or None)
 

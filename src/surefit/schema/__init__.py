@@ -4,6 +4,7 @@ from surefit.schema.fields import FORMAT_HINTS, Field, FieldKind, field_tree
 from surefit.schema.parts import schema_at, with_definitions
 from surefit.schema.walking import (
     DEFS,
+    EVERY_ROW,
     QUOTED,
     Place,
     alternatives,
@@ -22,6 +23,7 @@ from surefit.schema.walking import (
 
 __all__ = [
     "DEFS",
+    "EVERY_ROW",
     "FORMAT_HINTS",
     "QUOTED",
     "Field",

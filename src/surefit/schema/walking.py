@@ -10,6 +10,7 @@ from surefit.base.jsontext import Json, Schema
 
 DEFS = "#/$defs/"
 QUOTED = "x-quoted"
+EVERY_ROW = "x-every-row"
 
 _HOLDS_SCHEMAS = frozenset(
     {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
@@ -165,7 +166,7 @@ _BOOKKEEPING = frozenset(
     {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment"}
     | {"$defs", "definitions", *_REFERENCES}
 )
-_ANNOTATIONS = ("title", "description", "examples", QUOTED)
+_ANNOTATIONS = ("title", "description", "examples", QUOTED, EVERY_ROW)
 
 
 def embed(schema: Schema, definitions: Schema) -> Schema:

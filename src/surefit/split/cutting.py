@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -16,6 +16,7 @@ _RULE = re.compile(r"[+:| \t]*+[-=]{3}[-=+:| \t\r]*+")
 _CELL = re.compile(r"(?:[^\s,;|]|(?<=\d),(?=\d{3}\b))+")
 _NUMBER = re.compile(r"[^\w\s]*[-\d.,/:]*\d\D{0,2}")
 _DATA = re.compile(r"(?<![\dQH])(?!(?:19|20)\d\d(?!\d))\d")  # a digit, but not of a year or a quarter
+_DIGITS = re.compile(r"\d+")
 _LONGEST_ROW = 400
 _STRAY_LINES = 2
 """A table goes on past this many other lines, such as a wrapped cell or a page's footer."""
@@ -42,6 +43,7 @@ def _rows(text: str) -> Iterator[_Row]:
     """Lines with bars or tabs, and lines of numbers as a PDF or a CSV gives them, where a header stands above."""
     header: Place | None = None
     above, strays = (0, 0), _STRAY_LINES + 1
+    plain_lines: set[str] = set()  # with their digits masked, so as to know a running head when it comes again
     for found in _TABLE_LINE.finditer(text):
         if (line := found[0]).isspace():
             continue
@@ -55,12 +57,16 @@ def _rows(text: str) -> Iterator[_Row]:
             title, older = text[slice(*above)], text[slice(*header)] if header and strays <= _STRAY_LINES else ""
             if strays and not is_delimited and _is_header(title) and _width(title) >= _width(older):
                 header = above
+                plain_lines.discard(_DIGITS.sub("0", title.strip()))
             elif not older:
                 header = None
             strays = 0
             if header:
                 yield _Row(*found.span(), header)
+        elif (masked := _DIGITS.sub("0", line.strip())) in plain_lines and header and strays <= _STRAY_LINES:
+            continue
         else:
+            plain_lines.add(masked)
             strays += 1
         above = found.span()
 
@@ -92,6 +98,12 @@ def _last(boundary: str) -> re.Pattern[str]:
     return re.compile(rf"(?s:.*)(?:{boundary})")
 
 
+_HEADING = re.compile(
+    r"^(?:#{1,6} |(?i:article|section|clause|chapter|schedule) [\dIVX]"
+    r"|第[\d零一二三四五六七八九十百]+[章节条]|[一二三四五六七八九十]+、)",
+    re.MULTILINE,
+)
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]")
 _PARAGRAPH = _last(r"\n[ \t\r]*\n")
 _LINE = _last(r"\n")
 _PROSE = (
@@ -112,64 +124,111 @@ _WITHIN_A_SENTENCE = (
 class Part:
     start: int
     end: int
-    header: Place | None = None
-    """Of the table that it starts in."""
-    scans: Sequence[int] = ()
+    head: tuple[Place, ...] = ()
+    """Earlier lines that it is shown first: the header of its table, or a heading that it is under."""
+    scans: tuple[int, ...] = ()
     """The numbers of the pages that it shows as images."""
 
     def text(self, whole: str) -> str:
-        body = whole[self.start : self.end].rstrip()
-        return f"{whole[slice(*self.header)]}\n{body}" if self.header else body
+        return "\n".join([*(whole[start:end] for start, end in self.head), whole[self.start : self.end].rstrip()])
 
     def in_whole(self, start: int, end: int) -> Place:
         """For a place in its `text`."""
-        first, last = self.header or (0, -1)
-        lead = last - first + 1
-        if end < lead:
-            return first + start, first + end
-        return self.start + max(start - lead, 0), self.start + end - lead
+        for first, last in self.head:
+            if end <= last - first:
+                return first + max(start, 0), first + end
+            start, end = start - (last - first + 1), end - (last - first + 1)
+        return self.start + max(start, 0), self.start + end
+
+    def shows(self, place: Place) -> bool:
+        return any(start <= place[0] and place[1] <= end for start, end in ((self.start, self.end), *self.head))
 
 
 def cut(text: str, size: int, pages: Sequence[int] = (), scans: Sequence[int] = ()) -> list[Part]:
     """Parts of at most `size` characters, in order. Scanned pages are parts of their own, and overlap nothing."""
-    cutter, starts = _Cutter(text, size, pages), [*(pages or [0]), len(text)]
-    parts: list[Part] = []
-    for is_scan, run in groupby(range(1, len(starts)), set(scans).__contains__):
-        numbers, step = list(run), max(1, size // SCAN_SIZE)
-        if is_scan:
-            groups = (numbers[index : index + step] for index in range(0, len(numbers), step))
-            parts += [Part(starts[group[0] - 1], starts[group[-1]], scans=group) for group in groups]
-        else:
-            parts += cutter.parts(starts[numbers[0] - 1], starts[numbers[-1]])
-    return [part for part in parts if part.scans or text[part.start : part.end].strip()]
+    return Cutter(text, size, pages).cut(scans)
 
 
-class _Cutter:
-    def __init__(self, text: str, size: int, pages: Sequence[int]) -> None:
-        self._text, self._size, self._pages, self._tables = text, size, pages, Tables(text)
-        self._overlap = max(size // 10, min(size // 5, 100))
+class Cutter:
+    def __init__(self, text: str, size: int, pages: Sequence[int] = ()) -> None:
+        self.text, self.size, self._pages, self._tables = text, size, pages, Tables(text)
+        self.overlap = max(size // 10, min(size // 5, 100))
 
-    def parts(self, start: int, stop: int) -> Iterator[Part]:
-        while True:
-            header = self._tables.header_at(start)
-            header = header if header and 3 * (header[1] - header[0]) < self._size else None
-            room = self._size - (header[1] - header[0] + 1 if header else 0)
-            if stop - start <= room:
-                yield Part(start, stop, header)
-                return
-            end = self._best(start + room, near=start + room * 3 // 4, far=start + room // 2)
-            yield Part(start, end, header)
-            middle = (start + end + 1) // 2
-            start = self._best(max(end - self._overlap, middle), near=max(end - 2 * self._overlap, middle), far=middle)
+    def cut(self, scans: Sequence[int] = ()) -> list[Part]:
+        starts = [*(self._pages or [0]), len(self.text)]
+        parts: list[Part] = []
+        for is_scan, run in groupby(range(1, len(starts)), set(scans).__contains__):
+            numbers, step = tuple(run), max(1, self.size // SCAN_SIZE)
+            if is_scan:
+                groups = (numbers[index : index + step] for index in range(0, len(numbers), step))
+                parts += [Part(starts[group[0] - 1], starts[group[-1]], scans=group) for group in groups]
+                continue
+            parts.append(self.part(starts[numbers[0] - 1], stop := starts[numbers[-1]]))
+            while parts[-1].end < stop:
+                parts.append(self.part(self.next_start(parts[-1]), stop))
+        return [part for part in parts if part.scans or self.text[part.start : part.end].strip()]
 
-    def _best(self, latest: int, near: int, far: int) -> int:
+    def part(self, start: int, stop: int, headings: Iterable[Place] = (), is_full: bool = False) -> Part:
+        """The longest from `start` that ends well. One that `is_full` gives up a strong break for a later one."""
+        head = self.head(start, headings)
+        room = self.size - sum(last - first + 1 for first, last in head)
+        if stop - start <= room:
+            return Part(start, stop, head)
+        near, far = (room * 15 // 16, room * 3 // 4) if is_full else (room * 3 // 4, room // 2)
+        return Part(start, self.best(start + room, start + near, start + far), head)
+
+    def head(self, start: int, headings: Iterable[Place] = ()) -> tuple[Place, ...]:
+        """The table's header and the lines that hold `headings`, as far as they leave two thirds of a part."""
+        header = self._tables.header_at(start)
+        lines = [header] * bool(header) + [self._line(place, start) for place in headings if place[1] <= start]
+        kept: list[Place] = []
+        for first, last in filter(None, lines):
+            is_new = all(last <= other[0] or other[1] <= first for other in kept)
+            if is_new and 3 * sum(end - begin for begin, end in [*kept, (first, last)]) < self.size:
+                kept.append((first, last))
+        return tuple(sorted(kept))
+
+    def around(self, place: Place, length: int, headings: Iterable[Place] = (), within: Place | None = None) -> Part:
+        """A passage of at most about `length` characters, with a place in its middle."""
+        (start, end), (first, last) = place, within or (0, len(self.text))
+        margin = max(0, length - (end - start)) // 2
+        if start - margin > first:
+            first = self.best(start - margin // 2, start - margin, max(first, start - 2 * margin))
+        if end + margin < last:
+            last = self.best(end + margin, end + margin // 2, end)
+        return Part(first, last, self.head(first, headings))
+
+    def next_start(self, part: Part) -> int:
+        middle = (part.start + part.end + 1) // 2
+        return self.best(max(part.end - self.overlap, middle), max(part.end - 2 * self.overlap, middle), middle)
+
+    def best(self, latest: int, near: int, far: int) -> int:
         """The strongest break after `near`. Rather than cut inside a sentence, it goes back as far as `far`."""
         page = bisect_right(self._pages, latest)
         if page and self._pages[page - 1] > near:
             return self._pages[page - 1]
         between = (_PARAGRAPH, _LINE) if self._tables.header_at(latest) else (_PARAGRAPH, *_PROSE)
+        headings = [found.start() for found in _HEADING.finditer(self.text, near, latest + 20)]
+        if headings := [offset for offset in headings if near < offset <= latest]:
+            return headings[-1]
         for breaks, earliest in ((between, near), (between, far), (_WITHIN_A_SENTENCE, far)):
             for pattern in breaks:
-                if found := pattern.match(self._text, earliest, latest):
+                if found := pattern.match(self.text, earliest, latest):
                     return found.end()
         return latest
+
+    def sentence_start(self, offset: int, earliest: int) -> int:
+        """Where the line or the sentence that holds an offset starts, or else `earliest`."""
+        breaks = (pattern.match(self.text, earliest, offset) for pattern in _PROSE)
+        return max((found.end() for found in breaks if found), default=earliest)
+
+    def _line(self, place: Place, before: int) -> Place:
+        """The line, or of a long one the sentence, that holds a heading's value. A later one with its label wins."""
+        text, reach = self.text, self.size // 8
+        earliest = max(0, place[0] - reach)
+        start, end = text.rfind("\n", earliest, place[0]) + 1 or self.sentence_start(place[0], earliest), place[1]
+        if (label := text[start : place[0]]).strip(" |") and (later := text.rfind(f"\n{label}", end, before)) >= 0:
+            start, end = later + 1, later + 1 + len(label)
+        if (line_end := text.find("\n", end, limit := min(before, end + reach))) >= 0:
+            return start, line_end
+        return start, found.end() if (found := _SENTENCE_END.search(text, end, limit)) else limit

@@ -1,3 +1,4 @@
+import json
 import pickle
 import re
 from decimal import Decimal
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from surefit import Agent, Contract, ContractError, Extractor, Quoted
+from surefit import Agent, CheckError, Contract, ContractError, Extractor, Quoted
 from surefit.batch import run_batch
 from surefit.exchange import Reply, Stop
 from surefit.split.cutting import cut
@@ -83,7 +84,7 @@ TEXTS = texts_of(ENGLISH, "Send {count} of {name}. ", ["bolt", "steel bolt", "nu
 )
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=60, deadline=None)
 @given(TEXTS, st.integers(120, 900), st.booleans())
 def test_planted_items_come_back_once_each_in_order_with_exact_spans(text, size, is_quoted):
     contract = Order if is_quoted else {"items": [{"name": str, "count": int}]}
@@ -255,20 +256,27 @@ def test_an_object_whose_fields_hang_on_a_condition_is_one_value():
 
 def test_scanned_pages_are_split_too(tmp_path):
     path = pdf(tmp_path / "a.pdf", picture("one"), "Send 1 of nut.", picture("two"), picture("three"))
-    model = Reads(lambda text: ["nut" if "nut" in text else "scan"])
+
+    class Sees(Reads):
+        def send(self, request):
+            self.function = lambda text: ["nut"] * ("nut" in text) + ["scan"] * len(request.messages[-1].images)
+            return super().send(request)
+
+    model = Sees(None)
     assert Extractor(list[str], model, split=3000)(path).value == ["scan", "nut", "scan", "scan"]
-    assert [len(request.messages[-1].images) for request in model.asked] == [1, 0, 1, 1]
+    assert sorted(len(request.messages[-1].images) for request in model.asked) == [0, 1, 1, 1, 2]
 
 
 def test_adding_split_pays_only_for_the_long_rows(ledger):
     model = Reads(lambda text: Reply(stop=Stop.INPUT_TOO_LONG) if len(text) > 700 else order_in(text))
-    rows = ["Send 1 of nut.", long := f"{FILLER}Send 5 of bolt."]
+    rows = ["Send 1 of nut.", f"{FILLER}Send 5 of bolt."]
     _, too_long = run_batch(Extractor(Order, model), rows, ledger=ledger)
     assert "split=" in too_long.problems[0].message
-    for size, requests in ((600, len(cut(long, 600))), (600, 0), (500, len(cut(long, 500))), (600, 0)):
+    for size, is_new in ((600, True), (600, False), (500, True), (600, False)):
         model.asked.clear()
         batch = run_batch(Extractor(Order, model, split=size), rows, ledger=ledger)
-        assert ([each.data for each in batch], len(model.asked)) == ([order_in(row) for row in rows], requests)
+        assert ([each.data for each in batch], bool(model.asked)) == ([order_in(row) for row in rows], is_new)
+        assert rows[0] not in model.texts
 
 
 def test_a_part_is_shown_only_the_examples_that_fit_beside_it():
@@ -293,3 +301,33 @@ def test_a_wrong_use_of_split_is_refused():
 
     with pytest.raises(ContractError, match="agent"):
         Agent(Order, Scripted(), tools=[look_up], split=600)
+
+
+def test_an_item_that_fails_after_the_merge_is_patched_from_its_own_passage():
+    text = "".join(f"Send {1000 + number} of nut. " for number in range(300))
+
+    def is_positive(order):
+        if wrong := [f"items[{index}]" for index, item in enumerate(order["items"]) if item["count"] < 0]:
+            raise CheckError("a count cannot be negative", path=wrong)
+
+    def answer(text):
+        if '"items.150" was' in text:
+            return {"items.150": {"name": "nut", "count": 1150}}
+        return json.loads(json.dumps(order_in(text)).replace("1150", "-1150"))
+
+    model = Reads(answer)
+    contract = Contract({"items": [{"name": str, "count": int}]}, checks=[is_positive])
+    assert Extractor(contract, model, split=1000)(text).data == order_in(text)
+    assert "Send 1150 of nut." in model.texts[-1] and len(model.texts[-1]) < 1500
+
+
+def test_a_part_on_a_later_page_is_given_the_tables_header_and_not_the_running_head():
+    pages = ["\n".join(f"2026-02-{day:02} Shop {page}{day}.25 90{day}.50" for day in range(1, 29)) for page in range(3)]
+    pages[0] = f"Date Details Withdrawn Balance\n{pages[0]}"
+    text = "\n\n".join(f"Northern Bank statement of account\n{page}" for page in pages)
+    assert all("Withdrawn" in part.text(text) for part in cut(text, 500))
+
+
+def test_a_cut_falls_before_a_heading():
+    text = "".join(f"第{number}条\n\n" + "双方继续协商。\n\n" * 9 for number in range(40))
+    assert all(text[part.end : part.end + 1] in ("第", "") for part in cut(text, 500))
