@@ -67,6 +67,7 @@ MEMBERS = {
     "Queue": "__init__ items counts states find sample resolve dismiss reopen",
     "Partial": "data",
     "Quoted": "",
+    "EveryRow": "",
     "Scripted": "__init__",
 }
 """For the classes that also have members which only surefit should use."""

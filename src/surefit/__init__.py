@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     )
     from surefit.base.problems import Problem
     from surefit.batch import parse_batch, run_batch
-    from surefit.contract import Context, Contract, Quoted
+    from surefit.contract import Context, Contract, EveryRow, Quoted
     from surefit.decide.call import Default, Review
     from surefit.exchange.outcome import ExtractionError, Item, Outcome, Partial, Restart
     from surefit.ledger import LedgerError
@@ -31,6 +31,7 @@ __all__ = [
     "Contract",
     "ContractError",
     "Default",
+    "EveryRow",
     "ExtractionError",
     "Extractor",
     "InputError",
@@ -65,7 +66,7 @@ _HOMES = {
     ],
     "base.problems": ["Problem"],
     "batch": ["parse_batch", "run_batch"],
-    "contract": ["Context", "Contract", "Quoted"],
+    "contract": ["Context", "Contract", "EveryRow", "Quoted"],
     "decide.call": ["Default", "Review"],
     "exchange.outcome": ["ExtractionError", "Item", "Outcome", "Partial", "Restart"],
     "runtime.extractor": ["Agent", "Extractor"],

@@ -90,6 +90,10 @@ class Pipeline(CallPlan[T]):
 
     def _compose(self) -> Asker:
         follow_ups: list[FollowUp] = [mend, *([self.assessor.follow_up] if self.assessor else [])]
+        if self.contract.has_every_row:
+            from surefit.split.every_row import EveryRow
+
+            follow_ups[0] = EveryRow(self, self.options.get("split"))
         ask = conversation.asker(self, follow_ups)
         if size := self.options.get("split"):
             from surefit.split import Splitter
