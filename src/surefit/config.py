@@ -64,7 +64,8 @@ class ModelSpec:
         own |= {"prices": self.prices, "currency": self.prices and (currency or "USD")}
         own = {name: value for name, value in own.items() if value}
         if not self.is_local:
-            return Endpoint(str(self.name), **own | ({} if timeout is None else {"timeout": timeout}))
+            own |= {} if timeout is None else {"timeout": timeout}
+            return Endpoint(str(self.name), **own)
         if own:
             raise ConfigError(f"{self.name} runs in this process, so it takes no address, key or prices.")
         return str(self.name)

@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pytest
@@ -44,3 +45,17 @@ def test_exit_codes(ask, server, answer, schema, code, says):
     done = ask("x", schema=schema)
     assert (done.returncode, done.stdout) == (code, "")
     assert says in done.stderr and "Traceback" not in done.stderr
+
+
+def test_run_takes_existing_replies_and_writes_secrets_only_when_asked(server, tmp_path):
+    (tmp_path / "c.py").write_text("from pydantic import *\nclass Login(BaseModel):\n    user: str\n    pin: SecretStr")
+    rows = [{"text": "Ann, 7351", "said": '{"user": "Ann", "pin": "7351"}'}, {"text": "Bo, 8462", "said": "Hello"}]
+    (tmp_path / "in.jsonl").write_text("\n".join(json.dumps(row) for row in rows))
+    server.script({"user": "Bo", "pin": "8462"})
+    line = f"run in.jsonl --schema c.py:Login --model compatible:m --base-url {server.url} --reply-column said"
+    for more, pins in [([], [None, None]), (["--include-secrets"], ["7351", "8462"])]:
+        done = run_surefit(*line.split(), "--out", "o.csv", *more, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        table = csv.DictReader((tmp_path / "o.csv").read_text("utf-8-sig").splitlines())
+        assert [row.get("pin") or None for row in table] == pins
+    assert len(server.requests) == 1

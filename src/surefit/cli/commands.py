@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 from typer.main import get_command
 
 from surefit.cli.app import emit, job_file
@@ -104,7 +104,7 @@ class _Command(TyperCommand):
         """Each switch gets its opposite, which would only lengthen the help."""
         parser, taken = super().make_parser(ctx), {name for each in self.params for name in each.opts}
         for each in self.params:
-            if getattr(each, "is_bool_flag", False):
+            if isinstance(each, TyperOption) and each.is_bool_flag:
                 names = {f"--no-{name[2:]}".replace("--no-no-", "--") for name in each.opts} - taken
                 parser.add_option(obj=each, opts=sorted(names), dest=each.name, action="store_const", const=False)
         return parser

@@ -20,7 +20,7 @@ from surefit.ledger import LedgerError
 from surefit.ledger.audits import audit
 from surefit.report.sections import NOT_MEASURED
 from surefit.runtime.extractor import Extractor
-from surefit.tables import Layout, check_output
+from surefit.tables import Layout, check_output, failures_path
 
 _GO_ON = "Run the same command again to go on."
 _REVIEW_FIRST = "To go on, correct the row with surefit review and run again, or leave out --stop-on-fallback."
@@ -39,10 +39,16 @@ def run(
         Path | None, option("Output", "The table: .jsonl, .csv, .xlsx, .parquet or .sqlite.", "FILE")
     ] = None,
     explode: Annotated[str | None, option("Output", "Give each item of this list a row.", "FIELD")] = None,
+    include_secrets: Annotated[
+        bool, flag("Output", "Write secret and excluded fields too.", "--include-secrets")
+    ] = False,
     dry_run: Annotated[bool, flag("Output", "Only print what would be sent, and its cost.", "--dry-run")] = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
     template: Annotated[str | None, option("Input", "Build the text from columns: '{title}: {body}'.", "TEXT")] = None,
     expected: Annotated[str | None, option("Input", "Score the values against this column.", "NAME")] = None,
+    reply_column: Annotated[
+        str | None, option("Input", "Answers that exist already: only those that fail are asked again.", "NAME")
+    ] = None,
     limit: Annotated[int | None, option("Input", "Take only the first rows.", "N", min=1)] = None,
     stop_on_fallback: Annotated[bool, flag("Fallback", "Stop at the first fallback.", "--stop-on-fallback")] = False,
     engine: Annotated[
@@ -57,13 +63,14 @@ def run(
     extractor = job.extractor()
     Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
     rows = given(table) | given(files) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
+    rows |= {"reply_column": reply_column, "exclude": [out, failures_path(out)] if out else []}
     if dry_run:
         emit(dumps(asdict(estimate_batch(extractor, input, engine=sending["engine"], **rows))))
         return
     if out is None:
         raise ConfigError("Name the table to write with --out.")
     batch, next_step = _attended(extractor, input, **rows, **sending)
-    is_delivered = deliver(batch, out, explode)
+    is_delivered = deliver(batch, out, explode, include_secrets)
     if batch.tally.answered or batch.score:
         say(_accuracy(batch))
     if next_step:
@@ -80,7 +87,7 @@ def _accuracy(batch: Batch[Any]) -> str:
     return (
         f"Of {found.checked:,} audited rows, {found.wrong:,} had a wrong value: "
         f"between {found.low:.1%} and {found.high:.1%} of the accepted rows are wrong, with 95% confidence."
-    )
+    ) + f" {found.unchecked:,} more were drawn and have no verdict." * bool(found.unchecked)
 
 
 def _engine(name: str, workers: int | None) -> Engine:

@@ -13,7 +13,7 @@ from surefit.report.text import money
 from surefit.tables import failures_path
 
 
-def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
+def deliver(batch: Batch[Any], out: Path, explode: str | None = None, include_secrets: bool = False) -> bool:
     """Print the counts and write the files. False if the run gave no value, or left an earlier table in place."""
     tally = batch.tally
     _count(tally, batch.run.job.currency)
@@ -21,7 +21,7 @@ def deliver(batch: Batch[Any], out: Path, explode: str | None = None) -> bool:
         return False
     try:
         with waiting(f"Writing {out}"):
-            results, failures = batch.write(out, explode=explode)
+            results, failures = batch.write(out, explode=explode, include_secrets=include_secrets)
     except FullerTableError as error:
         say(str(error))
         return False
