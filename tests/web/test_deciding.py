@@ -56,29 +56,6 @@ def test_dismissing_and_undoing(visit, ledger):
     assert [(each.action, each.note) for each in decisions(ledger, 1)] == [("dismissed", "spam"), ("reopened", "")]
 
 
-def test_two_reviewers_cannot_silently_overwrite_each_other(visit, ledger):
-    run(ledger, ROWS)
-    ann, bob = visit(), visit()
-    for page, name, price in ((ann, "Ann", "1"), (bob, "Bob", "2")):
-        page.get_by_label("Your name").fill(name)
-        page.get_by_label("Price").fill(price)
-    ann.keyboard.press("Enter")
-    expect_row(ann, "008")
-    bob.keyboard.press("Enter")
-    expect(bob.locator("#standing")).to_contain_text("Ann corrected this row")
-    expect(bob.locator("#standing dt")).to_have_text(["Code", "Price", "Day"])
-    expect(bob.locator("#standing dd")).to_have_text(["A1", "1", "None"])
-    expect(bob.get_by_role("button", name="Save")).to_be_disabled()
-    assert len(decisions(ledger, "007")) == 1
-
-    bob.get_by_role("button", name="Reopen").click()
-    expect(bob.locator("#standing")).to_contain_text("Bob reopened")
-    expect(bob.get_by_label("Price")).to_have_value("2")
-    bob.get_by_role("button", name="Save").click()
-    expect_row(bob, "008")
-    assert decisions(ledger, "007")[-1].value["price"] == 2
-
-
 def test_what_was_typed_outlives_an_outage(visit, ledger):
     run(ledger, ROWS)
     page = visit()

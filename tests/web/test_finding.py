@@ -148,3 +148,13 @@ def test_rows_that_come_while_the_queue_is_empty_are_shown(visit, ledger):
     run(ledger, ROWS)
     show(page, "waiting")
     expect_row(page, "a")
+
+
+def test_the_field_filter_names_each_tasks_own_field(visit, ledger):
+    for task, title in [("orders", "Unit price"), ("rents", "Monthly rent")]:
+        schema = {"title": task, "type": "object", "properties": {"price": {"minimum": 0, "title": title}}}
+        run(ledger, {task: (task, {"price": -1})}, schema)
+    page = visit()
+    page.get_by_label("Filter by field").select_option(label="Unit price · orders (1)")
+    expect(page.locator("#rows b")).to_have_text(["orders"])
+    expect(page.locator("#field option:checked")).to_have_text("Unit price (1)")

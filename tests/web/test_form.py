@@ -3,11 +3,14 @@
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
+from uuid import uuid4
 
 from playwright.sync_api import expect
 from pydantic import BaseModel, Field
 
 from surefit import Extractor, Quoted, Review
+from surefit.ledger.audits import audit
+from surefit.review import Queue
 from surefit.testing import Scripted
 from tests.review.shop import BAD, GOOD, run
 from tests.web.browser import at, decisions, expect_all_done, expect_row
@@ -175,6 +178,46 @@ def test_a_text_of_spaces_is_empty(visit, ledger):
     page.get_by_label("Code").fill(" \u3000 ")
     page.keyboard.press("Enter")
     expect(at(page, "code")).to_contain_text("Please fill this in.")
+
+
+def test_confirming_a_text_of_one_space_changes_nothing(visit, ledger):
+    schema = {"type": "object", "properties": {"note": {"type": ["string", "null"]}, "size": {"type": "integer"}}}
+    run(ledger, {1: ("one", {"note": " ", "size": 1}), 2: ("two", {"note": "\n", "size": 2})}, schema)
+    page = visit(options="#view=accepted")
+    page.keyboard.press("Enter")
+    expect_row(page, 2)
+    page.get_by_label("Size").fill("3")
+    page.keyboard.press("Enter")
+    expect(page.locator("[data-view=resolved] .count")).to_have_text("2")
+    assert [decisions(ledger, id)[0].value for id in (1, 2)] == [{"note": " ", "size": 1}, {"note": "\n", "size": 3}]
+
+
+class Ticket(BaseModel):
+    seats: int = Field(gt=0)
+    serial: str = Field(default_factory=lambda: uuid4().hex)
+    tags: list[str] = Field(default_factory=list)
+
+
+def test_a_default_factorys_value_is_seen_before_it_is_stored(visit, ledger):
+    batch = run(ledger, {1: ("none", {"seats": 0}), 2: ("two", {"seats": 2})}, Ticket)
+    with Queue(ledger) as queue:
+        delivered = queue.find(2).value["serial"]
+        queue.sample(1)
+    page = visit(Ticket)
+    page.get_by_label("Seats").fill("1")
+    page.keyboard.press("Enter")
+    expect(at(page, "serial")).to_contain_text("gets this default")
+    shown = page.get_by_label("Serial").input_value()
+    page.keyboard.press("Enter")
+    expect_row(page, 2)
+    assert decisions(ledger, 1)[0].value == {"seats": 1, "serial": shown} and len(shown) == 32
+
+    page.reload()
+    expect(page.get_by_label("Serial")).to_have_value(delivered)
+    page.keyboard.press("Enter")
+    expect_all_done(page)
+    with Queue(ledger) as queue:
+        assert audit(queue.ledger, batch.run.id).wrong == 0
 
 
 class Payment(BaseModel):

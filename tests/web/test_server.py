@@ -84,3 +84,30 @@ def test_it_listens_on_loopback_and_names_a_port_in_use(queue):
         assert server.socket.getsockname() == ("127.0.0.1", server.port)
         with pytest.raises(ContractError, match="--port"):
             listen(queue, server.port)
+
+
+KEY, SERVE_KEY = "the-key-of-the-page", "the-key-of-the-gateway"
+REMOTE = {"Host": "review.test:8080", "Origin": "http://review.test:8080"}
+
+
+@pytest.mark.parametrize("key", ["", "short", SERVE_KEY])
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "review.test"])
+def test_off_loopback_it_needs_a_key_of_its_own(queue, monkeypatch, host, key):
+    monkeypatch.setattr("socket.create_server", lambda *_, **__: pytest.fail("It listened."))
+    monkeypatch.setenv("SUREFIT_SERVE_KEY", SERVE_KEY)
+    monkeypatch.setenv("SUREFIT_UI_KEY", key)
+    with pytest.raises(ContractError, match="SUREFIT_UI_KEY"):
+        listen(queue, host=host)
+
+
+def test_only_the_pages_own_key_opens_it(queue, monkeypatch):
+    monkeypatch.setenv("SUREFIT_SERVE_KEY", SERVE_KEY)
+    monkeypatch.setenv("SUREFIT_UI_KEY", KEY)
+    client = create_app(queue, "secret", "0.0.0.0").test_client()
+    for wrong in ("", SERVE_KEY):
+        headers = REMOTE | {"Authorization": f"Bearer {wrong}"}
+        assert client.get(f"/api/rows?token={wrong}", headers=headers).status_code == 403
+        assert client.post("/", data={"key": wrong}, headers=headers).status_code == 403
+    assert client.post("/", data={"key": KEY}, headers=REMOTE).location == "?token=secret"
+    assert client.post(ROW, json=DISMISSAL, headers=REMOTE | {"Origin": "http://other.test"}).status_code == 403
+    assert client.post(ROW, json=DISMISSAL, headers=REMOTE).status_code == 200

@@ -22,13 +22,16 @@ def ui(
         list[str] | None,
         typer.Option("--schema", metavar="SCHEMA", help="A task's contract again, if it is file.py:Name. May repeat."),
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 0,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Off loopback, set a key in SUREFIT_UI_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes the ledger's usual, or else any free one.")] = 0,
     open_browser: Annotated[bool, typer.Option("--open", help="Open the page in your browser.")] = False,
     language: LanguageOption = None,
     reviewer: ReviewerOption = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
 ) -> None:
-    """Serve a page on this machine, in which a person can review rows."""
+    """Serve a page in which a person can review rows."""
     from surefit.review import Queue
 
     with needs_extra("ui"):
@@ -40,9 +43,12 @@ def ui(
                 queue.contract(first.run)
             except ContractError as error:
                 say(str(error))
-        server, address = listen(queue, port)
-        address += f"&language={language}" if language else ""
+        server, address = listen(queue, port, host)
+        has_token = "?" in address
+        address += f"{'&' if has_token else '?'}language={language}" if language else ""
         say(f"Review at {address} (Ctrl-C stops)")
+        if not has_token:
+            say("It asks for the key. Rows and the key travel in the clear, unless a proxy in front adds TLS.")
         with _opened(address) if open_browser else nullcontext():
             server.serve_forever()
 

@@ -1,63 +1,26 @@
 """A contract as a form: each field's control, and the name that a reviewer knows it by."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 
-from surefit.base.jsontext import Json, Path, dumps, loads
-from surefit.base.problems import Problem, Reason
-from surefit.grounding import date_readings, number_readings
-from surefit.review import InvalidCorrection
+from surefit.base.jsontext import Json, Path, dumps
 from surefit.schema import FORMAT_HINTS, Field
-
-# A browser would round long numbers, so each scalar travels as its own JSON text: `{"price": "12.50"}`. A number or
-# date that is written in another way comes back behind its field's kind: `{"price": "number:1.2万"}`.
-
-
-def to_form(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: to_form(each) for key, each in value.items()}
-    return list(map(to_form, value)) if isinstance(value, list) else dumps(value)
-
-
-def from_form(tree: Json, path: Path = ()) -> Json:
-    if isinstance(tree, dict):
-        return {key: from_form(each, (*path, key)) for key, each in tree.items()}
-    if isinstance(tree, list):
-        return [from_form(each, (*path, index)) for index, each in enumerate(tree)]
-    return _leaf(tree, path) if isinstance(tree, str) else tree
-
-
-def readings(leaf: str) -> list[Json] | None:
-    """All that a written number or date may mean. None for a leaf that is JSON."""
-    kind, _, typed = leaf.partition(":")
-    if kind == "date":
-        return [day.isoformat() for day in sorted(date_readings(typed))]
-    if kind not in ("number", "integer", "decimal"):
-        return None
-    numbers = sorted(number_readings(typed))
-    if kind == "integer":
-        return [int(number) for number in numbers if number == int(number)]
-    return [f"{number:f}" if kind == "decimal" else loads(f"{number:f}") for number in numbers]
-
-
-def _leaf(leaf: str, path: Path) -> Json:
-    match readings(leaf):
-        case None:
-            try:
-                return loads(leaf)
-            except ValueError as error:
-                problem = Problem(Reason.SYNTAX, f"this is not valid JSON: {error}", path, code="typed_json")
-        case []:
-            return leaf.partition(":")[2]  # for the contract to refuse, along with whatever else is wrong
-        case [only]:
-            return only
-        case several:
-            problem = Problem(Reason.AMBIGUOUS, "this has several readings", path, code="readings", expected=several)
-    raise InvalidCorrection([problem])
-
+from surefit.web.values import to_form
 
 MAX_FIELDS = 2000  # past this, and where a contract refers to itself, a part is edited as JSON
 _UNSTATED = object()
+_KINDS = {"string": "text", "object": "json", "any": "json"}
+_CLOCKS = {"time": "time", "iso-time": "time", "date-time": "datetime", "iso-date-time": "datetime"}
+_PROBES = {
+    "date": ("2026-12-28", "YYYY-MM-DD"),
+    "time-short": ("23:59", "hh:mm"),
+    "time": ("23:59:58", "hh:mm:ss"),
+    "datetime-short": ("2026-12-28T23:59", "YYYY-MM-DD hh:mm"),
+    "datetime": ("2026-12-28T23:59:58", "YYYY-MM-DD hh:mm:ss"),
+}
+"""For each kind, a text that tells a pattern for it, and what its empty field shows."""
 
 
 def form_of(root: Field, has_defaults: bool) -> Json:
@@ -88,12 +51,26 @@ def _part(field: Field, has_defaults: bool, numbers: Iterator[int]) -> Json:
     if field.variants:
         variants = [_part(each, has_defaults, numbers) | {"title": _variant_title(each)} for each in field.variants]
         return part | {"kind": "variants", "variants": variants}
-    kinds = {"string": "text", "date-time": "text", "object": "json", "any": "json"}
-    return part | {"kind": kinds.get(field.kind, field.kind), "hint": hint_for(field.format)}
+    kind = _CLOCKS.get(field.format) or _by_pattern(field) or _KINDS.get(field.kind, field.kind)
+    hint = (
+        _PROBES[kind][1] if kind in _PROBES else field.format in FORMAT_HINTS and FORMAT_HINTS[field.format].placeholder
+    )
+    return part | {"kind": kind, "hint": hint or "", "needsOffset": field.format in ("time", "date-time")}
 
 
-def hint_for(format: str) -> str:
-    return FORMAT_HINTS[format].placeholder if format in FORMAT_HINTS else ""
+def _by_pattern(field: Field) -> str | None:
+    """A schema says with a pattern that a text is a time with no offset. Such a one takes no other punctuation."""
+    if field.kind == "string" and isinstance(pattern := field.keyword("pattern"), str):
+        for kind, (probe, _) in _PROBES.items():
+            others = [
+                re.sub("[-:]", "/", probe),
+                re.sub(r"\D", "", probe),
+                re.sub(r"\d\d", "9", probe, count=2) + "999",
+            ]
+            with suppress(re.error):
+                if re.search(pattern, probe) and not any(re.search(pattern, each) for each in others):
+                    return kind
+    return None
 
 
 def title_of(field: Field) -> str:

@@ -1,9 +1,8 @@
 """The page's routes."""
 
-import hmac
-import re
 import secrets
 import socket
+import zlib
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -13,53 +12,21 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
-from surefit.base.errors import ContractError, SurefitError
+from surefit.base.errors import ConfigError, ContractError, SurefitError
 from surefit.base.jsontext import Json
+from surefit.base.problems import Problem, Reason
+from surefit.documents import Encrypted, Unreadable
+from surefit.providers.address import is_loopback
 from surefit.report import report
 from surefit.report.text import Language
 from surefit.review import Conflict, InvalidCorrection, Item, Queue
 from surefit.schema import field_tree
 from surefit.web import evidence, views
-from surefit.web.form import from_form, readings, to_form
-
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, so that a tunnel works
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-)
-_HEADERS = {
-    "Content-Security-Policy": _POLICY,
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
-_NO_TOKEN = """Open the whole address that `surefit ui` printed. Its token is new at each start.
-请打开 `surefit ui` 输出的完整地址。每次启动都会生成新的令牌。
-"""
-
-
-def refuse_strangers(token: str) -> Response | None:
-    """The token travels in each address. A cookie would also go to other users' servers on this machine."""
-    host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
-    if not _OWN_HOST.fullmatch(host):
-        abort(403, "This page answers only at 127.0.0.1 and localhost.")
-    if origin != f"http://{host}" and (origin is not None or request.method not in ("GET", "HEAD")):
-        abort(403, "This page takes requests only from itself.")
-    is_data = request.endpoint != "static"
-    if is_data and not hmac.compare_digest(request.args.get("token", "").encode(), token.encode()):
-        return Response(_NO_TOKEN, 403, mimetype="text/plain")
-    return None
-
-
-def add_headers(response: Response) -> Response:
-    for name, value in _HEADERS.items():
-        response.headers.setdefault(name, value)
-    return response
-
+from surefit.web.access import Access, add_headers
+from surefit.web.values import from_form, readings, to_form, with_defaults
 
 PAGE_ROWS = 50
-_LOOPBACK = "127.0.0.1"
+_USUAL_PORTS = range(20_000, 30_000)  # below those that systems hand out
 _ROW = "/api/rows/<int(max=999999999999):key>"
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; sandbox; frame-ancestors 'self'"
 _Number = Annotated[int, pydantic.Field(ge=0, lt=2**63)]
@@ -95,8 +62,20 @@ class _Decision(pydantic.BaseModel):
     value: Json = "null"
 
 
+class _Sought(pydantic.BaseModel):
+    value: Json
+    path: str | None = None
+    has_changed: bool = False
+
+
 class _Typed(pydantic.BaseModel):
     value: str
+
+
+class _Unseen(InvalidCorrection):
+    """A default factory would add what the reviewer has not seen."""
+
+    filled: Json
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -104,23 +83,34 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
-def listen(queue: Queue, port: int = 0) -> tuple[BaseWSGIServer, str]:
-    """A server on loopback, ready for `serve_forever`, and its address with a new token."""
+def listen(queue: Queue, port: int = 0, host: str = "127.0.0.1") -> tuple[BaseWSGIServer, str]:
+    """A server, ready for `serve_forever`, and its address. On loopback that holds a new token.
+
+    With no port, a ledger gets the same one each time if it is free, since a browser keeps typing for each port.
+    """
     token = secrets.token_hex(24)
+    app = create_app(queue, token, host)
+    usual = _USUAL_PORTS[zlib.crc32(ascii(queue.ledger.path).encode()) % len(_USUAL_PORTS)]
+    with _bound(host, [port] if port else [usual, 0]) as bound:  # werkzeug would exit the process on a port in use
+        server = make_server(host, 0, app, True, request_handler=_QuietHandler, fd=bound.fileno())
+    name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return server, f"http://{name}:{server.port}/" + f"?token={token}" * is_loopback(host)
+
+
+def _bound(host: str, ports: list[int]) -> socket.socket:
     try:
-        with socket.create_server((_LOOPBACK, port)) as bound:  # werkzeug would exit the process on a port in use
-            app = create_app(queue, token)
-            server = make_server(_LOOPBACK, port, app, True, request_handler=_QuietHandler, fd=bound.fileno())
+        return socket.create_server((host, ports[0]), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        remedy = "Name another (port= or --port)"
-        raise ContractError(f"Cannot listen on port {port}: {error.strerror}. {remedy}.") from None
-    return server, f"http://{_LOOPBACK}:{server.port}/?token={token}"
+        if ports[1:]:
+            return _bound(host, ports[1:])
+        remedy = "Name another (--host or --port)"
+        raise ConfigError(f"Cannot listen on {host}, port {ports[0]}: {error.strerror}. {remedy}.") from None
 
 
-def create_app(queue: Queue, token: str) -> Flask:
+def create_app(queue: Queue, token: str, host: str = "127.0.0.1") -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 16_000_000
-    app.before_request(lambda: refuse_strangers(token))
+    app.before_request(Access.of(token, host).refuse_strangers)
     app.after_request(add_headers)
     for kind in (SurefitError, HTTPException, pydantic.ValidationError):
         app.register_error_handler(kind, _refusal)
@@ -138,6 +128,10 @@ def create_app(queue: Queue, token: str) -> Flask:
         html = report(queue.ledger, query.run, compare=query.compare).to_html(query.language)
         return html, {"Content-Security-Policy": _REPORT_POLICY}
 
+    @app.get("/api/revision")
+    def revision() -> ResponseReturnValue:
+        return {"revision": queue.revision()}
+
     @app.get("/api/overview")
     def overview() -> ResponseReturnValue:
         return views.overview(queue, _query().filters)
@@ -152,6 +146,16 @@ def create_app(queue: Queue, token: str) -> Flask:
     @app.get(_ROW)
     def detail(key: int) -> ResponseReturnValue:
         return views.detail(queue, item_at(key))
+
+    @app.get(f"{_ROW}/standing")
+    def standing(key: int) -> ResponseReturnValue:
+        return views.standing(item_at(key))
+
+    @app.post(f"{_ROW}/places")
+    def places(key: int) -> ResponseReturnValue:
+        asked = _Sought.model_validate(request.get_json())
+        found = evidence.Places(queue.ledger, item_at(key), from_form(asked.value)[0])
+        return found.of(asked.path) | ({"marks": found.marks()} if asked.has_changed else {})
 
     @app.get(f"{_ROW}/pictures/<int:number>")
     def picture(key: int, number: int) -> Response:
@@ -171,7 +175,8 @@ def create_app(queue: Queue, token: str) -> Flask:
             is_new = _decide(queue, item, asked)
         except InvalidCorrection as error:
             problems = views.problems(error.problems, field_tree(item.run.job.schema))
-            return {"message": str(error), "problems": problems}, 422
+            filled = {"filled": to_form(error.filled)} if isinstance(error, _Unseen) else {}
+            return {"message": str(error), "problems": problems, **filled}, 422
         except SurefitError:
             raise
         except Exception as error:  # the user's own checks and validators ran
@@ -196,20 +201,39 @@ def _decide(queue: Queue, item: Item, asked: _Decision) -> bool:
     reviewer = asked.reviewer.strip()
     match asked.action:
         case "check":
-            queue.check(item, from_form(asked.value))
+            queue.check(item, _read(queue, item, asked.value))
             return False
         case "resolve":
-            return queue.resolve(item, from_form(asked.value), reviewer=reviewer)
+            return queue.resolve(item, _read(queue, item, asked.value), reviewer=reviewer)
         case "dismiss":
             return queue.dismiss(item, asked.note, reviewer=reviewer)
         case "reopen":
             return queue.reopen(item, reviewer=reviewer)
 
 
+def _read(queue: Queue, item: Item, tree: Json) -> Json:
+    """A form's value, if all of it can be read and it shows all that would be stored."""
+    value, problems = from_form(tree)
+    if problems:
+        try:
+            queue.check(item, value)
+        except InvalidCorrection as error:
+            unread = {each.path for each in problems}
+            problems += [each for each in error.problems if each.path not in unread]
+        raise InvalidCorrection(problems)
+    if defaults := views.defaults_of(item, queue.contract(item.run), value):
+        unseen = _Unseen([Problem(Reason.UNCERTAIN, "it gets a default", path, code="filled") for path in defaults])
+        unseen.filled = with_defaults(value, defaults)
+        raise unseen
+    return value
+
+
 def _refusal(error: Exception) -> ResponseReturnValue:
     match error:
         case Conflict():
             return {"message": str(error), "standing": views.standing(error.item)}, 409
+        case Unreadable():
+            return {"message": str(error), "isEncrypted": isinstance(error, Encrypted)}, 404
         case HTTPException():
             return {"message": error.description}, error.code or 500
     return {"message": str(error)}, 400 if isinstance(error, ContractError | pydantic.ValidationError) else 500

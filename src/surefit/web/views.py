@@ -1,19 +1,24 @@
 """The queue as the page shows it."""
 
+import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import PurePath
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps
-from surefit.base.paths import leaves
+from surefit.base.jsontext import Json, Path, dumps
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
+from surefit.decide.inputs import File, source_of
+from surefit.exchange.outcome import Status
 from surefit.ledger import Run
 from surefit.review import Item, Queue
+from surefit.review.wording import REASONS, sentence
 from surefit.schema import Field, field_tree
-from surefit.web.evidence import evidence
-from surefit.web.form import MAX_FIELDS, form_of, full_title, hint_for, place_of, to_form
+from surefit.web.evidence import Places, evidence
+from surefit.web.form import MAX_FIELDS, form_of, full_title, place_of
+from surefit.web.values import to_form, unseen_defaults, with_defaults
 
 _MOST_FIELDS = 200  # a model can make up any number of keys
 
@@ -26,34 +31,33 @@ def overview(queue: Queue, filters: dict[str, Json]) -> dict[str, Json]:
 
     counts = queue.counts(**filters)
     reasons = (queue.counts(**without("reason")) if "reason" in filters else counts).reasons
-    fields = (queue.counts(**without("field")) if "field" in filters else counts).fields
     states = queue.states(**without("state", "reason", "field"))
     runs = sorted(
         (run for run in queue.ledger.runs() if run.kind != "trial"), key=lambda run: run.updated, reverse=True
     )
-    titles = _titles(run for run in runs if filters.get("task", run.task) == run.task) if fields else {}
+    latest = {run.task: run for run in reversed(runs) if filters.get("task", run.task) == run.task}
+    fields = []
+    for task, run in latest.items():  # one path may be another field in each task
+        is_counted = len(latest) == 1 and "field" not in filters
+        found = (counts if is_counted else queue.counts(**without("field", "task"), task=task)).fields
+        titles = {each.path: full_title(each) for each in islice(field_tree(run.job.schema).walk(), MAX_FIELDS)}
+        fields += [
+            {"value": path, "title": titles.get(path) or path, "count": count, "task": task if len(latest) > 1 else ""}
+            for path, count in found.most_common(_MOST_FIELDS)
+        ]
     return {
         "reviewer": queue.reviewer,
+        "revision": queue.revision(),
         "states": {state: states[state] for state in ("waiting", "resolved", "dismissed", "accepted")},
         "tasks": [{"value": task} for task in queue.tasks() if task],
         "files": [{"value": file, "title": PurePath(file).name} for file in queue.files() if file],
         "reasons": [{"value": reason, "count": count} for reason, count in reasons.most_common() if reason],
-        "fields": [
-            {"value": field, "title": titles.get(field) or field, "count": count}
-            for field, count in fields.most_common(_MOST_FIELDS)
-        ],
+        "fields": sorted(fields, key=lambda each: -each["count"]),
         "runs": [
             {"id": run.id, "task": run.task, "file": _file(run), "started": run.started, "updated": run.updated}
             for run in runs
         ],
     }
-
-
-def _titles(runs: Iterable[Run]) -> dict[str, str]:
-    """The fields' names by their paths, from each task's latest run."""
-    latest = {run.task: run for run in reversed(list(runs))}
-    trees = (field_tree(run.job.schema) for run in latest.values())
-    return {field.path: full_title(field) for tree in trees for field in islice(tree.walk(), MAX_FIELDS)}
 
 
 def _file(run: Run) -> str:
@@ -72,17 +76,12 @@ def summary(item: Item) -> dict[str, Json]:
 
 def standing(item: Item) -> dict[str, Json]:
     """The decision that stands, if any, and the version that the next one must name."""
-    root = field_tree(item.run.job.schema)
     last = item.decisions[-1] if item.decisions else None
     decision = last and {
         "action": "outdated" if last.is_outdated else last.action,
         "reviewer": last.reviewer,
         "at": last.at,
         "note": last.note,
-        "fields": [
-            [place_of(root, path), "null" if leaf in ([], {}) else dumps(leaf)]
-            for path, leaf in (leaves(last.value) if last.action == "resolved" else ())
-        ],
     }
     return {"version": len(item.decisions), "state": item.state, "decision": decision}
 
@@ -94,18 +93,31 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
         contract, locked = Contract(item.run.job.schema), str(error)
     root, draft, best = field_tree(contract.schema), item.draft, item.best
     is_python_type = len(contract.code) > len(contract.checks)
+    draft = with_defaults(draft, defaults_of(item, contract, draft))
     return summary(item) | {
+        "stamp": hashlib.sha256(ascii((queue.ledger.path, item.key, item.task, item.input)).encode()).hexdigest()[:24],
+        "why": REASONS.get(item.reason or "", ""),
+        "cells": _other_cells(item),
+        "unread": item.unread,
+        "isCall": item.run.kind == "calls",
+        "isValid": item.status is not Status.FALLBACK and item.correction is None,
+        "marks": Places(queue.ledger, item, draft).marks(),
         "file": _file(item.run),
         "standing": standing(item),
         "locked": locked,
-        "cause": next((each.message for each in item.problems if each.reason is Reason.UNREADABLE), ""),
-        **evidence(queue.ledger, item, contract),
+        "causes": problems((each for each in item.problems if each.reason is Reason.UNREADABLE), root),
+        **evidence(queue.ledger, item),
         "layout": form_of(root, has_defaults=is_python_type),
         "draft": None if draft is None else to_form(draft),
         "isCorrected": item.correction is not None,
         "problems": problems(item.draft_problems, root),
         "attempts": [
-            {"model": each.model, "part": each.part, "reply": each.reply.raw, "isBest": each is best}
+            {
+                "model": each.model,
+                "part": each.question.kind * bool(each.part),
+                "reply": each.reply.raw,
+                "isBest": each is best,
+            }
             | {"problems": problems(each.problems, root)}
             for each in item.attempts
             if each.problems or each.reply.raw
@@ -113,17 +125,30 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
     }
 
 
-def problems(found: Iterable[Problem], root: Field) -> list[Json]:
-    """The page words each by its code, in the reviewer's language."""
+def _other_cells(item: Item) -> list[list[str]]:
+    """Less those that the page shows elsewhere: the id, the text and a file's path."""
+    source = source_of(item.input)
+    shown = (None, "", source.path if isinstance(source, File) else item.text)
     return [
-        {
-            "path": each.path,
-            "place": place_of(root, each.path.steps),
-            "reason": each.reason,
-            "code": each.code,
-            "expected": to_form(each.expected),
-            "hint": hint_for(each.expected) if isinstance(each.expected, str) else "",
-            "message": each.message,
-        }
+        [name, cell if isinstance(cell, str) else dumps(cell)]
+        for name, cell in item.cells.items()
+        if cell not in shown and (name, cell) != ("id", item.id)
+    ]
+
+
+def defaults_of(item: Item, contract: Contract[Json], data: Json) -> dict[Path, Json]:
+    """What default factories put in the data's gaps: as it was delivered, where this is the row's own answer."""
+    value = item.value if data == item.data else None
+    if value is None and len(contract.code) > len(contract.checks):
+        with suppress(Exception):  # saving will tell what is wrong, with the data or with the user's validators
+            value = contract.dump(contract.construct(contract.reread(data), item.cells))
+    return dict(unseen_defaults(data, value, field_tree(contract.schema)))
+
+
+def problems(found: Iterable[Problem], root: Field) -> list[Json]:
+    """Each sentence comes apart from its value, for the page to translate."""
+    return [
+        {"path": each.path, "place": place_of(root, each.path.steps), "reason": each.reason, "code": each.code}
+        | {"sentence": (words := sentence(each)).template, "value": to_form(words.value)}
         for each in found
     ]

@@ -2,8 +2,8 @@ import { served } from "./address.js";
 import { t } from "./words.js";
 
 const FAILURES = {
-  0: t("Cannot reach surefit. Is it still running? What you typed is kept."),
-  403: t("surefit was started again. Open the new address that it printed."),
+  0: t("Cannot reach surefit. Is it still running? What you typed is kept, for when it is back at {}.", location.host),
+  403: t("surefit was started again. Open the address that it printed."),
   404: t("There is no such row."),
   409: t("Someone else decided on this row first."),
   422: t("Not saved yet. Please see the marked fields."),

@@ -1,14 +1,29 @@
 // The controls for each kind of field. A control is {element, read(path, seen)}.
-// read gives a tree, or undefined where nothing is filled in. Each field adds itself to the map `seen`.
+// read gives a tree, or undefined where nothing is filled in. Each field adds itself to the map `seen.fields`,
+// and a list unfolds the items whose paths are in the set `seen.wanted`.
 
 import { post } from "./api.js";
 import { el } from "./dom.js";
 import { NUMBER, child, isGiven, isLeaf, isObject, isString, shown, toJson, writtenAs } from "./tree.js";
 import { t, valueName } from "./words.js";
 
-const PLAIN = { number: NUMBER, integer: /^-?(0|[1-9]\d*)$/, decimal: NUMBER, date: /^\d{4}-\d\d-\d\d$/ };
+const PLAIN = {
+  number: NUMBER,
+  integer: /^-?(0|[1-9]\d*)$/,
+  decimal: NUMBER,
+  date: /^\d{4}-\d\d-\d\d$/,
+  time: /^\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?$/,
+  datetime: /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?$/,
+  "time-short": /^\d\d:\d\d$/,
+  "datetime-short": /^\d{4}-\d\d-\d\dT\d\d:\d\d$/,
+};
+const OFFSET = /(z|utc|[+-]\d\d:?\d\d)$/i;
+const LONG_LIST = 30; // a longer one shows its first items and those that are marked
+const FIRST_ITEMS = 2;
+const UNFOLDED_AT_ONCE = 20;
 let fieldCount = 0;
 
+const isNumeric = (part) => part.kind === "number" || part.kind === "integer";
 const mayBeEmpty = (part) => part.nullable || part.required === false;
 
 /** What is stored if a field is left empty, where that is not nothing. */
@@ -18,21 +33,29 @@ function text(part, tree) {
   const element = el("textarea", { rows: 1, value: shown(tree), placeholder: standIn(part) || part.hint, dir: "auto" });
   const start = element.value; // which has lost any carriage returns
   function read() {
-    if (!element.value.trim()) return tree === '""' ? tree : undefined;
-    return element.value === start && isString(tree) ? tree : JSON.stringify(element.value);
+    if (element.value === start && isString(tree)) return tree;
+    return element.value.trim() ? JSON.stringify(element.value) : undefined;
   }
   return { element, read };
 }
 
-/** A number or a date. One that is not in its plain form is read by the server, and the reading is shown. */
+/** For a time that needs an offset and was typed with none: the one that it had, or else the reviewer's on that day. */
+function offsetFor(typed, before) {
+  const [, year, month, day] = /(\d{4})\D+(\d\d?)\D+(\d\d?)/.exec(typed.normalize("NFKC")) ?? [];
+  const local = (year ? new Date(year, month - 1, day, 12) : new Date()).toTimeString();
+  return OFFSET.exec(before)?.[0] ?? /GMT(\S+)/.exec(local)[1];
+}
+
+/** A number, a date or a time. One that is not in its plain form is read by the server, and the reading is shown. */
 function written(part, tree) {
   const element = el("input", { value: shown(tree), placeholder: standIn(part) || part.hint, autocomplete: "off" });
   const note = el("output");
   function read() {
     const typed = element.value.trim();
-    if (!PLAIN[part.kind].test(typed)) return typed ? `${part.kind}:${typed}` : undefined;
-    const isText = part.kind === "date" || (part.kind === "decimal" && typed !== tree);
-    return isText ? JSON.stringify(typed) : typed;
+    if (!typed) return undefined;
+    if (part.needsOffset && !OFFSET.test(typed.normalize("NFKC"))) return `${part.kind}:${typed} ${offsetFor(typed, shown(tree))}`;
+    if (!PLAIN[part.kind].test(typed)) return `${part.kind}:${typed}`;
+    return isNumeric(part) || typed === tree ? typed : JSON.stringify(typed);
   }
   element.oninput = async () => {
     const leaf = read();
@@ -69,30 +92,65 @@ function object(part, tree) {
 }
 
 function list(part, tree) {
-  const entries = el("ol");
-  const readers = new WeakMap();
-  const changed = () => entries.dispatchEvent(new Event("input", { bubbles: true }));
-  function add(value) {
-    const item = field(part.item, value, "");
+  /** An item has only its `value` until it is unfolded. Then it has its `entry` and its `read`. */
+  const items = (Array.isArray(tree) ? tree : isGiven(tree) ? [tree] : []).map((value) => ({ value }));
+  const entries = el("ol", { className: items.length > LONG_LIST ? "long" : "" });
+  const tell = (name) => entries.dispatchEvent(new Event(name, { bubbles: true }));
+  function unfold(item) {
+    const { element, read } = field(part.item, item.value, "");
     const remove = el("button", { className: "remove quiet", ariaLabel: t("Remove"), title: t("Remove") }, "×");
-    const entry = el("li", {}, item.element, remove);
     remove.onclick = () => {
-      entry.remove();
-      more.focus();
-      changed();
+      const following = item.entry.nextSibling?.querySelector("textarea, input, select");
+      items.splice(items.indexOf(item), 1);
+      item.entry.remove();
+      (following ?? more).focus({ preventScroll: true });
+      draw();
+      tell("input");
     };
-    readers.set(entry, item.read);
-    return entries.appendChild(entry);
+    return Object.assign(item, { entry: el("li", {}, element, remove), read });
+  }
+  /** A link, as the buttons of a row that cannot be changed are off. */
+  function gap(from, to) {
+    const link = el("a", { href: "#" }, t("Show items {} to {}", from + 1, to));
+    link.onclick = (event) => {
+      event.preventDefault();
+      items.slice(from, Math.min(to, from + UNFOLDED_AT_ONCE)).forEach(unfold);
+      draw();
+      tell("unfold");
+      focusIn(items[from].entry);
+    };
+    return el("li", { className: "gap" }, link);
+  }
+  /** Entries that are there already stay put, as moving one would take the focus from it. */
+  function draw() {
+    for (const old of entries.querySelectorAll(":scope > .gap")) old.remove();
+    let [last, folded] = [null, 0];
+    const put = (entry) => {
+      if (!entry.parentNode) last ? last.after(entry) : entries.prepend(entry);
+      last = entry;
+    };
+    for (const [index, { entry }] of items.entries()) {
+      if (!entry) continue;
+      if (folded < index) put(gap(folded, index));
+      put(entry);
+      entry.dataset.number = folded = index + 1;
+    }
+    if (folded < items.length) put(gap(folded, items.length));
   }
   const more = el("button", { className: "add quiet" }, t("+ Add"));
   more.onclick = () => {
-    const entry = add(undefined);
-    changed();
-    focusIn(entry);
+    items.push(unfold({}));
+    draw();
+    tell("input");
+    focusIn(items.at(-1).entry);
   };
-  (Array.isArray(tree) ? tree : isGiven(tree) ? [tree] : []).forEach(add);
-  const read = (path, seen) =>
-    [...entries.children].map((entry, index) => readers.get(entry)(`${path}[${index}]`, seen) ?? "null");
+  items.slice(0, items.length > LONG_LIST ? FIRST_ITEMS : Infinity).forEach(unfold);
+  draw();
+  function read(path, seen) {
+    const wanted = items.filter((item, index) => !item.entry && seen.wanted.has(`${path}[${index}]`));
+    if (wanted.map(unfold).length) draw();
+    return items.map((item, index) => (item.entry ? item.read(`${path}[${index}]`, seen) : item.value) ?? "null");
+  }
   return { element: el("div", {}, entries, more), read };
 }
 
@@ -104,7 +162,7 @@ function fit(part, tree) {
   }
   if (part.kind === "choice") return part.choices.includes(tree) ? 2 : 0;
   if (part.kind in PLAIN) {
-    const plain = isLeaf(tree) && (part.kind === "date" || part.kind === "decimal" ? shown(tree) : tree);
+    const plain = isLeaf(tree) && (isNumeric(part) ? tree : shown(tree));
     return writtenAs(tree) === part.kind || PLAIN[part.kind].test(plain) ? 1.5 : 0;
   }
   return { text: isString(tree), list: Array.isArray(tree) }[part.kind] ? 1 : part.kind === "json" ? 0.5 : 0;
@@ -112,7 +170,7 @@ function fit(part, tree) {
 
 function variants(part, tree) {
   const names = { text: t("Text"), date: t("Date"), choice: t("A choice"), list: t("List"), object: t("Fields"), json: t("Other") };
-  const options = part.variants.map((each) => new Option(each.title || (names[each.kind] ?? t("Number"))));
+  const options = part.variants.map((each) => new Option(each.title || (names[each.kind] ?? (each.kind.includes("time") ? t("Time") : t("Number")))));
   const picker = el("select", { ariaLabel: t("Kind") }, ...options);
   const scores = part.variants.map((each) => fit(each, tree));
   const first = (picker.selectedIndex = scores.indexOf(Math.max(...scores)));
@@ -155,15 +213,15 @@ export function field(part, given, name) {
   const nothing = part.nullable && (part.required !== false || tree !== undefined) ? "null" : undefined;
   const read = (path, seen) => {
     const value = (box && !box.checked ? undefined : control.read(path, seen)) ?? nothing;
-    element.dataset.path = path;
-    seen.set(path, { element, json: JSON.stringify(value ?? "null") });
+    if (element.dataset.path !== path) element.dataset.path = path;
+    seen.fields.set(path, { element, json: JSON.stringify(value ?? "null") });
     return value;
   };
   return { element, read };
 }
 
 export function focusIn(element) {
-  const control = element.querySelector("textarea, input, select, button");
+  const control = element.querySelector("textarea, input, select") ?? element.querySelector("button");
   control?.focus();
   if (control?.selectionStart === 0) control.selectionStart = control.value.length;
 }

@@ -11,6 +11,17 @@ export function el(tag, properties = {}, ...children) {
 export const isEnter = (event) =>
   event.key === "Enter" && !event.isComposing && event.keyCode !== 229 && !event.shiftKey;
 
+const TYPING_MS = 250;
+
+/** The action, put off until typing pauses. */
+export function afterTyping(action) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, TYPING_MS);
+  };
+}
+
 /** Give a select its options, as pairs of a value and a name. A list that is open is disturbed only by a change. */
 export function fill(select, options, chosen) {
   const shown = [...select.options].map(({ value, text }) => [value, text]);

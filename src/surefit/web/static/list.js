@@ -8,6 +8,7 @@ import { reasonName, t } from "./words.js";
 
 const MOST_SOUGHT = 1000; // rows loaded to find the one that an address names
 let rows = [];
+const choicesOf = {};
 let rest = null; // where the next page starts
 
 function filters() {
@@ -30,6 +31,19 @@ export function remove(key) {
 
 export async function load() {
   ({ rows, rest } = await get("rows", filters()));
+  showList();
+}
+
+/** Load the list again, as far as it was loaded. It is left alone if another has taken its place meanwhile. */
+export async function refresh() {
+  const [before, asked] = [rows, filters()];
+  let fresh = await get("rows", asked);
+  while (fresh.rest && fresh.rows.length < Math.min(before.length, MOST_SOUGHT)) {
+    const page = await get("rows", { ...asked, after: fresh.rest });
+    fresh = { rows: [...fresh.rows, ...page.rows], rest: page.rest };
+  }
+  if (rows !== before || JSON.stringify([fresh.rows, fresh.rest]) === JSON.stringify([rows, rest])) return;
+  ({ rows, rest } = fresh);
   showList();
 }
 
@@ -63,23 +77,32 @@ export function showTabs() {
   }
 }
 
+/** Among several tasks a field is one task's, and its choice names both. */
 function showFilter(name, all, choices) {
   const chosen = address[name];
   if (chosen && !choices.some(({ value }) => value === chosen)) choices.push({ value: chosen, count: 0 });
-  const label = ({ value, title }) => (name === "reason" ? reasonName(value) : (title ?? value));
-  const options = choices.map((each) => [each.value, label(each) + ("count" in each ? ` (${each.count.toLocaleString()})` : "")]);
-  fill($(`#${name}`), [["", all], ...options], chosen);
+  const label = ({ value, title, task }) => (name === "reason" ? reasonName(value) : (title ?? value)) + (task ? ` · ${task}` : "");
+  const key = ({ value, task }) => (task ? JSON.stringify({ task, field: value }) : value);
+  const options = choices.map((each) => [key(each), label(each) + ("count" in each ? ` (${each.count.toLocaleString()})` : "")]);
+  fill($(`#${name}`), [["", all], ...options], chosen && key(choices.find(({ value }) => value === chosen)));
   $(`#${name}`).hidden = !chosen && choices.length < (name === "task" || name === "file" ? 2 : 1);
+  choicesOf[name] = choices;
 }
 
-function showOverview({ reviewer, states, tasks, files, reasons, fields, runs }) {
+/** The change of address that a filter's option stands for. */
+export function chosenIn({ id, value, selectedIndex }) {
+  const choice = choicesOf[id]?.[selectedIndex - 1];
+  return choice?.task ? { task: choice.task, field: choice.value } : { [id]: value };
+}
+
+function showOverview({ reviewer, states, tasks, files, reasons, fields, runs, revision }) {
   for (const [state, count] of Object.entries(states)) $(`[data-view=${state}] .count`).textContent = count.toLocaleString();
   $("#reviewer").placeholder = reviewer;
   showFilter("task", t("Any task"), tasks);
   showFilter("file", t("Any file"), files);
   showFilter("reason", t("Any reason"), reasons);
   showFilter("field", t("Any field"), fields);
-  showRuns(runs);
+  showRuns(runs, revision);
 }
 
 let counting = null;

@@ -2,13 +2,15 @@
 
 import { address, go, readAddress } from "./address.js";
 import { get, post } from "./api.js";
-import { $, isEnter } from "./dom.js";
+import { $, afterTyping, isEnter } from "./dom.js";
+import { dropOld } from "./kept.js";
 import * as list from "./list.js";
 import { Row } from "./row.js";
 import { language, t, translatePage } from "./words.js";
 
 const READING_MS = 1000; // a decision sooner than this after the last is the second half of a double press
-const TYPING_MS = 250;
+const POLL_MS = 1500;
+const BUSY_POLLS = 10; // while a run writes without pause, the page follows it at each so many polls
 const EMPTY_VIEWS = {
   waiting: [t("All done"), t("No rows are waiting for review.")],
   resolved: [t("Nothing here yet"), t("Rows that you save will be here.")],
@@ -19,9 +21,9 @@ const EMPTY_VIEWS = {
 let current = null;
 let decidedAt = -Infinity;
 let toastTimer;
-let searchTimer;
 let work = Promise.resolve();
 let unfinished = 0;
+let begun = 0;
 
 const complain = (error) => toast(error.message);
 const count = () => list.count(complain);
@@ -29,6 +31,7 @@ const count = () => list.count(complain);
 /** Actions run one after another, so that a slow answer cannot land on another row. */
 const inTurn = (action) => (event) => {
   unfinished++;
+  begun++;
   work = work.then(() => action(event)).catch(complain).finally(() => unfinished--);
 };
 
@@ -46,12 +49,18 @@ function toast(message, undo) {
 
 async function open(key, { takesFocus = true } = {}) {
   const data = key && (await get(`rows/${Number(key)}`));
-  go({ row: key ?? "" });
+  show(data, takesFocus);
+}
+
+function show(data, takesFocus) {
+  go({ row: data?.key ?? "" });
+  $("#dismissal").close();
   const isFiltered = ["task", "file", "reason", "field", "search"].some((name) => address[name]);
   [$("#empty h1").textContent, $("#empty p").textContent] = EMPTY_VIEWS[isFiltered ? "filtered" : address.view];
   $("#row").hidden = !data;
   $("#empty").hidden = Boolean(data);
   if (takesFocus) $("#queue").classList.remove("listing");
+  $("#form").replaceChildren(); // what the last row still waits for is dropped
   current = data ? new Row(data) : null;
   list.showList();
   $("#rows [aria-current=true]")?.scrollIntoView({ block: "nearest" });
@@ -99,15 +108,13 @@ async function propose(decision) {
   try {
     return await send(current, current.standing.version, decision);
   } catch (error) {
+    if (error.standing) await open(current.key, { takesFocus: false });
     current.askToConfirm(false);
     $("#failure").textContent = error.crash
       ? t("Not saved: a check crashed, which is no fault of yours. Please pass this on: {}", error.crash)
       : error.message;
-    if (error.standing) {
-      current.standing = error.standing;
-      current.showStanding(true);
-    } else if (error.problems) {
-      current.refuse(error.problems);
+    if (error.problems) {
+      current.refuse(error.problems, error.filled);
       current.form.focus();
     }
   }
@@ -118,6 +125,7 @@ async function decide(decision, done) {
   const saved = await propose(decision);
   if (!saved) return;
   if (decision.action === "resolve") row.forget();
+  else row.note = "";
   toast(done, saved.isNew && (() => reopen(row, saved.version)));
   const following = await list.after(row.key);
   list.remove(row.key);
@@ -136,7 +144,7 @@ async function reopen(row, version) {
 
 const save = ifIdle(async () => {
   if ($("#save").disabled) return;
-  const value = current.form.read();
+  const { value } = current;
   if (!current.isTouched && !$("#confirm").checked && performance.now() - decidedAt < READING_MS) {
     decidedAt = performance.now();
     $("#failure").textContent = t("This is the next row. Please read it before you save.");
@@ -150,7 +158,8 @@ const save = ifIdle(async () => {
 
 function askToDismiss() {
   if ($("#ask-dismiss").disabled) return;
-  $("#note").value = $("#dismissal .error").textContent = "";
+  $("#note").value = current.note;
+  $("#dismissal .error").textContent = "";
   $("#dismissal").showModal();
 }
 
@@ -162,7 +171,45 @@ const dismiss = ifIdle(() => {
   return decide({ action: "dismiss", note }, t("Row {} dismissed.", current.id));
 });
 
-const SHORTCUTS = { ArrowDown: ifIdle(next), ArrowUp: ifIdle(previous), KeyX: askToDismiss };
+/** Show what others have done. This takes no turn, as a decision made meanwhile would be dropped. False if overtaken. */
+async function catchUp() {
+  const at = begun;
+  if (unfinished) return false;
+  count();
+  if (address.view === "report") return true;
+  await list.refresh();
+  const standing = current && (await get(`rows/${current.key}/standing`).catch((error) => error));
+  const isGone = !current || standing.status === 404;
+  const hasMoved = !isGone && "version" in standing && JSON.stringify(standing) !== JSON.stringify(current.standing);
+  const key = isGone ? list.first() : current.key;
+  const data = (isGone || hasMoved) && key && (await get(`rows/${key}`));
+  if (at !== begun) return false;
+  if (isGone || hasMoved) show(data, false); // with no focus, so that keys meant for the old form change nothing
+  return true;
+}
+
+async function watch() {
+  for (let seen, shown, changing = 0; ; await new Promise((resume) => setTimeout(resume, POLL_MS))) {
+    if (document.hidden) continue;
+    try {
+      const { revision } = await get("revision");
+      changing = revision === (seen ?? revision) ? 0 : changing + 1;
+      seen = revision;
+      const isDue = changing <= 1 || changing % BUSY_POLLS === 0;
+      if (revision !== (shown ??= revision) && isDue && (await catchUp())) shown = revision;
+    } catch {
+      // The reviewer hears of an outage at the next action.
+    }
+  }
+}
+
+const SHORTCUTS = {
+  ArrowDown: ifIdle(next),
+  ArrowUp: ifIdle(previous),
+  KeyX: askToDismiss,
+  KeyN: () => current.focusNextMarked(),
+  KeyP: () => $("#place-after").click(),
+};
 
 function onKey(event) {
   const { target } = event;
@@ -190,7 +237,7 @@ function onRowClick(event) {
 
 translatePage();
 document.onkeydown = onKey;
-window.onfocus = () => (current ? count() : inTurn(() => start({ takesFocus: false }))()); // a run may have added rows
+window.onfocus = () => catchUp().catch(() => {});
 $("nav").onclick = ({ target }) => {
   if (target.closest("a")?.hash === location.hash) inTurn(() => start())();
 };
@@ -204,17 +251,19 @@ $("#save").onclick = (event) => event.detail > 1 || save();
 $("#skip").onclick = inTurn(next);
 $("#ask-dismiss").onclick = askToDismiss;
 $("#dismiss").onclick = dismiss;
+$("#note").oninput = () => (current.note = $("#note").value);
+$("#discard").onclick = () => current.discardChanges();
+$("#use-earlier").onclick = () => current.settleEarlier(true);
+$("#discard-earlier").onclick = () => current.settleEarlier(false);
+$("#next-marked").onclick = SHORTCUTS.KeyN;
 $("#cancel").onclick = () => $("#dismissal").close();
 $("#reopen").onclick = ifIdle(() => reopen(current, current.standing.version));
 $("#more").onclick = inTurn(list.loadMore);
 $("#show-list").onclick = () => $("#queue").classList.add("listing");
 for (const name of ["task", "file", "reason", "field", "run", "compare"]) {
-  $(`#${name}`).onchange = ({ target }) => filter({ [name]: target.value });
+  $(`#${name}`).onchange = ({ target }) => filter(list.chosenIn(target));
 }
-$("#search").oninput = ({ target }) => {
-  clearTimeout(searchTimer);
-  searchTimer = setTimeout(() => filter({ search: target.value.trim() }), TYPING_MS);
-};
+$("#search").oninput = afterTyping(() => filter({ search: $("#search").value.trim() }));
 $("#language").onclick = () => {
   const query = new URLSearchParams(location.search);
   query.set("language", language === "zh" ? "en" : "zh");
@@ -222,4 +271,6 @@ $("#language").onclick = () => {
 };
 $("#reviewer").value = localStorage.getItem("reviewer") ?? "";
 $("#reviewer").oninput = () => localStorage.setItem("reviewer", $("#reviewer").value);
+dropOld();
+watch();
 inTurn(() => start())();

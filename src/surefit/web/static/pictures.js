@@ -5,56 +5,68 @@ import { get } from "./api.js";
 import { $, el } from "./dom.js";
 import { t } from "./words.js";
 
+const FAILURES = {
+  encrypted: t("This file is encrypted, so its pages cannot be shown here."),
+  other: t("This page cannot be shown. Its file may have been moved or changed."),
+};
 let row;
 let number;
-let latest; // the place last asked for
-let boxes = [];
+/** The place last asked for, its boxes, and what to do once with the first that is drawn. */
+let framed = {};
 
 function turnTo(wanted) {
   if (wanted !== number) {
-    const image = el("img", { src: served(`api/rows/${row.key}/pictures/${wanted}`), alt: t("Page {}", wanted) });
+    const path = `rows/${row.key}/pictures/${wanted}`;
+    const image = el("img", { src: served(`api/${path}`), alt: t("Page {}", wanted) });
     image.onload = showBoxes;
-    image.onerror = () => image.replaceWith(el("p", {}, t("This page cannot be shown. Its file may have been moved or changed.")));
+    image.onerror = async () => {
+      const { isEncrypted } = await get(path).catch((error) => error);
+      image.replaceWith(el("p", {}, isEncrypted ? FAILURES.encrypted : FAILURES.other));
+    };
     $("#sheet").replaceChildren(image);
     $("#picture").scrollTop = 0;
   }
   number = wanted;
-  $("#pager span").textContent = t("Page {} of {}", number, row.pictures);
-  $("#page-before").disabled = number === 1;
-  $("#page-after").disabled = number === row.pictures;
+  $("#pager span").textContent = t("Page {} of {}", number, row.pictures.at(-1));
+  $("#page-before").disabled = number === row.pictures[0];
+  $("#page-after").disabled = number === row.pictures.at(-1);
   showBoxes();
 }
 
 function showBoxes() {
   for (const old of document.querySelectorAll(".box")) old.remove();
   if (!$("#sheet img")?.naturalHeight) return;
-  for (const box of boxes.filter(({ page }) => page === number)) {
-    const element = $("#sheet").appendChild(el("div", { className: "box" }));
+  for (const box of framed.boxes?.filter(({ page }) => page === number) ?? []) {
+    const element = $("#sheet").appendChild(el("div", { className: framed.place.isNear ? "box near" : "box" }));
     element.style.inset = [box.top, 1 - box.right, 1 - box.bottom, box.left].map((share) => `${100 * share}%`).join(" ");
   }
-  $(".box")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  if (!$(".box")) return;
+  const [pane, box] = [$("#picture"), $(".box")];
+  const isInSight = pane.scrollTop < box.offsetTop && box.offsetTop + box.offsetHeight < pane.scrollTop + pane.clientHeight;
+  if (!isInSight) pane.scrollTop = box.offsetTop - pane.clientHeight / 2;
+  pane.scrollLeft = box.offsetLeft - pane.clientWidth / 2;
+  framed.onDrawn?.(box);
+  framed.onDrawn = null;
 }
 
 export function showPictures(shown) {
-  [row, number, latest, boxes] = [shown, 0, null, []];
-  $("#pictures").hidden = !row.pictures;
-  if (row.pictures) turnTo(1);
+  [row, number, framed] = [shown, 0, {}];
+  $("#pictures").hidden = !row.pictures.length;
+  if (row.pictures.length) turnTo(row.pictures[0]);
 }
 
-/** Turn to the value at `path`, and frame it. */
-export async function showPlace(path) {
-  const place = (latest = new Map(row.places).get(path));
-  boxes = [];
-  turnTo(place?.page ?? number);
-  if (!place) return;
-  const found = await get(`rows/${row.key}/boxes`, { start: place.start, end: place.end }).catch(() => []);
-  if (latest !== place) return;
-  boxes = found;
-  showBoxes();
+/** Turn to a place, and frame it. With none, take the frame away. */
+export async function frame(place, onDrawn) {
+  const asked = (framed = { place, onDrawn });
+  if (!place) return showBoxes();
+  turnTo(place.page);
+  asked.boxes = await get(`rows/${row.key}/boxes`, { start: place.start, end: place.end }).catch(() => []);
+  if (framed === asked) showBoxes();
 }
 
-$("#page-before").onclick = () => turnTo(number - 1);
-$("#page-after").onclick = () => turnTo(number + 1);
+const turnBy = (step) => () => turnTo(row.pictures[row.pictures.indexOf(number) + step]);
+$("#page-before").onclick = turnBy(-1);
+$("#page-after").onclick = turnBy(1);
 $("#zoom").onclick = () => {
   $("#zoom").ariaPressed = $("#sheet").classList.toggle("zoomed");
   showBoxes();

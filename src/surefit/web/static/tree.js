@@ -2,7 +2,7 @@
 // A leaf such as `number:1.2万` holds what was typed, for the server to read.
 
 export const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
-const WRITTEN = /^(number|integer|decimal|date):/;
+const WRITTEN = /^(number|integer|decimal|date|(?:date)?time(?:-short)?):/;
 
 export const isLeaf = (tree) => typeof tree === "string";
 export const isObject = (tree) => tree instanceof Object && !Array.isArray(tree);
