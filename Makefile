@@ -3,7 +3,7 @@ MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 
-.PHONY: example learning test quick docs lint lock
+.PHONY: example learning test quick clients docs lint lock
 
 example: .venv/example.stamp
 	mkdir -p out
@@ -16,12 +16,14 @@ learning: .venv/example.stamp
 # Many tests start the command, which would compile the source each time where Python is told to write no bytecode.
 test: .venv/dev.stamp
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2
 
 quick: .venv/dev.stamp
-	$(BIN)/pytest -q --ignore=tests/local --ignore=tests/training --ignore=tests/web --ignore=tests/ray \
-		--ignore=tests/documents/test_on_ray.py --ignore=tests/providers/test_real_servers.py \
-		--ignore=tests/cli/test_operator_loop.py -k 'not README and not test_ocr_reads and not test_the_public_files_hold'
+	$(BIN)/pytest -q --numprocesses 2 -m 'not slow'
+
+# Real agent frameworks through the gateway. They are heavy, so they have an environment of their own, and need npm.
+clients: .venv-clients/stamp
+	.venv-clients/bin/pytest -q tests/clients/test_gateway.py tests/clients/test_reply.py
 
 docs: .venv/dev.stamp
 	$(BIN)/python docs/tools/generate.py
@@ -50,4 +52,10 @@ lock: .venv/dev.stamp
 
 .venv/dev.stamp: .venv/pip.stamp pyproject.toml requirements.lock
 	$(INSTALL) --editable '.[calibration,documents,local,ocr,prices,ray,tables,ui]' --group dev
+	touch $@
+
+.venv-clients/stamp: pyproject.toml tests/clients/requirements.txt tests/clients/package.json
+	$(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/pip install --quiet --editable . --requirement tests/clients/requirements.txt
+	npm install --prefix tests/clients --no-package-lock --no-audit --no-fund --ignore-scripts
 	touch $@
