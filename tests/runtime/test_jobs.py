@@ -85,10 +85,9 @@ def test_the_fingerprint_is_that_of_the_first_release():
 
 
 CLASSY = """
-import dataclasses, functools, time, flask
-STARTED = time.time()
+import dataclasses, functools, flask
 API_KEY = "first"
-NAMES = dict.fromkeys({"a", "b", "c"}, 1)
+NAMES = {"a", "b", "c"}
 
 @dataclasses.dataclass(slots=True)
 class Settings:
@@ -111,7 +110,7 @@ class Client:
         self.calls += 1
         return prompt() + self.suffix + self.settings.model
     def __call__(self, messages):
-        return self._text(), API_KEY, STARTED, NAMES, flask.request.path, chain.link
+        return self._text(), API_KEY, NAMES, flask.request.path, chain.link
 
 client = Client()
 """
@@ -120,9 +119,8 @@ client = Client()
 @pytest.mark.parametrize(
     ("old", "new", "is_same"),
     [
-        ("first", "second", True),
-        ("Settings(), 0", "Settings(), 7", True),
-        ('{"a", "b", "c"}', '["c", "b", "a"]', True),
+        ("first", "second", False),
+        ('{"a", "b", "c"}', '{"c", "b", "a"}', True),
         ("brief", "kind", False),
         ('"!"', '"?"', False),
         ("small", "large", False),

@@ -23,6 +23,8 @@ class Tally:
     """Of the first pass."""
     reused: int = 0
     """Rows that took no request this time."""
+    restored: int = 0
+    """Of those, the rows that rest on stored replies."""
     tokens: int = 0
     """Spent this time."""
     cost: float = 0.0
@@ -77,7 +79,7 @@ class Recorder:
     def attempt(self, call: int, attempt: Attempt) -> None:
         with self._lock:
             self._attempts.append((call, attempt))
-            if not getattr(attempt.reply, "is_reused", False):
+            if not attempt.reply.is_reused:
                 self.tally.tokens += attempt.reply.usage.total_tokens
                 self.tally.cost += attempt.reply.usage.cost or 0
 
@@ -96,6 +98,7 @@ class Recorder:
         self.tally.statuses += statuses
         self.tally.repaired += repaired
         self.tally.reused += statuses.total()
+        self.tally.restored += statuses.total()
         self.tally.valued += statuses.total()
 
     def tick(self) -> None:
@@ -119,9 +122,9 @@ class Recorder:
         tally.statuses[outcome.status] += 1
         tally.repaired += outcome.status is Status.FIRST_PASS and bool(outcome.repairs)
         stored = row.pending.attempts[-1].number if row.pending.attempts else -1
-        tally.reused += all(
-            each.number <= stored or getattr(each.reply, "is_reused", False) for each in outcome.attempts
-        )
+        is_reused = all(each.number <= stored or each.reply.is_reused for each in outcome.attempts)
+        tally.reused += is_reused
+        tally.restored += is_reused and bool(outcome.attempts)
         tally.valued += outcome.has_value
         if outcome.status is Status.REVIEWED and row.pending.correction:
             tally.corrected_earlier += row.pending.correction.is_from_other_prompt

@@ -38,6 +38,7 @@ from surefit.runtime.askers import Pipeline, as_instructions
 from surefit.runtime.calllog import learn_from
 from surefit.runtime.drivers import WouldSend, run_offline
 from surefit.runtime.extractor import Extractor
+from surefit.runtime.models import FunctionModel
 from surefit.runtime.options import check_positive
 from surefit.runtime.senders import Limits, RateLimiter, check_limits
 from surefit.scoring import NO_VALUE, expected_in
@@ -286,6 +287,17 @@ def _tell_of_lookalikes(ledger: Ledger, run: Run) -> None:
         )
 
 
+def _tell_of_functions(extractor: Extractor[Any], restored: int) -> None:
+    """A function may depend on what its identity cannot show, so the reuse of its replies is never silent."""
+    if restored and (extractor.tools or any(isinstance(model, FunctionModel) for model in extractor.models)):
+        log.log(
+            logging.WARNING if extractor.plan.options.get("version") is None else logging.INFO,
+            "Reusing the stored replies of %s, as your functions look the same. If something else that they depend on "
+            "has changed, such as a file or a service, pass a new version=.",
+            plural(restored, "row"),
+        )
+
+
 def _may_pass(error: BaseException) -> bool:
     """Whether the same call may go on from here, with nothing changed."""
     return error.transient if isinstance(error, ProviderError) else isinstance(error, KeyboardInterrupt)
@@ -328,6 +340,7 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, limits: Limits, eng
         recorder.carry_over()
         work_on(may_need_no_request(), extractor, recorder, limits, models=())
         check()
+        _tell_of_functions(extractor, tally.restored)
         if outdated and (count := sum(row.row in outdated for row in ledger.pending_rows(run.id))):
             log.warning("Sending %s again, from files that this version reads differently.", plural(count, "row"))
         submitted = submissions.awaited_calls(ledger, run.job_id)

@@ -11,9 +11,8 @@ from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from surefit import identity
 from surefit.base.errors import ConfigError, ContractError
-from surefit.base.jsontext import Json, sha256
+from surefit.base.jsontext import Json
 from surefit.contract import Context, Contract
 from surefit.decide import conversation
 from surefit.decide.call import Asker, RowState, as_data, outcome_of, with_fallback
@@ -28,6 +27,7 @@ from surefit.exchange.outcome import ANSWER, Attempt, Example, Outcome, Question
 from surefit.job import JobSpec, ModelId, ToolSpec
 from surefit.model import Abilities
 from surefit.nearest import ExamplePool
+from surefit.runtime.models import with_code
 from surefit.runtime.options import DEFAULT_NEAREST, Options, check_options
 
 if TYPE_CHECKING:
@@ -148,14 +148,11 @@ class Pipeline(CallPlan[T]):
     def describe(self) -> JobSpec:
         """As it stands now: a global that a function reads may have changed since the plan was made."""
         contract, options = self.contract, self.options
-        tools = [identity.digest(tool.function) for tool in self.tools.values()]
-        traits = [sha256(each)[:16] if each else "" for each in (tools, *(model.traits for model in self.models))]
-        return JobSpec(
+        job = JobSpec(
             contract.schema,
             [ModelId(model.name, model.base_url) for model in self.models],
             contract.code,
             options.get("name") or contract.name,
-            traits,
             origin="" if options.get("name") else getattr(contract, "origin", ""),
             share_corrections=bool(options.get("share_corrections")),
             instructions=self.instructions,
@@ -169,7 +166,6 @@ class Pipeline(CallPlan[T]):
             mode=self.mode,
             max_steps=self.max_steps if self.tools else None,
             token_caps=[model.max_output_tokens for model in self.models],
-            checks=[identity.checksum(check) for check in contract.checks],
             takes_context=self.takes_context,
             split=options.get("split"),
             calibration=self.assessor.describe() if self.assessor else None,
@@ -178,6 +174,8 @@ class Pipeline(CallPlan[T]):
             ocr=bool(options.get("ocr")),
             scan=bool(options.get("scan")),
         )
+        tools = [tool.function for tool in self.tools.values()]
+        return with_code(job, self.models, tools, contract.checks, options.get("version"))
 
     def learn(self, reviewed: Iterable[Example]) -> None:
         self.pool.learn(reviewed)

@@ -1,14 +1,16 @@
 """From what a user names as a model to a `Model`."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
 from surefit import identity
 from surefit.base import blocking
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, sha256
 from surefit.exchange import Reply, Request
+from surefit.job import JobSpec
 from surefit.model import Abilities, Model
 
 ModelFunction: TypeAlias = Callable[[list[dict[str, str]]], str | Awaitable[str]]
@@ -20,7 +22,7 @@ class FunctionModel(Model):
 
     def __init__(self, function: ModelFunction) -> None:
         self.function = function
-        self.name = f"function:{getattr(function, '__name__', type(function).__name__)}-{identity.checksum(function)}"
+        self.name = f"function:{getattr(function, '__name__', type(function).__name__)}"
 
     @property
     def traits(self) -> Json:
@@ -39,6 +41,32 @@ class FunctionModel(Model):
         if not isinstance(text, str):
             raise ContractError(f"{self.name} must return the reply's text, not {type(text).__name__}.")
         return Reply(text)
+
+
+def with_code(
+    job: JobSpec, models: Sequence[Abilities], tools: Sequence[object], checks: Sequence[object], version: str | None
+) -> JobSpec:
+    """The job with the digests of its models' traits and of the user's functions, or with the `version` of those."""
+
+    def digested(digest: Callable[[object], Json], check_digest: Callable[[object], str]) -> JobSpec:
+        own = [digest(each.function) if isinstance(each, FunctionModel) else each.traits for each in models]
+        traits = [sha256(each)[:16] if each else "" for each in ([*map(digest, tools)], *own)]
+        return replace(job, traits=traits, checks=[*map(check_digest, checks)])
+
+    functions = {rank: each.function for rank, each in enumerate(models) if isinstance(each, FunctionModel)}
+    if version is not None:
+        job = digested(lambda _: [version], lambda _: sha256(version)[:16])
+        return job if tools or functions else replace(job, traits=[sha256(version)[:16], *job.traits[1:]])
+    if not (functions or tools or checks):
+        return digested(identity.digest, identity.digest)
+    from surefit.identity import legacy
+
+    names = [
+        each._replace(name=f"{each.name}-{legacy.checksum(functions[rank])}") if rank in functions else each
+        for rank, each in enumerate(job.models)
+    ]
+    former = replace(digested(legacy.digest, legacy.checksum), models=names)
+    return replace(digested(identity.digest, identity.digest), former=former)
 
 
 def resolve_models(

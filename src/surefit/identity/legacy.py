@@ -1,4 +1,4 @@
-"""Telling versions of a user's function apart, so that a ledger never answers one from another's replies."""
+"""Functions as 0.2.0 knew them, by their bytecode. It only finds what that release stored, so it must not change."""
 
 import dis
 import hashlib
@@ -14,32 +14,18 @@ from decimal import Decimal
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType
+from types import CodeType, FunctionType, MethodType
+
+from surefit.identity.source import MUTATORS, start_of
+from surefit.identity.walk import FIELDS, attribute, is_empty
 
 _PLAIN = (str, bytes, int, float, Decimal, date, PurePath, Enum, type(None))
-_MUTATORS = {
-    "add",
-    "append",
-    "appendleft",
-    "clear",
-    "extend",
-    "insert",
-    "pop",
-    "popleft",
-    "remove",
-    "setdefault",
-    "update",
-}
 _SECRET = re.compile(r"(^|_)(key|token|secret|password)$", re.IGNORECASE)
 _YEAR = 365 * 86_400
 _MOST_PARTS = 2000
 
 
 def digest(function: object) -> str:
-    """Of a function's code and of all that it reads: globals, bound values, and the helpers in its own module.
-
-    What that code changes itself, such as a counter or a log, is left out, and so are keys, which get rotated.
-    """
     walk = _Walk()
     while True:  # again if names were found, since a helper may read or change what came before it
         known = len(walk.loaded), len(walk.changed)
@@ -49,8 +35,6 @@ def digest(function: object) -> str:
 
 
 class _Walk:
-    """It goes by each value's real type and its static attributes, so that no proxy or property runs."""
-
     def __init__(self) -> None:
         self.loaded: set[str] = {"__call__", "__wrapped__"}
         self.changed: set[str] = set()
@@ -73,9 +57,9 @@ class _Walk:
             return self._of_function(value)  # type: ignore[arg-type]
         if issubclass(kind, dict | list | tuple | set | frozenset):
             return _of_container(value)  # type: ignore[arg-type]
-        if kind in _FIELDS:
-            return [getattr(value, name) for name in _FIELDS[kind]]
-        found = {name: _attribute(value, name) for name in sorted(self.loaded) if self._counts(name)}
+        if kind in FIELDS:
+            return [getattr(value, name) for name in FIELDS[kind]]
+        found = {name: attribute(value, name) for name in sorted(self.loaded) if self._counts(name)}
         found = {name: part for name, part in found.items() if part is not ...}
         owner = inspect.getattr_static(value, "__module__", None)
         if self._module in (None, owner):
@@ -92,7 +76,7 @@ class _Walk:
         loaded = self._note_names(function.__code__)
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         named = {name: function.__globals__[name] for name in sorted(loaded) if name in function.__globals__}
-        named |= {name: cell.cell_contents for name, cell in cells if not _is_empty(cell)}
+        named |= {name: cell.cell_contents for name, cell in cells if not is_empty(cell)}
         # An object's other attributes still count when one of them is changed.
         read = [value for name, value in named.items() if self._counts(name) or _has_attributes(value)]
         return function.__code__, function.__defaults__, function.__kwdefaults__, *read
@@ -104,23 +88,13 @@ class _Walk:
         """Note the globals, bound names and attributes that the code loads, and which of them it changes."""
         instructions = list(dis.get_instructions(code))
         # The instructions for `log.items.append` or `counts[key] =` all start where the expression does.
-        changing = {_start(each) for each in instructions if _is_change(each)}
+        changing = {start_of(each) for each in instructions if _is_change(each)}
         naming = [each for each in instructions if each.opname.endswith(("_GLOBAL", "_DEREF", "_ATTR", "_METHOD"))]
-        self.changed |= {each.argval for each in naming if _start(each) in changing}
+        self.changed |= {each.argval for each in naming if start_of(each) in changing}
         nested = (self._note_names(each) for each in code.co_consts if isinstance(each, CodeType))
         loaded = {each.argval for each in naming}.union(*nested)
         self.loaded |= loaded
         return loaded
-
-
-_FIELDS = {
-    CodeType: ("co_code", "co_names", "co_consts"),
-    MethodType: ("__func__", "__self__"),
-    partial: ("func", "args", "keywords"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget",),
-}
 
 
 def _of_container(container: Iterable[object]) -> Iterable[object]:
@@ -132,12 +106,6 @@ def _of_container(container: Iterable[object]) -> Iterable[object]:
         return [part for item in list(container.items()) for part in item] if isinstance(container, dict) else container
 
 
-def _attribute(value: object, name: str) -> object:
-    found = inspect.getattr_static(value, name, ...)
-    is_slot = type(found) is MemberDescriptorType and not issubclass(type(value), type)
-    return getattr(value, name, ...) if is_slot else found
-
-
 def _is_moment(value: object) -> bool:
     """Such as when the program started, which would differ in every run."""
     return isinstance(value, datetime) or (isinstance(value, float) and abs(value - time.time()) < _YEAR)
@@ -147,26 +115,14 @@ def _has_attributes(value: object) -> bool:
     return not issubclass(type(value), (*_PLAIN, dict, list, set, deque))
 
 
-def _is_empty(cell: CellType) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return True
-    return False
-
-
-def _start(instruction: dis.Instruction) -> object:
-    return instruction.positions and (instruction.positions.lineno, instruction.positions.col_offset)
-
-
 def _is_change(instruction: dis.Instruction) -> bool:
     if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-        return instruction.argval in _MUTATORS
+        return instruction.argval in MUTATORS
     return instruction.opname.startswith(("STORE_", "DELETE_")) and "FAST" not in instruction.opname
 
 
 def checksum(function: object) -> str:
-    """Of a function's own code and the strings bound to it. Ledgers hold it in a model's name, so it cannot change."""
+    """Of a function's own code and the strings bound to it."""
     return f"{zlib.crc32(repr(list(_own(function))).encode()):08x}"
 
 
@@ -180,7 +136,7 @@ def _own(part: object) -> Iterator[object]:
         case MethodType():
             inner = (part.__func__, *_strings(getattr(part.__self__, "__dict__", {}).values()))
         case FunctionType():
-            bound = [cell.cell_contents for cell in part.__closure__ or () if not _is_empty(cell)]
+            bound = [cell.cell_contents for cell in part.__closure__ or () if not is_empty(cell)]
             bound += [*(part.__defaults__ or ()), *(part.__kwdefaults__ or {}).values()]
             inner = (part.__code__, *_strings(bound))
         case CodeType():
