@@ -15,10 +15,10 @@ TOOLS = 256
 SCHEMA_BYTES = 512 * 2**10
 """Of a request's schemas and tools together."""
 SCHEMA_DEPTH = 100
-SCHEMA_NODES = 20_000
+SCHEMA_NODES = 10_000
 """With each `$ref` written out, as a few references can stand for billions of nodes."""
 PATTERN_CHARACTERS = 2_000
-PATTERN_SIZE = 50_000
+PATTERN_SIZE = 20_000
 """Of a request's patterns together, with each counted repetition written out, as compiling them does."""
 
 _PATTERN_PART = re.compile(r"\\[pP]\{[^}]*\}|\\.|\[(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,(\d*))?\}|.", re.DOTALL)

@@ -1,5 +1,7 @@
 """What `/metrics` shows. Every label is a fixed word or a name that the operator gave, never a client's text."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
@@ -17,34 +19,38 @@ class Metrics(Sender):
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
-        def counter(name: str, about: str, *labels: str) -> Counter:
-            return Counter(f"surefit_{name}", about, labels, registry=registry)
+        def counter(name: str, about: str, *labels: str) -> Callable[..., Counter]:
+            return cache(Counter(f"surefit_{name}", about, labels, registry=registry).labels)
 
-        self.responses = counter("responses", "HTTP responses. 499 is a client that left.", "route", "code")
+        self._responses = counter("responses", "HTTP responses. 499 is a client that left.", "route", "code")
         self._calls = counter("calls", "Calls that ended in a value or a fallback.", "route", "status")
         self._fallbacks = counter("fallbacks", "Fallbacks.", "route", "reason")
         self._attempts = counter("attempts", "Requests to models, by their problem or stop.", "model", "result")
         self._retries = counter("retries", "Requests to models after a call's first.", "model")
         self._tokens = counter("tokens", "Tokens of all attempts.", "model", "kind")
         self._cost = counter("cost", "Cost of all attempts, in the model's currency.", "model")
-        self.seconds = Histogram(
-            "surefit_request_seconds", "Time to a response's end.", ["route"], buckets=_SECONDS, registry=registry
-        )
+        about = "Time to a response's end."
+        seconds = Histogram("surefit_request_seconds", about, ["route"], buckets=_SECONDS, registry=registry)
+        self._seconds = cache(seconds.labels)
         self.in_flight = Gauge("surefit_requests_in_flight", "Calls under way.", registry=registry)
         self.queue = Gauge("surefit_queue_length", "Rows that wait for a reviewer.", registry=registry)
 
     def store(self, attempt: Attempt) -> None:
         model, usage = attempt.model, attempt.reply.usage
-        self._attempts.labels(model, attempt.reason or attempt.reply.stop).inc()
-        self._retries.labels(model).inc(attempt.number > 0)
-        self._tokens.labels(model, "input").inc(usage.input_tokens)
-        self._tokens.labels(model, "output").inc(usage.output_tokens)
-        self._cost.labels(model).inc(max(usage.cost or 0, 0))
+        self._attempts(model, attempt.reason or attempt.reply.stop).inc()
+        self._retries(model).inc(attempt.number > 0)
+        self._tokens(model, "input").inc(usage.input_tokens)
+        self._tokens(model, "output").inc(usage.output_tokens)
+        self._cost(model).inc(max(usage.cost or 0, 0))
 
     def count(self, route: str, outcome: Outcome[Any]) -> None:
-        self._calls.labels(route, outcome.status).inc()
+        self._calls(route, outcome.status).inc()
         if outcome.reason:
-            self._fallbacks.labels(route, outcome.reason).inc()
+            self._fallbacks(route, outcome.reason).inc()
+
+    def responded(self, route: str, code: int, seconds: float) -> None:
+        self._responses(route, code).inc()
+        self._seconds(route).observe(seconds)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

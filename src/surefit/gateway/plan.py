@@ -11,8 +11,8 @@ from pydantic_core import to_json
 
 from surefit import dialects
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Schema, dumps
-from surefit.contract import Contract
+from surefit.base.jsontext import Json, Schema, dumps
+from surefit.contract import Context, Contract
 from surefit.decide import prompt
 from surefit.decide.tools import AgentTool
 from surefit.exchange import Form, Mode, Tool
@@ -36,6 +36,9 @@ class _ClientContract(Contract[Any]):
     """A client's schema, left open where it is open. Numbers are read as their digits, which go back as written."""
 
     exact = True
+
+    def construct(self, data: Json, context: Context | None = None) -> Any:
+        return data if self.fits(data) else super().construct(data, context)  # the data is all that a client gets
 
     def for_part(self, schema: Schema) -> Contract[Any]:
         return _ClientContract(schema, may_abstain=False)
@@ -193,7 +196,7 @@ class Plans:
             param = "tools" if request.tools else "response_format"
             raise too_large("the bytes of a request's schemas and tools", limits.SCHEMA_BYTES, param)
         plan = Plan(request)
-        size = 8000 + 30 * len(key) + 100 * plan.budget.pattern_size  # about what it takes once compiled
+        size = 8000 + 30 * len(key) + 1000 * plan.budget.pattern_size  # about what it takes once compiled
         self._plans[key] = plan, min(size, _CACHE_BYTES // 4)
         return plan
 

@@ -106,8 +106,7 @@ class Gateway:
             code = response.status
             return response
         finally:
-            self._metrics.responses.labels(route, code).inc()
-            self._metrics.seconds.labels(route).observe(time.perf_counter() - started)
+            self._metrics.responded(route, code, time.perf_counter() - started)
 
     def _route(self, http: web.BaseRequest) -> tuple[str, Handler]:
         path = http.rel_url.raw_path.rstrip("/")
