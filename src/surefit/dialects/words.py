@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json, Schema, dumps, show
-from surefit.schema import FORMAT_HINTS, QUOTED, types_of
+from surefit.schema import EVERY_ROW, FORMAT_HINTS, QUOTED, types_of
 
 _NUMBERS = ("number", "integer")
 _READ_FORMATS = ("decimal", "date", "time", "iso-time", "date-time", "iso-date-time")
@@ -45,7 +45,7 @@ class Note(NamedTuple):
 
     @property
     def is_rule(self) -> bool:
-        return self.keyword not in ("description", "title", "examples", "default", QUOTED)
+        return self.keyword not in ("description", "title", "examples", "default", QUOTED, EVERY_ROW)
 
     def concerns(self, kind: str) -> bool:
         return kind != "null" and (not self.kinds or kind in self.kinds)
@@ -58,6 +58,8 @@ def annotations(node: Schema, key: str = "") -> Iterator[Note]:
         yield Note("description", str(description).strip())
     elif title and _letters(str(title)) != _letters(key):
         yield Note("title", str(title))
+    if node.get(EVERY_ROW):
+        yield Note(EVERY_ROW, "One item for every row of the table.")
     if node.get(QUOTED):
         # A number or a date is read: the value of 1.2万 is not a copy of its digits.
         branches = [each for each in (node, *node.get("anyOf", ())) if isinstance(each, dict)]
