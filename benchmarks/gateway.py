@@ -3,6 +3,8 @@
 python benchmarks/gateway.py cpu [--litellm PATH]   CPU for a request, beside a bare proxy and LiteLLM's
 python benchmarks/gateway.py memory                 100,000 requests with 10,000 schemas
 python benchmarks/gateway.py streams                waves of 1,000 open streams
+python benchmarks/gateway.py ollama --upstream URL --model NAME [--tools]
+                                                    the weather example on a real model, directly and through it
 """
 
 import argparse
@@ -14,6 +16,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from statistics import median
@@ -24,6 +27,10 @@ from aiohttp import web
 
 KEY = "sk-benchmark-key-on-loopback-only"
 PATH = "/v1/chat/completions"
+NO_FETCHING = [
+    f"LITELLM_LOCAL_{name}"
+    for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+]
 
 
 def body(number, schemas=1):
@@ -84,11 +91,7 @@ async def serve_bare(upstream, port):
 async def started(command, upstream):
     """Gives a server's pid, and a session with it."""
     port, quiet = free_port(), subprocess.DEVNULL
-    environment = os.environ | {
-        "SUREFIT_SERVE_KEY": KEY,
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-        "LITELLM_LOG": "ERROR",
-    }
+    environment = os.environ | {"SUREFIT_SERVE_KEY": KEY, "LITELLM_LOG": "ERROR"} | dict.fromkeys(NO_FETCHING, "True")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         arguments = command(upstream, str(port), folder)
@@ -180,14 +183,71 @@ async def streams(count=1000):
     await runner.cleanup()
 
 
+async def ollama(upstream, model, as_tool):
+    """OpenAI's SDK validates each reply itself, so a parse failure here is one that a user would meet."""
+    import openai
+    from pydantic import ValidationError
+
+    from surefit.loading import load_contract
+
+    example = Path(__file__).parents[1] / "examples" / "weather"
+    weather = load_contract(f"{example / 'contract.py'}:Weather").spec
+    texts = [json.loads(line)["text"] for line in (example / "rows.jsonl").read_text("utf-8").splitlines()]
+    schema = json.loads(json.dumps(weather.model_json_schema()).replace('"x-quoted": true', '"x-quoted": false'))
+    declared = {"name": "weather", "description": "Record the weather."}
+    asked = {"response_format": {"type": "json_schema", "json_schema": declared | {"schema": schema}}}
+    if as_tool:
+        asked = {
+            "tools": [{"type": "function", "function": declared | {"parameters": schema}}],
+            "tool_choice": "required",
+        }
+
+    def ask(client, text):
+        messages = [{"role": "user", "content": f"Give the weather report in this text as JSON: {text}"}]
+        try:
+            raw = client.chat.completions.with_raw_response.create(
+                model=model, messages=messages, max_tokens=150, **asked
+            )
+            message = raw.parse().choices[0].message
+            weather.model_validate_json(message.tool_calls[0].function.arguments if as_tool else message.content)
+        except openai.APIStatusError as error:
+            return f"fallback ({error.code})" if error.status_code == 422 else f"HTTP {error.status_code}"
+        except (ValidationError, TypeError):
+            return "parse failure"
+        return raw.headers.get("x-surefit-status", "valid")
+
+    def command(upstream, port, folder):
+        return [
+            sys.executable,
+            "-m",
+            "surefit",
+            "serve",
+            "--model",
+            f"ollama:{model}",
+            "--base-url",
+            upstream,
+            "--port",
+            port,
+        ]
+
+    async with started(command, upstream) as (_, session):
+        for name, url in {"directly": upstream, "through the gateway": session._base_url}.items():
+            client = openai.OpenAI(base_url=f"{str(url).rstrip('/')}/v1", api_key=KEY, max_retries=0)
+            print(f"{name}: {dict(Counter(ask(client, text) for text in texts))}", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["cpu", "memory", "streams", "bare"])
+    parser.add_argument("what", choices=["cpu", "memory", "streams", "ollama", "bare"])
     parser.add_argument("--litellm", help="its program, from an environment of its own")
-    parser.add_argument("--upstream", help=argparse.SUPPRESS)
+    parser.add_argument("--upstream", help="Ollama's address")
+    parser.add_argument("--model")
+    parser.add_argument("--tools", action="store_true", help="ask for a tool call")
     parser.add_argument("--port", type=int, help=argparse.SUPPRESS)
     given = parser.parse_args()
-    if given.what in ("bare", "streams"):
+    if given.what == "ollama":
+        asyncio.run(ollama(given.upstream, given.model, given.tools))
+    elif given.what in ("bare", "streams"):
         asyncio.run(streams() if given.what == "streams" else serve_bare(given.upstream, given.port))
     else:
         with instant.server() as url:
