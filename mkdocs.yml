@@ -26,6 +26,7 @@ nav:
       - how-to/invoices.md
       - how-to/long-contract.md
       - how-to/service.md
+      - how-to/gateway.md
       - how-to/existing-agent.md
       - how-to/own-model.md
       - how-to/bill.md
@@ -39,6 +40,7 @@ nav:
       - reference/retries.md
       - reference/large.md
       - reference/agents.md
+      - reference/gateway.md
   - Models:
       - reference/providers.md
       - reference/dialects.md
