@@ -105,7 +105,8 @@ def test_each_command_takes_only_what_is_meant_for_it(options):
     assert options("calibrate")["out"] == "calibration.json" and "column" not in options("calibrate")
     assert options("calibrate labels.csv")["column"] == "评论"
     assert options("review list")["limit"] == "2" and "limit" not in options("review list", "limit = 5")
-    assert options("forget") == options("report") == options("ui") == {"ledger": "j/job.db"}
+    assert options("forget") == options("report") == {"ledger": "j/job.db"}
+    assert options("ui") == {"ledger": "j/job.db", "host": "127.0.0.1"}
     assert options("lint") == {"schema": "j/schema.json", "model": "compatible:small"}
     assert options("ui", 'schema = "c.py:Name"')["schemas"] == ["j/c.py:Name"]
     assert "out" not in options("parse")
@@ -243,5 +244,5 @@ def test_help_lists_every_command_and_imports_none():
 
 
 def test_every_public_name_is_there():
-    assert all(getattr(surefit, name).__name__ == name for name in set(surefit.__all__) - {"Quoted"})
+    assert all(getattr(surefit, name).__name__ == name for name in set(surefit.__all__) - {"Quoted", "Context"})
     assert not hasattr(surefit, "Extracter")

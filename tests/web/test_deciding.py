@@ -199,3 +199,17 @@ def test_an_accepted_row_can_be_corrected(visit, ledger):
     page.keyboard.press("Enter")
     expect(page.locator("[data-view=resolved] .count")).to_have_text("1")
     assert decisions(ledger, 1)[0].value == GOOD | {"price": 35}
+
+
+def test_a_row_that_changed_since_its_correction_waits_filled_in(visit, ledger):
+    run(ledger, {"a": ("A1 for 3", BAD)})
+    with Queue(ledger) as queue:
+        queue.resolve("a", GOOD)
+    run(ledger, {"a": ("A1 for 4", BAD)})
+    page = visit()
+    expect(page.locator("#badge")).to_have_text("Changed since")
+    expect(page.get_by_label("Price")).to_have_value("3.5")
+    page.keyboard.press("Enter")
+    page.locator("#confirm").check()
+    page.keyboard.press("Enter")
+    expect_all_done(page)

@@ -5,7 +5,8 @@ from decimal import Decimal
 from playwright.sync_api import expect
 from pydantic import BaseModel, Field
 
-from surefit import CheckError, Contract
+from surefit import CheckError, Contract, Extractor, Review
+from surefit.testing import Scripted
 from tests.review.shop import run
 from tests.web.browser import at, decisions, expect_all_done
 
@@ -84,3 +85,17 @@ def test_of_800_items_the_three_that_need_a_reviewer_are_shown(visit, ledger):
     page.keyboard.press("Enter")
     expect_all_done(page)
     assert decisions(ledger, 1)[0].value == right
+
+
+def test_the_lines_that_gave_no_item_stay_named_while_they_are_added(visit, ledger):
+    right = [
+        {"name": name, "count": count} for count, name in enumerate(["tea", "cake", "bun", "pie", "jam", "egg"], 1)
+    ]
+    text = "\n".join(f"| {each['name']} | {each['count']} |" for each in right)
+    model = Scripted(right[:1] + right[2:4] + right[5:], *["I cannot say."] * 3)
+    Extractor(LINES | {"x-every-row": True}, model, retries=0, fallback=Review(), ledger=ledger)(text)
+    page = visit()
+    expect(page.locator("#badge")).to_have_text("Rows missing")
+    page.get_by_role("button", name="Add").click()
+    page.keyboard.type("cake")
+    expect(page.locator("#form .error span")).to_contain_text(["this line: | cake | 2 |", "this line: | jam | 5 |"])

@@ -109,6 +109,7 @@ def _bound(host: str, ports: list[int]) -> socket.socket:
 
 def create_app(queue: Queue, token: str, host: str = "127.0.0.1") -> Flask:
     app = Flask(__name__)
+    app.json.sort_keys = False  # type: ignore[attr-defined]  # a value's keys keep their order
     app.config["MAX_CONTENT_LENGTH"] = 16_000_000
     app.before_request(Access.of(token, host).refuse_strangers)
     app.after_request(add_headers)
