@@ -236,10 +236,6 @@ def pictured_pages(ledger: Ledger, file: Json) -> list[int]:
     return _pictured(document) if (document := InLedger(ledger).get(file["sha256"])) else []
 
 
-def page_count(ledger: Ledger, file: Json) -> int:
-    return max(pictured_pages(ledger, file), default=0)
-
-
 def page_image(ledger: Ledger, file: Json, number: int) -> Image | None:
     """None where there is no such picture. Raises `Encrypted`, or `Unreadable` if the file has moved or changed."""
     document = InLedger(ledger).get(file["sha256"])
