@@ -1,6 +1,7 @@
 """A batch through each provider's batch API."""
 
 import json
+import re
 
 import pytest
 
@@ -155,21 +156,6 @@ def test_a_finished_batch_that_shows_no_results_is_kept(provider, ledger, spec, 
     assert (values(run(model, ledger)), sizes(provider)) == (VALUES, [5, 1])
 
 
-@pytest.mark.parametrize(("unanswered", "expected"), [(None, [0, 1, 2]), (0, [])])
-def test_geminis_lines_without_ids_are_placed_only_if_none_is_missing(provider, ledger, unanswered, expected):
-    def without_ids(batch):
-        whole = as_gemini(batch)
-        if output := whole["metadata"].get("output"):
-            lines = output["inlinedResponses"]["inlinedResponses"]
-            lines[:] = [without("metadata", line) for line in reversed(lines)]
-        return whole
-
-    as_gemini, provider.as_gemini = provider.as_gemini, without_ids
-    provider.answer = lambda body: None if order(body) == unanswered else answer(body)
-    batch = run(endpoint(provider, GEMINI), ledger, ROWS[:3])
-    assert [outcome.value["order"] for _, outcome in batch.items()] == expected
-
-
 def test_files_that_cannot_be_deleted_hold_back_no_row_and_go_later(provider, ledger):
     provider.answer, provider.ending = lambda body: None, "expired"
     provider.before = lambda method, path: method == "DELETE" and (403, {})
@@ -309,3 +295,51 @@ def test_what_it_needs_is_named_before_any_request(provider, ledger):
     with pytest.raises(ContractError, match="ledger="):
         run(endpoint(provider, QWEN), None)
     assert provider.batches == {}
+
+
+@pytest.mark.parametrize("wait", [True, False])
+@pytest.mark.parametrize(
+    ("status", "message"), [(429, "Resource exhausted"), (413, "Too large"), (400, "Enqueued token limit")]
+)
+@pytest.mark.parametrize("spec", [QWEN, CLAUDE, GEMINI])
+def test_a_batch_that_is_refused_for_its_size_goes_in_smaller_ones(provider, ledger, spec, status, message, wait):
+    respond = provider.respond
+
+    def refuse_more_than_two(method, path, headers, data):
+        if method == "POST" and "batch" in path:
+            lines = provider.files[json.loads(data)["input_file_id"]][1] if spec == QWEN else data
+            if (
+                lines.count(b"order #") + sum(len(b.lines) for b in provider.batches.values() if b.state == "running")
+                > 2
+            ):
+                return status, {"error": {"message": message}}
+        return respond(method, path, headers, data)
+
+    provider.respond, provider.polls_needed = refuse_more_than_two, 1
+    model = endpoint(provider, spec)
+    batch = next(batch for batch in (run(model, ledger, wait=wait) for _ in range(9)) if not batch.pending)
+    assert (values(batch), paid_for(provider), provider.held()) == (VALUES, [0, 1, 2, 3, 3, 4], [])
+
+
+@pytest.mark.parametrize("spoil", ["no id", "one id"])
+@pytest.mark.parametrize("spec", [QWEN, CLAUDE, GEMINI])
+def test_a_reply_goes_to_a_row_only_by_its_own_id(provider, ledger, spec, spoil):
+    respond = provider.respond
+
+    def spoiled(method, path, headers, data):
+        status, body = respond(method, path, headers, data)
+        text = body.decode() if isinstance(body, bytes) else json.dumps(body)
+        new = r'"other": "' if spoil == "no id" else r'"\1": "\2-0'
+        return status, re.sub(r'"(custom_id|key)": "(\w+)-[01]', new, text).encode()
+
+    provider.respond = spoiled
+    batch = run(endpoint(provider, spec), ledger, ROWS[:3])
+    assert ([(id, outcome.value) for id, outcome in batch.items()], batch.pending) == ([(3, {"order": 2})], 2)
+
+
+def test_a_gemini_batch_has_its_schema_in_the_prompt_alone(provider, ledger):
+    run(endpoint(provider, GEMINI), ledger, ROWS[:1])
+    [body] = provider.billed
+    assert body["generationConfig"]["responseMimeType"] == "application/json"
+    assert "responseJsonSchema" not in body["generationConfig"]
+    assert '"order": {"type": "integer"' in body["systemInstruction"]["parts"][0]["text"]

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,11 +14,13 @@ from surefit.batch.recorder import TICK, Recorder
 from surefit.batch.run import work_on
 from surefit.bulk.submissions import (
     Outbox,
+    RequestFile,
     Returned,
     RowQuestion,
     Sent,
     Submission,
     Submissions,
+    TooMuch,
     collect_leftovers,
     next_number,
     unclaimed,
@@ -52,13 +54,23 @@ class Budget:
     why: str = ""
     error: ProviderError | None = None
     """One that no further round can mend."""
+    charged: dict[RowQuestion, int] = field(default_factory=dict)
+    """The guess for each request that has had no reply. One that goes again is not charged twice."""
 
-    def admits(self, request: Request, lines_taken: int) -> bool:
+    def admits(self, question: RowQuestion, request: Request, lines_taken: int) -> bool:
+        self.tokens += self.charged.pop(question, 0)
         if self.tokens <= 0:
             self.why = "the budget of tokens is spent"
         if is_admitted := self.tokens > 0 and lines_taken < self.lines:
-            self.tokens -= guess_input_tokens(request)
+            self.charged[question] = guess_input_tokens(request)
+            self.tokens -= self.charged[question]
         return is_admitted
+
+    def spend(self, returned: Iterable[Returned]) -> None:
+        for sent, result in returned:
+            if isinstance(result, Reply):
+                self.charged.pop(sent.key, None)
+                self.tokens -= result.usage.output_tokens
 
     def leave(self, question: RowQuestion, error: ProviderError) -> None:
         self.stuck.add(question)
@@ -109,7 +121,7 @@ class Round:
             raise WouldSend([send]) from None
         if isinstance(request, Reply):
             return send.attempt(request, 0.0)
-        if self._budget.admits(request, self._taken):
+        if self._budget.admits(question, request, self._taken):
             self._taken += 1
             body, asked = client.translator.encode(request, negotiation.tuning)
             refusals = back.sent.refusals + 1 if back else 0
@@ -212,7 +224,9 @@ class _Rounds:
                 ended, returned = self._collect()
                 if ended or self._is_due:
                     pause = FIRST_PAUSE if returned else pause
-                    self._round(ended, returned)
+                    while not self._round(ended, returned):
+                        ended, returned = [], {}
+                    self._is_due = False
             except ProviderError as error:
                 self._setbacks += 1
                 if not error.transient:
@@ -249,9 +263,10 @@ class _Rounds:
             self._setbacks = 0
         return ended, returned
 
-    def _round(self, ended: list[Submission], returned: dict[RowQuestion, Returned]) -> None:
+    def _round(self, ended: list[Submission], returned: dict[RowQuestion, Returned]) -> bool:
+        """False if it must be made again with fewer rows."""
         recorder, budget = self._recorder, self._budget
-        budget.tokens -= sum(back.usage.output_tokens for _, back in returned.values() if isinstance(back, Reply))
+        budget.spend(returned.values())
         under_way = self._submissions.questions(but=ended)
         this = Round(self._apis, returned, under_way, budget)
         with ExitStack() as stack:
@@ -267,10 +282,21 @@ class _Rounds:
             for submission in ended:
                 self._submissions.close(submission)
             self._is_due = True
-            if not self._must_stop():
-                for file in (file for outbox in outboxes for file in outbox.files()):
-                    self._submissions.send(file)
-            self._is_due = False
+            files = (file for outbox in outboxes for file in outbox.files())
+            return self._must_stop() or all(map(self._submit, files))
+
+    def _submit(self, file: RequestFile) -> bool:
+        """False if the provider has no room for it, so that a smaller round should follow at once."""
+        try:
+            self._submissions.send(file)
+        except TooMuch:
+            under_way = len(self._submissions.questions(but=[]))
+            if not under_way and len(file.sent) == 1:  # so it was not the size, and waiting may help
+                self._budget.lines = math.inf
+                raise
+            self._budget.lines = max(under_way, (under_way + len(file.sent)) // 2)
+            return False
+        return True
 
     def _must_stop(self) -> bool:
         if self._budget.error:

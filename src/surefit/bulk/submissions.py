@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -150,6 +151,7 @@ log = logging.getLogger("surefit")
 
 SETTLING_SECONDS = 20.0
 """How long a batch must have been missing before it is given up. A provider may be slow to show one."""
+_QUEUE_IS_FULL = re.compile(r"enqueued|token_limit_exceeded|payload size exceeds")
 _LONGEST_IN_TRANSIT = 3600.0
 _RESULTS_LAST = 45 * 86_400.0  # longer than any provider keeps them
 
@@ -165,6 +167,10 @@ class Submission:
     """Since when the provider has not known of it."""
     is_done: bool = False
     """Its replies are in the ledger, and only cleaning up is left."""
+
+
+class TooMuch(ProviderError):
+    """The provider refused a batch that it might take if it were smaller, or once others have ended."""
 
 
 class Submissions:
@@ -306,7 +312,9 @@ def _explained(api: BatchApi) -> Iterator[None]:
             yield
         except ErrorResponse as error:
             cause = error.cause(api.client.profile.quota_is_a_rate)
-            raise ProviderError(f"its batch API said {error}", cause in (Cause.RATE, Cause.OUTAGE)) from None
+            is_full = cause is Cause.RATE or error.status == 413 or bool(_QUEUE_IS_FULL.search(error.text))
+            kind = TooMuch if is_full else ProviderError
+            raise kind(f"its batch API said {error}", is_full or cause is Cause.OUTAGE) from None
         except (ConnectionLost, TooLarge) as error:
             raise ProviderError(str(error), transient=True) from None
         except MALFORMED as error:

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Collection
 from datetime import datetime
 
-from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, Undecided, path_step
+from surefit.providers.batches.api import (
+    NO_RESULTS,
+    BatchApi,
+    BatchTicket,
+    Ended,
+    Result,
+    Undecided,
+    by_line,
+    path_step,
+)
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.transport import ConnectionLost
@@ -41,7 +50,9 @@ class AnthropicBatches(BatchApi):
                 is_undecided = True
                 continue
             if batch["id"] not in self._owners:
-                self._owners[batch["id"]] = {line["custom_id"].rpartition("-")[0] for line in self._results(batch)}
+                self._owners[batch["id"]] = {
+                    str(line.get("custom_id")).rpartition("-")[0] for line in self._results(batch)
+                }
             if ticket.key in self._owners[batch["id"]]:
                 return str(batch["id"])
         if is_undecided:
@@ -52,14 +63,14 @@ class AnthropicBatches(BatchApi):
         batch = self._call("GET", f"{self._batches}/{path_step(ticket.id)}").json()
         if batch["processing_status"] != "ended":
             return None
-        results: dict[str, Body | ErrorResponse] = {}
+        results: list[tuple[object, Result]] = []
         for line in self._results(batch):
-            match line["result"]:
+            match line.get("result"):
                 case {"type": "succeeded", "message": message}:
-                    results[line["custom_id"]] = message
+                    results.append((line.get("custom_id"), message))
                 case {"type": "errored", "error": error}:
-                    results[line["custom_id"]] = ErrorResponse(200, error, {})
-        return Ended(results, "cancelled" if batch.get("cancel_initiated_at") else "expired")
+                    results.append((line.get("custom_id"), ErrorResponse(200, error, {})))
+        return Ended(by_line(results), "cancelled" if batch.get("cancel_initiated_at") else "expired")
 
     def clean_up(self, ticket: BatchTicket) -> None:
         if ticket.id:

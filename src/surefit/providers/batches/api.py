@@ -3,10 +3,10 @@
 import asyncio
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 from urllib.parse import quote, urlencode
 
 from surefit.base.jsontext import Json
@@ -17,6 +17,8 @@ from surefit.providers.profiles import WIRES
 from surefit.providers.receiver import Collector
 from surefit.providers.translator import as_bytes
 from surefit.providers.wire import UNREADABLE, Body, loads
+
+Result: TypeAlias = Body | ErrorResponse
 
 NO_RESULTS = "a batch has ended, but its results did not arrive"
 _MOST_RESULT_BYTES = 2**31
@@ -42,11 +44,24 @@ class BatchTicket:
 
 
 class Ended(NamedTuple):
-    results: dict[str, Body | ErrorResponse]
+    results: dict[str, Result]
     """By line. One that expired or was cancelled is missing."""
     state: str
     is_over_quota: bool = False
     """It failed whole, as the account may not have so much waiting at once."""
+
+
+def by_line(results: Iterable[tuple[object, Result]]) -> dict[str, Result]:
+    """Results come in any order, so one with no id, or with an id that a different one has too, is nobody's."""
+    found: dict[str, Result] = {}
+    disputed = set()
+    for id, result in results:
+        if isinstance(id, str) and (first := found.setdefault(id, result)) != result:
+            if isinstance(first, ErrorResponse):
+                found[id] = result
+            elif not isinstance(result, ErrorResponse):
+                disputed.add(id)
+    return {id: result for id, result in found.items() if id not in disputed}
 
 
 class Undecided(Exception):

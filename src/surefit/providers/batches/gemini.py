@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import ClassVar
 
-from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, path_step
+from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, Result, by_line, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.transport import ConnectionLost
@@ -21,7 +21,10 @@ class GeminiBatches(BatchApi):
         self._root = self._route.rpartition("/models/")[0]
 
     def line(self, id: str, body: Body) -> Body:
-        return {"request": body, "metadata": {"key": id}}
+        # In a batch this field has given nulls that pass the schema, which the prompt holds too.
+        # See github.com/crmne/ruby_llm/issues/894, of August 2026.
+        config = {name: value for name, value in body["generationConfig"].items() if name != "responseJsonSchema"}
+        return {"request": body | {"generationConfig": config}, "metadata": {"key": id}}
 
     def prepare(self, ticket: BatchTicket, lines: list[bytes]) -> Callable[[], str]:
         frame = b'{"batch": {"displayName": "%b", "inputConfig": {"requests": {"requests": [%b]}}}}'
@@ -47,17 +50,16 @@ class GeminiBatches(BatchApi):
         lines = (output.get("inlinedResponses") or {}).get("inlinedResponses", ())
         if state == "succeeded" and not lines:
             raise ConnectionLost(NO_RESULTS)
-        results: dict[str, Body | ErrorResponse] = {}
-        for place, line in enumerate(lines):
-            # They come in the input's order, which tells whose a line is only where none is missing.
-            id = (line.get("metadata") or {}).get("key") or (len(lines) == ticket.size and f"{ticket.key}-{place}")
-            if not id:
-                continue
+        results: list[tuple[object, Result]] = []
+        for line in lines:
+            id = (line.get("metadata") or {}).get("key") or (ticket.size == 1 and f"{ticket.key}-0")
             if error := line.get("error"):
-                results[id] = ErrorResponse(self._STATUSES.get(error.get("code"), 200), error, {})
+                results.append((id, ErrorResponse(self._STATUSES.get(error.get("code"), 200), error, {})))
             elif "response" in line:
-                results[id] = line["response"]
-        return Ended(results, ": ".join(filter(None, [state, (batch.get("error") or {}).get("message")])))
+                results.append((id, line["response"]))
+        failure = batch.get("error") or {}
+        is_over_quota = not lines and self._STATUSES.get(failure.get("code", 0)) == 429
+        return Ended(by_line(results), ": ".join(filter(None, [state, failure.get("message")])), is_over_quota)
 
     def clean_up(self, ticket: BatchTicket) -> None:
         if ticket.id:

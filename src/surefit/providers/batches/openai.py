@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from io import BytesIO
 
-from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, path_step
+from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, Result, by_line, path_step
 from surefit.providers.client import Client
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.translator import as_bytes
@@ -44,22 +44,22 @@ class OpenAiBatches(BatchApi):
             return None
         files = [batch[key] for key in ("output_file_id", "error_file_id") if batch.get(key)]
         ticket.files = [batch["input_file_id"], *files]
-        results: dict[str, Body | ErrorResponse] = {}
+        results: list[tuple[object, Result]] = []
         for line in (
             line for file in files for line in self._json_lines(f"{self._root}/files/{path_step(file)}/content")
         ):
             match line:
                 case {"response": {"status_code": 200, "body": body}}:
-                    results[line["custom_id"]] = body
+                    results.append((line.get("custom_id"), body))
                 case {"response": {"status_code": int(status), "body": body}}:
-                    results[line["custom_id"]] = ErrorResponse(status, body, {})
+                    results.append((line.get("custom_id"), ErrorResponse(status, body, {})))
                 case {"error": dict() as error}:
-                    results[line["custom_id"]] = ErrorResponse(200, error, {})
-        if count(batch, "request_counts", "completed") and not any(isinstance(each, dict) for each in results.values()):
+                    results.append((line.get("custom_id"), ErrorResponse(200, error, {})))
+        if count(batch, "request_counts", "completed") and not any(isinstance(each, dict) for _, each in results):
             raise ConnectionLost(NO_RESULTS)
         errors = (batch.get("errors") or {}).get("data") or []
         state = ": ".join([batch["status"], *(str(error.get("message")) for error in errors[:1])])
-        return Ended(results, state, any(error.get("code") == "token_limit_exceeded" for error in errors))
+        return Ended(by_line(results), state, any(error.get("code") == "token_limit_exceeded" for error in errors))
 
     def clean_up(self, ticket: BatchTicket) -> None:
         files = self._listed(f"{self._root}/files", "after", purpose="batch")  # for an upload that was never confirmed
