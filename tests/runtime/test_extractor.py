@@ -329,7 +329,7 @@ def test_a_changed_function_is_another_model():
         return lambda messages: name
 
     def job(model):
-        return Extractor(Weather, model).job.fingerprint
+        return tuple(Extractor(Weather, model).job.traits)
 
     class Client:
         def __init__(self, name):

@@ -146,7 +146,8 @@ class _Walk:
         if self._is_own(kind.__module__) or kind.__name__ in ("SimpleNamespace", "Namespace"):
             is_dynamic = self._names.globals or "__dict__" in self._names.attributes
             slots = {name for name in self._names.attributes if type(attribute(kind, name)) is MemberDescriptorType}
-            read = {*fields, *slots, *(public if is_dynamic else ()), *(held.keys() & self._names.attributes)}
+            settings = {name for name in public if is_dynamic or type(held[name]) is str}
+            read = {*fields, *slots, *settings, *(held.keys() & self._names.attributes)}
             return [kind, *self._read(value, read)]
         if kind.__module__.partition(".")[0] in (*sys.stdlib_module_names, "surefit"):
             return self._settings(value)
