@@ -18,6 +18,7 @@ import uvicorn
 from openai.types.chat import ChatCompletionMessage
 
 from surefit import Agent, CheckError, Contract, ContractError, Default, Extractor, Quoted, Review, run_batch
+from surefit.base import blocking
 from surefit.ledger import Ledger, LedgerError
 from surefit.providers import Endpoint
 from surefit.review import Queue
@@ -69,6 +70,24 @@ def test_a_reply_is_reused_only_for_the_same_instructions(ledger):
         return [outcome.value["n"] for outcome in run_batch(extract, rows, concurrency=1)]
 
     assert [run("kg", "kg"), run("kg", "lb"), run("kg", "kg")] == [[1, 2], [1, 3], [1, 2]]
+
+
+def test_threads_are_bounded_and_a_call_inside_a_call_still_gets_one(monkeypatch):
+    monkeypatch.setattr(blocking, "MOST_THREADS", 3)
+    monkeypatch.setattr(blocking, "_pools", type(blocking._pools)(blocking._Pool))
+    together, threads = threading.Barrier(3, timeout=60), set()
+    inner = Extractor(N, lambda _: '{"n": 1}', deadline=60)
+
+    def model(messages):
+        threads.add(threading.get_ident())
+        together.wait()
+        return json.dumps(inner("x").value if messages[-1]["content"] == "nested" else {"n": 1})
+
+    async def many(text):
+        return [outcome.value for outcome in await asyncio.gather(*(Extractor(N, model).acall(text) for _ in range(9)))]
+
+    assert (asyncio.run(many("plain")), len(threads)) == ([{"n": 1}] * 9, 3)
+    assert asyncio.run(many("nested")) == [{"n": 1}] * 9
 
 
 def test_slow_checks_run_side_by_side():

@@ -5,13 +5,12 @@ import inspect
 import os
 import sys
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cached_property, partial
-from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -109,43 +108,69 @@ async def acall(function: Callable[[], Any], must_finish: bool = False) -> Any:
 
 
 def in_thread(function: Callable[[], Any], must_finish: bool = False) -> asyncio.Future[Any]:
-    """It runs whether or not anyone still waits for it, but holds up the program's exit only if it `must_finish`.
+    """Run a function on a worker thread. Only one that `must_finish` holds up the program's exit.
 
-    The standard pool would queue slow look-ups behind each other, and wait at exit for a model that hangs.
+    The standard pool would queue slow look-ups behind a few threads, and wait at exit for a model that hangs.
     """
     ending: Future[Any] = Future()
-    ending.set_running_or_notify_cancel()
-    work = partial(copy_context().run, _attempt, function, ending)
     if must_finish:
-        threading.Thread(target=lambda: work()(), daemon=False).start()
-    else:
-        _idle_thread().put(work)
+        ending.set_running_or_notify_cancel()  # so that it runs even if nobody waits for it any more
+    _pools[os.getpid(), must_finish].submit(partial(copy_context().run, _attempt, function, ending), must_finish)
     return asyncio.wrap_future(ending)
 
 
+MOST_THREADS = 512
+"""Further functions wait for one of these to be free."""
+_IDLE_SECONDS = 60.0
 _Work: TypeAlias = Callable[[], Callable[[], None]]
-_idle: defaultdict[int, list[SimpleQueue[_Work]]] = defaultdict(list)
-"""The inboxes of the threads that have no work, by process, since a fork inherits none of them."""
+_is_on_a_worker = ContextVar("is_on_a_worker", default=False)
 
 
-def _idle_thread() -> SimpleQueue[_Work]:
-    with suppress(IndexError):
-        return _idle[os.getpid()].pop()
-    inbox: SimpleQueue[_Work] = SimpleQueue()
-    threading.Thread(target=_serve, args=(inbox,), name="surefit", daemon=True).start()
-    return inbox
+class _Pool:
+    """Threads that start as they are needed, and end when they are not."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[_Work] = deque()
+        self._changed = threading.Condition()
+        self._threads = self._free = 0
+
+    def submit(self, work: _Work, must_finish: bool) -> None:
+        with self._changed:
+            # A worker may be waiting for this, so that behind the others it would wait for ever.
+            is_nested = _is_on_a_worker.get()
+            if len(self._waiting) >= self._free and (self._threads < MOST_THREADS or is_nested):
+                threading.Thread(
+                    target=self._serve, args=(must_finish,), name="surefit", daemon=not must_finish
+                ).start()
+                self._threads, self._free = self._threads + 1, self._free + 1
+            (self._waiting.appendleft if is_nested else self._waiting.append)(work)
+            self._changed.notify()
+
+    def _serve(self, must_finish: bool) -> None:
+        while True:
+            with self._changed:
+                has_work = self._changed.wait_for(lambda: self._waiting, 0 if must_finish else _IDLE_SECONDS)
+                self._free -= 1
+                if not has_work:
+                    self._threads -= 1
+                    return
+                work = self._waiting.popleft()
+            announce = work()
+            with self._changed:  # first, so that the caller's next function finds this thread
+                self._free += 1
+            announce()
+            del work, announce
 
 
-def _serve(inbox: SimpleQueue[_Work]) -> None:
-    while True:
-        announce = inbox.get()()
-        _idle[os.getpid()].append(inbox)  # first, so that the caller's next function finds this thread
-        announce()
-        del announce
+_pools: defaultdict[tuple[int, bool], _Pool] = defaultdict(_Pool)
+"""By process, since a fork inherits no threads."""
 
 
 def _attempt(function: Callable[[], Any], ending: Future[Any]) -> Callable[[], None]:
     """Run the function, and give what announces how it ended."""
+    if not (ending.running() or ending.set_running_or_notify_cancel()):  # its caller left while it waited
+        return lambda: None
+    _is_on_a_worker.set(True)
     try:
         return partial(ending.set_result, function())
     except StopIteration as error:  # an asyncio future would refuse it, and never end
