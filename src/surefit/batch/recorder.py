@@ -130,5 +130,5 @@ class Recorder:
             tally.corrected_earlier += row.pending.correction.is_from_other_prompt
         if outcome.reason:
             tally.reasons[outcome.reason] += 1
-            tally.changed += any(problem.code is Code.CHANGED for problem in outcome.problems)
+            tally.changed += any(problem.code == Code.CHANGED for problem in outcome.problems)
             self.first_fallback = self.first_fallback or outcome
