@@ -19,7 +19,7 @@ from pathlib import Path
 
 from instant import Weather, server, write_rows
 
-CONCURRENCY, ROUNDS = 32, 9
+CONCURRENCY, ROUNDS = 32, 5
 
 
 def count_lines(path):
@@ -70,7 +70,7 @@ def timed(prepare, url, folder, count):
     return wall, cpu
 
 
-def speed(url, folder, count=10_000):
+def speed(url, folder, count=3000):
     """The sides take turns, each round in fresh processes, so that both meet the same noise."""
     count, sides = int(count), {"surefit, ledger on": with_surefit, "instructor, no ledger": with_instructor}
     times = {name: [] for name in sides}
@@ -81,8 +81,9 @@ def speed(url, folder, count=10_000):
     for name, rounds in times.items():
         wall, cpu = map(statistics.median, zip(*rounds, strict=True))
         print(f"{name:22} {count / wall:7,.0f} rows/s {1000 * cpu / count:6.2f} ms of CPU a row")
-    ratios = [theirs / ours for (ours, _), (theirs, _) in zip(*times.values(), strict=True)]
-    print(f"ratio of rows a second: {statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})")
+    for place, title in enumerate(["ratio of rows a second", "ratio of CPU"]):
+        ratios = [theirs[place] / ours[place] for ours, theirs in zip(*times.values(), strict=True)]
+        print(f"{title}: {statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})")
 
 
 def growth(url, folder, extension, most=1_000_000):
