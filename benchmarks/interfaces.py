@@ -158,7 +158,11 @@ def _(size):
 @case("sync", "`split=2000`, quoted", 100_000, "characters")
 def _(length):
     text = "".join(map(instant.text, range(length // 30)))[:length]
-    return partial(extractor({"days": [Annotated[Weather, Quoted]]}, 40, split=2000), text)
+
+    def model(messages):
+        return json.dumps({"days": [WEATHER] * messages[-1]["content"].count("多云，23.5度")}, ensure_ascii=False)
+
+    return partial(Extractor({"days": [Annotated[Weather, Quoted]]}, model, split=2000), text)
 
 
 @case("async", "calls, 32 at once", 1000, "calls")

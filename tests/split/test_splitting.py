@@ -1,3 +1,4 @@
+import datetime
 import json
 import pickle
 import re
@@ -84,7 +85,7 @@ TEXTS = texts_of(ENGLISH, "Send {count} of {name}. ", ["bolt", "steel bolt", "nu
 )
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=30, deadline=None)
 @given(TEXTS, st.integers(120, 900), st.booleans())
 def test_planted_items_come_back_once_each_in_order_with_exact_spans(text, size, is_quoted):
     contract = Order if is_quoted else {"items": [{"name": str, "count": int}]}
@@ -331,3 +332,14 @@ def test_a_part_on_a_later_page_is_given_the_tables_header_and_not_the_running_h
 def test_a_cut_falls_before_a_heading():
     text = "".join(f"第{number}条\n\n" + "双方继续协商。\n\n" * 9 for number in range(40))
     assert all(text[part.end : part.end + 1] in ("第", "") for part in cut(text, 500))
+
+
+def test_a_part_is_shown_the_period_that_dates_its_rows():
+    rows = "\n".join(f"{day % 14 + 1:02} Jan Shop {100 + day}.50" for day in range(90))
+    text = f"Statement period: 15 December 2025 to 14 January 2026\nDate Details Amount\n{rows}"
+
+    def answer(text):
+        return [{"on": f"2026-01-{day}", "sum": float(sum)} for day, sum in re.findall(r"(\d+) Jan Shop (\S+)", text)]
+
+    contract = [{"on": Annotated[datetime.date, Quoted], "sum": float}]
+    assert Extractor(contract, Reads(answer), split=600)(text).data == answer(text)

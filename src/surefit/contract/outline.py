@@ -366,7 +366,7 @@ def meaning(given: Json, nodes: list[Schema]) -> Value:
     """What to look for: a number or a date however it is written, and anything else by its letters."""
     if not isinstance(given, str):
         return Decimal(repr(given) if isinstance(given, float) else given)
-    for name in (node.get("format") for node in nodes):
+    for name in [node["format"] for node in nodes if "format" in node]:
         with suppress(ValueError, InvalidOperation):
             if name == "decimal" and (number := Decimal(given)).is_finite():
                 return number

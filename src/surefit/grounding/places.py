@@ -54,6 +54,8 @@ def choose(values: Sequence[tuple[Path, Value]], places: Mapping[Value, list[Pla
     for index, (path, value) in enumerate(values):
         if places[value]:
             records[_item_of(path) or path[:-1]][index] = value
+    if in_turn := _in_turn(values, records, places, text):
+        return in_turn
     chooser = _Chooser(Counter(value for _, value in values), places, text)
     chosen: list[Place | None] = [None] * len(values)
     placed: dict[Path, list[_Placed]] = {}
@@ -82,9 +84,32 @@ def choose(values: Sequence[tuple[Path, Value]], places: Mapping[Value, list[Pla
     return chosen
 
 
+def _in_turn(
+    values: Sequence[tuple[Path, Value]],
+    records: Mapping[Path, dict[int, Value]],
+    places: Mapping[Value, list[Place]],
+    text: str,
+) -> list[Place | None] | None:
+    """The usual case of a long list: each use of a value has its occurrence, and in turn they keep records together."""
+    uses = Counter(value for _, value in values)
+    if any(len(places[value]) != count for value, count in uses.items()):
+        return None
+    turns = {value: iter(places[value]) for value in uses}
+    chosen = [next(turns[value]) for _, value in values]
+    for record in records.values():
+        own = [chosen[index] for index in record]
+        start, end = min(own)[1], max(own)[0]
+        if end - start > _REACH or _ANY_BREAK.search(text, start, end):
+            return None
+    is_flat = len({key[:-1] for key in records}) == 1
+    return [*chosen] if is_flat and all(len(record) > 1 for record in records.values()) else None
+
+
 def _item_of(path: Path) -> Path:
     """The innermost list item on a path. Its values belong together, however they are nested."""
-    return next((path[:length] for length in range(len(path), 0, -1) if isinstance(path[length - 1], int)), ())
+    while path and not isinstance(path[-1], int):
+        path = path[:-1]
+    return path
 
 
 def _parents_first(records: Mapping[Path, object]) -> list[Path]:
@@ -103,8 +128,6 @@ class _Chooser:
         self, record: dict[int, Value], context: list[_Placed], cursor: int, layout: dict[int, Place], is_nested: bool
     ) -> dict[int, _Placed]:
         """The value with the fewest occurrences fixes where the record is, and the others gather round it."""
-        if in_turn := self._in_turn(record):
-            return {index: self._use(record[index], place) for index, place in in_turn.items()}
         first, *others = order = sorted(record, key=lambda index: self._rarity(record[index]))
         siblings = [record[index] for index in others[:_SIBLINGS]]
         placed = {first: self._use(record[first], self._anchor(record[first], siblings, context, cursor, is_nested))}
@@ -116,17 +139,6 @@ class _Chooser:
             place = self._nearest(record[index], [placed[each] for each in recent], leads, order_given)
             placed[index] = self._use(record[index], place)
         return placed
-
-    def _in_turn(self, record: dict[int, Value]) -> dict[int, Place] | None:
-        """The usual case of a long list: each value has one occurrence for each use, and the next ones adjoin."""
-        if len(set(record.values())) < max(len(record), 2):
-            return None
-        if any(len(self._unused[value]) != self._wanted[value] for value in record.values()):
-            return None
-        places = {index: self._unused[value][0] for index, value in record.items()}
-        start, end = min(places.values())[1], max(places.values())[0]
-        is_apart = end - start > _REACH or _ANY_BREAK.search(self._text, start, end)
-        return None if is_apart else places
 
     def _rarity(self, value: Value) -> tuple[int, bool, int]:
         start, end = (places := self._places[value])[0]

@@ -107,6 +107,8 @@ class Sources:
         return self._indexed
 
     def span(self, start: int, end: int) -> Span:
+        if start < self._offsets[1] and not self._pages[0]:  # the usual case, and a span's defaults
+            return Span._make((start, end))
         source = bisect_right(self._offsets, start) - 1
         return Span(start, end, source, bisect_right(self._pages[source], start - self._offsets[source]) or None)
 

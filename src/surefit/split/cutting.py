@@ -103,6 +103,10 @@ _HEADING = re.compile(
     r"|第[\d零一二三四五六七八九十百]+[章节条]|[一二三四五六七八九十]+、)",
     re.MULTILINE,
 )
+_PERIOD = re.compile(
+    r"(?im)^(?=.{0,160}$)(?=.*(?:19|20)\d\d)"
+    r".*?(?:statement|p[eé]r[ií]od|zeitraum|账单|周期|期间|账期|\d\d日? ?(?:to|至|到| [-–] ) ?\w.*\d{4}).*"
+)
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]")
 _PARAGRAPH = _last(r"\n[ \t\r]*\n")
 _LINE = _last(r"\n")
@@ -150,8 +154,11 @@ def cut(text: str, size: int, pages: Sequence[int] = (), scans: Sequence[int] = 
 
 
 class Cutter:
-    def __init__(self, text: str, size: int, pages: Sequence[int] = ()) -> None:
+    """With `has_dates`, a part is also shown the period that the text last stated, which gives `22 Dec` its year."""
+
+    def __init__(self, text: str, size: int, pages: Sequence[int] = (), has_dates: bool = False) -> None:
         self.text, self.size, self._pages, self._tables = text, size, pages, Tables(text)
+        self._periods = [found.span() for found in _PERIOD.finditer(text)] if has_dates else []
         self.overlap = max(size // 10, min(size // 5, 100))
 
     def cut(self, scans: Sequence[int] = ()) -> list[Part]:
@@ -180,7 +187,8 @@ class Cutter:
     def head(self, start: int, headings: Iterable[Place] = ()) -> tuple[Place, ...]:
         """The table's header and the lines that hold `headings`, as far as they leave two thirds of a part."""
         header = self._tables.header_at(start)
-        lines = [header] * bool(header) + [self._line(place, start) for place in headings if place[1] <= start]
+        periods = self._periods[: bisect_right(self._periods, start, key=lambda place: place[1])][-1:]
+        lines = [header, *periods, *(self._line(place, start) for place in headings if place[1] <= start)]
         kept: list[Place] = []
         for first, last in filter(None, lines):
             is_new = all(last <= other[0] or other[1] <= first for other in kept)

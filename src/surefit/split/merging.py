@@ -36,10 +36,8 @@ class Found:
     def answer(cls, data: Json, spans: Mapping[str, Span], part: Part, text: str) -> Found:
         """Values that need not be quoted are looked for too, since their places tell a doubled item from a repeat."""
         said = stated(data)
-        places: dict[Path, Place] = {}
-        for path in said if spans else ():
-            if span := spans.get(show_path(path)):
-                places[path] = Span(*part.in_whole(*span))
+        quoted = ((path, spans.get(show_path(path))) for path in (said if spans else ()))
+        places: dict[Path, Place] = {path: Span._make(part.in_whole(*span)) for path, span in quoted if span}
         if len(places) < len(said):
             sources = Sources([text])
             meant = _as_written(said.values(), sources)

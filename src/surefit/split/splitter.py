@@ -23,7 +23,7 @@ from surefit.exchange.outcome import Example, Question, Span
 from surefit.grounding import Sources, Value
 from surefit.grounding.sources import Place
 from surefit.large import continuing, patching
-from surefit.schema import Field, field_tree
+from surefit.schema import Field, field_tree, subschemas
 from surefit.split import contracts
 from surefit.split.cutting import SCAN_SIZE, Cutter, Part, cut
 from surefit.split.lists import Lists, Unjoined
@@ -51,6 +51,7 @@ class Splitter:
         if plan.tools:
             raise ContractError("An agent takes its input whole. split= is for an Extractor.")
         self.whole, self._inner, self.size, self.follow_ups = plan, inner, size, follow_ups
+        self.has_dates = any("date" in str(node.get("format")) for node in subschemas(plan.contract.outline))
         self.parts = CallPlan(
             contracts.to_accept(plan.contract),
             plan.models,
@@ -87,8 +88,9 @@ class _Placed(Sources):
 
     def locate(self, values: Sequence[tuple[Path, Value]]) -> list[Span | None]:
         """The first values that it is asked for are the merged answer's. Later ones may have been patched."""
-        first = self._merged = dict(values) if self._merged is None else self._merged
-        if first.keys() != dict(values).keys():  # items have come or gone, so a path is no longer the same item's
+        given = dict(values)
+        first = self._merged = given if self._merged is None else self._merged
+        if first.keys() != given.keys():  # items have come or gone, so a path is no longer the same item's
             return super().locate(values)
         known = [self._places.get(path) if first[path] == value else None for path, value in values]
         if all(isinstance(place, Span) for place in known):
@@ -104,7 +106,7 @@ class _InParts:
         [(self._text, self._pages)] = input.passages
         self._images = dict(zip(input.scans, input.messages[0].images, strict=True))
         self._root = field_tree(self._whole.contract.outline)
-        self._cutter = Cutter(self._text, self._size, self._pages)
+        self._cutter = Cutter(self._text, self._size, self._pages, splitter.has_dates)
         self._answers: dict[tuple[Part, ...], Found] = {}
         self._lists: dict[Path, list[Found]] = {}
 
