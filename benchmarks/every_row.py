@@ -25,6 +25,12 @@ SHARE = 0.02  # of the rows that are spoilt in one answer
 ANSWERS = 5
 
 
+def labels_in(path):
+    """Some amounts were added up in floats, and have stray digits."""
+    lines = path.read_text("utf-8").splitlines()
+    return [json.loads(line, parse_float=lambda digits: round(float(digits), 6)) for line in lines]
+
+
 def terms(text):
     """Words and numbers, the latter without their signs, separators and trailing zeros."""
     found = re.findall(r"\d[\d,]*(?:\.\d+)?|[^\W\d]+", str(text).casefold())
@@ -95,7 +101,7 @@ if __name__ == "__main__":
     logging.disable()
     folder, form, seed = (*sys.argv[1:], *("txt", "0")[len(sys.argv) - 2 :])
     for path in sorted(Path(folder).glob("*.jsonl")):
-        labels = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+        labels = labels_in(path)
         source = path.with_suffix(f".{form}")
         document = source.read_text("utf-8") if form == "txt" else read(source).text
         print(source.name, json.dumps(measure(document, labels, random.Random(seed))))

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json
@@ -21,6 +22,7 @@ _BAR = re.compile(r"(?<!\\)\|")
 _GAP = re.compile(r"\t| {2,}|[,;，](?!\d{3}(?!\d))|\u3000")
 _PAGE_NUMBER = re.compile(r"(?i)\bpage \d|第\s*\d+\s*页")
 _TOTAL = re.compile(r"(?i)total|\bsum\b|(?:brought|carried) forward|(?:opening|closing) balance|[合小总累]计|结转")
+_LEAST_ROWS = 5  # of a table that gave no item at all, to tell it from a list of contents
 _SEEDS = 3
 """An item is looked for from each of its rarest values, since one may be a heading's or another row's."""
 
@@ -124,6 +126,8 @@ class Lines:
         written = Counter(map(_squeezed, self.texts))
         given = {_squeezed(self.texts[line]) for line in rows}
         is_like = {shape: any(map(shape.is_like, shapes)) for shape in set(self.shapes)}
+        runs = (list(run) for _, run in groupby(range(len(self.texts)), lambda line: is_like[self.shapes[line]]))
+        in_tables = {line for run in runs if len(run) >= _LEAST_ROWS or any(at in rows for at in run) for line in run}
         for line, (text, shape) in enumerate(zip(map(_squeezed, self.texts), self.shapes, strict=True)):
             is_beside = line - 1 in rows or line + 1 in rows
             if line in rows or (_PAGE_NUMBER.search(text) and not (shape.cells and shape in shapes)):
@@ -133,10 +137,7 @@ class Lines:
                     continue  # a header
                 is_running = written[text] > 1 and text not in given
                 is_doubtful = is_running or (_TOTAL.search(text) and not has_totals)
-                yield line, shape in shapes and not is_doubtful and (is_beside or self._is_in_run(line))
-
-    def _is_in_run(self, line: int) -> bool:
-        return all(self.shapes[line].is_like(each) for each in self.shapes[max(0, line - 1) : line + 2])
+                yield line, shape in shapes and not is_doubtful and line in in_tables
 
     def _largest_table(self) -> list[int]:
         groups: defaultdict[Shape, list[int]] = defaultdict(list)
