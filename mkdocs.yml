@@ -39,6 +39,7 @@ nav:
       - reference/calls.md
       - reference/retries.md
       - reference/large.md
+      - reference/every-row.md
       - reference/agents.md
       - reference/gateway.md
   - Models:
