@@ -281,19 +281,19 @@ class _Rows:
                 continue
             asked = {line for line, is_asked in group.items() if is_asked}
             given: defaultdict[int, list[_Item]] = defaultdict(list)
-            is_astray = False
+            answered: set[int] = set()
             for item in self._items(answer.data, [line for line in range(len(self._lines.texts)) if line not in asked]):
                 if len(home := homes[_identity(answer.data, item.path[:-1])]) == 1:
                     item.path = (*home[0], 0)
                     given[item.line].append(item)
-                is_astray |= item.line not in group or len(home) != 1
+                answered.add(item.line)
             new = {line: given[line] for line in asked if _keys(given[line]) not in ([], _keys(ours[line]))}
             changes |= new
             self._confirmed.update(line for line in asked if given[line])
             # To give other lines' items, or some of these lines' items and not the rest, is not to say "no row".
-            is_clear = not (is_astray or any(doubts[line].is_missing for line in new))
-            for line in asked:
-                if doubts[line].is_missing and not given[line] and (is_clear or not doubts[line].is_plain):
+            is_clear = answered <= group.keys() and not any(doubts[line].is_missing for line in new)
+            for line in asked - answered:
+                if doubts[line].is_missing and (is_clear or not doubts[line].is_plain):
                     self._declined.add(self._lines.texts[line])
         return _with_items(data, items, changes) if changes else data
 
