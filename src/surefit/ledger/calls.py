@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json
+from surefit.base.problems import Repair
 from surefit.exchange import Reply
 from surefit.exchange.outcome import Attempt, Outcome
 from surefit.job import JobSpec
@@ -67,7 +68,8 @@ def enter_day(db: sqlite3.Connection, job: JobSpec, date: str, task: int) -> Day
     job_id = tasks.enter_job(db, job)
     parts = (task, date, tasks.family(job), codec.encode(job.settings), codec.encode(job.code))
     found = db.execute(_TODAY, parts).fetchone()
-    return Day(job, date, task, job_id, found[0] if found else writing.add_run(db, task, job_id, job, "calls"))
+    run = found[0] if found else writing.add_run(db, task, job_id, job, "calls", writing.Table())
+    return Day(job, date, task, job_id, run)
 
 
 def key_of(job: JobSpec, digest: bytes, id: Json, context: Mapping[str, Json]) -> owners.Key | None:
@@ -122,8 +124,16 @@ def _without_texts(record: CallRecord) -> CallRecord:
     """A problem may quote a value or name a private key, so only its reason and code are left."""
     attempts = [
         Attempt(
-            *(each.model, each.mode, each.max_tokens, Reply(stop=each.reply.stop, usage=each.reply.usage)),
-            *(each.seconds, each.rank, None, codec.bare(each.problems), each.repairs, (), each.number, each.question),
+            each.model,
+            each.mode,
+            each.max_tokens,
+            Reply(stop=each.reply.stop, usage=each.reply.usage),
+            each.seconds,
+            each.rank,
+            problems=codec.bare(each.problems),
+            repairs=tuple(Repair(repair.kind, 0) for repair in each.repairs),
+            number=each.number,
+            question=each.question,
         )
         for each in record.attempts
     ]

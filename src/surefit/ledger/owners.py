@@ -40,7 +40,7 @@ class Claim(NamedTuple):
     correction: Correction | None = None
 
 
-class Table(NamedTuple):
+class Batch(NamedTuple):
     """The batch that a row comes in."""
 
     source: str
@@ -55,17 +55,17 @@ def unclaimed(job: JobSpec, key: Key) -> Claim:
     return Claim(Key(key.digest) if job.share_corrections else key)
 
 
-def claim(db: sqlite3.Connection, task: int, job: JobSpec, key: Key, table: Table | None = None) -> Claim:
+def claim(db: sqlite3.Connection, task: int, job: JobSpec, key: Key, batch: Batch | None = None) -> Claim:
     """A row gets the decision on its own item. Failing that, one made under its id is put before a person."""
     same_input = db.execute(_DECIDED, (task, key.digest)).fetchall()
     same_id = db.execute(_DECIDED_UNDER_ID, (task, key.row_id)).fetchall() if key.row_id else []
     own = [
         *(each for each in same_input if job.share_corrections or _key(each) == key),
         *(each for each in same_id if _key(each) == key._replace(row_id="")),  # it had no id then, or they were shared
-        *(each for each in same_input if table and _differs_only_in_use_of_cells(db, each, key, table)),
+        *(each for each in same_input if batch and _differs_only_in_use_of_cells(db, each, key, batch)),
     ]
     found = _key(own[0]) if own else unclaimed(job, key).key
-    last = None if own else next((each for each in same_id if _is_same_row(db, each, key, table)), None)
+    last = None if own else next((each for each in same_id if _is_same_row(db, each, key, batch)), None)
     if last and last["action"] == "resolved":
         return Claim(found, of_items(db, job, [last["id"]])[last["id"]]._replace(is_suggested=True))
     return Claim(found, next(iter(_corrections(db, job, _OF_KEY, task, *found).values()), None))
@@ -76,7 +76,7 @@ def enter(db: sqlite3.Connection, task: int, claimed: Claim) -> int:
     key, correction = claimed
     added = db.execute("INSERT OR IGNORE INTO items (task, digest, row_id, context) VALUES (?, ?, ?, ?)", (task, *key))
     sql = f"SELECT id FROM items WHERE {_OF_KEY}"
-    item: int = added.lastrowid if added.rowcount else db.execute(sql, (task, *key)).fetchone()[0]
+    item: int = (added.rowcount and added.lastrowid) or db.execute(sql, (task, *key)).fetchone()[0]
     if correction and correction.is_suggested:
         sql = "UPDATE items SET suggested = (SELECT id FROM reviews WHERE id = ?) WHERE id = ? AND review ISNULL"
         db.execute(sql, (correction.review, item))
@@ -103,20 +103,20 @@ def _key(item: sqlite3.Row) -> Key:
     return Key(item["digest"], item["row_id"], item["context"])
 
 
-def _differs_only_in_use_of_cells(db: sqlite3.Connection, item: sqlite3.Row, key: Key, table: Table) -> bool:
+def _differs_only_in_use_of_cells(db: sqlite3.Connection, item: sqlite3.Row, key: Key, batch: Batch) -> bool:
     """Whether it is the same row of a batch, from before a check that takes the cells was added or removed."""
     if item["row_id"] != key.row_id or (item["context"] and key.context):
         return False
     run = db.execute(_RUN_OF_ROW, (item["row"],)).fetchone()
     if not run or run["kind"] == "calls":
         return False
-    return table.context_of(run["cells"]) == key.context if key.context else bool(key.row_id)
+    return batch.context_of(run["cells"]) == key.context if key.context else bool(key.row_id)
 
 
-def _is_same_row(db: sqlite3.Connection, item: sqlite3.Row, key: Key, table: Table | None) -> bool:
+def _is_same_row(db: sqlite3.Connection, item: sqlite3.Row, key: Key, batch: Batch | None) -> bool:
     """An id that only counts a file's rows means nothing in another file, unless that has some of the same rows."""
     run = db.execute(_RUN_OF_ROW, (item["row"],)).fetchone()
-    if not run or item["digest"] == key.digest or run["source"] == (table.source if table else ""):
+    if not run or item["digest"] == key.digest or run["source"] == (batch.source if batch else ""):
         return True
     is_count = run["kind"] != "calls" and key.row_id.isdecimal() and float(key.row_id) <= run["total"]
-    return not is_count or bool(table and table.overlaps(run["id"]))
+    return not is_count or bool(batch and batch.overlaps(run["id"]))

@@ -158,7 +158,7 @@ def _claim(db: sqlite3.Connection, run: Run, has_ids: bool, context: Callable[[C
     """Find the item of each row that a decision may bear on."""
     if not db.execute("SELECT revision FROM tasks WHERE id = ?", (run.task_id,)).fetchone()[0]:
         return
-    table = owners.Table(
+    batch = owners.Batch(
         encodable(run.source),
         lambda cells: codec.context_digest(context(codec.decode(cells))) if context else b"",
         cache(lambda other: bool(db.execute(_OVERLAP, (other,)).fetchone())),
@@ -166,7 +166,7 @@ def _claim(db: sqlite3.Connection, run: Run, has_ids: bool, context: Callable[[C
     for rowid, id, digest, cells in db.execute(
         _LIKE_A_DECIDED_ROW, {"task": run.task_id, "has_ids": has_ids}
     ).fetchall():
-        claim = owners.claim(db, run.task_id, run.job, owners.Key(digest, id if has_ids else "", cells), table)
+        claim = owners.claim(db, run.task_id, run.job, owners.Key(digest, id if has_ids else "", cells), batch)
         db.execute("UPDATE staged SET (digest, owner, context) = (?, ?, ?) WHERE rowid = ?", (*claim.key, rowid))
         if claim.correction and claim.correction.is_suggested:
             owners.enter(db, run.task_id, claim)

@@ -135,8 +135,8 @@ class Ledger(Database):
                 staging.stage(db, spooled, has_ids and not job.share_corrections)
                 with self.transaction():
                     ids = tasks.enter_task(db, job, self.folder), tasks.enter_job(db, job)
-                    table = source, spooled.columns, spooled.total
-                    run = self.run(writing.add_run(db, *ids, job, kind, *table, judge, has_ids, is_scored))
+                    table = writing.Table(source, spooled.columns, spooled.total, has_ids)
+                    run = self.run(writing.add_run(db, *ids, job, kind, table, judge, is_scored))
                     staging.enter(db, replace(run, job=job), has_ids, context)
         return run
 

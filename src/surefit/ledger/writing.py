@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from surefit.base.jsontext import encodable
 from surefit.exchange.outcome import Attempt, Example
@@ -16,21 +17,27 @@ _ADD_VERDICT = """INSERT OR IGNORE INTO verdicts SELECT ?1, number, ?4, ?5, ?6 F
     WHERE call = ?2 AND number = ?3 AND (repairs, problems, data) IS NOT (?4, ?5, ?6)"""
 
 
+class Table(NamedTuple):
+    """What a run knows of its input."""
+
+    source: str = ""
+    columns: Sequence[str] = ()
+    total: int = 0
+    has_ids: bool = True
+
+
 def add_run(
     db: sqlite3.Connection,
     task: int,
     job_id: int,
     job: JobSpec,
     kind: str,
-    source: str = "",
-    columns: Sequence[str] = (),
-    total: int = 0,
+    table: Table,
     judge: str = "",
-    has_ids: bool = True,
     is_scored: bool = False,
 ) -> int:
-    parts = (codec.encode(job.settings), codec.encode(job.code), encodable(source), codec.encode(columns))
-    values = (job_id, task, kind, *parts, total, codec.now(), codec.now(), judge, has_ids, is_scored)
+    parts = (codec.encode(job.settings), codec.encode(job.code), encodable(table.source), codec.encode(table.columns))
+    values = (job_id, task, kind, *parts, table.total, codec.now(), codec.now(), judge, table.has_ids, is_scored)
     return db.execute(_ADD_RUN, values).lastrowid or 0
 
 

@@ -6,6 +6,7 @@ The ledger is used on the caller's own thread while it is free, as a hop to anot
 import asyncio
 import os
 import threading
+from collections import deque
 from collections.abc import Awaitable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
@@ -36,6 +37,7 @@ T = TypeVar("T")
 _TIMEOUT = 60.0  # seconds that a call waits for another writer
 _PATIENCE = 0.5  # seconds that a retry, or a call past its deadline, waits for one
 _DEEPEST = 8
+_NEXT_TURN = Invoke(partial(asyncio.sleep, 0), must_finish=True)
 
 
 class CallLog(Generic[T]):
@@ -44,6 +46,8 @@ class CallLog(Generic[T]):
     def __init__(self, ledger: str | os.PathLike[str] | Ledger, plan: Pipeline[T], job: JobSpec) -> None:
         self.ledger = ledger if isinstance(ledger, Ledger) else Ledger(ledger, timeout=_TIMEOUT)
         self.plan, self.job = plan, job
+        self.ending = deque["LoggedCall[T]"]()
+        """The async calls that have ended, and wait to share a commit."""
         self._learned = Revision() if plan.options.get("learn") else None
         self._learning = threading.Lock()
         if self._learned is not None:
@@ -88,6 +92,7 @@ class LoggedCall(Sender, Generic[T]):
         self._claim: owners.Claim | None = None
         self._revision = Revision()
         self._stored: calls.Stored | None = None
+        self._outcome: Outcome[Json] | None = None
         self._saved = 0
         self._is_settled = False
         self._saving = threading.Lock()  # a write that was given up on may still be under way
@@ -106,7 +111,7 @@ class LoggedCall(Sender, Generic[T]):
     def send(self, send: Send, endpoint: Hashable) -> Awaitable[None] | None:
         if self._saved < len(self._call.row.new):
             try:
-                self._save(None, waits=False)
+                self._save(waits=False)
             except Busy:
                 return self._save_soon()
             except LedgerError as error:  # the call's end tries again, and raises
@@ -115,71 +120,90 @@ class LoggedCall(Sender, Generic[T]):
 
     def end(self, outcome: Outcome[T]) -> Flow[Outcome[T]]:
         """The outcome with its id, once it is committed."""
-        stored = as_stored(outcome, self._log.plan.contract)
+        self._outcome = as_stored(outcome, self._log.plan.contract)
         try:
+            if not self._stored and asyncio._get_running_loop():
+                self._log.ending.append(self)
+                yield _NEXT_TURN
+                self._save_together()
             try:
-                self._save(stored, waits=False)
+                self._save(waits=False)
             except Busy:
-                yield Invoke(partial(self._save, stored), must_finish=True, patience=_PATIENCE)
+                yield Invoke(self._save, must_finish=True, patience=_PATIENCE)
         except Expired:
+            self._save_aside()
             return outcome
         except LedgerError as error:
             error.outcome = outcome  # type: ignore[attr-defined]
             raise
-        except (KeyboardInterrupt, SystemExit):
-            self._save_aside(stored)
+        except (KeyboardInterrupt, SystemExit, asyncio.CancelledError):
+            self._save_aside()
             raise
         return outcome if self._id is not None else replace(outcome, id=self._stored and self._stored.id)
 
     def abandon(self) -> Flow[None]:
         """Keep the replies of a call that ends in an error, which a failure here must not hide."""
-        if self._saved < len(self._call.row.new):
-            try:
-                self._save(None, waits=False)
-            except LedgerError:
-                thread = self._save_aside(None)
-                with suppress(Expired):
-                    yield Invoke(partial(thread.join, _PATIENCE), must_finish=True, patience=_PATIENCE)
+        if self._saved < len(self._call.row.new) and (thread := self._save_aside()):
+            with suppress(Expired):
+                yield Invoke(partial(thread.join, _PATIENCE), must_finish=True, patience=_PATIENCE)
 
     async def _save_soon(self) -> None:
-        await asyncio.wait([blocking.in_thread(partial(self._try_to_save, None), must_finish=True)], timeout=_PATIENCE)
+        await asyncio.wait([blocking.in_thread(self._try_to_save, must_finish=True)], timeout=_PATIENCE)
 
-    def _save_aside(self, outcome: Outcome[Json] | None) -> threading.Thread:
-        """On a thread that the program waits for at its exit."""
-        thread = threading.Thread(target=self._try_to_save, args=(outcome,), daemon=False)
+    def _save_aside(self) -> threading.Thread | None:
+        """At once if the ledger is free, and else on a thread that the program waits for at its exit."""
+        with suppress(LedgerError):
+            self._save(waits=False)
+            return None
+        thread = threading.Thread(target=self._try_to_save, daemon=False)
         thread.start()
         return thread
 
-    def _try_to_save(self, outcome: Outcome[Json] | None) -> None:
+    def _try_to_save(self) -> None:
         try:
-            self._save(outcome)
+            self._save()
         except LedgerError as error:
             log.error("The replies of an interrupted call were not kept: %s", error)
 
-    def _save(self, outcome: Outcome[Json] | None, waits: bool = True) -> None:
+    def _save_together(self) -> None:
+        """Calls that end in one turn of a loop share a commit. If that fails, each is left to make its own."""
+        group: list[LoggedCall[T]] = []
+        try:
+            with suppress(IndexError):
+                while each := self._log.ending.popleft():
+                    if each._saving.acquire(blocking=False):
+                        group.append(each)
+            if unsaved := [each for each in group if not each._stored]:
+                with suppress(Exception):
+                    stored = self._log.ledger.add_calls([each._record() for each in unsaved], waits=False)
+                    for each, place in zip(unsaved, stored, strict=True):
+                        each._stored, each._is_settled = place, True
+        finally:
+            for each in group:
+                each._saving.release()
+
+    def _save(self, waits: bool = True) -> None:
         """Commit what the ledger lacks of the call."""
         if not self._saving.acquire(blocking=waits):
             raise Busy("the call is being written")
         try:
             if not self._is_settled:
-                record = self._record(outcome)
+                record = self._record()
                 if self._stored:
                     self._log.ledger.extend_call(self._stored, record, waits)
                 else:
                     (self._stored,) = self._log.ledger.add_calls([record], waits)
                 self._saved += len(record.attempts)
-                self._is_settled = outcome is not None
+                self._is_settled = record.outcome is not None
         finally:
             self._saving.release()
 
-    def _record(self, outcome: Outcome[Json] | None) -> CallRecord:
+    def _record(self) -> CallRecord:
         row, cells, job = self._call.row, self._call.cells, self._log.job
+        outcome = self._outcome  # first: once there is one, no attempt is added
         record = CallRecord(job, self._call.source.to_json(), row.new[self._saved :], outcome, self._id)
-        record.instructions, record.claim, record.erasures = (
-            row.instructions or "",
-            self._claim,
-            self._revision.erasures,
-        )
+        record.instructions, record.claim = row.instructions or "", self._claim
+        record.erasures = self._revision.erasures
         if cells:
             record.cells = _storable(cells)
             if not record.claim and len(record.cells) < len(cells):
