@@ -107,3 +107,43 @@ def test_the_command_on_a_released_ledger(ledger):
     done = run_surefit("forget", "--ledger", ledger, "--id", "resolved", "rescued", "--id", "call-2")
     assert (done.returncode, "Forgot 9 rows" in done.stderr, "regression" in done.stderr) == (0, True, True)
     assert [holds(ledger, text) for text in ("广州", "dozen", "上海", "refund", "北京")] == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize(("text", "cells"), [("Bob wrote", {}), ("Ann wrote", {"name": "Bob"})])
+def test_an_id_that_two_files_mean_differently_is_refused(ledger, text, cells):
+    store, ann = Ledger(ledger), Row(1, "Ann wrote", {"id": 1, "name": "Ann"}, 2)
+    for source in ("/jan.csv", "/jan-copy.csv"):
+        answer_all(store, [ann], source=source)
+    Queue(ledger).resolve(1, {"n": 7})
+    answer_all(store, [Row(1, text, {"id": 1} | cells, 2)], source="/feb.csv")
+    with pytest.raises(ContractError, match="--everywhere"):
+        forget(store, [1])
+    assert forget(store, [1], file="feb.csv").rows == 1
+    assert (holds(ledger, "Bob"), Queue(ledger).find(1).correction.value) == (False, {"n": 7})
+    assert forget(store, [1]).rows == 2
+
+
+def test_a_documents_name_goes_with_it(ledger):
+    store = Ledger(ledger)
+    rows = inputs("SECRET.pdf", text=lambda id: {"file": f"/in/{id}", "sha256": "f00d"})
+    answer_all(store, rows, source="/in/SECRET.pdf")
+    Queue(ledger).resolve("SECRET.pdf", {"n": 2})
+    assert forget(store, ["SECRET.pdf"]).sources == ["/in/SECRET.pdf"]
+    assert not holds(ledger, "SECRET")
+
+
+def test_an_id_goes_even_where_another_row_shares_its_correction(ledger):
+    store, rows = Ledger(ledger), inputs("SECRET", "kept", text=lambda id: "same")
+    answer_all(store, rows)
+    Queue(ledger).resolve("SECRET", {"n": 2})
+    answer_all(store, rows, job=(sharing := replace(JOB, share_corrections=True)))
+    forget(store, ["SECRET"])
+    assert (holds(ledger, "SECRET"), correction(store, sharing, "same").value) == (False, {"n": 2})
+
+
+def test_the_command_names_unreviewed_rows_and_asks_before_it_takes_them(ledger):
+    store = Ledger(ledger)
+    store.end_run(answer_all(store, inputs("fine", "open"), lambda row: row.id == "fine" and {"n": 1}).id, Ending())
+    for answer, code in [("", 2), ("n\n", 2), ("y\n", 0)]:
+        done = run_surefit("forget", "--ledger", ledger, "--before", "2999-01-01", input=answer)
+        assert (done.returncode, '["open"]' in done.stderr, holds(ledger, "text open")) == (code, True, bool(code))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from surefit.review import Queue
 from tests.command import run_surefit
 from tests.review import shop
 from tests.review.shop import BAD, GOOD, ORDERS, outcomes, run
@@ -29,7 +30,7 @@ def test_listing_and_deciding(review, ledger):
         (8, "no_json", None),
     ]
     printed = review("list", "--field", "price").stdout
-    assert "price: expected at least 0" in printed and "hello" not in printed and "\x1b" not in printed
+    assert "price: Must be at least 0." in printed and "hello" not in printed and "\x1b" not in printed
 
     for value, says in ((json.dumps(BAD), "at least 0"), ('{"price": 1, "price": 2}', "two values")):
         done = review("resolve", "007", value)
@@ -68,3 +69,18 @@ def test_auditing_and_exporting_labels(review, ledger):
     labels = ledger.with_name("labels.jsonl")
     assert review("export", "--labelled", labels).returncode == 0
     assert json.loads(labels.read_text()) == {"id": "007", "text": "A1 at 3.5", "expected": GOOD}
+
+
+def test_a_labelled_export_replaces_only_an_earlier_export(ledger, tmp_path):
+    def export():
+        return run_surefit("review", "export", "--labelled", file, "--ledger", ledger).returncode
+
+    run(ledger, {1: ("A1 costs 3.5", GOOD)})
+    queue, file = Queue(ledger), tmp_path / "labels.jsonl"
+    for price in (1, 2):
+        queue.reopen(1)
+        queue.resolve(1, GOOD | {"price": price})
+        assert (export(), json.loads(file.read_text())["expected"]["price"]) == (0, price)
+    for foreign in ({"text": "mine", "expected": GOOD}, {"id": 1, "text": "mine", "expected": GOOD}):
+        file.write_text(json.dumps(foreign))
+        assert (export(), json.loads(file.read_text())) == (2, foreign)

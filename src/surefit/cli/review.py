@@ -220,9 +220,11 @@ def import_rows(
 
 
 def _details(item: Item) -> list[str]:
+    from surefit.review.wording import for_people
+
     if item.state == "dismissed":
         return [item.decisions[-1].note]
-    return list(map(str, item.problems)) if item.is_waiting and item.problems else [show(item.draft, 300)]
+    return list(map(for_people, item.problems)) if item.is_waiting and item.problems else [show(item.draft, 300)]
 
 
 def _as_json(item: Item) -> Json:
@@ -234,7 +236,7 @@ def _as_json(item: Item) -> Json:
         "job": item.run.job_id,
         "call": item.call,
         "reason": item.reason,
-        "problems": [{"path": each.path, "reason": each.reason, "message": each.message} for each in item.problems],
+        "problems": [each.to_json() for each in item.problems],
         "input": item.input,
         "draft": item.draft,
         "confidence": item.confidence,

@@ -25,7 +25,8 @@ ACCEPTED = "status IN ('first_pass', 'rescued')"
 
 _PROBLEM_PARTS = [each.name for each in fields(Problem)]
 _TOKEN = struct.Struct("<Idd")
-_REPLY_PARTS = [each.name for each in fields(Reply) if each.name not in ("stop", "usage", "tokens", "tool_calls")]
+_KEPT_APART = ("stop", "usage", "tokens", "tool_calls")
+_REPLY_PARTS = [each.name for each in fields(Reply) if each.name not in _KEPT_APART]
 
 
 def now() -> str:
@@ -143,14 +144,7 @@ def encode_attempt(run: int, call: int, attempt: Attempt, examples: list[int]) -
     if reply.tool_calls:
         parts["tool_calls"] = [asdict(tool_call) for tool_call in reply.tool_calls]
     return (
-        *(
-            call,
-            attempt.number,
-            None if getattr(reply, "is_reused", False) else run,
-            now(),
-            *attempt.question,
-            attempt.reading,
-        ),
+        *(call, attempt.number, None if reply.is_reused else run, now(), *attempt.question, attempt.reading),
         *(attempt.model, attempt.rank, attempt.mode.value, attempt.max_tokens, reply.stop.value),
         *(usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost, usage.saved, attempt.seconds),
         *encode_verdict(attempt),
@@ -263,6 +257,7 @@ def decode_run(row: sqlite3.Row) -> Run:
         ending=row["ending"] and Ending(**decode(row["ending"])),
         score=row["score"] and Scored(**decode(row["score"])),
         task_id=row["task"],
+        has_ids=bool(row["has_ids"]),
         is_scored=bool(row["is_scored"]),
     )
 

@@ -195,8 +195,8 @@ _SPLIT_ITEMS = (
     "CREATE INDEX temp.callers_by_item ON callers (was)",
     """CREATE TEMP TABLE owners AS SELECT id AS was, coalesce((
             SELECT old_rows.id FROM old_reviews JOIN old_rows USING (call, item) JOIN old_outcomes ON row = old_rows.id
-            WHERE item = old_items.id AND old_rows.id <= coalesce(latest, old_rows.id)
-            ORDER BY action = 'resolved' DESC, version DESC, old_rows.id DESC
+            WHERE item = old_items.id ORDER BY action = 'resolved' DESC, version DESC,
+                run <= (SELECT run FROM old_rows WHERE id = latest) DESC, old_rows.id DESC
         ), row, (SELECT max(row) FROM callers WHERE was = old_items.id)) AS row FROM old_items""",
     """CREATE TEMP TABLE split AS SELECT iif(is_owner, was, :last + row_number() OVER (ORDER BY first)) AS id, * FROM (
         SELECT was, row_id, context, min(callers.row) AS first, max(callers.row = owners.row) AS is_owner
@@ -216,7 +216,10 @@ _SPLIT_ITEMS = (
     f"""{_LATEST_ROWS} AND old_items.row NOTNULL
         AND old_items.id != (SELECT item FROM old_rows WHERE id = old_items.row)""",
     """UPDATE old_items SET row = NULL WHERE id != (SELECT item FROM old_rows WHERE id = row)""",
-    "UPDATE old_reviews SET row_id = (SELECT row_id FROM old_items WHERE id = item)",
+    """UPDATE old_reviews SET row_id = old_calls.row_id FROM owners, old_rows, old_calls, old_runs
+        WHERE (was, old_rows.id, old_calls.id, old_runs.id) = (old_reviews.item, owners.row, old_rows.call, run)
+        AND has_ids IS NOT 0""",
+    "UPDATE old_runs SET has_ids = 0 WHERE has_ids ISNULL",
     # A row that was reopened waits for as long as its latest row is the one of that time.
     """UPDATE old_reviews SET latest = (SELECT row FROM old_items WHERE id = item)
         WHERE item != (SELECT item FROM old_rows WHERE id = latest)""",
@@ -283,19 +286,24 @@ def _move_ocr_to_runs(db: sqlite3.Connection) -> None:
         db.execute("UPDATE old_runs SET settings = json_set(settings, '$.ocr', json('true')) WHERE job = ?", (job,))
 
 
-def _has_ids(db: sqlite3.Connection, run: int) -> bool:
-    """Format 2 did not say. A table's ids are not all whole numbers, or else one column holds every one."""
+def _has_ids(db: sqlite3.Connection, run: int) -> bool | None:
+    """Format 2 did not say. None where a column with another name than `id` counts the rows, and so may have been it.
+
+    Such rows are taken to be numbered, and their corrections are found under their numbers as ids too.
+    """
     sql = """SELECT given_id, coalesce(old_rows.cells, old_calls.cells)
-        FROM old_rows JOIN old_calls ON old_calls.id = call WHERE run = ?"""
+        FROM old_rows JOIN old_calls ON old_calls.id = call WHERE run = ? ORDER BY old_rows.id"""
     columns: set[str] | None = None
-    for given_id, stored in db.execute(sql, (run,)).fetchall():
+    is_count = True
+    for number, (given_id, stored) in enumerate(db.execute(sql, (run,)), 1):
         id: Json = codec.decode(given_id)
         if type(id) is not int:
             return True
         holding = {name for name, cell in codec.decode(stored).items() if type(cell) is int and cell == id}
         if not (columns := holding if columns is None else columns & holding):
             return False
-    return True
+        is_count &= id == number
+    return None if is_count and columns and "id" not in columns else True
 
 
 def _sha256(text: str) -> str:

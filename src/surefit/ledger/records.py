@@ -46,6 +46,8 @@ class Run:
     ending: Ending | None = None
     score: Scored | None = None
     task_id: int = 0
+    has_ids: bool = True
+    """False where its rows are known only by their numbers."""
     is_scored: bool = False
 
 

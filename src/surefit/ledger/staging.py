@@ -45,26 +45,29 @@ _SUPERSEDE = (
     ) AND review ISNULL AND digest NOT IN (SELECT digest FROM staged)""",
     # The same row of the same table, whose cells have changed or count differently.
     """UPDATE items SET row = NULL WHERE task = :task AND review ISNULL AND sampled ISNULL AND row IN (
-        SELECT outcomes.row FROM outcomes CROSS JOIN rows ON rows.id = outcomes.row CROSS JOIN runs ON runs.id = run
+        SELECT waiting.row FROM (
+            SELECT row FROM outcomes WHERE status = 'fallback'
+            UNION SELECT row FROM items WHERE coalesce(review, sampled, suggested) NOTNULL
+        ) AS waiting CROSS JOIN rows ON rows.id = waiting.row CROSS JOIN runs ON runs.id = run
         CROSS JOIN calls ON calls.id = call CROSS JOIN staged USING (row_id, digest)
-        WHERE status = 'fallback' AND runs.kind = 'batch' AND source = :source
+        WHERE runs.kind = 'batch' AND source = :source
     ) AND (digest, row_id, context) NOT IN (SELECT digest, owner, context FROM staged)""",
 )
 
 # `place` is what must match beside the input: the id, unless rows are known only by their number.
 # Of the calls that match, the one whose list starts with most of the same models gives its replies from those.
-_PLACE = "iif(NOT :has_ids AND row_id GLOB '[1-9]*', '', row_id)"
+PLACE = "iif(NOT :has_ids AND row_id GLOB '[1-9]*', '', row_id)"
 _INHERIT = f"""INSERT INTO attempts
     SELECT new.id, number, NULL, at, attempts.kind, key, reading, model, rank, mode, max_tokens, stop, input_tokens,
            output_tokens, cached_tokens, cost, saved, seconds, repairs, problems, data, uses, examples, reply, tokens
     FROM calls AS new CROSS JOIN (
-        SELECT digest, instructions, {_PLACE} AS place, calls.id, shared.value AS models,
+        SELECT digest, instructions, {PLACE} AS place, calls.id, shared.value AS models,
             max((shared.value << 40) + calls.id)
         FROM json_each(:jobs) AS shared JOIN calls ON job = CAST(shared.key AS INTEGER)
         WHERE calls.id <= :last AND single = 0
         AND EXISTS (SELECT 1 FROM attempts WHERE call = calls.id AND rank < shared.value) GROUP BY 1, 2, 3
     ) AS old USING (digest, instructions) CROSS JOIN attempts ON call = old.id AND rank < models
-    WHERE new.id > :last AND place = {_PLACE}"""
+    WHERE new.id > :last AND place = {PLACE}"""
 
 
 class Incoming(Protocol):
@@ -133,28 +136,34 @@ def stage(db: sqlite3.Connection, spooled: Spooled, ids_count: bool) -> None:
                 ) from None
 
 
-def enter(db: sqlite3.Connection, run: Run, has_ids: bool, context: Callable[[Cells], Cells] | None) -> None:
+def enter(db: sqlite3.Connection, run: Run, context: Callable[[Cells], Cells] | None) -> None:
     """Make the staged rows a run's.
 
     A new call starts with the replies that it had at another number, or from the same first models of another list.
     """
-    names = {"task": run.task_id, "job": run.job_id, "run": run.id, "has_ids": has_ids, "source": encodable(run.source)}
+    names = {
+        "task": run.task_id,
+        "job": run.job_id,
+        "run": run.id,
+        "has_ids": run.has_ids,
+        "source": encodable(run.source),
+    }
     (last,) = db.execute("SELECT coalesce(max(id), 0) FROM calls").fetchone()
     if last and run.kind != "trial":
-        _claim(db, run, has_ids, context)
+        _claim(db, run, context)
         for statement in _SUPERSEDE:
             db.execute(statement, names)
     for statement in _ENTER:
         db.execute(statement, names)
     if last and db.execute("SELECT 1 FROM calls WHERE id > ?", (last,)).fetchone():
         shared = {each.id: each.shared_start for each in tasks.siblings(db, run.job, run.job_id) if each.shared_start}
-        if shared or not has_ids:
+        if shared or not run.has_ids:
             jobs = codec.encode(shared | {run.job_id: max(len(run.job.models), 1)})
             db.execute(_INHERIT, names | {"jobs": jobs, "last": last})
     db.execute("DROP TABLE staged")
 
 
-def _claim(db: sqlite3.Connection, run: Run, has_ids: bool, context: Callable[[Cells], Cells] | None) -> None:
+def _claim(db: sqlite3.Connection, run: Run, context: Callable[[Cells], Cells] | None) -> None:
     """Find the item of each row that a decision may bear on."""
     if not db.execute("SELECT revision FROM tasks WHERE id = ?", (run.task_id,)).fetchone()[0]:
         return
@@ -164,9 +173,9 @@ def _claim(db: sqlite3.Connection, run: Run, has_ids: bool, context: Callable[[C
         cache(lambda other: bool(db.execute(_OVERLAP, (other,)).fetchone())),
     )
     for rowid, id, digest, cells in db.execute(
-        _LIKE_A_DECIDED_ROW, {"task": run.task_id, "has_ids": has_ids}
+        _LIKE_A_DECIDED_ROW, {"task": run.task_id, "has_ids": run.has_ids}
     ).fetchall():
-        claim = owners.claim(db, run.task_id, run.job, owners.Key(digest, id if has_ids else "", cells), batch)
+        claim = owners.claim(db, run.task_id, run.job, owners.Key(digest, id if run.has_ids else "", cells), batch)
         db.execute("UPDATE staged SET (digest, owner, context) = (?, ?, ?) WHERE rowid = ?", (*claim.key, rowid))
         if claim.correction and claim.correction.is_suggested:
             owners.enter(db, run.task_id, claim)

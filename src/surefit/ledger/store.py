@@ -24,9 +24,14 @@ _MOST_DAYS = 64  # jobs remembered; a service may have a new schema for each cal
 
 _RUNS = """SELECT runs.*, jobs.id AS job_id, fingerprint, schema, prompt, models, traits, name, is_named
     FROM runs JOIN jobs ON jobs.id = coalesce(:job, job) JOIN tasks ON tasks.id = task"""
-_TWINS = """SELECT own.id, other.job, max(other.id) FROM calls AS own CROSS JOIN calls AS other
-    USING (row_id, digest, instructions, single) WHERE own.id IN (SELECT value FROM json_each(?))
-    AND other.job IN (SELECT value FROM json_each(?)) GROUP BY 1, 2 ORDER BY 2 DESC"""
+_TWINS = f"""SELECT own.id, other.job, other.id FROM (
+        SELECT calls.id, digest, instructions, {staging.PLACE} AS place
+        FROM rows CROSS JOIN calls ON calls.id = call WHERE run = :run
+    ) AS own JOIN (
+        SELECT max(id) AS id, job, digest, instructions, {staging.PLACE} AS place FROM calls
+        WHERE job IN (SELECT value FROM json_each(:jobs)) AND single = 0
+        AND EXISTS (SELECT 1 FROM attempts WHERE call = calls.id) GROUP BY job, digest, instructions, place
+    ) AS other USING (digest, instructions, place) ORDER BY other.job DESC"""
 
 _CARRIABLE = f"""CREATE TEMP TABLE carried AS SELECT * FROM (
         SELECT id AS new, (
@@ -53,6 +58,12 @@ class Revision(NamedTuple):
 
     changes: int = 0
     erasures: int = 0
+
+
+class _Twin(NamedTuple):
+    call: int
+    ranks: dict[int, int]
+    """Its models' ranks in the other call's list."""
 
 
 class Ledger(Database):
@@ -137,7 +148,7 @@ class Ledger(Database):
                     ids = tasks.enter_task(db, job, self.folder), tasks.enter_job(db, job)
                     table = writing.Table(source, spooled.columns, spooled.total, has_ids)
                     run = self.run(writing.add_run(db, *ids, job, kind, table, judge, is_scored))
-                    staging.enter(db, replace(run, job=job), has_ids, context)
+                    staging.enter(db, replace(run, job=job), context)
         return run
 
     def lookalikes(self, run: Run) -> int:
@@ -161,14 +172,13 @@ class Ledger(Database):
     def pending_rows(self, run: int) -> Iterator[Pending]:
         """A run's rows that have no outcome yet, in input order."""
         started = self.run(run)
-        with self.connection() as db:  # an agent's tools would run again on a spare reply
-            siblings = [] if started.job.tools else tasks.siblings(db, started.job, started.job_id)
+        twins = {} if started.job.tools else self._twins(started)  # an agent's tools would run again on a spare reply
         sql = (
             "SELECT row, call, item, given_id, input, cells, instructions FROM entries WHERE run = ? AND status ISNULL"
         )
         for page in self.pages(sql, run):
             attempts = self.attempts_by_call(row["call"] for row in page)
-            spare = self._spare([row["call"] for row in page], siblings) if siblings else {}
+            spare = self._spare({row["call"]: twins.get(row["call"], []) for row in page}) if twins else {}
             with self.connection() as db:
                 corrections = owners.of_items(db, started.job, (row["item"] for row in page if started.kind != "trial"))
             for row, call, item, *texts in page:
@@ -178,20 +188,30 @@ class Ledger(Database):
                 stored = tuple(attempts[call]), correction, spare.get(call, ())
                 yield Pending(row, call, id, input, cells, instructions or "", *stored)
 
-    def _spare(self, own: list[int], siblings: list[tasks.Sibling]) -> dict[int, tuple[Attempt, ...]]:
-        """By call, each model's replies from the latest sibling in which that model answered."""
-        ranks = {each.id: each.ranks for each in siblings}
-        twins = self.query(_TWINS, (codec.encode(own), codec.encode(list(ranks))))
-        attempts = self.attempts_by_call(other for _, _, other in twins)
-        spare: dict[int, tuple[Attempt, ...]] = {}
-        for call, job, other in twins:
-            taken = {(each.rank, each.reading) for each in spare.get(call, ())}
-            spare[call] = spare.get(call, ()) + tuple(
-                replace(each, rank=rank)
-                for each in attempts[other]
-                if (rank := ranks[job].get(each.rank)) is not None
-                if each.reply.stop.is_about_input and (rank, each.reading) not in taken
-            )
+    def _twins(self, run: Run) -> dict[int, list[_Twin]]:
+        """For each of a run's calls, the same call under other lists of models, the latest first."""
+        with self.connection() as db:
+            if not (ranks := {each.id: each.ranks for each in tasks.siblings(db, run.job, run.job_id)}):
+                return {}
+            twins = defaultdict(list)
+            names = {"run": run.id, "has_ids": run.has_ids, "jobs": codec.encode(list(ranks))}
+            for call, job, other in db.execute(_TWINS, names):
+                twins[call].append(_Twin(other, ranks[job]))
+        return twins
+
+    def _spare(self, twins: dict[int, list[_Twin]]) -> dict[int, tuple[Attempt, ...]]:
+        """By call, each model's replies from the latest twin in which that model answered."""
+        attempts = self.attempts_by_call(twin.call for each in twins.values() for twin in each)
+        spare = dict.fromkeys(twins, tuple[Attempt, ...]())
+        for call, others in twins.items():
+            for other, ranks in others:
+                taken = {(each.rank, each.question, each.reading) for each in spare[call]}
+                spare[call] += tuple(
+                    replace(each, rank=ranks[each.rank])
+                    for each in attempts[other]
+                    if each.rank in ranks and each.reply.stop.is_about_input
+                    if (ranks[each.rank], each.question, each.reading) not in taken
+                )
         return spare
 
     def attempts_by_call(self, numbers: Iterable[int]) -> defaultdict[int, list[Attempt]]:

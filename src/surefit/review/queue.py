@@ -4,7 +4,7 @@ import getpass
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, Self, Unpack
@@ -188,7 +188,8 @@ class Queue:
         """Give a row its right value, as JSON data or as the contract's type. False if that was already recorded."""
         item = self._named(row)
         data, answer = self.check(item, value, context=context), reviews.answer(self.ledger, item.call)
-        confirms = answer and (same(data, answer.value) or _is_same_value(self.contract(item.run), data, answer.data))
+        is_same = partial(_is_same_value, self.contract(item.run), data)
+        confirms = (is_same(answer.data) or is_same(answer.value)) if answer else None
         return self._decide(item, Ruling("resolved", data, note.strip(), confirms), reviewer)
 
     def dismiss(self, row: Item | Json, reason: str, *, reviewer: str | None = None) -> bool:

@@ -16,6 +16,7 @@ from surefit.base.jsontext import Json, dumps, sha256, show
 from surefit.grounding import date_readings, number_readings
 from surefit.review.item import Item
 from surefit.review.queue import Queue
+from surefit.review.wording import for_people
 from surefit.tables import Column, Layout, Row, check_output, read_rows, write_table
 from surefit.tables.header import respell
 from surefit.tables.layout import ABSENT
@@ -296,7 +297,7 @@ def _layouts(queue: Queue) -> Callable[[int], Layout]:
 
 
 def _problems(item: Item) -> str:
-    return "\n".join(map(str, item.draft_problems or item.problems))
+    return "\n".join(map(for_people, item.draft_problems or item.problems))
 
 
 def _key(item: Item, is_guarded: bool) -> str:
