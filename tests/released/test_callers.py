@@ -40,7 +40,7 @@ def test_every_row_is_still_there_and_a_users_view_still_works():
 
 
 def test_a_correction_goes_to_the_reviewed_row_and_the_others_wait_filled_in():
-    with Queue() as queue:
+    with Queue("surefit.db", {"order": str}) as queue:
         assert [item.id for item in queue.items(state="resolved") if item.task in ("tickets", "service")] == [
             "T-1",
             "call-11",
