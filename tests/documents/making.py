@@ -32,8 +32,17 @@ def printed(text, y=750, mode=0):
     return f"BT /F 11 Tf {mode} Tr 14 TL 50 {y} Td " + " ".join(f"({line}) Tj T*" for line in lines) + " ET"
 
 
-def pdf(path, *pages, password=None):
-    """A page is a text, a picture, or a dict of `drawn` commands, a `picture`, `fields` and `more` of its entries."""
+def at(x, y, text, size=10, font="F"):
+    """The commands for a text whose baseline starts here. The font G is the object numbered 4."""
+    return f"BT /{font} {size} Tf {x} {y} Td <{text.encode('cp1252').hex()}> Tj ET\n"
+
+
+def pdf(path, *pages, password=None, extra=(), catalog=None):
+    """A page is a text, a picture, or a dict of `drawn` commands, a `picture`, `fields` and `more` of its entries.
+
+    The `extra` objects are numbered from 4, and each is its entries, or those and a stream. The first is also the font
+    G, the layer L and the form X.
+    """
     key, trailer = _encryption(password) if password else (None, "")
     objects = ["", "", "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>"]
 
@@ -45,6 +54,8 @@ def pdf(path, *pages, password=None):
         objects.append(entries)
         return f"{len(objects)} 0 R"
 
+    for each in extra:
+        add(*each) if isinstance(each, tuple) else add(each)
     kids, fields = [], []
     for page in pages:
         if not isinstance(page, dict):
@@ -62,11 +73,12 @@ def pdf(path, *pages, password=None):
             add(
                 f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 {width} {height}] {page.get('more', '')} "
                 f"/Contents {add('', drawn.encode('cp1252'))} /Annots [{' '.join(own)}] "
-                f"/Resources << /Font << /F 3 0 R >> /XObject << {images} >> >> >>"
+                f"/Resources << /Font << /F 3 0 R /G 4 0 R >> /XObject << {images} /X 4 0 R >> "
+                "/Properties << /L 4 0 R >> >> >>"
             )
         )
     form = f"/AcroForm << /Fields [{' '.join(fields)}] >>" if fields else ""
-    objects[0] = f"<< /Type /Catalog /Pages 2 0 R {form} >>"
+    objects[0] = f"<< /Type /Catalog /Pages 2 0 R {form if catalog is None else catalog} >>"
     objects[1] = f"<< /Type /Pages /Kids [{' '.join(kids)}] /Count {len(kids)} >>"
     pieces, table, offset = ["%PDF-1.4\n"], "0000000000 65535 f \n", 9
     for number, each in enumerate(objects, 1):

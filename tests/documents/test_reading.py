@@ -11,7 +11,6 @@ from docx.oxml.parser import parse_xml
 
 from surefit import ContractError, Extractor
 from surefit.documents import read
-from surefit.documents.ocr import Print, lay_out
 from tests.documents.making import Reads, opened, pdf, picture, printed
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
@@ -30,46 +29,6 @@ def test_the_public_files_hold_their_phrases(shared):
     for check in map(json.loads, (shared / "documents/checks.jsonl").read_text("utf-8").splitlines()):
         text = plain(read(shared / "documents" / check["file"], ocr=True, password=check.get("password")).text)
         assert [phrase for phrase in check["contains"] if plain(phrase) not in text] == [], check["file"]
-
-
-def test_each_page_starts_where_the_document_says(tmp_path):
-    document = read(pdf(tmp_path / "a.PDF", "First page\nsecond line", "", "Third page"))
-    assert [document.page_text(number) for number in (1, 2, 3)] == ["First page\nsecond line", "", "Third page"]
-    assert document.text[document.pages[2] :] == "Third page"
-    assert not document.scans
-
-
-@pytest.mark.parametrize("turn", ["1 0 0 1 0 0", "0 1 -1 0 600 0", "-1 0 0 -1 600 600", "0 -1 1 0 0 600"])
-@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
-def test_text_keeps_its_order_however_it_and_its_page_are_turned(tmp_path, turn, rotation):
-    drawn = f"{turn} cm BT /F 11 Tf 50 500 Td (Total ) Tj (due) Tj 0 -14 Td (Paid ) Tj (today) Tj ET"
-    text = read(pdf(tmp_path / "a.pdf", {"drawn": drawn, "more": f"/Rotate {rotation}"})).text
-    assert text.split() == ["Total", "due", "Paid", "today"]
-
-
-def test_a_broken_word_is_joined_and_a_compound_keeps_its_hyphen(tmp_path):
-    text = "A well-known ship-\nment of FAA-\napproved, well-\nknown parts for the B-\n12 line"
-    assert read(pdf(tmp_path / "a.pdf", text)).text == (
-        "A well-known shipment of FAA-approved, well-known parts for the B-12 line"
-    )
-
-
-def test_characters_that_only_look_like_others_are_plain():
-    from surefit.documents.pdf import _in_plain_characters
-
-    assert _in_plain_characters("\ufb01nal\xa0sum \xad5\r\n\u2f08民") == "final sum -5\n人民"
-
-
-def test_what_was_filled_in_stands_beside_its_label(tmp_path):
-    fields = [
-        "/Subtype /Widget /FT /Tx /T (Text1) /V <FEFF5F204F1F> /Rect [90 746 200 762]",
-        "/Subtype /Widget /FT /Tx /T (Text2) /V (secret) /F 2 /Rect [90 732 200 746]",
-        "/Subtype /Widget /FT /Btn /T (paid) /V /Yes /AS /Yes /AP << /N << /Yes null >> >> /Rect [35 720 45 730]",
-        "/Subtype /FreeText /Contents (3 May) /Rect [90 704 200 718]",
-    ]
-    text = read(pdf(tmp_path / "a.pdf", {"drawn": printed("Name:\nCity:\nPaid\nDate:"), "fields": fields})).text
-    lines = [" ".join(line.split()) for line in text.split("\n")]
-    assert lines == ["Name: [Text1: 张伟]", "City:", "[paid: ☒] Paid", "Date: [3 May]"]
 
 
 def test_each_page_is_a_scan_or_not_on_its_own(tmp_path):
@@ -228,7 +187,8 @@ def test_a_missing_extra_is_named_before_anything_is_sent(tmp_path, monkeypatch)
 
     (tmp_path / "a.txt").write_text("Total 7")
     pdf(tmp_path / "b.pdf", "Total 7")
-    monkeypatch.delitem(sys.modules, "surefit.documents.pdf", raising=False)
+    for name in [name for name in sys.modules if name.startswith("surefit.documents.pdf")]:
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.setattr(ocr, "engine", ocr.engine.__wrapped__)
@@ -238,31 +198,3 @@ def test_a_missing_extra_is_named_before_anything_is_sent(tmp_path, monkeypatch)
     with pytest.raises(ContractError, match=r"\[ocr\]"):
         Extractor({"total": int}, model, ocr=True)
     assert not model.asked
-
-
-@pytest.mark.parametrize("angle", [0, 90, 180, 270])
-def test_ocr_reads_a_page_whichever_way_up(tmp_path, angle):
-    picture("Invoice number 4711", "Total amount 98.50", size=(480, 400)).rotate(angle, expand=True).save(
-        path := tmp_path / "a.png"
-    )
-    document = read(path, ocr=True)
-    assert (document.text, document.scans) == ("Invoice number 4711\nTotal amount 98.50", [])
-    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
-
-
-def piece(text, x, y, width, slant=0.0):
-    corners = [complex(x, y), complex(x + width, y), complex(x + width, y + 20), complex(x, y + 20)]
-    return Print(text, [corner * complex(1, slant) for corner in corners])
-
-
-def test_a_slanted_row_stays_one_line():
-    pieces = [piece(*each, slant=0.06) for each in [("7.60", 800, 0, 60), ("Total", 0, 0, 200), ("Cash", 0, 30, 200)]]
-    assert lay_out(pieces, (1000, 1000), is_upside_down=False).text == "Total 7.60\nCash"
-
-
-def test_two_columns_of_prose_are_read_in_turn():
-    lines = [
-        (f"{side} column, line {n}", x, 40 + 30 * n, 480) for side, x in (("Left", 0), ("Right", 520)) for n in range(6)
-    ]
-    pieces = [piece("A heading across both", 200, 0, 600), *(piece(*line) for line in lines)]
-    assert lay_out(pieces[::-1], (1000, 1000), is_upside_down=False).text.split("\n") == [each.text for each in pieces]

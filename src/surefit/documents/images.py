@@ -30,9 +30,12 @@ def picture(data: bytes, number: int, password: str | None) -> PIL.Image.Image:
         refuse_over(file.width * file.height, MOST_PIXELS, "pixels")
         scale = min(1, math.sqrt(DRAWN_PIXELS / (file.width * file.height)))
         file.draft(None, _scaled(file, scale))
+        stretch, stored = _stretch(file), file.size
         PIL.ImageOps.exif_transpose(file, in_place=True)
         page = _with_tones(file)
-        page = page.resize(_scaled(page, min(1, math.sqrt(DRAWN_PIXELS / (page.width * page.height)))))
+        across, down = stretch if page.size == stored else stretch[::-1]
+        scale = min(1, math.sqrt(DRAWN_PIXELS / (page.width * across * page.height * down)))
+        page = page.resize((max(1, round(page.width * across * scale)), max(1, round(page.height * down * scale))))
     ground = PIL.Image.new("RGB", page.size, "white")
     ground.paste(page, mask=page if page.mode == "RGBA" else None)
     return ground
@@ -60,6 +63,14 @@ def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
 
 def _scaled(image: PIL.Image.Image, scale: float) -> tuple[int, int]:
     return max(1, round(image.width * scale)), max(1, round(image.height * scale))
+
+
+def _stretch(image: PIL.Image.Image) -> tuple[float, float]:
+    """What makes its pixels square. A fax's are twice as high as wide."""
+    across, down = (float(each) for each in image.info.get("dpi", (1, 1)))
+    if not (across > 0 and down > 0 and 1.1 < max(across / down, down / across) < 5):
+        return 1, 1
+    return max(down / across, 1), max(across / down, 1)
 
 
 def _with_tones(image: PIL.Image.Image) -> PIL.Image.Image:

@@ -3,93 +3,28 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from surefit.base.errors import ContractError, needs_extra
 from surefit.base.waiting import waiting
-from surefit.documents.pages import Box, Page, pack
+from surefit.documents.layout import Rule, Sheet, Word, lay_out
+from surefit.documents.pages import Page
 
-_FULL_LINES = 5
-"""A column of prose has at least this many lines that fill it."""
-_PROSE = 15  # characters in such a line
+_MODELS = ("Det", "Cls", "Rec")
+_LONGEST_SIDE = 10_000  # by default a long receipt would be shrunk until it cannot be read
+_TRIED = 3
+"""So many lines are read both ways up, to tell which way up the page is."""
+_LEGIBLE = 0.5
+_FONT_SIZE = 0.8  # of the height of a box, which has a margin
+_TALL = 1.5  # RapidOCR takes a box that is this much higher than wide for text that runs down
 
 
 class Print(NamedTuple):
     text: str
     corners: Sequence[complex]
-    """In pixels, clockwise from the top left."""
-
-
-class _Upright(NamedTuple):
-    print: Print
-    box: Box
-    """In pixels, once the page is turned so that its lines are level."""
-
-
-def lay_out(prints: Sequence[Print], size: tuple[int, int], is_upside_down: bool) -> Page:
-    """What stands side by side, as a label and its amount do, goes on one line."""
-    direction = sum(map(_direction, prints)) * (-1 if is_upside_down else 1) or 1
-    upright = [_Upright(each, _around([corner / direction for corner in each.corners])) for each in prints]
-    text, lines = "", []
-    for row in (row for column in _columns(_rows(upright)) for row in column):
-        for place, (each, _) in enumerate(row):
-            text += " " if place else "\n" if text else ""
-            box = [round(edge / side, 4) for edge, side in zip(_around(each.corners), size * 2, strict=True)]
-            lines.append((len(text), len(text) + len(each.text.strip()), *box))
-            text += each.text.strip()
-    return Page(text, words=pack(lines))
-
-
-def _direction(print: Print) -> complex:
-    """Along its text. A tall piece is read from the top down."""
-    first, across, _, down = print.corners
-    return max(across - first, down - first, key=abs)
-
-
-def _around(corners: Sequence[complex]) -> Box:
-    xs, ys = [each.real for each in corners], [each.imag for each in corners]
-    return Box(min(xs), min(ys), max(xs), max(ys))
-
-
-def _rows(pieces: Sequence[_Upright]) -> list[list[_Upright]]:
-    rows: list[list[_Upright]] = []
-    for piece in sorted(pieces, key=lambda each: each.box.top + each.box.bottom):
-        if rows and _is_beside(piece.box, [each.box for each in rows[-1]]):
-            rows[-1].append(piece)
-        else:
-            rows.append([piece])
-    return [sorted(row, key=lambda each: each.box.left) for row in rows]
-
-
-def _is_beside(box: Box, row: Sequence[Box]) -> bool:
-    nearest = min(row, key=lambda each: max(each.left - box.right, box.left - each.right))
-    height = min(box.bottom - box.top, nearest.bottom - nearest.top)
-    shared_height = min(box.bottom, nearest.bottom) - max(box.top, nearest.top)
-    shared_width = min(box.right, nearest.right) - max(box.left, nearest.left)
-    return shared_height > height / 2 and shared_width < height
-
-
-def _columns(rows: list[list[_Upright]]) -> Iterator[list[list[_Upright]]]:
-    """Two columns of prose are read one after the other. A heading across both ends them."""
-    left, right = min(row[0].box.left for row in rows), max(row[-1].box.right for row in rows)
-    middle, full = (left + right) / 2, 0.4 * (right - left)
-
-    def is_prose(side: list[_Upright]) -> bool:
-        filling = sum(each.box.right - each.box.left > full and len(each.print.text) >= _PROSE for each in side)
-        return filling >= max(_FULL_LINES, len(side) / 2)
-
-    for _, run in groupby(rows, lambda row: any(each.box.left < middle < each.box.right for each in row)):
-        stretch = list(run)
-        first = [each for row in stretch for each in row if each.box.right <= middle]
-        second = [each for row in stretch for each in row if each.box.left >= middle]
-        is_parted = len(first) + len(second) == sum(map(len, stretch)) and is_prose(first) and is_prose(second)
-        yield from (_rows(first), _rows(second)) if is_parted else [stretch]
-
-
-_MODELS = ("Det", "Cls", "Rec")
-_LONGEST_SIDE = 10_000  # by default a long receipt would be shrunk until it cannot be read
+    """In pixels, clockwise from the text's top left."""
 
 
 @cache
@@ -110,14 +45,93 @@ def engine() -> Any:
 
 
 def recognize(picture: Any) -> Page:
-    """The steps are taken one by one, since only they tell which way up the page is."""
-    reader = engine()
-    whole = reader.load_img(picture)
-    prepared, changes = reader.preprocess_img(whole)
-    steps = reader.run_ocr_steps(prepared, changes)
-    turns = [label for label, _ in steps[1].cls_res or ()]
-    found = reader.build_final_output(whole, *steps, changes)
-    if not getattr(found, "txts", None):
+    """The page is turned as a whole. Left to itself, RapidOCR turns each line over, and garbles some."""
+    pixels = engine().load_img(picture)
+    if not (boxes := _detect(pixels)):
         return Page("")
-    prints = [Print(text, [complex(*each) for each in box]) for text, box in zip(found.txts, found.boxes, strict=True)]
-    return lay_out(prints, picture.size, is_upside_down=2 * turns.count("180") > len(turns))
+    if sum(abs(box[3] - box[0]) - abs(box[1] - box[0]) for box in boxes) > 0 and len(boxes) > 1:
+        boxes = [box[1:] + box[:1] for box in boxes]
+    tried = sorted(boxes, key=lambda box: abs(abs(box[1] - box[0]) / (abs(box[3] - box[0]) or 1) - 10))[:_TRIED]
+    scores = [score for _, score in _read(pixels, tried + [box[2:] + box[:2] for box in tried])]
+    if sum(scores[len(tried) :]) > sum(scores[: len(tried)]) + 0.03 * len(tried):
+        boxes = [box[2:] + box[:2] for box in boxes]
+    read = zip(_read(pixels, boxes), boxes, strict=True)
+    prints = [Print(text.strip(), box) for (text, score), box in read if text.strip() and score >= _LEGIBLE]
+    return lay_out([sheet_of(prints, picture.size, pixels)])[0] if prints else Page("")
+
+
+def _detect(pixels: Any) -> list[list[complex]]:
+    from rapidocr.main import RapidOCRError
+    from rapidocr.utils.process_img import map_boxes_to_original
+
+    prepared, changes = engine().preprocess_img(pixels)
+    try:
+        _, found = engine().detect_and_crop(prepared, changes)
+    except RapidOCRError:  # there is no text
+        return []
+    boxes = map_boxes_to_original(found.boxes, changes, *pixels.shape[:2])
+    return [[complex(x, y) for x, y in box.tolist()] for box in boxes]
+
+
+def _read(pixels: Any, boxes: Sequence[Sequence[complex]]) -> list[tuple[str, float]]:
+    """Each box's text and its score. A tall box holds either a narrow figure or text that runs down."""
+    import numpy
+    from rapidocr.utils.process_img import get_rotate_crop_image
+
+    corners = (numpy.array([(each.real, each.imag) for each in box], numpy.float32) for box in boxes)
+    crops = [get_rotate_crop_image(pixels, each) for each in corners]
+    tall = [at for at, box in enumerate(boxes) if int(abs(box[3] - box[0])) >= _TALL * int(abs(box[1] - box[0]))]
+    found = engine().recognize_txt(crops + [numpy.rot90(crops[at], -1) for at in tall])
+    read = list(zip(found.txts, found.scores, strict=True))
+    for at, other in zip(tall, read[len(boxes) :], strict=True):
+        read[at] = max(other, read[at], key=lambda each: each[1] + 0.1 * (len(each[0]) > 1))
+    return read[: len(boxes)]
+
+
+def sheet_of(prints: Sequence[Print], size: tuple[int, int], pixels: Any = None) -> Sheet:
+    """What was read, on the page turned so that its lines are level."""
+    direction = sum(each.corners[1] - each.corners[0] + each.corners[2] - each.corners[3] for each in prints) or 1
+    turn = abs(direction) / direction
+    left, top, right, bottom = _around([complex(x, y) * turn for x in (0, size[0]) for y in (0, size[1])])
+    origin = complex(left, top)
+    height = median(abs(each.corners[3] - each.corners[0]) for each in prints)
+    boxes: dict[Word, list[float]] = {}
+    for text, corners in prints:
+        level = [corner * turn - origin for corner in corners]
+        x1, _, x2, _ = _around(level)
+        own = (abs(level[3] - level[0]) + abs(level[2] - level[1])) / 2
+        y, font = sum(level).imag / 4, _FONT_SIZE * (own if own < _TALL * (x2 - x1) or len(text) == 1 else height)
+        margin = min(0.1 * font, (x2 - x1) / 4)
+        word = Word(text, x1 + margin, y - font / 2, x2 - margin, y + font / 2, is_spaced=True, is_rough=True)
+        boxes[word] = [edge / side for edge, side in zip(_around(corners), size * 2, strict=True)]
+    width, length = right - left, bottom - top
+    rules = [] if pixels is None else list(_rules(pixels, turn, origin, (round(width), round(length)), height))
+
+    def shown(word: Word) -> Sequence[float]:
+        if word in boxes:
+            return boxes[word]
+        corners = [(complex(x, y) + origin) / turn for x in (word.left, word.right) for y in (word.top, word.bottom)]
+        return [edge / side for edge, side in zip(_around(corners), size * 2, strict=True)]
+
+    return Sheet(list(boxes), width, length, rules, shown=shown)
+
+
+def _rules(pixels: Any, turn: complex, origin: complex, size: tuple[int, int], height: float) -> Iterator[Rule]:
+    """The thin dark lines that are longer than any letter's stroke."""
+    import cv2
+    import numpy
+
+    matrix = numpy.array([[turn.real, -turn.imag, -origin.real], [turn.imag, turn.real, -origin.imag]])
+    grey = cv2.warpAffine(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY), matrix, size, borderMode=cv2.BORDER_REPLICATE)
+    ink = cv2.adaptiveThreshold(grey, 255, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, 15, 15)
+    for shape in (1, round(3 * height) + 1), (round(1.6 * height) + 1, 1):
+        lines = cv2.morphologyEx(ink, cv2.MORPH_OPEN, numpy.ones(shape, numpy.uint8))
+        for contour in cv2.findContours(lines, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            x, y, across, down = cv2.boundingRect(contour)
+            if min(across, down) < height / 2:
+                yield x, y, x + across, y + down
+
+
+def _around(corners: Sequence[complex]) -> Rule:
+    xs, ys = [each.real for each in corners], [each.imag for each in corners]
+    return min(xs), min(ys), max(xs), max(ys)

@@ -99,7 +99,7 @@ class Document:
     @classmethod
     def restored(cls, text: str, pages: Sequence[int], detail: Mapping[str, Any]) -> Self:
         """The inverse of `detail`. Release 0.2 stored the `lines` that OCR found, and no words."""
-        document = cls(text, pages, detail["scans"], tuple(detail.get("unread", ())), (), detail.get("origins", ()))
+        document = cls(text, pages, detail["scans"], tuple(detail.get("unread", ())), (), detail.get("origins") or ())
         if "words" in detail:
             return replace(document, words=[b64decode(each) for each in detail["words"]])
         lines: list[list[Sequence[float]]] = [[] for _ in pages]
