@@ -1,7 +1,8 @@
 """One pool of connections for the process, on an event loop of its own.
 
 Every caller hands its exchange to that loop. So a sync call works inside a running loop, connections outlive each
-`asyncio.run`, and nobody has anything to close.
+`asyncio.run`, and nobody has anything to close. Requests go straight to aiohttp's connections, as its sessions would
+double their cost for redirects and cookies, which are not wanted.
 """
 
 from __future__ import annotations
@@ -10,17 +11,19 @@ import asyncio
 import atexit
 import math
 import os
-from collections.abc import Callable, Coroutine, Mapping
+import re
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from surefit.base.blocking import BackgroundLoop
 from surefit.base.errors import ProviderError
 
 if TYPE_CHECKING:
-    from aiohttp import ClientSession
+    from aiohttp import ClientRequest, ClientTimeout, TCPConnector
 
 T = TypeVar("T")
 Loop = asyncio.AbstractEventLoop
@@ -44,32 +47,29 @@ class ResponseSink(Protocol):
 
 
 _background = BackgroundLoop("surefit-http")
-_pool: tuple[ClientSession, asyncio.Task[None]] | None = None
+_pool: tuple[TCPConnector, asyncio.Task[None]] | None = None
 
 
-def _session() -> ClientSession:
-    import aiohttp
-
+def _connector() -> TCPConnector:
     global _pool
     if _pool is None:
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),  # endpoints with different keys share the pool
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-        )
-        _pool = session, asyncio.create_task(_hold(session))
+        import aiohttp
+
+        connector = aiohttp.TCPConnector(limit=0)
+        _pool = connector, asyncio.create_task(_hold(connector))
     return _pool[0]
 
 
-async def _hold(session: ClientSession) -> None:
-    """Ties the session to the loop. So it lives on in a forked child, where closing it would disturb the parent."""
-    async with session:
+async def _hold(connector: TCPConnector) -> None:
+    """Ties the pool to the loop. So it lives on in a forked child, where closing it would disturb the parent."""
+    async with connector:
         await asyncio.sleep(math.inf)
 
 
 def _forget() -> None:
     global _pool
     _pool = None
+    _route.cache_clear()
 
 
 @atexit.register
@@ -101,6 +101,8 @@ def wait(exchange: Coroutine[Any, Any, T]) -> T:
 async def run(exchange: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Await `exchange` on the pool's loop, for much less CPU than awaiting `start` takes under load."""
     pool, caller, context = _background.loop, asyncio.get_running_loop(), copy_context()
+    if caller is pool:
+        return await exchange()
     ended: asyncio.Future[asyncio.Task[T]] = caller.create_future()
     task: asyncio.Task[T] | None = None
 
@@ -139,11 +141,59 @@ def _hand_over(source: Loop, target: Loop) -> None:
         target.call_soon_threadsafe(lambda: [callback() for callback in callbacks])
 
 
+class _Route:
+    """What the requests to one address with the same headers have in common."""
+
+    def __init__(self, method: str, url: str, headers: Sequence[tuple[str, str]], proxy: str | None) -> None:
+        import aiohttp
+        from yarl import URL
+
+        self.timeout: ClientTimeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS)
+        via = URL(proxy) if proxy else None
+        self.request: ClientRequest = aiohttp.ClientRequest(method, URL(url), headers=headers, proxy=via)
+        self.request.headers.pop("Content-Length", None)
+        self._head = b""
+
+    def head(self, length: int) -> bytes:
+        """Only once connected, which adds a proxy's credentials."""
+        if not self._head:
+            request, url = self.request, self.request.url
+            target = url if request.proxy and not request.is_ssl() else url.raw_path_qs
+            lines = [f"{request.method} {target} HTTP/1.1", *map(": ".join, request.headers.items()), ""]
+            if re.search(r"[\x00-\x08\n-\x1f\x7f]", "".join(lines)):
+                raise ProviderError("one of its headers holds a line break or another control character")
+            self._head = "\r\n".join(lines).encode()
+        return b"%bContent-Length: %d\r\n\r\n" % (self._head, length)
+
+
+_route = lru_cache(maxsize=256)(_Route)
+
+
+async def _exchange(protocol: Any, request: bytes, sink: ResponseSink, most_bytes: int) -> None:
+    if not protocol.is_connected():
+        raise ConnectionResetError("the server closed the connection")
+    socket, size = protocol.transport, 0
+    protocol.set_response_params(read_until_eof=True)
+    socket.write(request)
+    try:
+        head, body = await protocol.read()
+        while 100 <= head.code < 200:  # an interim response
+            head, body = await protocol.read()
+        sink.begin(head.code, head.headers)
+        while chunk := await body.readany():
+            if (size := size + len(chunk)) > most_bytes:
+                raise TooLarge(f"the response is larger than {most_bytes >> 20} MiB")
+            sink.feed(chunk)
+    finally:
+        if not socket.is_closing() and socket.get_write_buffer_size():  # the server did not wait for the whole request
+            protocol.abort()
+
+
 async def send(
     method: str,
     url: str,
     headers: Mapping[str, str],
-    data: object,
+    data: bytes,
     proxy: str | None,
     sink: ResponseSink,
     most_bytes: int | None = None,
@@ -151,15 +201,15 @@ async def send(
     """Give `sink` the response as it arrives. Only on the pool's loop."""
     import aiohttp
 
-    size, most_bytes = 0, most_bytes or MAX_BYTES
     try:
-        request = _session().request(method, url, headers=headers, data=data, proxy=proxy, allow_redirects=False)
-        async with request as response:
-            sink.begin(response.status, response.headers)
-            while chunk := await response.content.readany():
-                if (size := size + len(chunk)) > most_bytes:
-                    raise TooLarge(f"the response is larger than {most_bytes >> 20} MiB")
-                sink.feed(chunk)
+        route = _route(method, url, tuple(headers.items()), proxy)
+        connection = await _connector().connect(route.request, [], route.timeout)
+        try:
+            await _exchange(connection.protocol, route.head(len(data)) + data, sink, most_bytes or MAX_BYTES)
+        except BaseException:
+            connection.close()
+            raise
+        connection.release()
         return
     except aiohttp.ClientConnectorCertificateError as error:
         failure: Exception = ProviderError(f"its certificate was refused: {error.certificate_error}")

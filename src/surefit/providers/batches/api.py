@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 from urllib.parse import quote, urlencode
 
 from surefit.base.jsontext import Json
@@ -105,11 +105,13 @@ class BatchApi(ABC):
             if error.status != 404:
                 raise
 
-    def _call(self, method: str, path: str, data: Any = None, **query: Json) -> Collector:
+    def _call(
+        self, method: str, path: str, data: bytes = b"", media_type: str = "application/json", **query: Json
+    ) -> Collector:
         client, response = self.client, Collector()
         query = {name: value for name, value in query.items() if value}
         url = client.address.url(f"{path}?{urlencode(query)}" if query else path)
-        headers = {name: v for name, v in client.headers.items() if name != "Content-Type" or isinstance(data, bytes)}
+        headers = client.headers | {"Content-Type": media_type}
 
         async def exchange() -> None:
             try:

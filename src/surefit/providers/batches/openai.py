@@ -1,7 +1,6 @@
 """OpenAI's files and batches."""
 
 from collections.abc import Callable, Collection
-from io import BytesIO
 
 from surefit.providers.batches.api import NO_RESULTS, BatchApi, BatchTicket, Ended, Result, by_line, path_step
 from surefit.providers.client import Client
@@ -25,11 +24,13 @@ class OpenAiBatches(BatchApi):
         return {"custom_id": id, "method": "POST", "url": self._endpoint, "body": body}
 
     def prepare(self, ticket: BatchTicket, lines: list[bytes]) -> Callable[[], str]:
-        import aiohttp
-
-        form = aiohttp.FormData({"purpose": "batch"})
-        form.add_field("file", BytesIO(b"\n".join([*lines, b""])), filename=f"{ticket.name}.jsonl")
-        ticket.files = [self._call("POST", f"{self._root}/files", form).json()["id"]]
+        # No line starts with the boundary, as each is a JSON object.
+        part = f"--{ticket.key}\r\nContent-Disposition: form-data; name="
+        head = f'{part}"purpose"\r\n\r\nbatch\r\n{part}"file"; filename="{ticket.name}.jsonl"\r\n'
+        head += "Content-Type: application/octet-stream\r\n\r\n"
+        form = b"".join([head.encode(), b"\n".join(lines), f"\n\r\n--{ticket.key}--\r\n".encode()])
+        upload = self._call("POST", f"{self._root}/files", form, f"multipart/form-data; boundary={ticket.key}")
+        ticket.files = [upload.json()["id"]]
         batch = {"input_file_id": ticket.files[0], "endpoint": self._endpoint, "completion_window": "24h"}
         data = as_bytes(batch | {"metadata": {"surefit": ticket.key}})
         return lambda: self._call("POST", f"{self._root}/batches", data).json()["id"]
