@@ -135,10 +135,6 @@ def given_source(given: Given) -> Text | Chat:
     return Chat([turn for each in given for turn in frameworks.as_turns(each)])
 
 
-def is_file(data: Json) -> bool:
-    return isinstance(data, dict) and isinstance(data.get("file"), str) and "sha256" in data
-
-
 def input_of(given: Given) -> Input:
     return given_source(given).shown()
 

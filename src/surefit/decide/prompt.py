@@ -8,7 +8,7 @@ from surefit.base.problems import Problem, Reason
 from surefit.dialects import words
 from surefit.exchange import Form, Message, Mode, Stop, Tool
 from surefit.exchange.outcome import Attempt, ToolUse
-from surefit.schema import QUOTED, rewrite
+from surefit.schema import EVERY_ROW, QUOTED, rewrite
 
 ANSWER = "final_answer"
 ANSWER_DESCRIPTION = "Give the final answer."
@@ -27,6 +27,7 @@ INTERRUPTED = "The call was interrupted, and gave no result."
 ANSWERED_TOO_EARLY = "Not accepted: read the other tools' results, then answer."
 
 _PROBLEMS_SHOWN = 10
+_OUR_KEYWORDS = (QUOTED, EVERY_ROW)
 
 
 def system(form: Form, instructions: str, abstention: Json, tools: Sequence[Tool] = ()) -> Message:
@@ -42,7 +43,7 @@ def system(form: Form, instructions: str, abstention: Json, tools: Sequence[Tool
             listed = "\n".join(f"- {tool.name}: {tool.description}" for tool in tools)
             parts.append(f"To use a tool, reply {step} and wait for its result. The tools:\n{listed}")
         parts.append("Reply with exactly one JSON value, with no code fence and no explanation. Its JSON Schema:")
-    parts[-1] += "\n" + dumps(rewrite(form.schema, _spell_out_quoting))
+    parts[-1] += "\n" + dumps(rewrite(form.schema, _spell_out))
     return Message("system", "\n\n".join(parts))
 
 
@@ -50,11 +51,11 @@ def example(text: str, expected: Json) -> tuple[Message, Message]:
     return Message("user", text), Message("assistant", dumps(expected))
 
 
-def _spell_out_quoting(node: Schema) -> Schema:
-    """No model knows our keyword, so it is told in words, unless a dialect has done that."""
-    shown = {keyword: value for keyword, value in node.items() if keyword != QUOTED}
+def _spell_out(node: Schema) -> Schema:
+    """No model knows our keywords, so they are told in words, unless a dialect has done that."""
+    shown = {keyword: value for keyword, value in node.items() if keyword not in _OUR_KEYWORDS}
     description = str(node.get("description", ""))
-    said = words.paragraph(note for note in words.annotations(node) if note.keyword == QUOTED)
+    said = words.paragraph(note for note in words.annotations(node) if note.keyword in _OUR_KEYWORDS)
     if said not in description:
         shown["description"] = f"{description} ({said})" if description else said
     return shown

@@ -37,7 +37,7 @@ _Parts = Mapping[Path, Sequence[Problem]]
 def patch(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     """A follow-up. Each round takes one retry, and the merged value is judged whole."""
     round = 0
-    while parts := failing_parts(verdict):
+    while parts := failing_parts(verdict, has_whole=turn.narrow is None):
         round += 1
         state = [turn.input.question, turn.rank, round, sha256(verdict.data)]
         groups = {Question.about("patch", [*state, list(group)]): group for group in _groups(parts)}
@@ -62,11 +62,14 @@ def patch(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     return verdict
 
 
-def failing_parts(verdict: Verdict) -> dict[Path, list[Problem]]:
-    """The parts to ask for again, each with its problems. Empty where the answer is better asked whole."""
+def failing_parts(verdict: Verdict, has_whole: bool = True) -> dict[Path, list[Problem]]:
+    """The parts to ask for again, each with its problems. Empty where the answer is better asked whole.
+
+    One that was merged from the parts of a long input has no whole to ask for.
+    """
     if not verdict.problems or any(each.reason not in _PATCHABLE for each in verdict.problems):
         return {}
-    if (size := len(dumps(data := verdict.data))) < LARGE:
+    if (size := len(dumps(data := verdict.data))) < LARGE and has_whole:
         return {}
     sizes: dict[Path, int] = {}
     found = [(_part_of(problem, data, sizes), problem) for problem in verdict.problems]
@@ -75,7 +78,7 @@ def failing_parts(verdict: Verdict) -> dict[Path, list[Problem]]:
         outermost = next(path[:length] for length in range(len(path) + 1) if path[:length] in paths)
         parts[outermost].append(problem)
     is_few = sum(len(dumps([_key(path), part_at(data, path)])) for path in parts) <= size / 2
-    return parts if is_few and len(set(map(_key, parts))) == len(parts) else {}
+    return parts if (is_few if has_whole else () not in parts) and len(set(map(_key, parts))) == len(parts) else {}
 
 
 def _part_of(problem: Problem, data: Json, sizes: dict[Path, int]) -> Path:

@@ -148,10 +148,10 @@ class Extractor(Generic[T]):
             refuse_filled_context(self.tools)
         given = None if reply is None else given_reply(reply, self.contract)
         existing = None if existing is None else self.contract.as_data(existing, "existing")
-        logged = self.log and LoggedCall(self.log, id)
+        logged = LoggedCall(self.log, id) if self.log else None
 
         def flow(source: Source) -> Flow[Outcome[T]]:
-            kept = self.log and self.log.ledger
+            kept = self.log.ledger if self.log else None
             call = Call(self.plan, source, context or {}, kept=kept, reply=given, existing=existing)
             if items:
                 items.input = lambda: call.input

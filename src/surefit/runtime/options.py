@@ -16,6 +16,7 @@ from surefit.job import JobSpec
 if TYPE_CHECKING:
     from os import PathLike
 
+    from surefit.ledger import Ledger
     from surefit.providers.secrets import Secret
     from surefit.runtime.senders import Sender
 
@@ -69,7 +70,7 @@ class Options(TypedDict, total=False):
     """The first token limit, which is raised if a reply is cut."""
     mode: str | None
     """Pins one of schema, tool, json and prompt."""
-    ledger: "str | PathLike[str] | None"
+    ledger: "str | PathLike[str] | Ledger | None"
     """The SQLite file that keeps every call."""
     name: str | None
     """The task's, which its corrections belong to. By default the contract's."""
