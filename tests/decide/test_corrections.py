@@ -3,7 +3,7 @@ import pytest
 from surefit import Contract
 from surefit.corrections import Change, Unmergeable
 
-BEFORE = Contract({"city": str, "old": bool, "items": [{"name": str, "count": int}]}).schema
+BEFORE = Contract({"city": str, "items": [{"name": str, "count": int}]}).schema
 NOW = Contract({"city": str, "mood": str, "items": [{"name": str, "count": int, "unit": str}]}).schema
 TEA, RICE = {"name": "tea", "count": 1}, {"name": "rice", "count": 2}
 
@@ -20,10 +20,21 @@ TEA, RICE = {"name": "tea", "count": 1}, {"name": "rice", "count": 2}
     ],
 )
 def test_the_reviewers_fields_stand_and_the_model_supplies_the_rest(answered, units):
-    reviewed = {"city": "杭州", "old": True, "items": [TEA, RICE]}
-    merged = Change(BEFORE, NOW).merged(reviewed, {"city": "上海", "mood": "glad", "items": answered})
+    change, reviewed = Change(BEFORE, NOW), {"city": "杭州", "items": [TEA, RICE]}
+    answer = {"city": "上海", "mood": "glad", "items": answered}
+    merged = change.draft(reviewed, answer)
+    if None in units:
+        with pytest.raises(Unmergeable, match="no model gave"):
+            change.merged(reviewed, answer)
+    else:
+        assert change.merged(reviewed, answer) == merged
     assert [item.pop("unit", None) for item in merged["items"]] == units
     assert merged == {"city": "杭州", "mood": "glad", "items": [TEA, RICE]}
+
+
+def test_a_lost_field_is_left_out():
+    change = Change(Contract({"n": int, "old": bool}).schema, Contract({"n": int}).schema)
+    assert change.merged({"n": 1, "old": True}, None) == {"n": 1}
 
 
 def test_a_renamed_field_does_not_bring_the_overruled_value_back():
