@@ -163,7 +163,7 @@ def test_a_correction_follows_the_content_and_teaches_later_runs(folder, ledger)
     [item] = queue.items()
     assert (item.id, item.text) == ("a.pdf", "Dear customer\n\nTotal 1")
     queue.resolve(item, {"total": 1})
-    assert extractor((folder / "sub/a.pdf").rename(folder / "renamed.pdf")).status == "reviewed"
+    assert extractor((folder / "sub/a.pdf").rename(folder / "renamed.pdf"), id="a.pdf").status == "reviewed"
     extractor.replace(model=(model := Reads(total_in)), learn=True)(pdf(folder / "new.pdf", "Total 8"))
     assert model.asked[0].messages[1].content == item.text
 
