@@ -115,6 +115,16 @@ def test_a_setting_that_the_provider_refuses_is_not_dropped_for_anyone(fake, ser
     assert (fake.bodies[1]["temperature"], fake.bodies[1]["response_format"]["type"]) == (1, "json_schema")
 
 
+def test_one_clients_odd_tool_downgrades_no_other(fake, serve):
+    refusal = openai_error(400, "tools of this name are not supported")
+    fake.intercept = lambda body: refusal if "odd" in json.dumps(body.get("tools")) else None
+    fake.script(Say("Hello"))
+    client = serve()
+    for tools in ([tool()], [tool("odd", {})], [tool()]):
+        client.chat(tools=tools)
+    assert ["tools" in body for body in fake.bodies[-2:]] == [False, True]
+
+
 def test_images_keep_their_place_and_an_address_is_only_passed_on(fake, serve):
     fake.script("Two pictures")
     address = f"{fake.url}/picture.png"

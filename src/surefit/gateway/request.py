@@ -21,6 +21,7 @@ _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _NO_EFFECT: dict[str, list[Json]] = {
     **{name: [0] for name in ("top_logprobs", "frequency_penalty", "presence_penalty")},
     "n": [1],
+    "verbosity": ["medium"],
     "logprobs": [False],
     "stop": [[], ""],
     "logit_bias": [{}],

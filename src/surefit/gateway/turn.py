@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefit.base.errors import ProviderError
+from surefit.base.errors import ContractError, ProviderError
 from surefit.base.jsontext import Json, dumps, show
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
@@ -146,7 +146,10 @@ class Turn(conversation.Dialogue):
         way, rank = self._way(last.rank, last.mode), last.rank
         used = rules.failures([each for each in self.attempts[:-1] if each.rank == rank]) + self._spent[rank]
         input = Input(tuple(self.request.messages), tuple(map(Passage, self._texts())), is_chat=True)
-        plan, left = MendingPlan(contract, self.models, way=way), self._retries - used
+        try:
+            plan, left = MendingPlan(contract, self.models, way=way), self._retries - used
+        except ContractError:  # a model that was trained for another contract
+            return verdict
         turn = conversation.Turn(plan, input, self.row, input.sources(), rank, left)
 
         def adjust(request: Request) -> Request:

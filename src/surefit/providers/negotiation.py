@@ -147,6 +147,8 @@ class EndpointMemory:
     def __init__(self, endpoint: str, untuned: Tuning) -> None:
         self._endpoint, self._untuned = endpoint, untuned
         self._has_suspects = self._has_cuts = False
+        self._working_modes: set[Mode] = set()
+        """Those in which a gateway's client was answered, so that another's odd request cannot rule one out."""
         self.latest: Tuning | None = None
         """The learnt tuning as it was last seen. Asking the cache again would cost every call its time."""
 
@@ -178,10 +180,13 @@ class EndpointMemory:
                 case, self._has_suspects = self._case(request), True
                 _suspects[case] = _suspects.get(case, frozenset()) | {key}
             else:
-                _rejections[(self._endpoint, request.mode) if cause is Cause.MODE else key] = True
+                is_the_modes = cause is Cause.MODE and request.mode not in self._working_modes
+                _rejections[(self._endpoint, request.mode) if is_the_modes else key] = True
 
     def answered(self, request: Request, tuning: Tuning) -> None:
         """Keep what got `request` through. A change that did not lead to an answer was a wrong guess."""
+        if request.controls:
+            self._working_modes.add(request.mode)
         if tuning is self.latest and not self._has_suspects:
             return
         with _lock:
