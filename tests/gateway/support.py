@@ -105,9 +105,6 @@ class Client:
         lines = (line.rpartition(" ") for line in self.send("/metrics").data.decode().splitlines() if line[0] != "#")
         return {name: float(value) for name, _, value in lines}
 
-    def stop(self):
-        """Drain the gateway, so that its ledger is complete."""
-
 
 @contextmanager
 def serving(models, path, **options):
@@ -123,6 +120,7 @@ def serving(models, path, **options):
             stop.set()
 
         def end():
+            """Drain the gateway, so that its ledger is complete."""
             transport.wait(stop_serving())
             served.result()
 

@@ -249,6 +249,15 @@ def test_every_call_is_counted_in_one_task_and_only_trouble_is_kept(fake, serve,
         queue.resolve(next(queue.items()), "enum-2")
 
 
+def test_a_header_names_the_task(fake, serve, ledger):
+    fake.script(BAD)
+    client = serve(retries=0)
+    client.chat(**FORMAT)
+    client.chat({"x-surefit-task": "天气".encode()}, **FORMAT)
+    with Queue(ledger) as queue:
+        assert [item.task for item in queue.items()] == ["weather", "天气"]
+
+
 @pytest.fixture
 def task(fake, serve, connect):
     client = serve()
