@@ -9,11 +9,13 @@ from surefit.runtime.telemetry import log
 
 FLUSH_SECONDS = 0.1
 _BACKLOG = 2000
+_CACHE_KILOBYTES = 1000
 
 
 class Recorder:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        ledger.limit_cache(_CACHE_KILOBYTES)
         self._writer = ThreadPoolExecutor(1, "surefit-ledger")
         self._records: list[CallRecord] = []
         self._timer: asyncio.TimerHandle | None = None

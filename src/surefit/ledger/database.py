@@ -225,6 +225,11 @@ class Database:
         with self._link.mutex:
             self._drop()
 
+    def limit_cache(self, kilobytes: int) -> None:
+        """Keep fewer pages in memory, for a process that runs for months and mostly appends."""
+        with self.connection() as db:
+            db.execute(f"PRAGMA cache_size = {-kilobytes:d}")
+
     @contextmanager
     def connection(self, waits: bool = True) -> Iterator[sqlite3.Connection]:
         """The connection, for this thread alone, with SQLite's errors turned into ours. Run no user's code inside.
