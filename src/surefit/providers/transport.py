@@ -18,6 +18,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from weakref import WeakSet
 
 from surefit.base.blocking import BackgroundLoop
 from surefit.base.errors import ProviderError
@@ -167,13 +168,16 @@ class _Route:
 
 
 _route = lru_cache(maxsize=256)(_Route)
+_parsing: WeakSet[Any] = WeakSet()
 
 
 async def _exchange(protocol: Any, request: bytes, sink: ResponseSink, most_bytes: int) -> None:
     if not protocol.is_connected():
         raise ConnectionResetError("the server closed the connection")
     socket, size = protocol.transport, 0
-    protocol.set_response_params(read_until_eof=True)
+    if protocol not in _parsing:  # one parser serves all of a connection's responses
+        protocol.set_response_params(read_until_eof=True)
+        _parsing.add(protocol)
     socket.write(request)
     try:
         head, body = await protocol.read()

@@ -1,7 +1,9 @@
 """Performing a flow's steps, on the caller's thread or on an event loop."""
 
 import asyncio
+import logging
 import random
+import sys
 import time
 from collections.abc import AsyncGenerator, Awaitable, Generator, Hashable, Iterator, Sequence
 from contextlib import aclosing, closing
@@ -161,7 +163,7 @@ class Driver:
                     case Preview() if streamed:
                         yield step.partial()
                     case Record():
-                        telemetry.note_attempt(last := step.attempt)
+                        _note(last := step.attempt)
                         for sender in self.senders:
                             if storing := sender.store(last):
                                 blocking.background.run(storing)
@@ -230,7 +232,8 @@ class AsyncDriver:
                             if not await self._clear(flight):
                                 continue
                             if not streamed or step.is_aside:
-                                flight.reply = await self._in_time(flight.start().asend(step.request))
+                                sending = flight.start().asend(step.request)
+                                flight.reply = await (self._in_time(sending) if self._due else sending)
                                 continue
                             if last:
                                 yield Restart(last.problems)
@@ -241,7 +244,7 @@ class AsyncDriver:
                     case Preview() if streamed:
                         yield step.partial()
                     case Record():
-                        telemetry.note_attempt(last := step.attempt)
+                        _note(last := step.attempt)
                         for sender in self.senders:
                             if storing := sender.store(last):
                                 await storing
@@ -310,6 +313,12 @@ class AsyncDriver:
             if limit.expired():
                 raise Expired from None
             raise
+
+
+def _note(attempt: Attempt) -> None:
+    """Nobody listens until the program has turned on the debug log, or imported OpenTelemetry."""
+    if telemetry.log.isEnabledFor(logging.DEBUG) or "opentelemetry.trace" in sys.modules:
+        telemetry.note_attempt(attempt)
 
 
 def _results(ended: list[Any]) -> list[Any]:
