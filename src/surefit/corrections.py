@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Path, Schema, dumps, loads, show
 from surefit.base.paths import FieldPath
-from surefit.base.problems import Code, Problem, Reason
+from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
 from surefit.decide.call import RowState
 from surefit.decide.judge import Verdict, checked, judge_data
@@ -21,9 +21,7 @@ from surefit.schema import field_tree
 T = TypeVar("T")
 
 _MOST_CHANGES = 64
-_CHANGED = Problem(
-    Reason.SCHEMA, "an earlier correction may no longer apply, so a person must look again", code=Code.CHANGED
-)
+_CHANGED = Problem(Reason.CHANGED, "an earlier correction may no longer apply, so a person must look again")
 
 
 class Correction(NamedTuple):

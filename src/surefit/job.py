@@ -74,6 +74,8 @@ class JobSpec:
     checks: Sequence[str] = _setting(Changes.VERDICT, ())
     """A digest of each."""
     takes_context: bool = _setting(Changes.NOTHING, False)
+    tools_take_context: bool = _setting(Changes.NOTHING, False)
+    """Whether a row's cells can shape its tools' results, and so its stored replies."""
     split: int | None = _setting(Changes.VERDICT, None)
     calibration: Mapping[str, Json] | None = _setting(Changes.VERDICT, None)
     trial: bool = _setting(Changes.NOTHING, False)
@@ -81,6 +83,8 @@ class JobSpec:
     ocr: bool = _setting(Changes.VERDICT, False)
     scan: bool = _setting(Changes.VERDICT, False)
     share_corrections: bool = _setting(Changes.NOTHING, False)
+    marked: Mapping[str, Json] | None = _setting(Changes.NOTHING, None)
+    """The contract's outline with its secret fields marked, where the schema does not show them all."""
 
     @cached_property
     def prompt(self) -> dict[str, Json]:

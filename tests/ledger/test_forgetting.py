@@ -35,7 +35,7 @@ def test_no_byte_is_left_while_another_connection_is_open(ledger):
     store.record(JOB, "another", [made], outcome(made), id="other")
     assert holds(ledger, "SECRET")
 
-    assert forget(store, ["SECRET id"]) == (2, [], [], ["surefit-key at m"])
+    assert forget(store, ["SECRET id"]) == (2, [], [], 0, ["surefit-key at m"])
     assert not holds(ledger, "SECRET")
     assert [each.total for each in store.runs()] == [1, 1, 1]
     assert store.run(2).job.examples == [harmless]
@@ -85,7 +85,7 @@ def test_what_a_later_run_still_uses_outlives_the_date(ledger):
     store.query("UPDATE runs SET started = '2020-01-01T23:59:59'")
     answer_all(store, inputs("kept"))
     assert forget(store, before=date(2020, 1, 1)).rows == 0
-    assert forget(store, before=date(2020, 1, 2)) == (2, ["old.csv"], [], [])
+    assert forget(store, before=date(2020, 1, 2)) == (2, ["old.csv"], [], 0, [])
     item = Queue(ledger).find("kept")
     assert (item.cells, len(item.attempts), item.correction.value) == ({"id": "kept"}, 1, {"n": 2})
     assert not holds(ledger, "SECRET")

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from surefit import Agent, Contract, Extractor, Review, parse_batch, run_batch
+from surefit import Agent, Context, Contract, Extractor, Review, parse_batch, run_batch
+from surefit.ledger.erase import forget
 from surefit.loading import load_contract
 from surefit.review import Queue
 from surefit.testing import Scripted, calls
@@ -67,6 +68,7 @@ def test_a_single_call_needs_the_same_input_id_and_context(text, options, expect
     correct(7)
     outcome = extractor(instructions="Another prompt.")(text, **options)
     assert ended(outcome) == expected
+    assert outcome.reason == ("changed" if expected is WAITS else None)
     assert waiting() == [(7, "changed", {"v": "mine"})] * (expected is WAITS)
     assert ("mine" in repr(outcome.to_json())) == (expected is MINE)
 
@@ -243,3 +245,72 @@ def test_two_classes_of_one_name_are_two_tasks(monkeypatch, tmp_path):
     Queue("surefit.db", seller).resolve(1, {"v": "mine"})
     contracts = buyer, seller, load_contract("sellers.py:Result")
     assert [ended(extractor(each, name=None)("a deal", id=1)) for each in contracts] == [MODELS, MINE, MINE]
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": "T-9"}])
+def test_what_a_tool_told_one_caller_is_not_replayed_to_another(ids):
+    ran = []
+
+    def balance(context: Context) -> str:
+        ran.append(context["user"])
+        return context["user"]
+
+    def model(messages):
+        told = messages[-1]["content"].split()[-1]
+        return json.dumps({"v": told} if len(messages) > 2 else {"use_tool": "balance", "arguments": {}})
+
+    def answers(*users):
+        agent = Agent(SCHEMA, model, tools=[balance], ledger="surefit.db", version="1")
+        return [each.value["v"] for each in run_batch(agent, [ids | {"text": "balance?", "user": u} for u in users])]
+
+    assert [answers("ann"), answers("bob"), answers("ann")] == [["ann"], ["bob"], ["ann"]]
+    assert ids or answers("bob", "ann") == ["bob", "ann"]
+    assert ran == ["ann", "bob"]
+
+
+def test_an_agents_row_with_no_id_is_known_by_all_its_cells():
+    def cancel(order: str) -> str:
+        return "ok"
+
+    def run_for(user):
+        agent = Agent(SCHEMA, lambda messages: '{"v": "model"}', tools=[cancel], name="t", ledger="surefit.db")
+        return list(map(ended, run_batch(agent, [{"text": "cancel my order", "user": user}])))
+
+    run_for("ann")
+    correct(1)
+    assert [run_for("bob"), run_for("ann")] == [[MODELS], [MINE]]
+
+
+def test_with_no_id_a_given_reply_tells_callers_apart():
+    anns, bobs = '{"v": "ann"}', '{"v": "bob"}'
+    extract = extractor()
+    correct(extract("balance?", reply=anns).id)
+    assert [extract("balance?", reply=each).data["v"] for each in (bobs, anns)] == ["bob", "mine"]
+    correct(extract("account?", reply=anns, id="a").id)
+    assert ended(extract("account?", reply=bobs, id="a")) == MINE
+
+
+def test_a_call_that_gives_only_a_text_gets_the_correction_of_its_only_sender():
+    extract = extractor()
+    for text, ids in [("one sender", "a"), ("two senders", "bc")]:
+        for id in ids:
+            extract(text, id=id)
+        correct(ids[0])
+    assert [ended(extract(text)) for text in ("one sender", "two senders")] == [MINE, MODELS]
+    assert ended(extract("one sender", id="z")) == ended(extract("one sender", context={"user": 2})) == MODELS
+
+
+def test_one_text_in_common_does_not_make_two_numbered_files_one_table():
+    for name, texts in [("mon.csv", ["hi", "Ann wrote", "Al wrote"]), ("tue.csv", ["hi", "Bob wrote", "Bea wrote"])]:
+        Path(name).write_text("id,text\n" + "".join(f"{n},{text}\n" for n, text in enumerate(texts, 1)))
+    run("mon.csv")
+    correct(2)
+    assert run("tue.csv") == [MODELS] * 3
+
+
+def test_forgetting_a_row_takes_its_note_from_a_correction_that_others_share():
+    run([{"id": id, "text": "same"} for id in "ab"], share_corrections=True)
+    with Queue() as queue:
+        queue.resolve("a", {"v": "mine"}, "Ann rang")
+        assert forget(queue.ledger, ["a"]).shared == 1
+    assert b"Ann rang" not in Path("surefit.db").read_bytes()

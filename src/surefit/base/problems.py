@@ -25,6 +25,7 @@ class Reason(StrEnum):
     UNCERTAIN = "uncertain"
     UNREADABLE = "unreadable"
     INCOMPLETE = "incomplete"
+    CHANGED = "changed"
 
 
 class Code(StrEnum):

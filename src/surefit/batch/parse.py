@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any, Literal, TypeVar
 
 from surefit import tables
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps, show
+from surefit.base.jsontext import dumps, show
 from surefit.batch.recorder import Recorder
 from surefit.batch.result import Batch
 from surefit.batch.run import source_of
@@ -43,13 +42,16 @@ def parse_batch(
     held.refuse_mistakes()
     require_source(held, source)
     store = Ledger(ledger)
-    job = JobSpec(held.schema, code=held.code, name=held.name, origin=held.origin, takes_context=held.takes_context)
+    job = JobSpec(held.schema, code=held.code, name=held.name, origin=held.origin)
+    marked = held.marked_outline if held.marked_outline != held.outline else None
+    job = replace(job, takes_context=held.takes_context, marked=marked)
     inputs = tables.read_inputs(
         rows, column=column, id=id, encoding=encoding, sheet=sheet, also=[source] if source else []
     )
-    context = None if held.takes_context else partial(_what_was_answered, source, id or "id")
+    # Equal replies to different inputs are different rows.
+    context = (lambda cells: {source: cells[source]}) if source and not held.takes_context else None
     inputs = _with_sources(inputs, source) if source else inputs
-    run = store.start_run(job, inputs, source_of(rows), id or "id", context=context)
+    run = store.start_run(job, inputs, source_of(rows), id or "id", context=context, has_replies=True)
     recorder = Recorder(store, run)
     for row in store.pending_rows(run.id):
         outcome = _outcome(row, held, row.cells[source] if source else source)
@@ -59,11 +61,6 @@ def parse_batch(
     recorder.flush()
     store.end_run(run.id, Ending())
     return Batch(held, store, run, recorder.tally)
-
-
-def _what_was_answered(source: str | Literal[False] | None, id: str, cells: dict[str, Json]) -> dict[str, Json]:
-    """Equal replies to different inputs are different rows. With no source and no id, only the cells can tell."""
-    return {source: cells[source]} if source else {} if id in cells else cells
 
 
 def _with_sources(inputs: Iterator[tables.InputRow], column: str) -> Iterator[tables.InputRow]:

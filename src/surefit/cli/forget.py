@@ -39,8 +39,10 @@ def forget(
     """Remove rows from the ledger for good, with their replies and corrections."""
     from surefit.ledger import erase
 
-    if bool(ids) == bool(before) or ((more_ids or file is not None or everywhere) and not ids):
+    if bool(ids) == bool(before) or (more_ids and not ids):
         raise ContractError("Say which rows to forget, with either --id ID... or --before DATE.")
+    if before and (file is not None or everywhere):
+        raise ContractError("--file and --everywhere go with --id. --before takes the old rows of every file.")
     with Ledger(ledger, create=False) as opened:
         if before and (waiting := erase.unreviewed(opened, before.date())):
             say(f"This would take {plural(len(waiting), 'row')} that nobody has reviewed yet: {show(waiting, 1000)}.")
@@ -53,6 +55,8 @@ def forget(
     say(f"Forgot {plural(done.rows, 'row')}, counted over all runs.")
     if done.still_held:
         say(f"Other rows have the same input, and were kept: {show(done.still_held, 300)}.")
+    if ids and done.shared:
+        say(f"Those rows keep {plural(done.shared, 'correction')} that they shared. To remove that, forget them too.")
     for batch in done.batches:
         say(
             f"The provider's batch {batch} was sent some of them, and still holds them. Their replies will not be "

@@ -24,7 +24,7 @@ review = typer.Typer(help="Correct the rows that fell back, and audit those that
 
 
 def _reason(name: str) -> str:
-    if name not in (known := [*Reason, "audit", "reopened", "changed"]):
+    if name not in (known := [*Reason, "audit", "reopened"]):
         raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}.")
     return name
 
@@ -168,6 +168,9 @@ def export(
     labelled: Annotated[
         bool, typer.Option("--labelled", help="Write a task's resolved rows instead, as JSON Lines for --examples.")
     ] = False,
+    include_secrets: Annotated[
+        bool, typer.Option("--include-secrets", help="Write secret and excluded fields too, in the clear.")
+    ] = False,
     schema: ContractOption = None,
     reason: ReasonOption = None,
     field: FieldOption = None,
@@ -184,12 +187,12 @@ def export(
         raise ContractError("--labelled writes all of a task's resolved rows, so its only filter is --task.")
     with open_queue(ledger, schema) as queue:
         if labelled:
-            rows, left_out = export_labelled(queue, file, task=task)
+            rows, left_out = export_labelled(queue, file, task=task, include_secrets=include_secrets)
             unfit = f" Left out, as they have no text or do not fit the latest schema: {left_out:,}."
             say(f"Labelled rows written to {file}: {rows:,}." + unfit * bool(left_out))
             return
         items = queue.items(reason=reason, field=field, task=task, job=job, file=source, by_confidence=by_confidence)
-        count = export_sheet(queue, file, items)
+        count = export_sheet(queue, file, items, include_secrets=include_secrets)
     say(
         f"Rows written to {file}: {count:,}. Correct a row's fields, or write accept or dismiss under review.decision "
         "(and why under review.note). Then run `surefit review import`."

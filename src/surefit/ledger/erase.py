@@ -75,7 +75,6 @@ _DELETE_ROWS = (
         AND NOT EXISTS (SELECT 1 FROM entries WHERE row_id = items.row_id AND item = items.id)""",
     """UPDATE reviews SET row_id = '' WHERE row_id IN (SELECT row_id FROM gone_calls)
         AND NOT EXISTS (SELECT 1 FROM entries WHERE row_id = reviews.row_id AND item = reviews.item)""",
-    "UPDATE reviews SET call = NULL WHERE call IN (SELECT id FROM gone_calls)",
     "UPDATE reviews SET latest = NULL WHERE latest IN (SELECT row FROM gone)",
     "UPDATE items SET row = NULL WHERE row IN (SELECT row FROM gone)",
     """UPDATE items SET row = last.row FROM (
@@ -92,6 +91,8 @@ class Forgotten(NamedTuple):
     """The input files that they came from."""
     still_held: list[str]
     """The ids of other rows with the same input, which are kept."""
+    shared: int
+    """How many of their corrections stay, as other rows share them."""
     batches: list[str]
     """The batches at providers that were sent their texts, and are not yet collected."""
 
@@ -127,6 +128,7 @@ def forget(
         db.execute(f"CREATE TEMP TABLE gone_inputs AS {digests} AND :day ISNULL", {"day": day})
         for statement in _DELETE_ROWS:
             db.execute(statement)
+        shared = _detach_reviews(db, keeps_notes=not ids)
         _delete_examples(db, set(_delete_texts(ledger, db)))
         twins = "SELECT DISTINCT row_id FROM calls WHERE kind != 'counted' AND digest IN ({})"
         held = twins.format("SELECT digest FROM gone_calls UNION SELECT digest FROM gone_inputs")
@@ -135,7 +137,7 @@ def forget(
             db.execute(f"DROP TABLE {table}")
     _rewrite(ledger)
     sources = dict.fromkeys(source for source, _ in runs if source)
-    return Forgotten(sum(count for _, count in runs), list(sources), still_held, batches)
+    return Forgotten(sum(count for _, count in runs), list(sources), still_held, shared, batches)
 
 
 def _rows_named(db: sqlite3.Connection, id: str, files: list[str] | None, everywhere: bool) -> list[int]:
@@ -161,6 +163,14 @@ def _have_one_row(ours: set[tuple[bytes, str]], theirs: set[tuple[bytes, str]]) 
             if all(str(cells[name]) == str(others[name]) for name in cells.keys() & others.keys()):
                 return True
     return False
+
+
+def _detach_reviews(db: sqlite3.Connection, keeps_notes: bool) -> int:
+    """Decisions on a deleted call stay while other rows have its item. Gives how many of those are corrections."""
+    gone = "call IN (SELECT id FROM gone_calls)"
+    (count,) = db.execute(f"SELECT count(*) FROM decisions WHERE action = 'resolved' AND {gone}").fetchone()
+    db.execute(f"UPDATE reviews SET call = NULL, note = iif(?, note, '') WHERE {gone}", (keeps_notes,))
+    return int(count)
 
 
 def _batch_name(key: str, stored: str, models: str) -> str:

@@ -68,7 +68,7 @@ TABLES = (
         job INTEGER NOT NULL REFERENCES jobs,
         row_id TEXT NOT NULL,         -- the user's id as text
         digest BLOB NOT NULL,         -- SHA-256 of input; of a file, its own
-        instructions BLOB NOT NULL,   -- their digest; empty for none
+        instructions BLOB NOT NULL,   -- their digest, and that of the cells where tools take them; or empty
         single INTEGER NOT NULL,      -- 0 in a batch; a single call's own id, as none is ever reused
         kind TEXT NOT NULL,           -- text, chat, file, or counted: a single call of which no text is kept
         input TEXT NOT NULL,          -- JSON: a string, a list of chat messages, or {file, sha256}

@@ -9,6 +9,7 @@ from typing import IO, NamedTuple, Protocol, TypeAlias
 
 from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, encodable, show
+from surefit.job import JobSpec
 from surefit.ledger import codec, owners, tasks
 from surefit.ledger.records import Run
 
@@ -21,8 +22,9 @@ _STAGE = "INSERT INTO staged VALUES (?, ?, ?, CAST(? AS TEXT), ?, ?, CAST(? AS T
 _LIKE_A_DECIDED_ROW = """SELECT rowid, row_id, digest, context FROM staged
     WHERE digest IN (SELECT digest FROM items WHERE task = :task AND review NOTNULL)
     OR :has_ids AND row_id IN (SELECT row_id FROM reviews)"""
-_OVERLAP = """SELECT 1 FROM rows CROSS JOIN calls ON calls.id = call CROSS JOIN staged USING (row_id, digest)
-    WHERE run = ?"""
+# Short texts repeat from day to day, so a few rows in common tell nothing.
+_IS_SAME_TABLE = """SELECT 2 * count(*) >= (SELECT min(total, ?2) FROM runs WHERE id = ?1)
+    FROM rows CROSS JOIN calls ON calls.id = call CROSS JOIN staged USING (row_id, digest) WHERE run = ?1"""
 _ENTER = (
     "INSERT OR IGNORE INTO instructions SELECT instructions, words FROM staged WHERE words NOTNULL",
     """INSERT OR IGNORE INTO items (task, digest, row_id, context)
@@ -87,8 +89,20 @@ class Spooled(NamedTuple):
     total: int
 
 
+def cells_that_count(job: JobSpec, id_column: str, has_replies: bool) -> Callable[[Cells], Cells] | None:
+    """What picks the cells that a correction depends on, if any do.
+
+    An answer from tools, or one that came with its row, is about more than the text. With no id, only the cells tell
+    whose it is.
+    """
+    if job.takes_context:
+        return dict
+    return (lambda cells: {} if id_column in cells else cells) if job.tools or has_replies else None
+
+
 def spool(
     inputs: Iterable[Incoming],
+    job: JobSpec,
     instructions: Callable[[Cells], str] | None,
     context: Callable[[Cells], Cells] | None,
     file: IO[bytes],
@@ -99,11 +113,13 @@ def spool(
     def encoded(row: Incoming) -> tuple[object, ...]:
         columns.update(row.cells)
         id = codec.id_text(row.id)
+        asked, words = codec.encode_instructions(instructions(row.cells) if instructions else "")
+        if job.tools_take_context:  # another caller's row must not be given what the tools told this one
+            asked += codec.context_digest(row.cells)
         return (
             *(id, row.line, codec.encode(row.id) if isinstance(row.id, str) else id, codec.encode_utf8(row.cells)),
             *codec.encode_input(row.text),
-            *codec.encode_instructions(instructions(row.cells) if instructions else ""),
-            codec.context_digest(context(row.cells)) if context else b"",
+            *(asked, words, codec.context_digest(context(row.cells)) if context else b""),
         )
 
     rows, total = map(encoded, inputs), 0
@@ -170,7 +186,7 @@ def _claim(db: sqlite3.Connection, run: Run, context: Callable[[Cells], Cells] |
     batch = owners.Batch(
         encodable(run.source),
         lambda cells: codec.context_digest(context(codec.decode(cells))) if context else b"",
-        cache(lambda other: bool(db.execute(_OVERLAP, (other,)).fetchone())),
+        cache(lambda other: bool(db.execute(_IS_SAME_TABLE, (other, run.total)).fetchone()[0])),
     )
     for rowid, id, digest, cells in db.execute(
         _LIKE_A_DECIDED_ROW, {"task": run.task_id, "has_ids": run.has_ids}

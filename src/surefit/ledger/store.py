@@ -131,16 +131,17 @@ class Ledger(Database):
         judge: str = "",
         context: Callable[[Cells], Cells] | None = None,
         is_scored: bool = False,
+        has_replies: bool = False,
     ) -> Run:
         """Enter all of a batch's rows as pending, or none if the input turns out to be wrong.
 
         `instructions` makes a row's own from its cells. `judge` is all that decides a verdict: see `carry_over`.
-        `context` picks the cells that a correction depends on: by default all, if the job takes them.
-        A run that `is_scored` asks the model even for the rows that are corrected.
+        `context` picks the cells that a correction depends on, in place of `cells_that_count`. A run that `is_scored`
+        asks the model even for the rows that are corrected. One that `has_replies` got them with its rows.
         """
-        context = None if job.share_corrections else context or (dict if job.takes_context else None)
+        context = None if job.share_corrections else context or staging.cells_that_count(job, id_column, has_replies)
         with tempfile.TemporaryFile() if self.path else io.BytesIO() as scratch:
-            spooled = staging.spool(inputs, instructions, context, scratch)
+            spooled = staging.spool(inputs, job, instructions, context, scratch)
             has_ids, kind = id_column in spooled.columns, "trial" if job.trial else "batch"
             with self.connection() as db:
                 staging.stage(db, spooled, has_ids and not job.share_corrections)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from surefit.base.jsontext import Json, Path, show_path
-from surefit.base.problems import Code, Problem
+from surefit.base.problems import Code, Problem, Reason
 from surefit.corrections import Change
 from surefit.exchange import Message
 from surefit.exchange.outcome import ANSWER, Attempt, Span, Status
@@ -27,7 +27,7 @@ class Item:
     """The row's columns, or a single call's context."""
     state: State
     reason: str | None
-    """Why it came to a person: its fallback's `Reason`, `audit`, `reopened`, or `changed`: see `suggested`."""
+    """Why it came to a person: its fallback's `Reason`, `audit` or `reopened`. For `changed`, see `suggested`."""
     status: Status | None
     data: Json
     """What the row's value was built from, if it has one."""
@@ -116,7 +116,7 @@ class Item:
             problems = self.problems
         else:
             problems = (best.problems or self.problems) if (best := self.best) else ()
-        return tuple(problem for problem in problems if problem.code not in (Code.UNKNOWN_KEY, Code.CHANGED))
+        return tuple(problem for problem in problems if problem.code not in (Code.UNKNOWN_KEY, Reason.CHANGED))
 
     @property
     def _answer(self) -> Json:

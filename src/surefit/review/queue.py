@@ -19,6 +19,7 @@ from surefit.ledger.reviews import Counts, Filters, Ruling
 from surefit.reader import same
 from surefit.review.item import Item
 from surefit.tables import check_output, read_text, write_table
+from surefit.tables.secrets import Secrets
 
 _MOST_JOBS = 256  # remembered at a time; a service may have a new schema for each call
 
@@ -325,8 +326,13 @@ class Labelled(NamedTuple):
     """Corrections that do not fit the task's latest schema, or whose file has no text."""
 
 
-def export_labelled(queue: Queue, path: str | PathLike[str], *, task: str | None = None) -> Labelled:
-    """Write the resolved rows of one task as JSON Lines of `id`, `text` and `expected`."""
+def export_labelled(
+    queue: Queue, path: str | PathLike[str], *, task: str | None = None, include_secrets: bool = False
+) -> Labelled:
+    """Write the resolved rows of one task as JSON Lines of `id`, `text` and `expected`.
+
+    A label is a whole value, so a contract with secret or excluded fields needs `include_secrets`.
+    """
     if Path(path).suffix.lower() not in (".jsonl", ".ndjson"):
         raise ContractError(f"Labelled rows are JSON Lines, so the name {path} must end in .jsonl.")
     check_output(path, [queue.ledger.path, *queue.files()])
@@ -336,7 +342,13 @@ def export_labelled(queue: Queue, path: str | PathLike[str], *, task: str | None
         raise ContractError("No row has been resolved, so there are no labels to write.")
     if len(names) > 1:
         raise ContractError(f"Several tasks have labels: {show(names, 300)}. Name the task to export.")
-    found = labels.corrected(queue.ledger, queue.latest_run(task=names[0]).job)
+    job = queue.latest_run(task=names[0]).job
+    if not include_secrets and (secret := Secrets.of(job).fields):
+        raise ContractError(
+            f"Labels are whole values, so they would show the secret or excluded fields ({', '.join(secret)}). "
+            "To write them all the same, pass include_secrets=True or --include-secrets."
+        )
+    found = labels.corrected(queue.ledger, job)
     _keep_other_labels(queue, path, found)
     write_table(path, labels.Label._fields, (label._asdict() for label in found))
     return Labelled(len(found), resolved[names[0]] - len(found))

@@ -14,12 +14,15 @@ from typing import NamedTuple
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps, sha256, show
 from surefit.grounding import date_readings, number_readings
+from surefit.job import JobSpec
 from surefit.review.item import Item
 from surefit.review.queue import Queue
 from surefit.review.wording import for_people
+from surefit.schema import Field
 from surefit.tables import Column, Layout, Row, check_output, read_rows, write_table
 from surefit.tables.header import respell
 from surefit.tables.layout import ABSENT
+from surefit.tables.secrets import Secrets
 
 _NUMBER = re.compile(r"[+-]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][+-]?\d{1,3})?")
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -154,6 +157,21 @@ class Saved(NamedTuple):
     """From a spreadsheet in which 1.234 is a thousand and more."""
 
 
+class SheetLayout(Layout):
+    """The columns of a job's fields in a sheet."""
+
+    def __init__(self, job: JobSpec) -> None:
+        super().__init__(job.schema, (*_BEFORE, *_AFTER))
+        self.secrets = Secrets.of(job)
+        columns = [*self.columns, self.other] if self.secrets.fields else []
+        self.hidden = {each.name for each in columns if self.secrets.touches(_keys_to(each.field))}
+        """Those that may hold a secret. Where a sheet lacks one, the draft's value stays."""
+
+
+def _keys_to(field: Field | None) -> tuple[str, ...]:
+    return (*_keys_to(field.parent), field.key) if field and field.parent else ()
+
+
 def guarded(layout: Layout, value: Json) -> dict[str, Json]:
     """A value's cells for a CSV file, with an apostrophe before each one that a spreadsheet would change."""
     return {name: f"'{as_text(cell)}" if needs_guard(cell) else cell for name, cell in layout.flatten(value).items()}
@@ -162,14 +180,15 @@ def guarded(layout: Layout, value: Json) -> dict[str, Json]:
 class Edits:
     """Whatever may be an edit is taken or refused. `is_guarded`: the sheet went out `guarded`."""
 
-    def __init__(self, layout: Layout, draft: Json, row: Row, is_guarded: bool, saved: Saved) -> None:
+    def __init__(self, layout: SheetLayout, draft: Json, row: Row, is_guarded: bool, saved: Saved) -> None:
         self._layout, self._draft, self._is_guarded, self._saved = layout, draft, is_guarded, saved
         columns = [*layout.columns, layout.other]
         names = respell(row.cells, [column.name for column in columns], "The sheet")
         found = dict(zip(names, (_typed(row, name) for name in row.cells), strict=True))
+        written = layout.flatten(draft)
+        found = {name: written.get(name) for name in layout.hidden} | found
         if missing := [column.name for column in layout.columns if column.name not in found]:
             raise ContractError(f"The sheet has lost the columns {show(missing, 300)}.")
-        written = layout.flatten(draft)
         edits = {each.name: self._edit(each, written.get(each.name), found.get(each.name)) for each in columns}
         self.edited = {name: cell for name, cell in edits.items() if cell is not _NO_EDIT}
         self._cells = written | self.edited
@@ -244,21 +263,34 @@ class Imported:
     refused: list[Refusal] = field(default_factory=list)
 
 
-def export_sheet(queue: Queue, path: str | PathLike[str], items: Iterable[Item] | None = None) -> int:
-    """Write `items`, or the whole queue, each filled in from its draft. Gives the number of rows."""
+def export_sheet(
+    queue: Queue, path: str | PathLike[str], items: Iterable[Item] | None = None, *, include_secrets: bool = False
+) -> int:
+    """Write `items`, or the whole queue, each filled in from its draft. Gives the number of rows.
+
+    Columns that may hold a secret or excluded field are left out unless `include_secrets`.
+    """
     check_output(path, [queue.ledger.path, *(run.source or None for run in queue.ledger.runs())])
     _check_holds_no_work(queue, path)
     items = list(queue.items() if items is None else items)
     layout_of = _layouts(queue)
-    names = dict.fromkeys(column.name for item in items for column in layout_of(item.run.id).columns)
+    layouts = list(dict.fromkeys(map(layout_of, items)))
+    hidden = set() if include_secrets else {name for layout in layouts for name in layout.hidden}
+    names = dict.fromkeys(column.name for layout in layouts for column in layout.columns if column.name not in hidden)
+    if any(column.name in hidden - layout.hidden for layout in layouts for column in layout.columns):
+        raise ContractError("A field is secret in only some of these rows. Export one task or job at a time.")
+    for secrets in {tuple(each.secrets.fields): each.secrets for each in layouts if hidden}.values():
+        secrets.warn()
     is_guarded = Path(path).suffix.lower() in (".csv", ".tsv")
-    rows = (
-        {ID: item.id, INPUT: item.text, REASON: str(item.reason or ""), PROBLEMS: _problems(item)}
-        | (guarded if is_guarded else Layout.flatten)(layout_of(item.run.id), item.draft)
-        | {KEY: _key(item, is_guarded)}
-        for item in items
-    )
-    return write_table(path, [*_BEFORE, *names, *_AFTER], rows).rows
+
+    def row(item: Item) -> dict[str, Json]:
+        layout, problems = layout_of(item), item.draft_problems or item.problems
+        words = "\n".join(map(for_people, map(layout.secrets.masked, problems) if hidden else problems))
+        cells = guarded(layout, item.draft) if is_guarded else layout.flatten(item.draft)
+        about = {ID: item.id, INPUT: item.text, REASON: str(item.reason or ""), PROBLEMS: words}
+        return about | {name: cells[name] for name in cells if name not in hidden} | {KEY: _key(item, is_guarded)}
+
+    return write_table(path, [*_BEFORE, *names, *_AFTER], map(row, items)).rows
 
 
 def import_sheet(queue: Queue, path: str | PathLike[str], *, encoding: str | None = None) -> Imported:
@@ -269,7 +301,7 @@ def import_sheet(queue: Queue, path: str | PathLike[str], *, encoding: str | Non
         id = row.cells.get(ID)
         try:
             item = _item_of(queue, row)
-            id, verdict = item.id, _verdict(item, layout_of(item.run.id), row, saved)
+            id, verdict = item.id, _verdict(item, layout_of(item), row, saved)
             if verdict is None:
                 imported.untouched += 1
             elif not verdict.record(queue, item):
@@ -292,12 +324,10 @@ class _Verdict(NamedTuple):
         return queue.dismiss(item, self.note) if self.is_dismissal else queue.resolve(item, self.value, self.note)
 
 
-def _layouts(queue: Queue) -> Callable[[int], Layout]:
-    return cache(lambda run: Layout(queue.ledger.run(run).job.schema, (*_BEFORE, *_AFTER)))
-
-
-def _problems(item: Item) -> str:
-    return "\n".join(map(for_people, item.draft_problems or item.problems))
+def _layouts(queue: Queue) -> Callable[[Item], SheetLayout]:
+    """By run and job, as one day's single calls may each have a schema of their own."""
+    known = cache(lambda run, job: SheetLayout(queue.ledger.run(run, job).job))
+    return lambda item: known(item.run.id, item.run.job_id)
 
 
 def _key(item: Item, is_guarded: bool) -> str:
@@ -330,7 +360,7 @@ def _item_of(queue: Queue, row: Row) -> Item:
     return item
 
 
-def _verdict(item: Item, layout: Layout, row: Row, saved: Saved) -> _Verdict | None:
+def _verdict(item: Item, layout: SheetLayout, row: Row, saved: Saved) -> _Verdict | None:
     """What the reviewer made of a row. None if they left it alone."""
     decision, note = as_text(row.cells.get(DECISION)).strip().lower(), as_text(row.cells.get(NOTE)).strip()
     if decision == "dismiss":
@@ -359,7 +389,7 @@ def _check_holds_no_work(queue: Queue, path: str | PathLike[str]) -> None:
         for row in rows:
             item = _item_of(queue, row)
             current = queue.at(item.row)
-            if current and current.is_waiting and _verdict(item, layout_of(item.run.id), row, saved):
+            if current and current.is_waiting and _verdict(item, layout_of(item), row, saved):
                 break
         else:
             return

@@ -30,7 +30,9 @@ REASONS: dict[str, str] = {
     Reason.UNREADABLE: "The file could not be read.",
     "audit": "This row was accepted, and picked at random to measure how many are wrong.",
     "reopened": "Someone asked for this row to be looked at again.",
-    "changed": "This row has changed since it was corrected, or had another row's correction. Confirm it or change it.",
+    Reason.CHANGED: (
+        "This row has changed since it was corrected, or had another row's correction. Confirm it or change it."
+    ),
 }
 """Why a row came to a person."""
 
@@ -57,7 +59,7 @@ SENTENCES: dict[str, str] = {
     **dict.fromkeys([Code.MAX_ITEMS, Code.MAX_PROPERTIES, "too_long"], _MOST),
     Code.UNIQUE_ITEMS: "Each may be here only once.",
     Code.ROUNDED: "Has more digits than this field can keep.",
-    Code.CHANGED: REASONS["changed"],
+    Code.CHANGED: REASONS[Reason.CHANGED],
     Reason.UNGROUNDED: "The text does not contain this value.",
     Reason.UNCERTAIN: "The model was not sure of this.",
     "row_missing": "The model gave no item for this line: {}",

@@ -167,6 +167,8 @@ class Pipeline(CallPlan[T]):
             max_steps=self.max_steps if self.tools else None,
             token_caps=[model.max_output_tokens for model in self.models],
             takes_context=self.takes_context,
+            tools_take_context=any(tool.context_parameters for tool in self.tools.values()),
+            marked=marked if (marked := contract.marked_outline) != contract.outline else None,
             split=options.get("split"),
             calibration=self.assessor.describe() if self.assessor else None,
             trial=bool(options.get("trial")),

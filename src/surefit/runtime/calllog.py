@@ -204,17 +204,23 @@ class LoggedCall(Sender, Generic[T]):
         record = CallRecord(job, self._call.source.to_json(), row.new[self._saved :], outcome, self._id)
         record.instructions, record.claim = row.instructions or "", self._claim
         record.erasures = self._revision.erasures
-        if cells:
-            record.cells = _storable(cells)
-            if not record.claim and len(record.cells) < len(cells):
-                key = self._key()
-                record.claim, record.is_alone = key and owners.unclaimed(job, key), key is None
+        record.cells = _storable(cells)
+        if not record.claim and len(record.cells) < len(self._caller()):
+            key = self._key()
+            record.claim, record.is_alone = key and owners.unclaimed(job, key), key is None
         return record
+
+    def _caller(self) -> Context:
+        """What tells whose call it is, beside the id. With no id, a given reply does: it was made for somebody."""
+        call = self._call
+        if call.reply and self._id is None and not self._log.job.tools:
+            return {**call.cells, "(reply)": call.reply.raw}
+        return call.cells
 
     def _key(self) -> owners.Key | None:
         """None too where only an id could tell whether two callers' objects, such as their sessions, are the same."""
         job, objects = self._log.job, list[object]()
-        context = _described(self._call.cells, objects)
+        context = _described(self._caller(), objects)
         if objects and self._id is None and not job.share_corrections:
             return None
         return calls.key_of(job, codec.encode_input(self._call.source.to_json()).digest, self._id, context)

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 from surefit.base.jsontext import Json, Path, Schema
 from surefit.base.paths import entries
 from surefit.base.problems import Problem, Reason
+from surefit.contract import Contract
 from surefit.contract.outline import Outline, children_of
+from surefit.job import JobSpec
 from surefit.schema import places, rewrite, subschemas
 from surefit.tables.text import log
 
@@ -25,6 +28,11 @@ class Secrets:
         if any(map(_is_marked, subschemas(outline))):
             inner = (f"{path}.{key}".lstrip(".") for node, _, path in places(outline) for key in self._keys(node))
             self.fields = ["value"] if self._is_secret(outline) else list(dict.fromkeys(inner))
+
+    @classmethod
+    def of(cls, job: JobSpec) -> Self:
+        """Those of a stored job, whose contract need not be at hand."""
+        return cls(job.marked or Contract(job.schema).outline)
 
     def outline(self) -> Schema:
         """The outline without them."""
@@ -53,21 +61,20 @@ class Secrets:
         inside = (place.node for node in nodes if isinstance(node, dict) for place in places(node | definitions))
         return bool(self.fields) and any(map(_is_marked, inside))
 
+    def masked(self, problem: Problem) -> Problem:
+        """Without its message, where that may show a secret."""
+        if problem.reason in _QUOTING and self.touches(problem.path.steps):
+            return replace(problem, message=f"{problem.code} (the message may show a secret, and is left out)")
+        return problem
+
     def failure(self, problems: Sequence[Problem], replies: Sequence[str]) -> tuple[Sequence[Problem], Sequence[str]]:
         """What a table may show of a failure. A raw reply may have a secret anywhere, so none is shown."""
-        if not self.fields:
-            return problems, replies
-        return [
-            replace(each, message=f"{each.code} (the message may show a secret, and is left out)")
-            if each.reason in _QUOTING and self.touches(each.path.steps)
-            else each
-            for each in problems
-        ], []
+        return (list(map(self.masked, problems)), []) if self.fields else (problems, replies)
 
     def warn(self) -> None:
         if self.fields:
             log.warning(
-                "Tables leave out the secret or excluded fields (%s), and raw replies. "
+                "Tables leave out the secret or excluded fields (%s), and raw replies. The input is copied as it is. "
                 "To have them, pass include_secrets=True or --include-secrets",
                 ", ".join(self.fields),
             )
