@@ -1,7 +1,7 @@
 """One question to a list of models, taken to a valid answer or to the reason why there is none."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -130,7 +130,7 @@ class Conversation(Dialogue):
         self._verdict = Verdict()
         self._examples: tuple[Example, ...] | None = None
         self._draft: Json = None
-        self._spent: Counter[int] = Counter()
+        self._spent: defaultdict[int, int] = defaultdict(int)
 
     def flow(self, only: int | None = None) -> Flow[Verdict]:
         """Goes on from the stored attempts, which are judged again first. `only` is the one model to ask, by rank."""

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NOTHING_SHOWN = Input((), ())
+
 EXISTING = "(existing)"
 
 
@@ -183,9 +185,8 @@ class Pipeline(CallPlan[T]):
         self.pool.learn(reviewed)
 
     def _nearest(self, input: Input) -> tuple[Example, ...]:
-        return (
-            self.pool.nearest(input.text, self.options.get("nearest") or DEFAULT_NEAREST) if self.pool.examples else ()
-        )
+        count = self.options.get("nearest") or (DEFAULT_NEAREST if self.options.get("learn") else 0)
+        return self.pool.nearest(input.text, count) if count and self.pool.examples else ()
 
 
 class Call(Generic[T]):
@@ -210,7 +211,7 @@ class Call(Generic[T]):
             _refuse_unfit(plan, bool(reply), existing is not None)
         if context and plan.tools and plan.takes_context:
             refuse_filled_context(plan.tools.values())
-        self.reply, self.existing, self.input = reply, existing, Input((), ())
+        self.reply, self.existing, self.input = reply, existing, _NOTHING_SHOWN
         self.plan, self.source, self.row, self._kept = plan, source, RowState(context, instructions, earlier), kept
         self._of_file: dict[str, Any] = {}
 

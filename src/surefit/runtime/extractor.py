@@ -138,7 +138,8 @@ class Extractor(Generic[T]):
         reply: object = None,
         existing: object = None,
     ) -> tuple[Flow[Outcome[T]], Sequence[Sender], float | None]:
-        check_positive("deadline", deadline)
+        if deadline is not None:
+            check_positive("deadline", deadline)
         if not isinstance(context, Mapping | None):
             raise ContractError(f"context must be a mapping, not {type(context).__name__}.")
         if self.log is None and self.plan.options.get("learn"):
