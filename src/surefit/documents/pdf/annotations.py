@@ -84,7 +84,7 @@ def annotations_of(pdf: pdfium.PdfDocument, page: pdfium.PdfPage) -> Annotations
                 text = _value(annotation, b"Contents")
             elif kind == raw.FPDF_ANNOT_STAMP and not has_appearance:
                 text = _value(annotation, b"Contents") or re.sub("^SB|^SH", "", _value(annotation, b"Name")) or "Draft"
-            elif kind == raw.FPDF_ANNOT_LINK and (target := _target(pdf, annotation)):
+            elif kind == raw.FPDF_ANNOT_LINK and (target := _target(pdf, annotation))[:1] not in "#":
                 found.links.append((target, bounds))
             elif kind == raw.FPDF_ANNOT_STRIKEOUT:
                 found.strokes += _quadrilaterals(annotation) or [bounds]

@@ -2,6 +2,7 @@
 
 import ctypes
 from array import array
+from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import count
@@ -34,8 +35,7 @@ def records(
     start, step = numbers.buffer_info()[0], numbers.itemsize
     ends = range(start, start + step * width * size, step * width)
     others = [] if is_struct else [count(start + step * at, step * width) for at in range(1, width)]
-    for _ in map(plain(name), *arguments, ends, *others):
-        pass
+    deque(map(plain(name), *arguments, ends, *others), maxlen=0)
     return [numbers[at::width].tolist() for at in range(width)]
 
 

@@ -87,10 +87,12 @@ class Drawing:
                 self._walk(inner, times(_matrix(each), matrix), each, depth + 1)
         modes = map(plain("FPDFTextObj_GetTextRenderMode"), texts)
         self.unpainted.update(compress(texts, map(_UNPAINTED.__contains__, modes)))
+        known: dict[tuple[int, ...], Bounds] = {}  # objects share their clip's segments
         clips = list(map(plain("FPDFPageObj_GetClipPath"), texts))
         for each, clip, count in zip(texts, clips, map(plain("FPDFClipPath_CountPaths"), clips), strict=True):
             if count > 0:
-                self.clips[each] = _clip_bounds(clip, count, matrix)
+                key = tuple(map(plain("FPDFClipPath_GetPathSegment"), repeat(clip), range(count), repeat(0)))
+                self.clips[each] = known[key] = known.get(key) or _clip_bounds(clip, count, matrix)
         layered = {each: _layer(each) for each in compress(texts, map(plain("FPDFPageObj_CountMarks"), texts))}
         for each in texts if form else layered:
             if layer := layered.get(each) or form:  # pdfium does not tell whether a form is optional
@@ -99,15 +101,15 @@ class Drawing:
     def _add_path(self, path: int, matrix: Matrix) -> None:
         count = plain("FPDFPath_CountSegments")(path)
         self.segments += count
-        plain("FPDFPath_GetDrawMode")(path, *_INTEGER_SLOTS[:2])
-        is_filled, is_stroked = bool(_INTEGERS[0]), bool(_INTEGERS[1])
         left, top, right, bottom = bounds = _bounds(path, matrix)
-        short, long = sorted((right - left, bottom - top))
-        if not (is_filled or is_stroked) or long < 1:
+        short, long = (right - left, bottom - top) if right - left < bottom - top else (bottom - top, right - left)
+        if long < 2:
             return
         if short <= _THIN and count <= 6 and long > 2 * short:
             self.rules.append(bounds)
             return
+        plain("FPDFPath_GetDrawMode")(path, *_INTEGER_SLOTS[:2])
+        is_filled, is_stroked = bool(_INTEGERS[0]), bool(_INTEGERS[1])
         colour = _fill(path) if is_filled else None
         if colour and colour[3] and short > _THIN and count <= 40:
             self.patches.append(Patch(bounds, self._count, colour if count <= 6 else (*colour[:3], 254)))

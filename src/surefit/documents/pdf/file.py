@@ -1,6 +1,7 @@
 """A PDF's pages as text, as pictures, and the files that it holds."""
 
 import math
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -29,6 +30,7 @@ _NOTABLE = 0.01
 """A picture that covers less of its page than this is an icon."""
 _INKED_LINES = 8
 _LONGEST_SIDE = 10_000
+_SCHEME = re.compile("^(?:https?://|mailto:|tel:)")
 
 
 @dataclass
@@ -125,9 +127,9 @@ def _shown_sheet(page: pdfium.PdfPage, added: annotations.Annotations, index: in
     notes = turned_lines([word for word in shown if word.is_rough]) if text.turned else []
     level = [word for word in shown if not word.is_rough] if notes else shown
     notes += _links(added, frame, level)
-    level, rules = marks.strike(level, drawing.rules + added.rules(frame.matrix))
+    level, rules = marks.strike(level, drawing.rules + added.rules(frame.matrix), text)
     words = marks.with_ticks(level, drawing.marks, added.words(frame.matrix))
-    return Sheet(words, frame.width, frame.height, rules, notes, frame.shown)
+    return Sheet(words, frame.width, frame.height, rules, notes, frame.shown if frame.is_turned else None)
 
 
 def _links(added: annotations.Annotations, frame: Frame, words: list[Printed]) -> Iterator[Word]:
@@ -138,7 +140,7 @@ def _links(added: annotations.Annotations, frame: Frame, words: list[Printed]) -
     labels: dict[str, tuple[list[str], Bounds]] = {}
     for target, rectangle in added.links:
         box = moved(frame.matrix, *rectangle)
-        if target.lower().removeprefix("mailto:").partition("://")[2 * ("://" in target)].rstrip("/") not in printed:
+        if _SCHEME.sub("", target.lower()).rstrip("/") not in printed:
             labels.setdefault(target, ([], box))[0].extend(
                 word.text for word in sorted(index.within(*box), key=lambda each: each.start)
             )

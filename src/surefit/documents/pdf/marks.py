@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from surefit.documents.layout import Word
 from surefit.documents.pdf.calls import Bounds
 from surefit.documents.pdf.drawing import Mark
-from surefit.documents.pdf.text import Printed, WordIndex
+from surefit.documents.pdf.text import PageText, Printed, WordIndex
 
 _EMPTY_BOXES = frozenset("☐□❏❑○◯")
 _TICKS = frozenset("Xx✓✔✗✘×√")
 _MOST_MARKS = 600  # more are the points of a chart
 
 
-def strike(words: list[Printed], rules: Sequence[Bounds]) -> tuple[list[Printed], list[Bounds]]:
+def strike(words: list[Printed], rules: Sequence[Bounds], text: PageText) -> tuple[list[Printed], list[Bounds]]:
     """The words, with those marked that a rule runs through, and the other rules."""
     index, others = WordIndex(words if rules else []), []
     parted: dict[Printed, list[Printed]] = {}
@@ -31,7 +31,7 @@ def strike(words: list[Printed], rules: Sequence[Bounds]) -> tuple[list[Printed]
             if word not in parted and left < word.left + slack and word.right - slack < right:
                 word.is_struck = True
                 continue
-            for piece in parted.setdefault(word, word.characters()):
+            for piece in parted.setdefault(word, text.characters(word)):
                 piece.is_struck = piece.is_struck or left < (piece.left + piece.right) / 2 < right
     return [piece for word in words for piece in parted.get(word, (word,))] if parted else words, others
 

@@ -4,13 +4,13 @@ import math
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 from ctypes import create_string_buffer
-from dataclasses import dataclass, replace
-from itertools import compress, pairwise, repeat
-from operator import ne, sub
+from dataclasses import dataclass
+from itertools import chain, pairwise, repeat
+from operator import sub
 from statistics import mode
+from typing import NamedTuple
 
 import pypdfium2 as pdfium
 
@@ -44,24 +44,8 @@ class Printed(Word):
     source: int = 0
     start: int = 0
     end: int = 0
-    edges: tuple[Sequence[float], Sequence[float]] = ((), ())
-    """The left and the right of each of the page's characters."""
     is_garbled: bool = False
     """Its font does not say which letters or digits it has."""
-
-    def characters(self) -> list["Printed"]:
-        """The word in pieces that can be struck or hidden one by one."""
-        if len(self.text) != self.end - self.start or self.is_rough or _RIGHT_TO_LEFT.match(self.text):
-            return [self]
-        lefts, rights = self.edges
-        pieces = [
-            replace(self, text=each, left=lefts[at], right=rights[at], is_spaced=False, start=at, end=at + 1)
-            for at, each in enumerate(self.text, self.start)
-        ]
-        for one, other in pairwise(pieces):
-            one.right = max(one.right, other.left)
-        pieces[0].is_spaced = self.is_spaced
-        return pieces
 
 
 class Frame:
@@ -79,6 +63,7 @@ class Frame:
         size: tuple[float, float] = right - left, top - bottom
         self.width, self.height = size[::-1] if turns % 2 else size
         self._further = (page.get_rotation() // 90 - turns) % 4
+        self.is_turned = bool(self._further)
 
     def shown(self, word: Word) -> tuple[float, float, float, float]:
         """The word's `Box` on the page as a viewer turns it."""
@@ -101,140 +86,153 @@ def _shifted(values: list[float], sign: float, offset: float) -> list[float]:
     return values if (sign, offset) == (1, 0) else [sign * each + offset for each in values]
 
 
+class _Glyphs(NamedTuple):
+    """Of some of a page's characters, their boxes on the upright page and their text objects."""
+
+    lefts: list[float]
+    tops: list[float]
+    rights: list[float]
+    bottoms: list[float]
+    sources: list[int]
+
+
+class _Style(NamedTuple):
+    """Of a text object: its top and bottom, from its baseline and size."""
+
+    top: float
+    bottom: float
+    is_turned: bool
+
+
 class PageText:
-    """All of a page's text, shown or not."""
+    """All of a page's text, shown or not. It can be used until the page is closed."""
 
     def __init__(self, page: pdfium.PdfPage, turns: int | None = None) -> None:
         self.words: list[Printed] = []
         self.turned: list[Printed] = []
         """Characters that do not run the way the rest do, in the file's order."""
-        self.joined: dict[int, set[int]] = {}
-        """For the first text object of a word that is printed letter by letter, the others."""
-        layer, turns = _upright_layer(page, turns)
-        with closing(layer):
-            self.frame, self._layer = Frame(page, turns), address(layer.raw)
-            self._text = _characters(layer)
-            if self._text:
-                self._read()
+        self._handle, turns = _upright_layer(page, turns)
+        self.frame, self._layer = Frame(page, turns), address(self._handle.raw)
+        self._text = _characters(self._handle)
+        self._styles: dict[int, _Style] = {}
+        self._adopted: dict[Printed, PageText] = {}
+        spaced = _LEADER.sub(lambda found: " " * len(found[0]), self._text)
+        if odd := self._add_words([found.span() for found in _WORD.finditer(spaced)]):
+            self._add_odd_words(odd)
+        for word in (*self.words, *self.turned) if _ODD.search(self._text) else ():
+            if _ODD.search(word.text):
+                self._mend(word)
 
-    def _read(self) -> None:
-        text, layer, frame, size = self._text, self._layer, self.frame, len(self._text)
-        x1, y2, x2, y1 = records("FPDFText_GetLooseCharBox", "f", 4, size, repeat(layer), range(size), is_struct=True)
-        first, second = ((x1, y1), (x2, y2)) if frame.turns < 2 else ((x2, y2), (x1, y1))
-        lefts, rights = self._lefts, self._rights = frame.xs(*first), frame.xs(*second)
-        sources = self._sources = list(map(plain("FPDFText_GetTextObject"), repeat(layer), range(size)))
-        changes = [0, *compress(range(1, size), map(ne, sources[1:], sources))]
-        starts = [at for at in changes if sources[at]]
-        self._styles = dict(zip((sources[at] for at in starts), self._measure(starts, x1, y1, x2, y2), strict=True))
-        spans = [found.span() for found in _WORD.finditer(_LEADER.sub(lambda found: " " * len(found[0]), text))]
-        gaps = list(map(sub, lefts[1:], rights))
-        edges = lefts, rights
-        is_odd = bool(_ODD.search(text))
-        for start, end in spans:
-            is_spaced = start > 0 and text[start - 1] not in "\r\n"
-            if (style := self._styles.get(source := sources[start])) is None:
-                continue
-            top, bottom, is_turned = style
-            limit = 0.3 * (bottom - top)
-            is_whole = end - start == 1 or (
-                sources[end - 1] == source and max(inner := gaps[start : end - 1]) < limit and min(inner) > -limit
-            )
-            if is_whole and not is_turned:
-                word = Printed(
-                    text[start:end],
-                    lefts[start],
-                    top,
-                    rights[end - 1],
-                    bottom,
-                    is_spaced,
-                    False,
-                    False,
-                    source,
-                    start,
-                    end,
-                    edges,
-                )
-                self.words.append(word)
-            else:
-                self._add_pieces(start, end, is_spaced, (x1, y1, x2, y2))
-        if is_odd:
-            for word in (*self.words, *self.turned):
-                if _ODD.search(word.text):
-                    self._mend(word)
+    def adopt(self, word: Printed, other: "PageText") -> Printed:
+        """Takes in a word from another reading of the page."""
+        self._adopted[word] = other
+        return word
 
-    def _measure(self, starts: list[int], *box: list[float]) -> Iterator[tuple[float, float, bool]]:
-        """Each text object's top and bottom, from its baseline and size, and whether it is turned."""
-        layer, frame, size = self._layer, self.frame, len(starts)
-        baselines = frame.ys(*records("FPDFText_GetCharOrigin", "d", 2, size, repeat(layer), starts))
-        matrices = records("FPDFText_GetMatrix", "f", 6, size, repeat(layer), starts, is_struct=True)
-        sizes = map(plain("FPDFText_GetFontSize"), repeat(layer), starts)
-        low, high = (box[0], box[2]) if frame.turns % 2 else (box[1], box[3])
+    def characters(self, word: Printed) -> list[Printed]:
+        """The word in pieces that can be struck or hidden one by one."""
+        if word in self._adopted:
+            return self._adopted[word].characters(word)
+        if len(word.text) != word.end - word.start or word.is_rough or _RIGHT_TO_LEFT.match(word.text):
+            return [word]
+        lefts, _, rights, _, sources = self._glyphs(places := range(word.start, word.end))
+        pieces = [
+            Printed(each, left, word.top, right, word.bottom, False, word.is_struck, False, source, at, at + 1)
+            for each, left, right, source, at in zip(word.text, lefts, rights, sources, places, strict=True)
+        ]
+        for one, other in pairwise(pieces):
+            one.right = max(one.right, other.left)
+        pieces[0].is_spaced, pieces[0].is_garbled = word.is_spaced, word.is_garbled
+        return pieces
+
+    def sources(self, words: Iterable[Printed]) -> set[int]:
+        """The text objects that print these words."""
+        places = [at for word in words for at in range(word.start, word.end)]
+        return set(map(plain("FPDFText_GetTextObject"), repeat(self._layer), places)) - {None}
+
+    def _glyphs(self, places: Sequence[int]) -> _Glyphs:
+        layer, frame = repeat(self._layer), self.frame
+        x1, y2, x2, y1 = records("FPDFText_GetLooseCharBox", "f", 4, len(places), layer, places, is_struct=True)
+        low, high = (x1, y1), (x2, y2)
+        left, right = (low, high) if frame.turns < 2 else (high, low)
+        top, bottom = (low, high) if frame.turns in (1, 2) else (high, low)
+        sources = list(map(plain("FPDFText_GetTextObject"), layer, places))
+        return _Glyphs(frame.xs(*left), frame.ys(*top), frame.xs(*right), frame.ys(*bottom), sources)
+
+    def _measure(self, places: Sequence[int], glyphs: _Glyphs, wanted: Iterable[int]) -> None:
+        """Finds the style of the `wanted` glyphs' objects."""
+        known, layer, frame = self._styles, repeat(self._layer), self.frame
+        new = {source: at for at in wanted if (source := glyphs.sources[at]) and source not in known}
+        starts = [places[at] for at in new.values()]
+        baselines = frame.ys(*records("FPDFText_GetCharOrigin", "d", 2, len(new), layer, starts))
+        matrices = records("FPDFText_GetMatrix", "f", 6, len(new), layer, starts, is_struct=True)
+        sizes = map(plain("FPDFText_GetFontSize"), layer, starts)
         along, across = frame.matrix[0], frame.matrix[2]
-        for at, baseline, points, a, b, c, d in zip(starts, baselines, sizes, *matrices[:4], strict=True):
+        for (source, at), baseline, points, a, b, c, d in zip(new.items(), baselines, sizes, *matrices[:4], strict=True):
             run = math.hypot(a, b) or 1
-            height, drawn = abs(points * (a * d - b * c)) / run, high[at] - low[at]
+            height, drawn = abs(points * (a * d - b * c)) / run, glyphs.bottoms[at] - glyphs.tops[at]
             is_turned = (a * along + b * across) * points < 0.985 * run * abs(points)
             if not is_turned and drawn > 3 * height:  # a bitmap font has a scale of its own
                 height = 1.2 * drawn
-            yield baseline - 0.8 * height, baseline + 0.2 * height, is_turned
+            known[source] = _Style(baseline - 0.8 * height, baseline + 0.2 * height, is_turned)
 
-    def _add_pieces(self, start: int, end: int, is_spaced: bool, box: tuple[list[float], ...]) -> None:
-        """Characters with no space between them, which may yet be on other lines, in other cells, or raised."""
-        text, lefts, rights, sources = self._text, self._lefts, self._rights, self._sources
+    def _add_words(self, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Adds the words that their first and last characters tell all about, and returns the others."""
+        text, styles, odd = self._text, self._styles, []
+        first = self._glyphs(starts := [start for start, _ in spans])
+        last = self._glyphs([end - 1 for _, end in spans])
+        self._measure(starts, first, range(len(spans)))
+        for span, left, right, source, other in zip(spans, first.lefts, last.rights, first.sources, last.sources, strict=True):
+            start, end = span
+            if source == other and source:
+                top, bottom, is_turned = styles[source]
+                if 0.2 < (right - left) / ((end - start) * (bottom - top) or 1) < 0.7 + 0.35 / (end - start) and not is_turned:
+                    is_spaced = text[start - 1 : start] not in "\r\n"
+                    self.words.append(Printed(text[start:end], left, top, right, bottom, is_spaced, False, False, source, start, end))
+                    continue
+            odd.append(span)
+        return odd
+
+    def _add_odd_words(self, spans: list[tuple[int, int]]) -> None:
+        """Characters with no space between them may yet be on other lines, in other cells, or raised."""
+        text = self._text
+        glyphs = lefts, _, rights, bottoms, sources = self._glyphs(places := [at for span in spans for at in range(*span)])
+        gaps, done, uneven = list(map(sub, lefts[1:], rights)), 0, []
+        for start, end in spans:
+            first, done = done, done + end - start
+            top, bottom, is_turned = self._styles.get(sources[first]) or (0, 0, True)
+            limit, own, floors = 0.3 * (bottom - top), gaps[first : done - 1], bottoms[first:done]
+            is_even = own and not is_turned and max(own) < limit and min(own) > -limit and max(floors) - min(floors) < limit / 3
+            if is_even and len(set(sources[first:done])) in (1, end - start):
+                is_spaced = text[start - 1 : start] not in "\r\n"
+                box = lefts[first], top, rights[done - 1], bottom
+                self.words.append(Printed(text[start:end], *box, is_spaced, False, False, sources[first], start, end))
+            else:
+                uneven.append(range(first, done))
+        self._measure(places, glyphs, chain.from_iterable(uneven))
+        for own_glyphs in uneven:
+            self._add_pieces(own_glyphs, places, glyphs)
+
+    def _add_pieces(self, own: range, places: list[int], glyphs: _Glyphs) -> None:
+        text, (lefts, tops, rights, bottoms, sources) = self._text, glyphs
         word: Printed | None = None
-        for at in range(start, end):
+        for at in own:
             if (style := self._styles.get(source := sources[at])) is None:
                 continue
-            top, bottom, is_turned = style
-            if is_turned or self._is_stacked(at, box):
-                sides = [[each[at]] for each in box]
-                xs = self.frame.xs(sides[0] + sides[2], sides[1] + sides[3])
-                ys = self.frame.ys(sides[0] + sides[2], sides[1] + sides[3])
-                piece = Printed(
-                    text[at], min(xs), min(ys), max(xs), max(ys), is_spaced, False, True, source, at, at + 1
-                )
-                self.turned.append(piece)
+            place, (top, bottom, is_turned) = places[at], style
+            is_spaced, origin = at == own.start and text[place - 1 : place] not in "\r\n", (source, place, place + 1)
+            if is_turned or (text[place] > "\u2e7f" and _is_stacked(at, own, glyphs)):
+                box = lefts[at], tops[at], rights[at], bottoms[at]
+                self.turned.append(Printed(text[place], *box, is_spaced, False, True, *origin))
                 word = None
-            elif word and self._goes_on(word, at, top, bottom):
-                word.text, word.end = word.text + text[at], at + 1
-                if source != word.source:
-                    self.joined.setdefault(word.source, set()).add(source)
+            elif word and _goes_on(word, text[place], style, at, own, glyphs):
+                word.text, word.end = word.text + text[place], place + 1
                 word.left, word.right = min(word.left, lefts[at]), max(word.right, rights[at])
             else:
-                is_spaced = is_spaced or bool(word and word.top == top and self._are_two_numbers(at, bottom - top))
-                word = Printed(
-                    text[at], lefts[at], top, rights[at], bottom, is_spaced, False, False, source, at, at + 1
-                )
-                word.edges = lefts, rights
+                # Digits are set edge to edge, so a jolt between two runs of them is the end of a cell.
+                if word and word.top == top and text[place - 1 : place + 1].isdigit():
+                    is_spaced = abs(lefts[at] - word.right) > 0.04 * (bottom - top)
+                word = Printed(text[place], lefts[at], top, rights[at], bottom, is_spaced, False, False, *origin)
                 self.words.append(word)
-            is_spaced = False
-
-    def _is_stacked(self, at: int, box: tuple[list[float], ...]) -> bool:
-        """Whether the character is in a line of Chinese or Japanese that runs down the page."""
-        x1, y1, _, y2 = box
-        return self._text[at] > "\u2e7f" and any(
-            self._sources[other] == self._sources[at]
-            and abs(x1[other] - x1[at]) < 0.2 * (y2[at] - y1[at]) < abs(y1[other] - y1[at]) / 3
-            for other in (at - 1, at + 1)
-            if 0 <= other < len(x1) and not self.frame.turns
-        )
-
-    def _goes_on(self, word: Printed, at: int, top: float, bottom: float) -> bool:
-        size, gap = bottom - top, self._lefts[at] - word.right
-        if abs(top - word.top) + abs(bottom - word.bottom) > 0.1 * size:
-            return False
-        if self._sources[at] != self._sources[at - 1]:
-            is_letter = self._sources[at] != self._sources[min(at + 1, len(self._text) - 1)] or len(word.text) == 1
-            if not is_letter and not _RIGHT_TO_LEFT.match(word.text):
-                return False  # a rule may run between them, or one be hidden
-        is_ligature = self._lefts[at] == self._lefts[at - 1] and self._sources[at] == self._sources[at - 1]
-        if is_ligature or self._text[at] in _ACCENTS or word.text[-1] in _ACCENTS or _RIGHT_TO_LEFT.match(word.text):
-            return gap < 0.3 * size and word.left - self._rights[at] < 0.3 * size
-        return -0.45 * size < gap < 0.3 * size
-
-    def _are_two_numbers(self, at: int, size: float) -> bool:
-        """Digits are set edge to edge, so a jolt between two runs of them is the end of a cell."""
-        return self._text[at - 1 : at + 1].isdigit() and abs(self._lefts[at] - self._rights[at - 1]) > 0.04 * size
 
     def _mend(self, word: Printed) -> None:
         """Writes the word in plain characters. A soft hyphen that is on a page was printed."""
@@ -243,7 +241,7 @@ class PageText:
             text = text[:-1] + "-"
         text = _VARIANTS.sub(lambda variant: unicodedata.normalize("NFKC", variant[0]), text)
         for at in reversed(range(len(text) - 1) if len(text) == word.end - word.start else ()):
-            if text[at] in _ACCENTS and self._lefts[word.start + at + 1] < self._lefts[word.start + at] + 0.5:
+            if text[at] in _ACCENTS and sub(*self._glyphs([word.start + at + 1, word.start + at]).lefts) < 0.5:
                 text = text[:at] + text[at + 1].replace("ı", "i") + _ACCENTS[text[at]] + text[at + 2 :]
         if _UNMAPPED.search(text):
             name = create_string_buffer(128)
@@ -253,6 +251,31 @@ class PageText:
             is_figure = text.count(UNKNOWN) > 1 or any(map(str.isdigit, text))
             word.is_garbled = UNKNOWN in text and is_figure and not _SYMBOL_FONT.search(font)
         word.text = unicodedata.normalize("NFC", text)
+
+
+def _is_stacked(at: int, own: range, glyphs: _Glyphs) -> bool:
+    """Whether the character is in a line of Chinese or Japanese that runs down the page."""
+    lefts, tops, _, bottoms, sources = glyphs
+    return any(
+        abs(lefts[other] - lefts[at]) < 0.2 * (bottoms[at] - tops[at]) < abs(tops[other] - tops[at]) / 3
+        for other in (at - 1, at + 1)
+        if other in own and sources[other] == sources[at]
+    )
+
+
+def _goes_on(word: Printed, character: str, style: _Style, at: int, own: range, glyphs: _Glyphs) -> bool:
+    lefts, _, rights, _, sources = glyphs
+    size, gap, is_backward = style.bottom - style.top, lefts[at] - word.right, _RIGHT_TO_LEFT.match(word.text)
+    if abs(style.top - word.top) + abs(style.bottom - word.bottom) > 0.1 * size:
+        return False
+    if sources[at] != sources[at - 1] and at + 1 in own and sources[at] == sources[at + 1]:
+        if len(word.text) > 1 and not is_backward:
+            return False  # a rule may run between two texts, or one be hidden
+    elif lefts[at] == lefts[at - 1]:  # the letters of a ligature share its box
+        return sources[at] == sources[at - 1]
+    if is_backward or character in _ACCENTS or word.text[-1] in _ACCENTS:
+        return gap < 0.3 * size and word.left - rights[at] < 0.3 * size
+    return -0.45 * size < gap < 0.3 * size
 
 
 def _symbol(code: str, font: str) -> str:

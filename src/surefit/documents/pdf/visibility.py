@@ -39,7 +39,7 @@ def shown(page: pdfium.PdfPage, text: PageText, drawing: Drawing, rereadings: in
     if unpainted:
         index = WordIndex(inkless := [word for word in words if word.source in unpainted])
         hidden |= set(inkless).difference(*(index.within(*each) for each in (*drawing.pictures, *drawing.outlines)))
-    if suspects := {word: word.characters() for word in _suspects(painted, drawing) - hidden}:
+    if suspects := {word: text.characters(word) for word in _suspects(painted, drawing) - hidden}:
         hidden |= _unseen(page, text, [piece for each in suspects.values() for piece in each])
     if not hidden:
         return words
@@ -48,15 +48,10 @@ def shown(page: pdfium.PdfPage, text: PageText, drawing: Drawing, rereadings: in
     if not rereadings:
         return words
     # pdfium drops a letter that stands on its like, though the first is hidden. So the others are read again alone.
-    sources = _sources(text, hidden)
+    sources = text.sources(hidden)
     with _without(sources):
-        others = shown(page, PageText(page, frame.turns), drawing, rereadings - 1)
-    return [word for word in words if word.source in sources] + others
-
-
-def _sources(text: PageText, words: Iterable[Printed]) -> set[int]:
-    first = {word.source for word in words}
-    return first.union(*(text.joined.get(source, ()) for source in first))
+        others = shown(page, again := PageText(page, frame.turns), drawing, rereadings - 1)
+    return [word for word in words if word.source in sources] + [text.adopt(word, again) for word in others]
 
 
 @contextmanager
@@ -122,7 +117,7 @@ def _is_faint(ink: Colour, ground: Colour | None) -> bool:
 
 def _unseen(page: pdfium.PdfPage, text: PageText, words: Sequence[Printed]) -> set[Printed]:
     """The words at whose place the page looks the same without their text objects."""
-    frame, sources = text.frame, _sources(text, words)
+    frame, sources = text.frame, text.sources(words)
     left, top = max(min(word.left for word in words), 0), max(min(word.top for word in words), 0)
     right, bottom = (
         min(max(word.right for word in words), frame.width),
