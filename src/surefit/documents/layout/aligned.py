@@ -81,7 +81,7 @@ class AlignedTables:
             yield Padded(lines)
         else:
             self._last = columns
-            rows = rows_of(placed, [right for _, right in columns])
+            rows = rows_of(placed, len(columns))
             yield Table(rows, columns[0][0], lines[0].top, columns[-1][1], lines[-1].bottom)
 
 
@@ -122,10 +122,15 @@ def _runs(lines: Sequence[Line]) -> Iterator[_Run]:
         gaps = [max(_gap(*pair) for pair in pairwise(lines[one : other + 1])) for one, other in pairwise(group)]
         wide, start = (median(gaps) if len(gaps) > 2 else min(gaps, default=0)) + 0.6, group[0]
         for (one, other), gap in zip(pairwise(group), gaps, strict=True):
-            if gap > wide:
+            if gap > wide or _follows_labels(lines[one], lines[other]):
                 yield _Run(start, one + 1)
                 start = other
         yield _Run(start, group[-1] + 1)
+
+
+def _follows_labels(above: Line, line: Line) -> bool:
+    """Whether a table's header comes right under labelled values, such as an invoice's number and date."""
+    return len(line.phrases) > 2 and bool(_LABEL.search(above.text)) and not re.search(r"[\d:：]", line.text)
 
 
 def _merged(lines: Sequence[Line], runs: list[_Run]) -> list[_Run]:
@@ -143,20 +148,23 @@ def _joined(lines: Sequence[Line], one: _Run, other: _Run) -> _Run | None:
     between = lines[one.end : other.start]
     if any(_gap(*pair) > _FAR for pair in pairwise(lines[one.end - 1 : other.start + 1])):
         return None
-    across = [line for line in between if len(_overlapped(line.left, line.right, one.columns)) > 1]
+    fuller = max(one, other, key=lambda run: run.end - run.start)
+    across = [line for line in between if len(_overlapped(line.left, line.right, fuller.columns)) > 1]
     width = max(one.columns[-1][1], other.columns[-1][1]) - min(one.columns[0][0], other.columns[0][0])
     if len(across) > _HEADINGS or any(line.right - line.left > 0.75 * width for line in across):
         return None
     upper, lower = lines[one.start : one.end], lines[other.start : other.end]
     if _has_figures(upper) and len(upper) > 1 and _is_header(lower[0], one.columns, upper[-1]):
         return None
+    if _follows_labels(upper[-1], lower[0]):
+        return None
     columns = _columns([*upper, *lower])
     if len(columns) > max(len(one.columns), len(other.columns)) + (len(upper) > 1 and len(columns) > 4):
         return None
-    is_header = len(upper) < 4 and not between and not _has_figures(upper) and len(one.columns) > 1
+    is_header = len(upper) < 4 and not across and not _has_figures(upper) and len(one.columns) > 1
     if is_header and not any(phrase.text.endswith(_COLONS) for line in upper for phrase in line.phrases):
         spans = (len(_overlapped(left, right, columns)) for left, right in one.columns)
-        if max(spans) < 2 or _gap(upper[-1], lower[0]) < 2 * _NEAR:
+        if max(spans) < 2 or _gap(upper[-1], lines[one.end]) < 2 * _NEAR:
             return _Run(one.start, other.end, columns)
     if len(one.columns) < len(other.columns) - 1 and one.columns[-1][1] < other.columns[-2][0]:
         return None
@@ -193,9 +201,11 @@ def _widen(run: _Run, lines: Sequence[Line], first: int, last: int) -> None:
 
     if run.end - run.start < 2:
         return
+    is_headless = run.start < _HEADINGS + 3 and not first and _has_figures(lines[run.start : run.start + 1])
     while run.start > first and _gap(above := lines[run.start - 1], lines[run.start]) < _NEAR:
         is_inset = len(run.columns) > 1 and above.left > run.columns[0][1]
-        if not (is_inset or (column(above) == 0 and _gap(above, lines[run.start]) < 0)):
+        is_wrapped = is_headless and above.right - above.left > 0.6 * (run.columns[0][1] - run.columns[0][0])
+        if not (is_inset or (column(above) == 0 and (is_wrapped or _gap(above, lines[run.start]) < 0))):
             break
         run.start -= 1
     while run.end < last and _gap(lines[run.end - 1], below := lines[run.end]) < _NEAR:

@@ -22,6 +22,7 @@ _CURRENCIES = frozenset("$€£¥￥₹")
 
 _WORD_GAP = 0.85
 """A wider gap than this parts two phrases."""
+_TIGHT_GAP = 0.55
 _FIGURE_GAP = 0.45  # wider than the space in 1 000
 _BOXED_GAP = 1.6  # between characters that are written one to a box
 
@@ -184,14 +185,33 @@ def _is_tabular(run: list[Word], around: Sequence[list[Word]]) -> bool:
 
 
 def _split(row: list[Word], verticals: Sequence[Rule]) -> list[Phrase]:
-    phrases, start = [], 0
+    phrases, start, narrow = [], 0, False
     walls = [rule[0] for rule in verticals if rule[1] < (row[0].top + row[0].bottom) / 2 < rule[3]]
     for index, (one, other) in enumerate(pairwise(row), 1):
         gap = (other.left - one.right) / (one.bottom - one.top)
         if (gap > _FIGURE_GAP and _is_apart(one, other, gap)) or (walls and _is_walled(one, other, walls)):
             phrases.append(Phrase(row[start:index]))
             start = index
-    return [*phrases, Phrase(row[start:])]
+        elif gap > _TIGHT_GAP:
+            narrow = True
+    phrases.append(Phrase(row[start:]))
+    if narrow and (len(phrases) > 1 or _FIGURE.fullmatch(row[-1].text)):
+        return [part for phrase in phrases for part in _tight_cells(phrase)]
+    return phrases
+
+
+def _tight_cells(phrase: Phrase) -> list[Phrase]:
+    """Parts a phrase in a table's row where a gap is narrow, but much wider than its spaces."""
+    words = phrase.words
+    gaps = [(other.left - one.right) / phrase.size for one, other in pairwise(words)]
+    spaces = [gap for gap in gaps if gap > 0.15]
+    limit = max(_TIGHT_GAP, 1.8 * min(spaces) if len(spaces) > 1 and not CJK.search(phrase.text) else 0)
+    cuts = [
+        at
+        for at, gap in enumerate(gaps, 1)
+        if gap > limit and words[at - 1].text[-1] not in ".,:;?!”" and not _belong_together(words[at - 1], words[at])
+    ]
+    return [Phrase(words[start:end]) for start, end in pairwise([0, *cuts, len(words)])] if cuts else [phrase]
 
 
 def is_spread(one: Word, other: Word) -> bool:
@@ -206,8 +226,16 @@ def _is_apart(one: Word, other: Word, gap: float) -> bool:
         return gap > 8  # accountants set the sign at the cell's left edge
     if gap > _WORD_GAP:
         return other.left - one.right > _WORD_GAP * (other.bottom - other.top)
-    is_typewritten = abs((one.right - one.left) / len(one.text) / (other.left - one.right) - 1) < 0.03
-    return one.text[-1].isdigit() and other.text[0].isdigit() and not is_typewritten
+    return one.text[-1].isdigit() and other.text[0].isdigit() and not _is_typewritten(one, other)
+
+
+def _belong_together(one: Word, other: Word) -> bool:
+    return is_spread(one, other) or one.text in _CURRENCIES or _is_typewritten(one, other) or len(one.text) == 1
+
+
+def _is_typewritten(one: Word, other: Word) -> bool:
+    """Whether the gap is one space of a font whose characters are all as wide."""
+    return abs((one.right - one.left) / len(one.text) / (other.left - one.right) - 1) < 0.03
 
 
 def _is_walled(one: Word, other: Word, walls: list[float]) -> bool:

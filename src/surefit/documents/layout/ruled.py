@@ -134,7 +134,9 @@ class _Grid:
                 column_of = {
                     word: wall for wall in walls[band] for each in cells.get((band, wall), ()) for word in each.words
                 }
-                rows += rows_of([_placed(line, column_of) for line in lines_of(bands[band], self._verticals)], xs[1:])
+                rows += rows_of(
+                    [_placed(line, column_of) for line in lines_of(bands[band], self._verticals)], len(xs) - 1
+                )
             else:
                 rows.append([_cell(cells.get((band, column), ())) for column in range(len(xs) - 1)])
         filled = {column for row in rows for column, cell in enumerate(row) if cell}

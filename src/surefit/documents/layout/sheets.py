@@ -77,10 +77,11 @@ class _Parts:
         limit = min(chain(map(depth, self.tables), map(depth, inner)), default=None)
         for count, line in enumerate(lines[:_MARGIN_LINES], 1):
             beyond = [depth(each) for each in lines[count : count + 1]] + ([] if limit is None else [limit])
-            if not beyond or depth(line) > _MARGIN * height or _AMOUNT.search(line.text):
+            if not beyond or depth(line) > _MARGIN * height or len(line.phrases) > 4 or _AMOUNT.search(line.text):
                 break
             gap = (min(beyond) - depth(line)) / line.size - 1
-            if gap > 0.9 and not (gap < 3 and lines[count:] and _are_rows(line, lines[count])):
+            split = [each for each in lines[count:] if len(each.phrases) > 1]
+            if gap > 0.9 and not (gap < 3 and split and _are_rows(line, split[0])):
                 return sorted(lines[:count], key=lambda each: each.top)
         return []
 

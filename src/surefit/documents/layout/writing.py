@@ -144,9 +144,10 @@ def _is_shifted(word: Word, body: Word) -> bool:
     """Whether it is raised or lowered against the text beside it."""
     size, full = word.bottom - word.top, body.bottom - body.top
     rise = (0.8 * (body.bottom - word.bottom) + 0.2 * (body.top - word.top)) / full
+    is_mark = len(word.text) < 3 and abs(word.left - body.right) < 0.1 * full
     if len(word.text) > 12 or size < 0.35 * full or word.is_rough or body.is_rough:
         return False
-    return (size < 0.9 * full and (rise > 0.15 or rise < -0.08)) or (size < 1.01 * full and rise > 0.25)
+    return (size < 0.9 * full and (rise > 0.15 or rise < -0.08)) or (size < 1.01 * full and rise > 0.25 and is_mark)
 
 
 def _are_cjk(one: Word, other: Word) -> bool:

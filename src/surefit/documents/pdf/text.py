@@ -167,7 +167,9 @@ class PageText:
         matrices = records("FPDFText_GetMatrix", "f", 6, len(new), layer, starts, is_struct=True)
         sizes = map(plain("FPDFText_GetFontSize"), layer, starts)
         along, across = frame.matrix[0], frame.matrix[2]
-        for (source, at), baseline, points, a, b, c, d in zip(new.items(), baselines, sizes, *matrices[:4], strict=True):
+        for (source, at), baseline, points, a, b, c, d in zip(
+            new.items(), baselines, sizes, *matrices[:4], strict=True
+        ):
             run = math.hypot(a, b) or 1
             height, drawn = abs(points * (a * d - b * c)) / run, glyphs.bottoms[at] - glyphs.tops[at]
             is_turned = (a * along + b * across) * points < 0.985 * run * abs(points)
@@ -181,13 +183,20 @@ class PageText:
         first = self._glyphs(starts := [start for start, _ in spans])
         last = self._glyphs([end - 1 for _, end in spans])
         self._measure(starts, first, range(len(spans)))
-        for span, left, right, source, other in zip(spans, first.lefts, last.rights, first.sources, last.sources, strict=True):
+        for span, left, right, source, other in zip(
+            spans, first.lefts, last.rights, first.sources, last.sources, strict=True
+        ):
             start, end = span
             if source == other and source:
                 top, bottom, is_turned = styles[source]
-                if 0.2 < (right - left) / ((end - start) * (bottom - top) or 1) < 0.7 + 0.35 / (end - start) and not is_turned:
+                if (
+                    0.2 < (right - left) / ((end - start) * (bottom - top) or 1) < 0.7 + 0.35 / (end - start)
+                    and not is_turned
+                ):
                     is_spaced = text[start - 1 : start] not in "\r\n"
-                    self.words.append(Printed(text[start:end], left, top, right, bottom, is_spaced, False, False, source, start, end))
+                    self.words.append(
+                        Printed(text[start:end], left, top, right, bottom, is_spaced, False, False, source, start, end)
+                    )
                     continue
             odd.append(span)
         return odd
@@ -195,13 +204,21 @@ class PageText:
     def _add_odd_words(self, spans: list[tuple[int, int]]) -> None:
         """Characters with no space between them may yet be on other lines, in other cells, or raised."""
         text = self._text
-        glyphs = lefts, _, rights, bottoms, sources = self._glyphs(places := [at for span in spans for at in range(*span)])
+        glyphs = lefts, _, rights, bottoms, sources = self._glyphs(
+            places := [at for span in spans for at in range(*span)]
+        )
         gaps, done, uneven = list(map(sub, lefts[1:], rights)), 0, []
         for start, end in spans:
             first, done = done, done + end - start
             top, bottom, is_turned = self._styles.get(sources[first]) or (0, 0, True)
             limit, own, floors = 0.3 * (bottom - top), gaps[first : done - 1], bottoms[first:done]
-            is_even = own and not is_turned and max(own) < limit and min(own) > -limit and max(floors) - min(floors) < limit / 3
+            is_even = (
+                own
+                and not is_turned
+                and max(own) < limit
+                and min(own) > -limit
+                and max(floors) - min(floors) < limit / 3
+            )
             if is_even and len(set(sources[first:done])) in (1, end - start):
                 is_spaced = text[start - 1 : start] not in "\r\n"
                 box = lefts[first], top, rights[done - 1], bottom
