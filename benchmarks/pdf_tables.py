@@ -53,6 +53,12 @@ COLUMNS = {
         "body_type": "Body type",
     },
 }
+SYNONYMS = {  # each section of drivers.pdf has headers of its own
+    "Driver": "Driver name",
+    "DOB": "Date of birth",
+    **dict.fromkeys(["Lic. state", "State"], "State licensed"),
+    **dict.fromkeys(["License number", "License no."], "Driver license number"),
+}
 
 
 def reader(library):
@@ -92,7 +98,7 @@ def scores(shared):
 def value(cell):
     text = "" if cell is None else str(cell).strip()
     bare = re.sub(r"[$,)]", "", text).replace("(", "-")
-    return float(bare) if re.fullmatch(r"-?\d+(\.\d+)?", bare) else text
+    return round(float(bare), 6) if re.fullmatch(r"-?\d+(\.\d+)?", bare) else text
 
 
 def whole_rows(shared):
@@ -100,7 +106,7 @@ def whole_rows(shared):
     for name, columns in COLUMNS.items():
         found, header = Counter(), None
         for line in reader("surefit")(shared / f"lists/{name}.pdf").text.split("\n"):
-            cells = [cell.strip() for cell in line.split("|")]
+            cells = [SYNONYMS.get(cell.strip(), cell.strip()) for cell in line.split("|")]
             if set(columns.values()) <= set(cells):
                 header = cells
             elif header and len(cells) == len(header):

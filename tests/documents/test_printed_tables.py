@@ -1,6 +1,5 @@
 """Random statements and invoices, printed by Chromium. The oracle is the table that was given to it."""
 
-import os
 import random
 from typing import NamedTuple
 
@@ -11,10 +10,40 @@ from tests.web.browser import chromium
 
 pytestmark = pytest.mark.slow
 
-SEEDS = range(*map(int, os.environ.get("SUREFIT_TABLE_SEEDS", "0 24").split()))
+SEEDS = range(24)
 WORDS = {
-    "en": "Harbour Freight payment for March rent Mill Lane Dairy transfer to savings card 4471 Bolt M8 steel".split(),
-    "zh": "云杉物流 有限公司 货款 转账 手续费 办公用品 三月 租金 青禾纸业 复印纸 技术服务".split(),
+    "en": [
+        "Harbour",
+        "Freight",
+        "payment",
+        "for",
+        "March",
+        "rent",
+        "Mill",
+        "Lane",
+        "Dairy",
+        "transfer",
+        "to",
+        "savings",
+        "card",
+        "4471",
+        "Bolt",
+        "M8",
+        "steel",
+    ],
+    "zh": [
+        "云杉物流",
+        "有限公司",
+        "货款",
+        "转账",
+        "手续费",
+        "办公用品",
+        "三月",
+        "租金",
+        "青禾纸业",
+        "复印纸",
+        "技术服务",
+    ],
 }
 HEADERS = {
     ("en", "statement"): ["Date", "Details", "Paid out", "Paid in", "Balance"],
@@ -105,3 +134,20 @@ def check(text, given):
         wide = header.index(next(each for each in header if each in ("Details", "摘要", "Description", "项目名称")))
         assert [cells[wide + 1 :] for cells in found if any(cells[wide + 1 :])] == [each[wide + 1 :] for each in rows]
         assert "".join(cells[wide] for cells in found) == "".join(cells[wide] for cells in rows)
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("Cash <input type=radio name=a> Card <input type=radio name=a checked>", "Cash ☐ Card ☒"),
+        ("合计：<s>880.00</s>640.00元, $500<sup>1</sup>.", "合计：~~880.00~~640.00元, $500¹."),
+        ("<p style='letter-spacing: 4px'>INVOICE 1234", "INVOICE 1234"),
+        ("<p style='text-shadow: 1px 1px gray'>Paid 77<p style='opacity: 0'>Paid 99", "Paid 77"),
+        ("<p dir=rtl>סכום של 120 שקלים", "סכום של 120 שקלים"),
+        ("<p style='writing-mode: vertical-rl; height: 6.5em'>租金汇入账户每月一日支付", "租金汇入账户 每月一日支付"),
+    ],
+)
+def test_print_is_read_as_it_looks(tab, tmp_path, html, text):
+    tab.set_content(f"<meta charset=utf-8>{html}")
+    tab.pdf(path=(path := tmp_path / "a.pdf"))
+    assert read(path).text.replace("|", " ").split() == text.split()

@@ -126,7 +126,7 @@ def _joined(one: Box, other: Box) -> Box | None:
 
 
 def table_row(cells: Iterable[str]) -> str:
-    """A table's row as a line. A cell that spans columns or rows is followed by empty ones."""
+    """A table's row as a line. A cell that spans columns is followed by empty ones."""
     return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
 
 

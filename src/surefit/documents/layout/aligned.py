@@ -18,6 +18,8 @@ _PARTY = re.compile(
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"\D[:：]")
+_DIGITS = re.compile(r"(?<!\d)(?!(?:19|20)\d\d\b)\d")  # but not a year
+_LABEL_LINES = 8
 _COLONS = (":", "：")
 _FAR = 3.0
 """No two rows of a table are further apart."""
@@ -122,15 +124,20 @@ def _runs(lines: Sequence[Line]) -> Iterator[_Run]:
         gaps = [max(_gap(*pair) for pair in pairwise(lines[one : other + 1])) for one, other in pairwise(group)]
         wide, start = (median(gaps) if len(gaps) > 2 else min(gaps, default=0)) + 0.6, group[0]
         for (one, other), gap in zip(pairwise(group), gaps, strict=True):
-            if gap > wide or _follows_labels(lines[one], lines[other]):
+            if gap > wide or _follows_labels(lines[max(start, other - _LABEL_LINES) : other], lines[other]):
                 yield _Run(start, one + 1)
                 start = other
         yield _Run(start, group[-1] + 1)
 
 
-def _follows_labels(above: Line, line: Line) -> bool:
+def _follows_labels(above: Sequence[Line], line: Line) -> bool:
     """Whether a table's header comes right under labelled values, such as an invoice's number and date."""
-    return len(line.phrases) > 2 and bool(_LABEL.search(above.text)) and not re.search(r"[\d:：]", line.text)
+    if len(line.phrases) < 3 or re.search(r"[\d:：]", line.text):
+        return False
+    if any(_LABEL.search(each.text) for each in above[-2:]):
+        return True
+    is_apart = _gap(above[-1], line) > _NEAR and max(len(each.phrases) for each in above) < len(line.phrases)
+    return is_apart and any(_DIGITS.search(each.text) for each in above)
 
 
 def _merged(lines: Sequence[Line], runs: list[_Run]) -> list[_Run]:
@@ -156,7 +163,7 @@ def _joined(lines: Sequence[Line], one: _Run, other: _Run) -> _Run | None:
     upper, lower = lines[one.start : one.end], lines[other.start : other.end]
     if _has_figures(upper) and len(upper) > 1 and _is_header(lower[0], one.columns, upper[-1]):
         return None
-    if _follows_labels(upper[-1], lower[0]):
+    if _follows_labels([*upper[-_LABEL_LINES:], *between], lower[0]):
         return None
     columns = _columns([*upper, *lower])
     if len(columns) > max(len(one.columns), len(other.columns)) + (len(upper) > 1 and len(columns) > 4):
@@ -356,6 +363,14 @@ def _side_by_side(placed: Sequence[Placed], width: int) -> list[list[Line]]:
     count = [*is_address, False].index(False)
     labels = sum(bool(_LABEL.search(phrase.text)) for phrase in columns[count]) if count < width else 0
     has_values = labels > max(1, 0.6 * len(columns[count % width])) and width - count == 2 - is_plain[count % width]
+    if (
+        count == width - 2 > 0 and not has_values
+    ):  # labels with no colon, far from the address and close to their values
+        names, values = columns[count:]
+        gutter = min(each.left for each in names) - max(each.right for each in columns[count - 1])
+        is_paired = len(names) == len(values) and not any(_DIGITS.search(each.text) for each in names)
+        is_mixed = not all(each.is_figure for each in values[1:])
+        has_values = is_paired and is_mixed and gutter > 3 * (values[0].left - max(each.right for each in names))
     is_bare = not any(each.is_under_rule for each in placed[2:]) and width < 4
     starts = list(range(count + has_values)) if count and (has_values or (count == width and is_bare)) else []
     sides = (

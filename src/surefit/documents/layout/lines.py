@@ -11,6 +11,7 @@ Rule = tuple[float, float, float, float]
 """A drawn horizontal or vertical line: its left, top, right and bottom."""
 
 CJK = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]")
+RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _FIGURE = re.compile(
     r"[-+−–(<>≤≥~±]{0,2} ?(?:[$€£¥￥₹]|[A-Z]{2,3} )? ?[-−(]?\.?\d[\d,.'’ ]*\)?"
     r" ?(?:%|[A-Z]{2,3}|[CD]r|[€元-])?\)?\**|[-–—]"
@@ -224,6 +225,8 @@ def _is_apart(one: Word, other: Word, gap: float) -> bool:
         return False
     if one.text in _CURRENCIES and other.text.lstrip("(-")[:1].isdigit() and not other.text.endswith("%"):
         return gap > 8  # accountants set the sign at the cell's left edge
+    if gap < 1.3 and one.text[-1] in ".?!" and one.text[-2:-1].islower() and other.text[0].isupper():
+        return False  # two spaces after a sentence
     if gap > _WORD_GAP:
         return other.left - one.right > _WORD_GAP * (other.bottom - other.top)
     return one.text[-1].isdigit() and other.text[0].isdigit() and not _is_typewritten(one, other)

@@ -28,6 +28,10 @@ def _is_long(item: Item) -> bool:
     return isinstance(item, Phrase) and item.right - item.left > _COLUMN_WIDTH * item.size
 
 
+def _is_heading(item: Item, size: float) -> bool:
+    return isinstance(item, Phrase) and item.size > 1.15 * size
+
+
 def _parted(items: Sequence[Item]) -> list[Sequence[Item]]:
     """What is above two columns, the left one, the right one, and what is below. Empty if there are none."""
     long = [item for item in items if isinstance(item, Phrase) and _is_long(item)]
@@ -44,7 +48,10 @@ def _parted(items: Sequence[Item]) -> list[Sequence[Item]]:
             left = [item for item in ordered[start:end] if item.left < x]
             right = [item for item in ordered[start:end] if item.left >= x]
             if _are_columns(left, right, x):
-                return [ordered[:start], left, right, ordered[end:]]
+                floor = max(item.bottom for item in right)
+                below = [at for at, item in enumerate(left) if item.top > floor and _is_heading(item, size)]
+                cut = below[0] if below else len(left)
+                return [ordered[:start], left[:cut], right, [*left[cut:], *ordered[end:]]]
     return []
 
 

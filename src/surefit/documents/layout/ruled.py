@@ -10,6 +10,7 @@ from surefit.documents.layout.rows import Placed, rows_of
 
 _MOST_RULES = 1500  # more are a drawing
 _PROSE_LINES = 12
+_LONGEST_REPEATED = 200  # characters
 
 _Place = tuple[int, int]
 """A band between two horizontal rules, and a column."""
@@ -183,7 +184,7 @@ class _Grid:
         )
 
     def _merge_down(self, own: list[int], walls: list[list[int]], cells: dict[_Place, list[Phrase]]) -> None:
-        """Moves the text of a cell that spans rows into the first, unless each row has text of its own."""
+        """A cell that spans rows gives its text to each, or in the header to the first, unless each has its own."""
         spans: dict[tuple[int, int, int], list[int]] = {}
         for band in own:
             floors = self._floors[self.ys[band]]
@@ -198,7 +199,9 @@ class _Grid:
                     len(parts) > 2 and not any(part[0].text[0].islower() for part in parts) and len(parts) == len(span)
                 )
                 if parts and not is_each:
-                    cells[span[0], column] = [phrase for band in span for phrase in cells.pop((band, column), ())]
+                    whole = [phrase for band in span for phrase in cells.pop((band, column), ())]
+                    is_repeated = span[0] > own[0] and sum(len(each.text) for each in whole) <= _LONGEST_REPEATED
+                    cells.update({(band, column): whole for band in (span if is_repeated else span[:1])})
 
 
 def _start(phrase: Phrase) -> float:

@@ -7,7 +7,18 @@ from itertools import chain, groupby
 from statistics import median_low
 
 from surefit.documents.layout.aligned import AlignedTables, Block, Prose
-from surefit.documents.layout.lines import CJK, Line, Phrase, Rule, Table, Word, are_aligned, lines_of, phrases_of
+from surefit.documents.layout.lines import (
+    CJK,
+    RIGHT_TO_LEFT,
+    Line,
+    Phrase,
+    Rule,
+    Table,
+    Word,
+    are_aligned,
+    lines_of,
+    phrases_of,
+)
 from surefit.documents.layout.order import regions
 from surefit.documents.layout.ruled import joined_rules, ruled_tables
 from surefit.documents.layout.writing import Shown, Writer, compounds_in
@@ -23,6 +34,7 @@ _PAGE_NUMBER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _NUMBER = re.compile(r"(?<![\d.,/:-])\d{1,5}(?![\d.,:])")
+_TYPED_RULE = re.compile("[-=─━]{6,}")
 _AMOUNT = re.compile(r"(?<![\d.])\d[\d,]*[.,]\d\d(?![\d.])")
 
 
@@ -40,7 +52,7 @@ class Sheet:
     """Gives a word's `Box`, if the page is not shown as it is given here."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Margin:
     lines: list[Line] = field(default_factory=list)
     keys: frozenset[str] = frozenset()
@@ -52,10 +64,13 @@ class _Parts:
 
     def __init__(self, sheet: Sheet, index: int) -> None:
         words = [word for word in sheet.words if word.text and word.bottom > word.top]
+        typed = {word for word in words if word.text[0] in "-=─━" and _TYPED_RULE.fullmatch(word.text)}
+        words = [word for word in words if word not in typed] if typed else words
+        rules = [(word.left, (y := (word.top + word.bottom) / 2), word.right, y) for word in typed]
         slack = 0.3 * median_low([word.bottom - word.top for word in words[:: len(words) // 20 + 1]] or [1])
         self.is_rough = bool(words) and words[0].is_rough
         self.sheet, self.compounds = sheet, compounds_in(words)
-        self.horizontals, self.verticals = joined_rules(sheet.rules, slack)
+        self.horizontals, self.verticals = joined_rules([*sheet.rules, *rules], slack)
         phrases = phrases_of(words, self.verticals)
         notes = [Phrase([note]) for note in sheet.notes]
         self.tables, rest = ruled_tables(phrases + notes, self.horizontals, self.verticals, slack)
@@ -90,16 +105,12 @@ class _Parts:
         sizes = [phrase.size for line in self.head.lines for phrase in line.phrases]
         return len(self.head.lines) > 1 and max(sizes) > 1.25 * min(sizes) and not self.is_rough
 
-    def body(self, margins: Iterable[_Margin], aligned: AlignedTables) -> Iterator[Block]:
+    def body(self, margins: Sequence[_Margin], aligned: AlignedTables) -> Iterator[Block]:
         """All but these margins."""
-        apart = {word for margin in margins for line in margin.lines for word in line.words}
-        phrases = [phrase for phrase in self.phrases if phrase.words[0] not in apart]
-        head = {word for line in self.head.lines for word in line.words} if self._has_title() else set()
-        parts = (
-            [each for each in phrases if each.words[0] in head],
-            [each for each in phrases if each.words[0] not in head],
-        )
-        for region in chain(regions(parts[0]), regions([*parts[1], *self.tables])):
+        title = [self.head] if self._has_title() and self.head not in margins else []
+        yield from (Prose(each.lines) for each in title)
+        apart = {word for margin in (*margins, *title) for line in margin.lines for word in line.words}
+        for region in regions([*(phrase for phrase in self.phrases if phrase.words[0] not in apart), *self.tables]):
             items: list[Line | Table] = [each for each in region if isinstance(each, Table)]
             items += lines_of((each for each in region if isinstance(each, Phrase)), self.verticals)
             if len(self.tables):
@@ -139,7 +150,7 @@ def lay_out(sheets: Iterable[Sheet]) -> list[Page]:
             blocks.append(Prose(foot.lines))
         if notes.lines and not (after and notes.keys & after[0].notes.keys):
             blocks.append(Prose(notes.lines))
-        writer = Writer(compounds)
+        writer = Writer(compounds, bool(RIGHT_TO_LEFT.search("".join([word.text for word in parts.sheet.words]))))
         for block in blocks:
             writer.write(block)
         pages.append(writer.page(parts.sheet.shown or _in_fractions(parts.sheet)))

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 from statistics import median
 
 from surefit.documents.layout.aligned import Block, Padded, Prose
-from surefit.documents.layout.lines import CJK, Cell, Line, Word, is_spread
+from surefit.documents.layout.lines import CJK, RIGHT_TO_LEFT, Cell, Line, Word, is_spread
 from surefit.documents.pages import Page, lowered, pack, raised
 
 _HYPHENATED = re.compile(r"\b\w++(?:-\w++)++")
@@ -23,8 +25,8 @@ def compounds_in(words: Iterable[Word]) -> list[str]:
 
 
 class Writer:
-    def __init__(self, compounds: set[str]) -> None:
-        self._compounds = compounds
+    def __init__(self, compounds: set[str], has_right_to_left: bool) -> None:
+        self._compounds, self._has_right_to_left = compounds, has_right_to_left
         self._pieces: list[tuple[str, str, Word | None]] = []
         """What goes before each word, its text as it is written, and the word."""
         self._is_after_table = False
@@ -87,6 +89,9 @@ class Writer:
     def _words(self, before: str, words: Sequence[Word]) -> None:
         """Words of one line. A wide gap is two spaces, so that the figures on its sides are not read as one."""
         pieces, last, body = self._pieces, None, words[0]
+        if self._has_right_to_left and any(RIGHT_TO_LEFT.search(word.text) for word in words):
+            pieces += ((" " if at else before, word.text, word) for at, word in enumerate(_as_read(words)))
+            return
         if len(words) > 1 and _is_shifted(body, words[1]) and words[1].left - body.right < body.bottom - body.top:
             body = words[1]  # the line starts with a note's mark
         for word in words:
@@ -138,6 +143,16 @@ class Writer:
         if is_one_word and not is_address and f"{head}-{tail}".lower() not in self._compounds:
             self._pieces[-1] = before, text[:-1], last
         return ""
+
+
+def _as_read(words: Sequence[Word]) -> list[Word]:
+    """A line with Arabic or Hebrew. The runs against the line's own direction are turned round."""
+    is_backward = [bool(RIGHT_TO_LEFT.search(word.text)) for word in words]
+    runs = [
+        (key, [word for _, word in run]) for key, run in groupby(zip(is_backward, words, strict=True), itemgetter(0))
+    ]
+    ordered = [run[::-1] if key else run for key, run in runs]
+    return [word for run in (ordered[::-1] if 2 * sum(is_backward) >= len(words) else ordered) for word in run]
 
 
 def _is_shifted(word: Word, body: Word) -> bool:

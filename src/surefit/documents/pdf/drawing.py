@@ -18,6 +18,8 @@ _THIN = 3.0
 """A rule is no thicker than this, in points."""
 _MARK = 20.0
 """A tick and its box are no larger."""
+MOST_MARKS = 600
+"""More than these on a page are the points of a chart, or letters."""
 _MOST_SEGMENTS = 4000
 _DEEPEST = 15
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
@@ -115,7 +117,7 @@ class Drawing:
             self.patches.append(Patch(bounds, self._count, colour if count <= 6 else (*colour[:3], 254)))
         if is_filled and count > 40:
             self.outlines.append(bounds)
-        if long < _MARK and count < 40 and short > 2:
+        if long < _MARK and count < 100 and short > 2 and len(self.marks) <= MOST_MARKS:
             points, kinds = _points(path, count, matrix)
             is_outline = is_stroked or (colour is not None and min(colour[:3]) > 240)
             is_pale = colour is None or sum(colour[:3]) > 500

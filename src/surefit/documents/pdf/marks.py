@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from surefit.documents.layout import Word
 from surefit.documents.pdf.calls import Bounds
-from surefit.documents.pdf.drawing import Mark
+from surefit.documents.pdf.drawing import MOST_MARKS, Mark
 from surefit.documents.pdf.text import PageText, Printed, WordIndex
 
 _EMPTY_BOXES = frozenset("☐□❏❑○◯")
 _TICKS = frozenset("Xx✓✔✗✘×√")
-_MOST_MARKS = 600  # more are the points of a chart
 
 
 def strike(words: list[Printed], rules: Sequence[Bounds], text: PageText) -> tuple[list[Printed], list[Bounds]]:
@@ -54,9 +53,9 @@ def with_ticks(words: list[Printed], marks: Sequence[Mark], entries: list[Word])
     under = {
         word for word in ticked if any(_holds(box, (word.left, word.top, word.right, word.bottom)) for box in fields)
     }
-    free = [mark for mark in marks[: _MOST_MARKS + 1] if not any(_holds(box, mark.bounds) for box in fields)]
+    free = [mark for mark in marks[: MOST_MARKS + 1] if not any(_holds(box, mark.bounds) for box in fields)]
     return (
-        _with_drawn_ticks([word for word in words if word not in under], free if len(marks) <= _MOST_MARKS else ())
+        _with_drawn_ticks([word for word in words if word not in under], free if len(marks) <= MOST_MARKS else ())
         + entries
     )
 

@@ -4,9 +4,9 @@ import math
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from ctypes import create_string_buffer
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise, repeat
 from operator import sub
 from statistics import mode
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import pypdfium2 as pdfium
 
 from surefit.documents import symbols
-from surefit.documents.layout import Word
+from surefit.documents.layout.lines import RIGHT_TO_LEFT, Word
 from surefit.documents.pdf.calls import Matrix, address, plain, records
 
 UNKNOWN = "\ufffd"
@@ -34,7 +34,6 @@ _SYMBOL_FONT = re.compile(
     re.I,
 )
 _ACCENTS = dict(zip("¨´`ˆ˜¸ˇ", "\u0308\u0301\u0300\u0302\u0303\u0327\u030c", strict=True))
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 @dataclass(slots=True, eq=False)
@@ -119,6 +118,8 @@ class PageText:
         spaced = _LEADER.sub(lambda found: " " * len(found[0]), self._text)
         if odd := self._add_words([found.span() for found in _WORD.finditer(spaced)]):
             self._add_odd_words(odd)
+        if len(singles := [word for word in self.words if word.end - word.start == 1]) > 3:
+            self._join_singles(sorted(singles, key=lambda word: word.start))
         for word in (*self.words, *self.turned) if _ODD.search(self._text) else ():
             if _ODD.search(word.text):
                 self._mend(word)
@@ -132,7 +133,7 @@ class PageText:
         """The word in pieces that can be struck or hidden one by one."""
         if word in self._adopted:
             return self._adopted[word].characters(word)
-        if len(word.text) != word.end - word.start or word.is_rough or _RIGHT_TO_LEFT.match(word.text):
+        if len(word.text) != word.end - word.start or word.is_rough or RIGHT_TO_LEFT.match(word.text):
             return [word]
         lefts, _, rights, _, sources = self._glyphs(places := range(word.start, word.end))
         pieces = [
@@ -251,6 +252,23 @@ class PageText:
                 word = Printed(text[place], lefts[at], top, rights[at], bottom, is_spaced, False, False, *origin)
                 self.words.append(word)
 
+    def _join_singles(self, singles: list[Printed]) -> None:
+        """pdfium puts spaces of its own between letters that are set wide, and between those that run down the page."""
+        gone: set[Printed] = set()
+        for run in _runs(singles, self._is_spread, 3):
+            run[0].text, run[0].right, run[0].end = "".join(each.text for each in run), run[-1].right, run[-1].end
+            gone.update(run[1:])
+        for run in _runs(singles, _is_under, 6):
+            self.turned += (replace(each, is_rough=True, is_spaced=False) for each in run)
+            gone.update(run)
+        if gone:
+            self.words = [word for word in self.words if word not in gone]
+        self.turned.sort(key=lambda word: word.start)
+
+    def _is_spread(self, one: Printed, other: Printed) -> bool:
+        is_near = one.top == other.top and 0 < other.left - one.right < 0.4 * (one.bottom - one.top)
+        return is_near and other.start == one.end + 1 and plain("FPDFText_IsGenerated")(self._layer, one.end) == 1
+
     def _mend(self, word: Printed) -> None:
         """Writes the word in plain characters. A soft hyphen that is on a page was printed."""
         text = word.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\xad", "-")
@@ -270,6 +288,24 @@ class PageText:
         word.text = unicodedata.normalize("NFC", text)
 
 
+def _runs(words: list[Printed], follows: Callable[[Printed, Printed], bool], least: int) -> list[list[Printed]]:
+    runs = [[words[0]]]
+    for one, other in pairwise(words):
+        if not follows(one, other):
+            runs.append([])
+        runs[-1].append(other)
+    return [run for run in runs if len(run) >= least]
+
+
+def _is_under(one: Printed, other: Printed) -> bool:
+    """Whether it is the next character of a line that runs down the page, or the first of the next such line."""
+    size = one.bottom - one.top
+    if other.text < "\u2e80" or one.text < "\u2e80" or other.start > one.end + 2:
+        return False
+    is_next_line = other.top < one.top - 4 * size and size < one.left - other.left < 2.5 * size
+    return is_next_line or (abs(other.left - one.left) < 0.7 * size and 0.3 * size < other.top - one.top < 1.25 * size)
+
+
 def _is_stacked(at: int, own: range, glyphs: _Glyphs) -> bool:
     """Whether the character is in a line of Chinese or Japanese that runs down the page."""
     lefts, tops, _, bottoms, sources = glyphs
@@ -282,7 +318,7 @@ def _is_stacked(at: int, own: range, glyphs: _Glyphs) -> bool:
 
 def _goes_on(word: Printed, character: str, style: _Style, at: int, own: range, glyphs: _Glyphs) -> bool:
     lefts, _, rights, _, sources = glyphs
-    size, gap, is_backward = style.bottom - style.top, lefts[at] - word.right, _RIGHT_TO_LEFT.match(word.text)
+    size, gap, is_backward = style.bottom - style.top, lefts[at] - word.right, RIGHT_TO_LEFT.match(word.text)
     if abs(style.top - word.top) + abs(style.bottom - word.bottom) > 0.1 * size:
         return False
     if sources[at] != sources[at - 1] and at + 1 in own and sources[at] == sources[at + 1]:
@@ -333,7 +369,7 @@ def turned_lines(characters: list[Printed]) -> list[Word]:
         size = max(each.right - each.left, each.bottom - each.top)
         if last and math.hypot(each.left - last.left, each.top - last.top) < 2 * size:
             line = lines[-1]
-            line.text += " " * (each.start > last.end) + each.text
+            line.text += " " * each.is_spaced + each.text
             line.left, line.top = min(line.left, each.left), min(line.top, each.top)
             line.right, line.bottom = max(line.right, each.right), max(line.bottom, each.bottom)
         else:
