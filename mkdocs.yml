@@ -51,6 +51,7 @@ nav:
       - reference/batch.md
       - reference/files.md
       - reference/documents.md
+      - reference/pdfs.md
       - reference/office.md
       - reference/batch-apis.md
       - reference/scale.md
