@@ -47,7 +47,7 @@ lock: .venv/dev.stamp
 	touch $@
 
 .venv/example.stamp: .venv/pip.stamp pyproject.toml requirements.lock
-	$(INSTALL) --editable '.[local]'
+	$(INSTALL) --editable '.[local,calibration]'
 	touch $@
 
 .venv/dev.stamp: .venv/pip.stamp pyproject.toml requirements.lock

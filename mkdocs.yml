@@ -29,6 +29,7 @@ nav:
       - how-to/gateway.md
       - how-to/existing-agent.md
       - how-to/own-model.md
+      - how-to/learning-loop.md
       - how-to/bill.md
   - Values:
       - reference/contracts.md
@@ -63,6 +64,7 @@ nav:
       - reference/labels.md
       - reference/confidence.md
       - reference/learning.md
+      - reference/encoder.md
       - reference/regression.md
   - Look up:
       - reference/cli.md

@@ -1,64 +1,82 @@
-"""The learning loop on repair requests: show examples, train, correct one day's rows, and train again.
+"""The learning loop on repair requests: a hosted model teaches an encoder, and then gets only the doubtful rows.
 
-usage: python examples/learning/run.py OUT_FOLDER
+usage: python examples/learning/run.py OUT_FOLDER [HOSTED_MODEL]
 
-The rows and their labels were made up for this example, from a few sentence patterns. Monday's and Tuesday's have
-patterns and values that the labelled rows lack.
+The requests are made up from a few sentence patterns, more of them on each day. Their labels stand in for the person
+who audits, and for the hosted model if none is named.
 """
 
 import json
-import shlex
-import subprocess
 import sys
 from pathlib import Path
+from random import Random
 
-HERE = Path(__file__).parent
-BASE = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+from surefit import Contract, Extractor, Review, run_batch
+from surefit.calibration import calibrate
+from surefit.training import train
+
+PATTERNS = [
+    "The {item} in {place} is broken.",
+    "Could someone look at the {item} before {deadline}?",
+    "{contact} reports that the {item} in {place} makes a loud noise.",
+    "Please repair the {item} in {place} by {deadline}, and call {contact} when done.",
+    "Urgent: {item}, {place}, by {deadline} please",
+    "Hi, this is {contact}. Our {item} has stopped again.",
+    "The {item} keeps cutting out. {contact} is here until {deadline} and needs it by then.",
+    "In {place} the lights are fine, but the {item} is dead.",
+    "I told Sam about the {item} last week. Please speak to {contact} instead.",
+    "It broke on Monday and we need it for {deadline}: the {item} in {place}.",
+]
+VALUES = {
+    "item": "printer,door lock,radiator,coffee machine,projector,ceiling fan,hand dryer,fridge,lift,smoke alarm",
+    "place": "room 204,the lobby,Lab 3,the east wing,meeting room B,the kitchen,the basement,the gym,Studio 2",
+    "contact": "Priya,Dr Haddad,Tom Becker,Li Wei,Mr Okafor,Yuki,Maria,Anna Novak,Mrs Patel,Ahmed",
+    "deadline": "noon,Friday,12 March,tomorrow morning,next Tuesday,3 pm,the weekend,9:30,Thursday evening",
+}
+LABELS = {}
 
 
-def surefit(*arguments):
-    words = list(map(str, arguments))
-    print(f"$ surefit {shlex.join(words)}", flush=True)
-    subprocess.run([sys.executable, "-m", "surefit", *words], check=True)
+def requests(day, count, patterns):
+    chance, rows = Random(day), []
+    for number in range(count):
+        pattern = chance.choice(PATTERNS[:patterns])
+        values = {key: chance.choice(each.split(",")) if key in pattern else None for key, each in VALUES.items()}
+        LABELS[text := pattern.format(**values)] = values
+        rows.append({"id": f"{day}-{number}", "text": text, "expected": values})
+    return rows
 
 
-def read(path):
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+def stand_in(messages):
+    return json.dumps(LABELS[messages[-1]["content"]])
 
 
-def main(out):
-    out.mkdir(parents=True, exist_ok=True)
-    for earlier in out.glob("surefit.db*"):  # its corrections would give away the end
+def main(out, hosted=stand_in):
+    (out := Path(out)).mkdir(parents=True, exist_ok=True)
+    for earlier in out.glob("surefit.db*"):
         earlier.unlink()
-    ledger = ["--ledger", out / "surefit.db"]
-    task = ["--schema", HERE / "schema.json", *ledger]
-    examples = ["--examples", HERE / "labelled.jsonl"]
-    trained = f"local:{out / 'model'}"
+    contract = Contract(json.loads(Path(__file__).with_name("schema.json").read_text("utf-8")))
+    extract = Extractor(contract, hosted, ledger=out / "surefit.db", fallback=Review())
+    teacher = extract.models[0].name
 
-    def run(day, *options):
-        surefit("run", HERE / f"{day}.jsonl", *task, "--expected", "expected", "--out", out / f"{day}.jsonl", *options)
+    print(f"1. {teacher} answers 100 rows.")
+    run_batch(extract, requests("monday", 100, patterns=8))
 
-    def train(*options):
-        surefit("train", *task, *examples, "--model", BASE, "--out", out / "model", "--epochs", 4, *options)
+    print("2. An encoder learns from those answers.", flush=True)
+    training = train(contract, None, (), out / "model", ledger=out / "surefit.db", learn_from=teacher, epochs=5)
+    print(training)
 
-    print("\n1. With no training, each row is shown the three labelled rows most like it.")
-    run("tuesday", "--model", BASE, *examples, "--nearest", 3)
+    print("\n3. Checked rows show which of its answers can be trusted. Some are of kinds that it never saw.")
+    extract = extract.replace(model=[training.model, hosted])
+    calibration = calibrate(extract, requests("tuesday", 400, patterns=10), max_error=0.05)
+    print(calibration)
 
-    print("\n2. The same model is trained on the labelled rows.")
-    train()
-    run("tuesday", "--model", trained)
-
-    print("\n3. Monday's wrong rows are corrected. The labels stand in for a person.")
-    run("monday", "--model", trained)
-    values = {row["id"]: row["value"] for row in read(out / "monday.jsonl")}
-    for row in read(HERE / "monday.jsonl"):
-        if values.get(row["id"]) != row["expected"]:
-            surefit("review", "resolve", row["id"], json.dumps(row["expected"]), *ledger)
-
-    print("\n4. Trained again, the model learns the corrections too.")
-    train("--learn")
-    run("tuesday", "--model", trained)
+    print("\n4. The encoder goes first, and only the rows that it doubts cost money.")
+    rows = requests("wednesday", 1000, patterns=10)
+    outcomes = list(run_batch(extract.replace(calibration=calibration), rows))
+    paid = sum(any(attempt.model == teacher for attempt in outcome.attempts) for outcome in outcomes)
+    wrong = sum(each.has_value and each.value != row["expected"] for each, row in zip(outcomes, rows, strict=True))
+    print(f"Of {len(rows):,} new rows, {paid:,} went to {teacher}, and {wrong:,} were delivered wrong.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*sys.argv[1:])

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from surefit.base import blocking
 from surefit.base.jsontext import Json, Schema
@@ -22,6 +22,20 @@ def guess_tokens(text: str) -> int:
 
 def guess_input_tokens(request: Request) -> int:
     return sum(guess_tokens(each.content) + _TOKENS_IN_AN_IMAGE * len(each.images) for each in request.messages)
+
+
+class Trained(Protocol):
+    """What a model that was trained for one contract remembers of that."""
+
+    @property
+    def vocabulary(self) -> Mapping[str, Mapping[str, int]]:
+        """That of its labels, as a calibration counts it."""
+
+    def covers(self, text: str) -> bool:
+        """Whether it learned this input."""
+
+    def opening(self, schema: Schema) -> tuple[Message, ...]:
+        """What precedes each input, in place of our prompt and examples. Another contract is a `ContractError`."""
 
 
 class Abilities:
@@ -40,6 +54,7 @@ class Abilities:
     """Room to add to the token limit for reasoning that is spent from it."""
     takes_images: bool = False
     currency: str = "USD"
+    trained: Trained | None = None
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         """How to ask for `schema` in `mode`, or None where that cannot be done."""
@@ -56,21 +71,6 @@ class Abilities:
     def count_tokens(self, request: Request) -> int:
         """Of a request's input. Only a guess, unless the model knows its tokenizer."""
         return guess_input_tokens(request)
-
-    def has_learned(self, text: str) -> bool:
-        """Whether the model was trained on this input."""
-        return False
-
-    def learned_words(self) -> Mapping[str, Mapping[str, int]]:
-        """The vocabulary of the labels that it was trained on, as a calibration counts it."""
-        return {}
-
-    def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
-        """What precedes each input, in place of our prompt and examples, if the model was trained for one contract.
-
-        Such a model raises `ContractError` for the schema of any other.
-        """
-        return None
 
 
 class Model(Abilities, ABC):

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Schema, dumps
-from surefit.exchange import Form, Message, Mode, Reply, Request, Stop, ToolCall
+from surefit.exchange import Form, Mode, Reply, Request, Stop, ToolCall
 from surefit.model import Model
 from surefit.runtime.models import ModelLike, resolve_model
 
@@ -125,14 +125,12 @@ class Faulty(Model):
         self.base_url, self.modes, self.concurrency = self.model.base_url, self.model.modes, self.model.concurrency
         self.max_output_tokens, self.thinking_tokens = self.model.max_output_tokens, self.model.thinking_tokens
         self.takes_images, self.traits = self.model.takes_images, [self.model.traits, *self.faults]
+        self.trained = self.model.trained
         self.injected: Counter[str] = Counter()
         self._seen: Counter[int] = Counter()
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         return self.model.form(mode, schema)
-
-    def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
-        return self.model.trained_opening(schema)
 
     def has_rejected(self, form: Form) -> bool:
         return self.model.has_rejected(form)

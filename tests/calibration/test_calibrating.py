@@ -9,6 +9,7 @@ from surefit import Contract, ContractError, ExtractionError, Extractor, Provide
 from surefit.batch import run_batch
 from surefit.calibration import Calibration, CalibrationError, calibrate
 from surefit.exchange import Reply, Stop
+from surefit.local.trained import Manifest, digest
 from surefit.review import Queue
 from tests.calibration.support import SPEC, Guesser, is_hard, right, rows
 from tests.documents.making import Reads, pdf
@@ -190,7 +191,7 @@ def test_an_outage_is_not_taken_for_a_result(ledger):
 
 def test_rows_that_the_model_has_seen_are_left_out(caplog):
     model = Guesser(share=0)
-    model.has_learned = {row["text"] for row in LABELLED[10:20]}.__contains__
+    model.trained = Manifest("", Contract(SPEC).schema, "", [digest(row["text"]) for row in LABELLED[10:20]])
     shouted = [{**row, "text": row["text"].upper() + " "} for row in LABELLED[:10]]
     extractor = Extractor(SPEC, model, examples=shouted, nearest=2)
     with pytest.raises(CalibrationError, match=r"at least 59 .* 50 rows can show only 5\.8%"):

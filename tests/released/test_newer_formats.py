@@ -40,8 +40,8 @@ def test_a_ledger_gives_its_replies_and_its_correction(tmp_path):
 
 
 def test_a_trained_folder_still_says_what_it_learned():
-    model = LocalAbilities(STORED)
-    assert (sum(model.has_learned(row["text"]) for row in rows(30)), bool(model.learned_words())) == (27, True)
+    trained = LocalAbilities(STORED).trained
+    assert (sum(trained.covers(row["text"]) for row in rows(30)), bool(trained.vocabulary)) == (27, True)
 
 
 if __name__ == "__main__":

@@ -34,4 +34,4 @@ def test_training_takes_rows_from_the_ledger_only_when_asked(tmp_path, ledger):
     assert done.returncode == 0, done.stderr
     for words in ("Trained on 27 rows", "before", "after", "--model local:sky", "Guard the folder"):
         assert words in done.stderr
-    assert sum(LocalAbilities(tmp_path / "sky").has_learned(f"{number} rain") for number in range(30)) == 27
+    assert sum(LocalAbilities(tmp_path / "sky").trained.covers(f"{number} rain") for number in range(30)) == 27

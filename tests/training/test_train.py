@@ -80,7 +80,7 @@ def test_quoting_may_be_added(trained):
 
 def test_a_folder_knows_the_rows_that_it_learned_but_holds_none_as_text(trained):
     model = LocalAbilities(trained.folder)
-    assert sum(model.has_learned(text.upper()) for text, _ in ROWS) == trained.rows
+    assert sum(model.trained.covers(text.upper()) for text, _ in ROWS) == trained.rows
     assert "Oslo" not in (trained.folder / "surefit.json").read_text()
 
 
@@ -144,7 +144,7 @@ def test_an_example_may_be_a_file(base, tmp_path):
         (tmp_path / f"{text}.txt").write_text(text)
     files = [(tmp_path / f"{text}.txt", expected) for text, expected in ROWS]
     model = LocalAbilities(train(SKY, base, files, tmp_path / "sky", epochs=1).folder)
-    assert sum(model.has_learned(text) for text, _ in ROWS) == 33
+    assert sum(model.trained.covers(text) for text, _ in ROWS) == 33
 
 
 def test_what_cannot_be_trained_is_refused_before_any_model_is_loaded(trained, tmp_path):

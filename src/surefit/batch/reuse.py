@@ -35,5 +35,5 @@ def _is_for(spare: Attempt, asked: Attempt | Send) -> bool:
 def _serves(spare: Attempt, send: Send) -> bool:
     request, reply = send.request, spare.reply
     is_cut_short = reply.stop is Stop.LENGTH and spare.max_tokens < request.max_tokens
-    lacks_odds = request.logprobs and not (reply.tokens or reply.tokens_withheld)
+    lacks_odds = request.logprobs and not (reply.has_odds or reply.tokens_withheld)
     return spare.mode is request.mode and not (is_cut_short or lacks_odds)

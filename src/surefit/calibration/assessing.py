@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
-from surefit.base.jsontext import dumps
+from surefit.base.jsontext import Path, dumps
 from surefit.base.problems import Problem
 from surefit.calibration.features import Evidence
 from surefit.decide.conversation import Turn
@@ -29,7 +29,7 @@ class Assessing(ABC):
     def assess(self, evidence: Evidence, turn: Turn) -> tuple[dict[str, float], tuple[Problem, ...]]:
         """Each field's confidence, and a problem for each doubtful field if the answer is not to be accepted."""
 
-    def follow_up(self, verdict: Verdict, turn: Turn) -> Flow[Verdict]:
+    def follow_up(self, verdict: Verdict, turn: Turn, opposed: Sequence[Path] | None = None) -> Flow[Verdict]:
         if verdict.problems:
             return verdict
         attempt, samples = verdict.attempt, []
@@ -39,7 +39,7 @@ class Assessing(ABC):
             asked = yield Together([turn.ask(question, request) for question in questions])
             samples = [judge(each.reply, turn.plan.contract, request.answer.form, None).data for each in asked]
         reply = attempt.reply if attempt else Reply(dumps(verdict.data), tokens_withheld=True)
-        evidence = Evidence.of(verdict.data, reply, turn.sources.texts, samples, self.keys)
+        evidence = replace(Evidence.of(verdict.data, reply, turn.sources.texts, samples, self.keys), opposed=opposed)
         confidence, problems = self.assess(evidence, turn)
         if attempt and problems:
             turn.row.blame(attempt, problems)

@@ -39,9 +39,10 @@ from surefit.scoring import NO_VALUE, marks_of
 def unseen(plan: Pipeline[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
     """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
     shown, kept, seen = {plain(example.text) for example in plan.examples}, [], []
+    trained = [model.trained for model in plan.models if model.trained]
     for row in rows:
         text = row.input
-        if isinstance(text, str) and (plain(text) in shown or any(model.has_learned(text) for model in plan.models)):
+        if isinstance(text, str) and (plain(text) in shown or any(each.covers(text) for each in trained)):
             seen.append(Example(text, None if row.expected is NO_VALUE else row.expected))
         else:
             kept.append(row)
@@ -96,7 +97,7 @@ class _Collector(Assessing):
         return self._logprobs
 
     def assess(self, evidence: Evidence, turn: Turn) -> tuple[dict[str, float], tuple[Problem, ...]]:
-        reply = evidence.reply if self._logprobs else replace(evidence.reply, tokens=())
+        reply = evidence.reply if self._logprobs else replace(evidence.reply, tokens=(), scores={})
         self.evidence[turn.row.context[_PLACE]] = replace(evidence, reply=reply)
         return {}, ()
 
@@ -110,7 +111,7 @@ def ask(
     """
     contract, cases = extractor.contract, list[MarkedRow]()
     rows = [row._replace(cells={**row.cells, _PLACE: place}) for place, row in enumerate(labelled)]
-    for rank, model in enumerate(extractor.models):
+    for rank, model in enumerate(extractor.plan.models):
         collector = _Collector(contract, readings, logprobs)
         batch = evaluate(extractor.replace(model=model, calibration=collector), rows, **options)
         for place, (entry, row) in enumerate(zip(batch.ledger.entries(batch.run.id), rows, strict=True)):
@@ -159,7 +160,7 @@ def calibrate(
         raise ConfigError(f"max_error must be a share between 0 and 1, such as 0.05 for 5%, not {max_error!r}.")
     if not (isinstance(readings, int) and readings >= 0):
         raise ConfigError(f"readings must be 0 or more, not {readings!r}.")
-    if extractor.plan.options.get("split") and len(extractor.models) > 1:
+    if extractor.plan.options.get("split") and len(extractor.plan.models) > 1:
         raise ConfigError("With split, calibrate takes one model: several could each answer a part of one row.")
     with needs_extra("calibration"):
         from surefit.calibration.threshold import Trials
@@ -175,8 +176,8 @@ def calibrate(
     cases = ask(extractor, labelled, readings, logprobs, id=reading.get("id"), on_progress=on_progress, **limits)
     _warn_of_weak_signals(extractor, cases)
 
-    learned = (Vocabulary(model.learned_words()) for model in extractor.models)
-    trials = Trials(cases, len(extractor.models), sum(learned, Vocabulary.of([*extractor.plan.examples, *seen])))
+    learned = (Vocabulary(model.trained.vocabulary) for model in extractor.plan.models if model.trained)
+    trials = Trials(cases, len(extractor.plan.models), sum(learned, Vocabulary.of([*extractor.plan.examples, *seen])))
     trial = trials.at(max_error)
     if (threshold := trial.threshold(max_error)) is None:
         tradeoff = table(points := trial.tradeoff(None), trial.rows)
@@ -189,7 +190,7 @@ def calibrate(
     return Calibration(
         max_error,
         threshold,
-        [trial.threshold(max_error, alone=rank) for rank in range(len(extractor.models))],
+        [trial.threshold(max_error, alone=rank) for rank in range(len(extractor.plan.models))],
         readings,
         trial.rows,
         trial.tradeoff(threshold),
@@ -232,12 +233,12 @@ def _too_few(rows: int, max_error: float) -> str:
 
 
 def _warn_of_weak_signals(extractor: Extractor[Any], cases: Sequence[MarkedRow]) -> None:
-    for rank, model in enumerate(extractor.models):
+    for rank, model in enumerate(extractor.plan.models):
         answers = [case.answers[rank].answer for case in cases if rank in case.answers]
         agreed = [same(reading, answer.data) for answer in answers for reading in answer.readings]
         if agreed and all(agreed):
             log.warning("No further reading of %s differed from its first, so they only add to the cost.", model.name)
-        elif answers and not agreed and not any(answer.reply.tokens for answer in answers):
+        elif answers and not agreed and not any(answer.reply.has_odds for answer in answers):
             log.warning(
                 "%s gave no log-probabilities, so its confidence rests on the labels and the input alone. "
                 "Further readings tell more, at one request each (readings=2, or --readings 2).",

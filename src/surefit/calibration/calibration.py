@@ -31,7 +31,7 @@ class Scorer:
     """Whether it was fitted on log-probabilities, and so cannot do without them."""
 
     def score(self, answer: Evidence, vocabulary: Vocabulary) -> dict[FieldSteps, float]:
-        if self.logprobs and not answer.reply.tokens:
+        if self.logprobs and not answer.reply.has_odds:
             return dict.fromkeys(answer.fields, 0.0)
         found = signals_of(answer, vocabulary, self.logprobs)
         return {path: 0.5 - math.tanh(self.log_odds(signals) / 2) / 2 for path, signals in found.items()}
@@ -167,7 +167,7 @@ class Calibration(Assessing):
             return confidence, (_NO_STAND_IN,)
         if row_confidence(scores) >= threshold:
             return confidence, ()
-        if scorer.logprobs and not evidence.reply.tokens:
+        if scorer.logprobs and not evidence.reply.has_odds:
             return confidence, (_NO_LOGPROBS,)
         # The doubtful fields are the fewest without which the row would pass.
         doubtful, rest = sorted(scores, key=scores.__getitem__), 1.0

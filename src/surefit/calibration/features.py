@@ -1,4 +1,4 @@
-"""What hints that a field is wrong: the model's tokens, the labels' vocabulary, and further samples."""
+"""What hints that a field is wrong: the model's odds, the labels' vocabulary, and further samples."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import NamedTuple, Self
 
 from surefit.base.errors import ParseError
-from surefit.base.jsontext import Json, Path
+from surefit.base.jsontext import Json, Path, show_path
 from surefit.base.paths import FieldPath
 from surefit.base.wording import UNSPACED
 from surefit.exchange.messages import Reply, Token
@@ -211,6 +211,8 @@ class Evidence:
     """The input."""
     readings: Sequence[Json] = ()
     """The data of each further reading; None for one that failed."""
+    opposed: Sequence[Path] | None = None
+    """Where a second model differs, with () for the whole answer. None if none was asked."""
 
     @classmethod
     def of(cls, data: Json, reply: Reply, texts: Sequence[str], readings: Sequence[Json], keys: Sequence[str]) -> Self:
@@ -250,8 +252,12 @@ def signals_of(answer: Evidence, vocabulary: Vocabulary, logprobs: bool) -> dict
     sources = [_from_words(answer, vocabulary)]
     if logprobs and answer.reply.tokens:
         sources.append(_from_tokens(spellings(answer.reply, answer.data)))
+    elif logprobs and answer.reply.scores:
+        sources.append(_from_scores(answer))
     if answer.readings:
         sources.append(_from_readings(answer))
+    if answer.opposed is not None:
+        sources.append(_from_opinion(answer.fields, answer.opposed))
     found: dict[Path, Signals] = {}
     for path, value in answer.fields.items():
         is_empty = _is_empty(value)
@@ -279,6 +285,12 @@ def _from_tokens(spelt: dict[Path, FieldOdds]) -> dict[Path, Signals]:
     }
 
 
+def _from_scores(answer: Evidence) -> dict[Path, Signals]:
+    scores = answer.reply.scores
+    logs = {path: math.log(max(scores.get(show_path(path), 1.0), 1e-9)) for path in answer.fields}
+    return {path: {"odds_against": _doubt(log)} for path, log in logs.items()}
+
+
 def _doubt(logprob: float) -> float:
     """The odds against, on a scale from 0 for certain to about 1 for even. Models are sure to many digits."""
     surprise = min(max(-logprob, 1e-6), 10.0)
@@ -298,6 +310,14 @@ def _from_readings(answer: Evidence) -> dict[Path, Signals]:
     return {
         path: {"disputed": sum(differs(path, other) for other in others) / len(others), "row_disputed": row}
         for path in answer.fields
+    }
+
+
+def _from_opinion(fields: Fields, opposed: Sequence[Path]) -> dict[Path, Signals]:
+    touched = {path: any(path[: len(at)] == at[: len(path)] for at in opposed) for path in fields}
+    return {
+        path: {"opposed": float(is_touched), "row_opposed": float(bool(opposed))}
+        for path, is_touched in touched.items()
     }
 
 

@@ -87,6 +87,7 @@ def _likeliest(thresholds: Sequence[float], fitting: Sequence[RatedRow], test_si
 
 
 USUAL = {
+    "odds_against": 7.0,
     "doubt": 2.0,
     "rivalry": 2.0,
     "key_doubt": 2.5,
@@ -103,10 +104,12 @@ USUAL = {
     "repeated": 1.0,
     "disputed": 3.0,
     "row_disputed": 1.0,
+    "opposed": 3.0,
+    "row_opposed": 1.0,
 }
 """What the signals usually mean. Fifty rows hold too few errors to learn that anew, so a fit starts from here.
 
-The last two are estimates. The rest are rounded from a fit on two tasks of the Snips benchmark.
+The last four are estimates. The rest are rounded from a fit on two tasks of the Snips benchmark.
 """
 _USUAL_LOG_ODDS = -4.5
 """That a field with average signals is wrong."""
@@ -208,10 +211,10 @@ class Trial:
     def _fit(self, fitting: Sequence[MarkedRow], testing: Sequence[MarkedRow], rank: int) -> Scorer:
         marked = [(case.label, case.answers[rank]) for case in fitting if rank in case.answers]
         seen = [each for _, each in marked] or [case.answers[rank] for case in testing if rank in case.answers]
-        logprobs = 2 * sum(bool(each.answer.reply.tokens) for each in seen) > len(seen)
+        logprobs = 2 * sum(bool(each.answer.reply.has_odds) for each in seen) > len(seen)
         fields = []
         for label, (answer, wrong) in marked:
-            if answer.reply.tokens or not logprobs:
+            if answer.reply.has_odds or not logprobs:
                 blamed = {_nearest(path, answer) for path in wrong}
                 found = signals_of(answer, self.vocabulary.without(label), logprobs)
                 fields += [(signals, path in blamed) for path, signals in found.items()]

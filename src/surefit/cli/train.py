@@ -23,14 +23,17 @@ _LEFT_OUT_SHOWN = 5
 @command
 def train(
     job: Annotated[JobConfig, "Contract", "Task"],
-    model: Annotated[str, typer.Option("--model", metavar="MODEL", help="The model to start from: local:NAME.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the model. Use it as local:FOLDER.")],
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="Start from local:NAME. Default: an encoder, if one will do."),
+    ] = None,
     examples: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of text and expected.")] = None,
     learn_from: Annotated[str | None, option("Task", "Add the rows that this model answered.", "MODEL")] = None,
     ledger: LedgerOption = DEFAULT_LEDGER,
-    instructions: Annotated[str | None, typer.Option(metavar="TEXT", help="What to tell the model first.")] = None,
+    instructions: Annotated[str | None, typer.Option(metavar="TEXT", help="What to tell a language model.")] = None,
     ocr: Annotated[bool, typer.Option("--ocr", help="Read examples that are scans or photos as text.")] = False,
-    epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: 2 to 10, by the rows.")] = None,
+    epochs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: more for fewer rows.")] = None,
 ) -> None:
     """Train a small model of your own on labelled rows."""
     from surefit import training

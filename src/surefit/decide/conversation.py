@@ -248,7 +248,7 @@ class Conversation(Dialogue):
         if last.uses or not (self._follow_ups and last.reply.stop.is_answer):
             return
         used = rules.failures([each for each in self.attempts[:-1] if each.rank == last.rank]) + self._spent[last.rank]
-        turn = self._turn(last.rank, left := self._plan.retries - used if is_last else 0)
+        turn = self._turn(last.rank, left := self._plan.retries - used if is_last and not last.reply.is_data else 0)
         self._verdict = after = yield from followed_up(verdict, turn, self._follow_ups)
         self._spent[last.rank] += left - turn.retries
         self._draft = self._draft if after.draft is None else after.draft
@@ -288,4 +288,4 @@ def _by_stop(attempt: Attempt) -> Attempt:
 def _lacks_tokens(stored: Attempt) -> bool:
     """Whether a stored attempt is a valid answer whose log-probabilities were never asked for."""
     is_valid = stored.reply.stop.is_answer and not stored.uses and stored.reason in (None, Reason.UNCERTAIN)
-    return is_valid and not (stored.reply.tokens or stored.reply.tokens_withheld)
+    return is_valid and not (stored.reply.has_odds or stored.reply.tokens_withheld)

@@ -66,14 +66,20 @@ def judge(
     if reply.stop is not Stop.COMPLETE:
         return Verdict(stop_problems(reply))
     try:
-        reading = _read_answer(reply, contract, form, limits)
-        data = _choose(reading.data, contract, form)
+        if reply.is_data:
+            data, repairs = contract.reread(reply.data), tuple[Repair, ...]()
+        else:
+            reading = _read_answer(reply, contract, form, limits)
+            data, repairs = _choose(reading.data, contract, form), reading.repairs
     except ParseError as error:
         return Verdict(tuple(error.problems))
     if may_abstain and _is_abstention(data) and not contract.fits(data):
         return Verdict((Problem(Reason.ABSTAINED, "the model says that the input does not hold the answer"),))
-    data, mended = contract.mend(data)
-    return judge_data(data, contract, sources, may_abstain, reading.repairs + mended, context)
+    data, mended = (data, ()) if reply.is_data else contract.mend(data)
+    verdict = judge_data(data, contract, sources, may_abstain, repairs + mended, context)
+    if sources and reply.spans:  # of a value's places, the model knows which one it meant
+        verdict.spans |= {path: sources.span(*reply.spans[path]) for path in verdict.spans if path in reply.spans}
+    return verdict
 
 
 def judge_data(

@@ -62,8 +62,8 @@ class PromptSpec:
         rung = ModePlan(Tool(prompt.ANSWER, prompt.ANSWER_DESCRIPTION, form), (), tuple(tools) * (mode is Mode.AGENT))
         if self.may_abstain:
             rung.abstention = form.express(prompt.ABSTENTION) if abstains_by_schema else prompt.ABSTENTION
-        if (trained := model.trained_opening(self.contract.schema)) is not None:
-            rung.opening, rung.is_trained = trained, True
+        if model.trained:
+            rung.opening, rung.is_trained = model.trained.opening(self.contract.schema), True
         else:
             rung.opening = (prompt.system(form, self.instructions, rung.abstention, tools), *rung.show(self.examples))
         return rung

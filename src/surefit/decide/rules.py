@@ -84,6 +84,8 @@ def _next_request(rank: int, ladder: Ladder, retries: int, own: Sequence[Attempt
         return Ask(rank, ladder.modes[0], ladder.first_limit)
     if failures(own) + ladder.spent > retries or own[-1].reason in _FOR_THE_NEXT_MODEL:
         return None
+    if own[-1].reply.is_data:  # a model that writes no text reads no feedback, and would answer the same
+        return None
     mode, limit, wait = _mode(ladder, own), _token_limit(ladder, own[-1]), _wait(own)
     return None if mode is None or limit is None or wait is None else Ask(rank, mode, limit, wait)
 

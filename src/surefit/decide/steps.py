@@ -30,7 +30,7 @@ class Send:
     """Whether it follows up an answer, and so is not streamed as one."""
 
     def attempt(self, reply: Reply, seconds: float) -> Attempt:
-        if self.request.logprobs and not reply.tokens:
+        if self.request.logprobs and not reply.has_odds:
             reply = replace(reply, tokens_withheld=True)
         mode, limit = self.request.mode, self.request.max_tokens
         own: dict[str, Any] = {"question": self.question, "examples": self.examples, "reading": self.reading}

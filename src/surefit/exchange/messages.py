@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from surefit.base.jsontext import Json, Schema
+from surefit.base.jsontext import Json, Schema, dumps
 
 
 class Mode(StrEnum):
@@ -219,8 +219,24 @@ class Reply:
     """As far as the provider shows it, and only for a request with `Controls`."""
     is_reused: bool = False
     """It was stored for the same request of another job, so it costs nothing now."""
+    data: Json = None
+    """The answer itself, from a model that writes no text. Such a reply has `scores`."""
+    spans: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """By path: the start and the end of the passage that a value of `data` was taken from."""
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """By path: the probability of each field of `data`. For a list, that no item is missing."""
+
+    @property
+    def is_data(self) -> bool:
+        return bool(self.scores)
+
+    @property
+    def has_odds(self) -> bool:
+        return bool(self.tokens or self.scores)
 
     @property
     def raw(self) -> str:
         """What the model wrote, whichever channel it used."""
+        if self.is_data:
+            return dumps(self.data)
         return "\n".join(filter(None, [self.text, *(call.arguments for call in self.tool_calls)]))

@@ -141,6 +141,8 @@ def encode_attempt(run: int, call: int, attempt: Attempt, examples: list[int]) -
     """The columns of `attempts`, in order."""
     reply, usage = attempt.reply, attempt.reply.usage
     parts = {name: part for name in _REPLY_PARTS if (part := getattr(reply, name))}
+    if reply.is_data:  # which may be false or empty
+        parts["data"] = reply.data
     if reply.tool_calls:
         parts["tool_calls"] = [asdict(tool_call) for tool_call in reply.tool_calls]
     return (

@@ -75,7 +75,7 @@ def load_tokenizer(name: str) -> Any:
     with reading(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if not tokenizer.chat_template:
-        raise ContractError(f"{name} has no chat template. Name a chat or instruct model.")
+        raise ContractError(f"{name} has no chat template. Name a chat model, or train an encoder first.")
     return tokenizer
 
 

@@ -2,24 +2,21 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from abc import abstractmethod
 from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from surefit.base.errors import ContractError, ProviderError, needs_extra
+from surefit.base.errors import ConfigError, ContractError, ProviderError, needs_extra
 from surefit.base.jsontext import Json, Schema
 from surefit.base.waiting import waiting
-from surefit.exchange import Form, Message, Mode, Reply, Request
+from surefit.exchange import Form, Mode, Reply, Request
 from surefit.local.forms import full_form, short_form
 from surefit.local.trained import FILE, MARK, Manifest
-from surefit.local.worker import Worker
+from surefit.local.worker import Serving, Worker
 from surefit.model import Abilities, Relaying, Tell
-
-if TYPE_CHECKING:
-    from surefit.local.engine import Engine
 
 _workers: dict[tuple[object, ...], Worker] = {}
 
@@ -45,44 +42,28 @@ def _tokenizer(name: str) -> Any:
 class LocalAbilities(Abilities):
     """Needs no extra. With the `traits` of a stored job, it reads a trained model's replies without the folder."""
 
-    modes = (Mode.SCHEMA, Mode.PROMPT)
+    modes: tuple[Mode, ...] = (Mode.SCHEMA, Mode.PROMPT)
     takes_images = True
     """Only the model's own files can tell otherwise."""
 
     def __init__(self, name_or_folder: str | os.PathLike[str], traits: Json = None) -> None:
         self.source = os.fspath(name_or_folder)
         self.name = f"local:{self.source}"
-        self.manifest = None if traits else Manifest.read(self.source)
-        self.traits = {"trained": self.manifest.weights} if self.manifest else traits
+        self.trained: Manifest | None = None if traits else Manifest.read(self.source)
+        self.traits = {"trained": self.trained.weights} if self.trained else traits
 
     def trained_as(self, manifest: Manifest) -> Self:
         """A copy that is asked as a model trained on `manifest` is."""
         trained = copy.copy(self)
-        trained.manifest, trained.traits = manifest, {"trained": manifest.weights}
+        trained.trained, trained.traits = manifest, {"trained": manifest.weights}
         return trained
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         return short_form(mode, schema) if self.traits else full_form(mode, schema)
 
-    def trained_opening(self, schema: Schema) -> tuple[Message, ...] | None:
-        if self.manifest is None:
-            return None
-        if difference := self.manifest.difference(schema):
-            raise ContractError(f"{self.name} was trained for another contract: {difference}. Train one for this.")
-        return (Message("system", self.manifest.prompt),)
 
-    def has_learned(self, text: str) -> bool:
-        return self.manifest is not None and self.manifest.covers(text)
-
-    def learned_words(self) -> Mapping[str, Mapping[str, int]]:
-        return self.manifest.vocabulary if self.manifest else {}
-
-
-class LocalModel(LocalAbilities, Relaying):
-    """A causal chat model from the Hugging Face hub or a folder.
-
-    `device` and `dtype` are torch's names, such as "cuda:1" and "float32". Left out, the fastest are chosen.
-    """
+class InProcess(LocalAbilities, Relaying):
+    """A model whose weights are loaded once in a process, and answer all its callers on one thread."""
 
     concurrency = 64
 
@@ -90,6 +71,45 @@ class LocalModel(LocalAbilities, Relaying):
         require_torch()
         super().__init__(name_or_folder)
         self.device, self.dtype = device, dtype
+
+    def send(self, request: Request) -> Reply:
+        *_, reply = self.stream(request)
+        assert isinstance(reply, Reply)
+        return reply
+
+    async def asend(self, request: Request) -> Reply:
+        *_, reply = [event async for event in self.astream(request)]
+        assert isinstance(reply, Reply)
+        return reply
+
+    def answering(self, request: Request, tell: Tell) -> AbstractContextManager[object]:
+        # A process has one worker for these weights. A forked child gets its own, as threads are not inherited.
+        key = (os.getpid(), self.source, self.device, self.dtype, self.trained and self.trained.weights)
+        worker = _workers.get(key) or _workers.setdefault(key, Worker(self._load))
+        return worker.answering(request, tell)
+
+    def _load(self) -> Serving:
+        require_torch()  # a copy in another process has not been through __init__
+        if Manifest.read(self.source) != self.trained:
+            raise ProviderError(f"{self.source} has been trained anew since it was named. Make the extractor again.")
+        download = "" if Path(self.source).is_dir() else " (the first time, it is downloaded)"
+        with waiting(f"Loading {self.source}{download}"):  # importing torch is much of the wait
+            return self._engine()
+
+    @abstractmethod
+    def _engine(self) -> Serving: ...
+
+
+class LocalModel(InProcess):
+    """A causal chat model from the Hugging Face hub or a folder.
+
+    `device` and `dtype` are torch's names, such as "cuda:1" and "float32". Left out, the fastest are chosen.
+    """
+
+    def __init__(self, name_or_folder: str | os.PathLike[str], *, device: str | None = None, dtype: str | None = None):
+        super().__init__(name_or_folder, device=device, dtype=dtype)
+        if self.trained and self.trained.fields:
+            raise ConfigError(f"{self.source} holds an encoder. Name it as {self.name}, or with an EncoderModel.")
 
     def form(self, mode: Mode, schema: Schema) -> Form | None:
         from surefit.local.grammar import compiles
@@ -112,31 +132,10 @@ class LocalModel(LocalAbilities, Relaying):
 
         return len(tokenizer.encode(render(tokenizer, request.messages), add_special_tokens=False, verbose=False))
 
-    def send(self, request: Request) -> Reply:
-        *_, reply = self.stream(request)
-        assert isinstance(reply, Reply)
-        return reply
+    def _engine(self) -> Serving:
+        from surefit.local.loading import load_engine
 
-    async def asend(self, request: Request) -> Reply:
-        *_, reply = [event async for event in self.astream(request)]
-        assert isinstance(reply, Reply)
-        return reply
-
-    def answering(self, request: Request, tell: Tell) -> AbstractContextManager[object]:
-        # A process has one worker for these weights. A forked child gets its own, as threads are not inherited.
-        key = (os.getpid(), self.source, self.device, self.dtype, self.manifest and self.manifest.weights)
-        worker = _workers.get(key) or _workers.setdefault(key, Worker(self._load))
-        return worker.answering(request, tell)
-
-    def _load(self) -> "Engine":
-        require_torch()  # a copy in another process has not been through __init__
-        if Manifest.read(self.source) != self.manifest:
-            raise ProviderError(f"{self.source} has been trained anew since it was named. Make the extractor again.")
-        download = "" if Path(self.source).is_dir() else " (the first time, it is downloaded)"
-        with waiting(f"Loading {self.source}{download}"):  # importing torch is much of the wait
-            from surefit.local.loading import load_engine
-
-            engine = load_engine(self.source, self.device, self.dtype)
-        if self.manifest is None and hasattr(engine.network.model.config, MARK):
+        engine = load_engine(self.source, self.device, self.dtype)
+        if self.trained is None and hasattr(engine.network.model.config, MARK):
             raise ContractError(f"{self.source} was trained by surefit. Name a folder that holds its {FILE} too.")
         return engine

@@ -1,20 +1,22 @@
 """What a trained folder remembers beside its weights."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Schema, dumps, loads
+from surefit.base.jsontext import Json, Schema, dumps, loads
+from surefit.exchange import Message
 from surefit.nearest import plain
 from surefit.schema import QUOTED, rewrite
 
 FILE = "surefit.json"
 MARK = "trained_by_surefit"
 """A key of the model's own config, which travels with the weights wherever they go."""
-_FORMAT = 1
+_FORMAT = 2
+"""Format 1 lacks `fields`, as it knows only language models."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Manifest:
     """A digest, which tells one training of a folder from the next."""
     vocabulary: Mapping[str, Mapping[str, int]] = field(default_factory=dict, repr=False)
     """Of those texts and their labels, for a calibration."""
+    fields: Sequence[Json] = field(default=(), repr=False)
+    """What an encoder's heads stand for. A language model has none."""
+    folder: str = field(default="", compare=False)
+    """Where this was read from."""
 
     @staticmethod
     def read(folder: str) -> "Manifest | None":
@@ -39,19 +45,25 @@ class Manifest:
             return None
         try:
             stored = loads(path.read_text("utf-8"))
-            if stored.pop("format") != _FORMAT:
+            if stored.pop("format") not in (1, _FORMAT):
                 raise ContractError(f"{folder} was trained by a newer surefit. Upgrade, or train it again.")
-            return Manifest(**stored)
+            return Manifest(**stored, folder=folder)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ContractError(f"{path} is damaged ({error}). Train the model again.") from None
 
     def write(self, folder: Path) -> None:
-        (folder / FILE).write_text(dumps({"format": _FORMAT} | asdict(self)) + "\n", "utf-8", "backslashreplace")
+        parts = {name: part for name, part in asdict(self).items() if name != "folder"}
+        (folder / FILE).write_text(dumps({"format": _FORMAT} | parts) + "\n", "utf-8", "backslashreplace")
+
+    def opening(self, schema: Schema) -> tuple[Message, ...]:
+        if how := self._difference(schema):
+            raise ContractError(f"local:{self.folder} was trained for another contract: {how}. Train one for this.")
+        return () if self.fields else (Message("system", self.prompt),)
 
     def covers(self, text: str) -> bool:
         return digest(text) in self._digests
 
-    def difference(self, schema: Schema) -> str | None:
+    def _difference(self, schema: Schema) -> str | None:
         """How another contract differs. Quoting only checks an answer, so it may come or go."""
         own, other = (rewrite(loads(dumps(each)), _comparable) for each in (self.schema, schema))
         if own == other:

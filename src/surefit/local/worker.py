@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from surefit.exchange import Request
 from surefit.model import Tell
-
-if TYPE_CHECKING:
-    from surefit.local.engine import Engine
 
 
 @dataclass(eq=False)
@@ -21,10 +18,15 @@ class Ticket:
     abandoned: bool = False
 
 
+class Serving(Protocol):
+    def serve(self, waiting: deque[Ticket]) -> None:
+        """Answer calls until none is left. More may be added meanwhile."""
+
+
 class Worker:
-    def __init__(self, load: Callable[[], "Engine"]) -> None:
+    def __init__(self, load: Callable[[], Serving]) -> None:
         self.load = load
-        self.engine: Engine | None = None
+        self.engine: Serving | None = None
         self.waiting: deque[Ticket] = deque()
         self.thread = ThreadPoolExecutor(1, "surefit-local")
 

@@ -45,6 +45,8 @@ class StoredReply(BaseModel):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tokens: tuple[Token, ...] = ()
+    data: Json = None
+    scores: dict[str, float] = {}
     uses: tuple[ToolUse, ...] = ()
     problems: tuple[Problem, ...] = ()
     """Only of an agent's step, which cannot be judged again without its tools."""
@@ -56,10 +58,11 @@ class StoredReply(BaseModel):
         parts["tool_calls"] = tuple(map(_without_id, attempt.reply.tool_calls))
         parts["uses"] = tuple(replace(use, call=_without_id(use.call)) for use in attempt.uses)
         parts["problems"] = attempt.problems if attempt.uses else ()
-        return cls(**parts)
+        return cls(**parts | {"data": attempt.reply.data})
 
     def attempt(self, number: int) -> Attempt:
         reply = Reply(self.text, self.stop, self.tool_calls, invalid=self.invalid, tokens=self.tokens)
+        reply = replace(reply, data=self.data, scores=self.scores)
         own: dict[str, Any] = {"uses": self.uses, "question": Question.parse(self.part), "examples": self.examples}
         return Attempt("", self.mode, 0, reply, rank=self.rank, problems=self.problems, number=number, **own)
 

@@ -115,9 +115,11 @@ def resolve_model(spec: object, base_url: str | None = None, api_key: str | None
     if base_url or api_key:
         raise ContractError("base_url and api_key go with a served model's name, such as compatible:NAME.")
     if isinstance(spec, str):
-        from surefit.local import LocalModel
+        from surefit.encoder import EncoderModel
+        from surefit.local import LocalAbilities, LocalModel
 
-        return LocalModel(spec.removeprefix("local:"))
+        named = LocalAbilities(spec.removeprefix("local:"))
+        return (EncoderModel if named.trained and named.trained.fields else LocalModel)(named.source)
     if isinstance(spec, Model):
         return spec
     if callable(spec):

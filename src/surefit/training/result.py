@@ -23,9 +23,10 @@ class Training:
     """How many were trained on."""
     left_out: tuple[str, ...]
     """For each row that could not be used, why."""
-    before: Score
-    """The base model's first answers on the held-out rows, shown the schema and no examples."""
+    before: Score | None
+    """The base model's first answers on the held-out rows, shown the schema and no examples. An encoder has none."""
     after: Score
+    """On the held-out rows. An encoder is scored late in its training, and then learns them too."""
 
     @property
     def model(self) -> str:
@@ -33,8 +34,9 @@ class Training:
         return f"local:{self.folder}"
 
     def __str__(self) -> str:
-        lines = [f"Trained on {self.rows:,} rows. On {self.after.rows:,} others that were held out:"]
-        for name, score in (("before", self.before), ("after", self.after)):
+        which = "others that were held out" if self.before else "of them, held out until late in the training"
+        lines = [f"Trained on {self.rows:,} rows. On {self.after.rows:,} {which}:"]
+        for name, score in [("before", self.before), ("after", self.after)] if self.before else [("", self.after)]:
             fields, rows = score.accuracy or 0, score.perfect_rows / score.rows
-            lines.append(f"  {name:<7}{fields:>7.1%} of fields right, {rows:>6.1%} of rows wholly right")
+            lines.append(f"  {name:<{7 * bool(name)}}{fields:>7.1%} of fields right, {rows:>6.1%} of rows wholly right")
         return "\n".join(lines)

@@ -6,29 +6,33 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from surefit.base.errors import ConfigError, InputError
+from surefit.base.errors import ConfigError, ContractError, InputError
 from surefit.base.jsontext import Json, dumps
 from surefit.calibration.features import Vocabulary
 from surefit.contract import Contract
 from surefit.decide import prompt
-from surefit.exchange import Message, Mode
+from surefit.decide.plan import CallPlan
+from surefit.encoder.fields import Field, fields_of
+from surefit.exchange import Mode
 from surefit.exchange.outcome import Example
 from surefit.job import JobSpec
 from surefit.ledger import Ledger
 from surefit.ledger.labels import answered_by, reviewed
-from surefit.local import LocalModel
+from surefit.local import LocalAbilities, LocalModel
 from surefit.local.forms import short_form
 from surefit.local.model import require_torch
 from surefit.local.trained import FILE, Manifest, digest
 from surefit.runtime import askers
 from surefit.runtime.options import Options
 from surefit.schema import in_order
+from surefit.training.bases import LANGUAGE_MODEL, default_encoder, is_encoder
 from surefit.training.data import prepare
 from surefit.training.result import Progress, Training
+from surefit.training.targets import learned
 
 PRIVACY = "The weights hold the texts and labels that they learned from. Guard the folder as you guard that data."
 _MODEL_FILES = ("model*.safetensors*", "*tokenizer*", "*config.json", "chat_template.*")
@@ -79,7 +83,7 @@ _PROMPT = "Extract as JSON."
 
 def train(
     contract: object,
-    model: str | LocalModel,
+    model: str | LocalModel | None,
     examples: Iterable[_Given],
     out: str | os.PathLike[str],
     *,
@@ -94,54 +98,88 @@ def train(
 ) -> Training:
     """Train a copy of the `local:` model on `examples`, and write it to the folder `out`.
 
+    With None it is an encoder that suits the texts if the contract allows one, and else a language model.
     `learn` adds the rows that were reviewed in `ledger` for the task `name`, and `learn_from` those that the model of
-    that name answered. The weights hold the rows' data. `epochs` is by default 2 to 10: more for fewer rows.
+    that name answered. The weights hold the rows' data. By default, fewer rows get more `epochs`.
     """
     if epochs is not None and epochs < 1:
         raise ConfigError("epochs must be 1 or more.")
     base, closed, out = _base(model), Contract.of(contract).closed(), Path(out)
     check(out)
-    manifest = Manifest(base.source, closed.schema, instructions or _PROMPT, [])
-    trained = base.trained_as(manifest)
-    options: Options = {"examples": examples, "ocr": ocr, "mode": Mode.SCHEMA, "name": name}
+    options: Options = {"examples": examples, "ocr": ocr, "name": name}
     askers.prepare(options)
     options["examples"] = _with_empty_answers(options["examples"], closed)
-    plan = askers.Pipeline(closed, [trained], options)
+    plan = askers.Pipeline(closed, [LocalAbilities("untrained")], options)
     answered = _from_ledger(ledger, plan.describe(), learn_from) if learn_from else []
     corrected = _from_ledger(ledger, plan.describe(), None) if learn else []
-    named = {"Answered row": answered, "Example": plan.examples, "Reviewed row": corrected}
-    dataset, form = prepare(named, closed), plan.rung(0, Mode.SCHEMA).form
+    dataset = prepare({"Answered row": answered, "Example": plan.examples, "Reviewed row": corrected}, closed)
+    fields = _encoder_fields(closed, base, on_progress)
+    base = base or LocalModel(default_encoder(fields, dataset.training) if fields else LANGUAGE_MODEL)
+    manifest = Manifest(base.source, closed.schema, "" if fields else instructions or _PROMPT, [])
+
+    on_progress(Progress(f"Loading {base.source}"))
+    if fields:
+        from surefit.training.encoder import EncoderTrainer
+
+        rows, before = dataset.training + dataset.held_out, None
+        fields = learned(fields, rows, plan.may_abstain)
+        encoder = EncoderTrainer(base, fields, on_progress)
+        after, save = encoder.train(dataset, closed, epochs), encoder.save
+    else:
+        from surefit.training.trainer import Trainer
+
+        rows, trained = dataset.training, base.trained_as(manifest)
+        trainer = Trainer(base, on_progress)
+        schedule = trainer.schedule(rows, manifest.opening(closed.schema), _writer(closed, trained), epochs)
+        before = trainer.score("Asking the base model", base, closed, dataset.held_out, instructions=instructions)
+        trainer.train(schedule)
+        after, save = trainer.score("Asking the trained model", trained, closed, dataset.held_out), trainer.save
+    on_progress(Progress(f"Writing {out}"))
+    with replacing(out) as new:
+        save(new)
+        inputs, vocabulary = sorted(digest(example.text) for example in rows), Vocabulary.of(rows).counts
+        manifest = replace(manifest, inputs=inputs, vocabulary=vocabulary, fields=[*map(asdict, fields)])
+        replace(manifest, weights=weights_digest(new)).write(new)
+    return Training(out, len(rows), tuple(dataset.left_out), before, after)
+
+
+def _base(model: str | LocalModel | None) -> LocalModel | None:
+    require_torch("peft", "psutil")
+    if model is None:
+        return None
+    named = LocalAbilities(model.removeprefix("local:")) if str(model).startswith("local:") else model  # type: ignore[union-attr]
+    if not isinstance(named, LocalAbilities):
+        raise ConfigError(f"Only a local model can be trained, such as local:NAME, not {model!r}.")
+    if named.trained:  # it could not be told which rows it has seen
+        raise ConfigError(f"{named.name} is trained already. Train local:{named.trained.base} on all the examples.")
+    return named if isinstance(named, LocalModel) else LocalModel(named.source)
+
+
+def _encoder_fields(
+    contract: Contract[Any], base: LocalModel | None, tell: Callable[[Progress], object]
+) -> list[Field]:
+    """None at all where a language model is to be trained."""
+    if base and not is_encoder(base.source):
+        return []
+    try:
+        return fields_of(contract.outline)
+    except ContractError as error:
+        if base:
+            raise ContractError(f"{error} {base.name} is an encoder: name another model, or none.") from None
+        tell(Progress(f"{error} An encoder, which is far faster, takes quoted values and choices."))
+        return []
+
+
+def _writer(contract: Contract[Any], model: LocalModel) -> Callable[[Json], str]:
+    """Gives the reply that a language model is taught for a label."""
+    plan = CallPlan(contract, [model], mode=Mode.SCHEMA)
+    form = plan.rung(0, Mode.SCHEMA).form
 
     def write(data: Json) -> str:
         data = prompt.ABSTENTION if data is None and plan.may_abstain else data
         return dumps(in_order(form.express(data), form.schema, form.schema))
 
-    on_progress(Progress(f"Loading {base.source}"))
-    from surefit.training.trainer import Trainer
-
-    trainer = Trainer(base, on_progress)
-    schedule = trainer.schedule(dataset.training, (Message("system", manifest.prompt),), write, epochs)
-    before = trainer.score("Asking the base model", base, closed, dataset.held_out, instructions=instructions)
-    trainer.train(schedule)
-    after = trainer.score("Asking the trained model", trained, closed, dataset.held_out)
-    on_progress(Progress(f"Writing {out}"))
-    with replacing(out) as new:
-        trainer.save(new)
-        inputs = sorted(digest(example.text) for example in dataset.training)
-        vocabulary = Vocabulary.of(dataset.training).counts
-        replace(manifest, inputs=inputs, weights=weights_digest(new), vocabulary=vocabulary).write(new)
-    return Training(out, len(dataset.training), tuple(dataset.left_out), before, after)
-
-
-def _base(model: str | LocalModel) -> LocalModel:
-    require_torch("peft", "psutil")
-    if isinstance(model, str) and model.startswith("local:"):
-        model = LocalModel(model.removeprefix("local:"))
-    if not isinstance(model, LocalModel):
-        raise ConfigError(f"Only a local model can be trained, such as local:NAME, not {model!r}.")
-    if model.manifest:  # it could not be told which rows it has seen
-        raise ConfigError(f"{model.name} is trained already. Train local:{model.manifest.base} on all the examples.")
-    return model
+    return write
 
 
 def _from_ledger(path: str | os.PathLike[str] | None, job: JobSpec, teacher: str | None) -> list[Example]:

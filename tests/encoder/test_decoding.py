@@ -1,0 +1,145 @@
+"""From a contract to fields, and from logits to values, with no model."""
+
+import math
+from datetime import date
+from decimal import Decimal
+from itertools import combinations
+from random import Random
+from typing import Annotated, Literal
+
+import pytest
+import torch
+from pydantic import BaseModel
+
+from surefit import Contract, ContractError, EveryRow, Quoted
+from surefit.encoder.decoding import Candidate, _best_apart, decode
+from surefit.encoder.fields import fields_of
+from surefit.encoder.network import BEGIN, END, INSIDE, SINGLE, Logits, passage_scores
+from surefit.encoder.words import Words
+from surefit.exchange import Usage
+from surefit.exchange.outcome import Example
+from surefit.training.targets import learned
+
+Text = Annotated[str | None, Quoted]
+
+
+class Place(BaseModel):
+    city: Text
+
+
+def fields(spec, *examples):
+    return learned(fields_of(Contract(spec).outline), [Example(*each) for each in examples], False)
+
+
+def answer(fields, text, *passages, choices=()):
+    """The reply of a model that gives each (field, first word, last word) these log-odds."""
+    words = Words(text)
+    tags = torch.full((len(words.words), sum(field.is_passage for field in fields), 4), -100.0)
+    for field, first, last, score in passages:
+        own = [BEGIN, *[INSIDE] * (last - first - 1), END] if last > first else [SINGLE]
+        tags[range(first, last + 1), field, own] = score / len(own)
+    return decode(Logits(tags, torch.tensor(choices)), words, fields, Usage())
+
+
+@pytest.mark.parametrize(
+    ("spec", "why"),
+    [
+        ({"a": Text, "summary": str}, "summary is not quoted"),
+        ({"count": int}, "count is not quoted"),
+        ({"places": list[Place]}, "places holds objects"),
+        ({"place": Place | None}, "place is an object that may be null"),
+        ({"by_name": dict[str, bool]}, "by_name is an object with keys"),
+        ({"rows": Annotated[list[Text], EveryRow]}, "rows is a table's rows"),
+        ({"either": Annotated[int | str, Quoted]}, "either may be of several types"),
+        (str, "The answer is not quoted"),
+    ],
+)
+def test_a_field_that_takes_writing_is_named(spec, why):
+    with pytest.raises(ContractError, match=f"^{why}.* needs a language model"):
+        fields(spec)
+
+
+def test_a_passage_scores_the_sum_of_its_tags():
+    tags = torch.randn(9, 2, 4, generator=torch.Generator().manual_seed(0))
+    scores = passage_scores(tags, 4)
+    for field, first, length in (
+        (field, first, length) for field in (0, 1) for first in range(9) for length in range(4)
+    ):
+        if (last := first + length) >= 9:
+            assert scores[field, first, length] < -1000
+            continue
+        own = tags[:, field]
+        wanted = (
+            own[first, BEGIN] + own[first + 1 : last, INSIDE].sum() + own[last, END] if length else own[first, SINGLE]
+        )
+        assert scores[field, first, length] == pytest.approx(float(wanted), abs=1e-5)
+
+
+def test_a_list_takes_the_items_with_the_highest_sum():
+    chance = Random(0)
+    for _ in range(200):
+        starts = [chance.randrange(8) for _ in range(6)]
+        every = [Candidate(chance.uniform(0.1, 5), 0, first, first + chance.randrange(4)) for first in starts]
+        sets = (some for size in range(7) for some in combinations(every, size))
+        apart = (some for some in sets if all(a.last < b.first or b.last < a.first for a, b in combinations(some, 2)))
+        assert set(_best_apart(every)) == set(max(apart, key=lambda some: sum(each.score for each in some)))
+
+
+def test_two_fields_share_no_word_and_each_is_the_others_rival():
+    reply = answer(fields({"city": Text, "state": Text}), "in New\n York", (0, 1, 2, 6), (1, 1, 2, 5))
+    assert (reply.data, reply.spans) == ({"city": "New York", "state": None}, {"city": [3, 12]})
+    total = 1 + math.exp(6) + math.exp(5)
+    assert reply.scores == pytest.approx({"city": math.exp(6) / total, "state": 1 / (1 + math.exp(-1))})
+
+
+def test_fields_share_words_where_the_labels_do():
+    taught = fields(
+        {"address": Text, "place": Place}, ("1 Elm, Oslo", {"address": "1 Elm, Oslo", "place": {"city": "Oslo"}})
+    )
+    reply = answer(taught, "2 Oak, Rome", (0, 0, 3, 9), (1, 3, 3, 9))
+    assert reply.data == {"address": "2 Oak, Rome", "place": {"city": "Rome"}}
+
+
+def test_a_value_that_stands_twice_is_no_rival_of_itself():
+    assert answer(fields({"total": Text}), "7 of 7", (0, 0, 0, 9), (0, 2, 2, 9)).scores["total"] > 0.999
+
+
+@pytest.mark.parametrize(("label", "found"), [(["a"], ["x", "y"]), (["a", "a"], ["x", "y", "x"])])
+def test_a_list_repeats_an_item_only_if_the_labels_do(label, found):
+    taught = fields(list[Text], ("a a", label))
+    assert answer(taught, "x y x", *((0, word, word, 9) for word in range(3))).data == found
+
+
+@pytest.mark.parametrize(
+    ("kind", "example", "text", "value"),
+    [
+        (date, ("24/12/2025", "2025-12-24"), "03/04/2026", "2026-04-03"),
+        (date, ("12/25/2025", "2025-12-25"), "03/04/2026", "2026-03-04"),
+        (date, ("2025-12-25", "2025-12-25"), "03/04/2026", None),
+        (date, ("2025-12-25", "2025-12-25"), "2026年4月3日", "2026-04-03"),
+        (int, ("5", 5), "一万二千", 12000),
+        (int, ("5", 5), "1.5", None),
+        (float, ("5", 5), "1,234.50", 1234.5),
+        (float, ("20%", 0.2), "15%", 0.15),
+        (float, ("20%", 20), "15%", 15),
+        (Decimal, ("5", "5"), "19.90", "19.90"),
+    ],
+)
+def test_a_passage_is_read_as_the_labels_were_or_else_fails(kind, example, text, value):
+    spec = Annotated[kind, Quoted]
+    data = answer(fields(spec, example), text, (0, 0, len(Words(text).words) - 1, 9)).data
+    assert data == value if value else Contract(spec).validate(data)
+
+
+def test_nothing_is_said_as_the_labels_say_it():
+    spec = {"type": "object", "properties": {"a": {"type": ["string", "null"]}, "b": {"type": ["array", "null"]}}}
+    spec["properties"]["b"]["items"], spec["x-quoted"] = {"type": "string"}, True
+    assert answer(fields(spec), "x").data == {"a": None, "b": []}
+    assert answer(fields(spec, ("x", {"b": None})), "x").data == {"b": None}
+
+
+def test_choices():
+    taught = fields({"size": Literal["s", "m"] | None, "is_new": bool, "tags": list[Literal[1, 2]]})
+    reply = answer(taught, "x", choices=[0, 0, math.log(8), 5, 0, -99, -1, 2])
+    assert reply.data == {"size": None, "is_new": False, "tags": [2]}
+    assert [reply.scores[path] for path in ("size", "tags", "tags[0]")] == pytest.approx([0.8, 0.731, 0.881], abs=1e-3)
