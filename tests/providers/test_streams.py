@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from surefit import Default, Extractor
 from surefit.exchange import Mode, Stop, ToolCall
+from surefit.providers.client import AnswerFilter, Receiver
 from surefit.providers.profiles import WIRES as CODECS
-from surefit.providers.receiver import AnswerFilter, Receiver
 from tests.providers.cases import BAD, GOOD, TEXT, WIRES, Weather, request
 from tests.providers.fake import Cut, Raw, stream
 from tests.providers.formats import FORMATS, Say, write

@@ -9,7 +9,7 @@ import pytest
 
 from surefit import ProviderError
 from surefit.providers import transport
-from surefit.providers.receiver import Collector
+from surefit.providers.client import Collector
 
 ZIPPED = gzip.compress(b"hello")
 PLAIN = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"

@@ -18,10 +18,10 @@ from surefit.exchange.outcome import Attempt, Question
 from surefit.ledger import Ledger, Run
 from surefit.ledger import submissions as stored
 from surefit.providers.batches import BatchApi, BatchTicket, Ended, Undecided
+from surefit.providers.client import checked
 from surefit.providers.failures import Cause, ErrorResponse
 from surefit.providers.negotiation import Tuning
 from surefit.providers.profiles import WIRES
-from surefit.providers.receiver import checked
 from surefit.providers.translator import Asked, as_bytes
 from surefit.providers.transport import ConnectionLost, TooLarge
 from surefit.providers.wire import MALFORMED, Body

@@ -136,6 +136,8 @@ _cuts: TTLCache[Hashable, int] = TTLCache(_CAPACITY, _LIFETIME)
 _thinking_rooms: TTLCache[str, int] = TTLCache(_CAPACITY, _LIFETIME)
 _most_images: TTLCache[str, int] = TTLCache(_CAPACITY, _LIFETIME)
 _lock = threading.Lock()
+_troubled: set[str] = set()
+"""The endpoints that ever rejected a form or cut a reply. For the others, no call spends its time on the caches."""
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -162,6 +164,8 @@ class EndpointMemory:
         return self._endpoint in _tunings
 
     def has_rejected(self, form: Form) -> bool:
+        if self._endpoint not in _troubled:
+            return False
         return (self._endpoint, form.mode) in _rejections or self._key(form) in _rejections
 
     def is_too_complex(self, form: Form) -> bool:
@@ -175,6 +179,7 @@ class EndpointMemory:
     def rejected(self, request: Request, cause: Cause) -> None:
         key = self._key(request.answer.form)
         with _lock:
+            _troubled.add(self._endpoint)
             if cause is Cause.UNEXPLAINED:
                 # The input may be to blame. The form is, once the same input is answered in another.
                 case, self._has_suspects = self._case(request), True
@@ -208,6 +213,8 @@ class EndpointMemory:
     @property
     def thinking_room(self) -> int:
         """The output tokens that the model turned out to need, beyond an answer's own."""
+        if self._endpoint not in _troubled:
+            return 0
         with _lock:
             return _thinking_rooms.get(self._endpoint, 0)
 
@@ -227,6 +234,7 @@ class EndpointMemory:
                 needed = limit if _cuts.pop(case, limit) < limit else 0
             if needed > _thinking_rooms.get(self._endpoint, 0):
                 _thinking_rooms[self._endpoint] = needed
+                _troubled.add(self._endpoint)
 
     def most_images(self, stated: int) -> int:
         with _lock:

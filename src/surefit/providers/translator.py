@@ -1,11 +1,15 @@
 """A request as one endpoint's body, and that endpoint's body as a reply. No I/O, and nothing is remembered."""
 
+import json
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
-from surefit.base.jsontext import dumps
-from surefit.exchange import Controls, Message, Mode, Reply, Request, Stop, Tool, ToolCall
+from pydantic_core import to_json
+
+from surefit.base.jsontext import Json, dumps
+from surefit.exchange import Controls, Form, Message, Mode, Reply, Request, Stop, Tool, ToolCall
 from surefit.providers.negotiation import CACHING, LOGPROBS, PARALLEL_CALLS, TOOL_CHOICE, Tuning
 from surefit.providers.prices import Tariff
 from surefit.providers.profiles import WIRES, Profile
@@ -44,6 +48,7 @@ class Translator:
         self._tariff = Tariff(model, profile.price_list, profile.prices)
         needed = {mode: merged(profile.switches, profile.mode_parameters.get(mode, {})) for mode in Mode}
         self._parameters = {mode: merged(needed[mode], profile.parameters) for mode in Mode}
+        self._are_plain = _is_plain(self._parameters)
         self._under_controls = self._parameters if has_own_parameters else needed
 
     def encode(self, request: Request, tuning: Tuning, stream: bool = False) -> tuple[Body, Asked]:
@@ -85,6 +90,15 @@ class Translator:
             body.pop("stream_options", None)
         return body, asked
 
+    def written(self, body: Body, request: Request) -> bytes:
+        """As `as_bytes`, but for most requests in a quarter of the time. The fast encoder would quote a Decimal."""
+        has_history = any(message.tool_calls or message.native for message in request.messages)
+        is_usual = self._are_plain and not (has_history or request.tools or request.controls)
+        if is_usual and _has_plain_schema(request.answer.form):
+            with suppress(ValueError):  # a lone surrogate
+                return to_json(body)
+        return as_bytes(body)
+
     def extras(self, request: Request) -> set[str]:
         """What would go with `request` that its answer can do without."""
         caching, extras = self._profile.caching, set()
@@ -122,6 +136,17 @@ class Translator:
 
 def as_bytes(body: Body) -> bytes:
     return dumps(body).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+def _is_plain(data: Json) -> bool:
+    with suppress(TypeError, ValueError):
+        return bool(json.dumps(data, allow_nan=False))
+    return False
+
+
+@lru_cache(maxsize=256)
+def _has_plain_schema(form: Form) -> bool:
+    return _is_plain(form.schema)
 
 
 def _within(controls: Controls, dropped: frozenset[str]) -> Controls:

@@ -236,6 +236,8 @@ def offered(request: Request) -> tuple[Tool, ...]:
 
 def merged(ours: Mapping[str, Json], theirs: Mapping[str, Json]) -> Body:
     """Their objects add to ours, as do their lists of things with ids. So asking for an effort displaces no schema."""
+    if ours.keys().isdisjoint(theirs):
+        return {**ours, **theirs}
     both = dict(ours)
     for name, value in theirs.items():
         match both.get(name), value:
@@ -320,4 +322,4 @@ def count(usage: Json, *path: str) -> int:
     """A token count, 0 where the server gave none."""
     for key in path:
         usage = usage.get(key) if isinstance(usage, dict) else None
-    return max(usage, 0) if isinstance(usage, int) else 0
+    return usage if isinstance(usage, int) and usage > 0 else 0

@@ -11,10 +11,9 @@ from urllib.parse import quote, urlencode
 
 from surefit.base.jsontext import Json
 from surefit.providers import transport
-from surefit.providers.client import Client
+from surefit.providers.client import Client, Collector
 from surefit.providers.failures import ErrorResponse
 from surefit.providers.profiles import WIRES
-from surefit.providers.receiver import Collector
 from surefit.providers.translator import as_bytes
 from surefit.providers.wire import UNREADABLE, Body, loads
 
