@@ -167,6 +167,8 @@ def provider_refusal(error: ProviderError, models: Sequence[Model], attempts: Se
         return Refusal(message, error.parameter, code=code)
     name = next((model.name for model in models if str(error).startswith(f"{model.name} ")), "The model")
     status = f" ({found[0]})" if (found := _HTTP_STATUS.search(str(error))) else ""
+    if attempts and (last := attempts[-1]).reply.stop is Stop.MODE_REJECTED and not models[last.rank].base_url:
+        return unsupported("response_format", f"{name}: {last.reply.detail}.")  # it was trained for one contract
     if not error.transient:
         log.error(message := f"{name} cannot be used{status}. Check its name, address, key and credit.")
         return Refusal(message, status=502, code="provider_error")
