@@ -128,6 +128,7 @@ OPTIONAL_FORM = {
     [
         (at(50, 100, "999.00"), {"more": "/CropBox [0 400 612 792]"}),
         (at(700, 600, "999.00"), {}),
+        ("", {"fields": ["/Subtype /FreeText /Contents (999.00) /Rect [900000000 600 900000090 612]"]}),
         (f"/OC /L BDC {at(50, 600, '999.00')} EMC", LAYER),
         (f"/OC /L BDC {at(50, 700, 'Total 920.00')} EMC", LAYER),
         ("/X Do", OPTIONAL_FORM),
@@ -141,7 +142,17 @@ OPTIONAL_FORM = {
         (at(50.3, 700, "Total 120.00") + " ".join(at(50, 10 * n, " ") for n in range(9)), {}),
     ],
     ids=[
-        *("cropped", "off the page", "a layer", "a layer beneath", "a form's layer", "white", "on black", "redacted"),
+        *(
+            "cropped",
+            "off the page",
+            "a note off the page",
+            "a layer",
+            "a layer beneath",
+            "a form's layer",
+            "white",
+            "on black",
+            "redacted",
+        ),
         *("invisible", "clipped", "tiny", "corrected", "overprinted"),
     ],
 )

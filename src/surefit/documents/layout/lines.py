@@ -25,6 +25,7 @@ _WORD_GAP = 0.85
 """A wider gap than this parts two phrases."""
 _TIGHT_GAP = 0.55
 _FIGURE_GAP = 0.45  # wider than the space in 1 000
+_NEIGHBOURS = 60  # of a phrase on its line, so that time stays linear
 _BOXED_GAP = 1.6  # between characters that are written one to a box
 
 by_left = attrgetter("left")
@@ -252,7 +253,7 @@ def _is_beside(phrase: Phrase, row: list[Phrase]) -> bool:
         return True
     if phrase.top > row[-1].bottom:
         return False
-    nearest = min(row, key=lambda each: max(each.left - phrase.right, phrase.left - each.right))
+    nearest = min(row[-_NEIGHBOURS:], key=lambda each: max(each.left - phrase.right, phrase.left - each.right))
     small, large = sorted((phrase.size, nearest.size))
     shared_height = min(phrase.bottom, nearest.bottom) - max(phrase.top, nearest.top)
     shared_width = min(phrase.right, nearest.right) - max(phrase.left, nearest.left)

@@ -63,7 +63,7 @@ class _Parts:
     """A page's body, and the margins that may turn out to be on every page."""
 
     def __init__(self, sheet: Sheet, index: int) -> None:
-        words = [word for word in sheet.words if word.text and word.bottom > word.top]
+        words = _on_page(sheet.words, sheet)
         typed = {word for word in words if word.text[0] in "-=─━" and _TYPED_RULE.fullmatch(word.text)}
         words = [word for word in words if word not in typed] if typed else words
         rules = [(word.left, (y := (word.top + word.bottom) / 2), word.right, y) for word in typed]
@@ -72,7 +72,7 @@ class _Parts:
         self.sheet, self.compounds = sheet, compounds_in(words)
         self.horizontals, self.verticals = joined_rules([*sheet.rules, *rules], slack)
         phrases = phrases_of(words, self.verticals)
-        notes = [Phrase([note]) for note in sheet.notes]
+        notes = [Phrase([note]) for note in _on_page(sheet.notes, sheet)]
         self.tables, rest = ruled_tables(phrases + notes, self.horizontals, self.verticals, slack)
         aside = set(notes).intersection(rest)
         self.phrases = [phrase for phrase in rest if phrase not in aside] if aside else rest
@@ -155,6 +155,20 @@ def lay_out(sheets: Iterable[Sheet]) -> list[Page]:
             writer.write(block)
         pages.append(writer.page(parts.sheet.shown or _in_fractions(parts.sheet)))
     return pages
+
+
+def _on_page(words: Iterable[Word], sheet: Sheet) -> list[Word]:
+    width, height = sheet.width, sheet.height
+    return [
+        word
+        for word in words
+        if word.text
+        and -width < word.left < width
+        and 0 < word.right < 100 * width
+        and -height < word.top < height
+        and word.top < word.bottom < 3 * height
+        and word.bottom > 0
+    ]
 
 
 def _windows(pages: Iterable[_Parts]) -> Iterator[tuple[_Parts, list[_Parts], list[_Parts]]]:

@@ -20,6 +20,8 @@ _CONTRAST = 12
 _SMALLEST = 1.0  # points
 _SCALE = 2
 _MOST_PIXELS = 4_000_000
+_DEEPEST = 30
+"""With more patches than this at an average word, all words are suspects."""
 _MOST_LAYERS = 200
 _REREADINGS = 3
 
@@ -87,8 +89,11 @@ def _suspects(words: list[Printed], drawing: Drawing) -> set[Printed]:
     suspects: set[Printed] = set()
     grounds: dict[Printed, Colour | None] = {}
     index = WordIndex(words if drawing.patches else [])
+    met = 0
     for bounds, order, colour in drawing.patches:
-        for word in index.within(*bounds):
+        if (met := met + len(inside := index.within(*bounds))) > _DEEPEST * len(words):
+            return set(words)
+        for word in inside:
             if order < drawing.order.get(word.source, order):
                 if bounds[0] < (word.left + word.right) / 2 < bounds[2]:
                     grounds[word] = colour
