@@ -83,7 +83,7 @@ def test_what_was_drawn_and_not_checked_widens_the_interval(ledger):
     found = report(ledger)
     interval = {"low": rate(1, 20).low, "high": rate(4, 20).high}
     assert found.to_json()["audit"] == {"checked": 17, "wrong": 1, "unchecked": 3, "waiting": 2} | interval
-    assert "Dismissed" in str(found) and [each.kind for each in found.advice] == ["errors", "audit"]
+    assert "Dismissed" in str(found) and [each.kind for each in found.advice] == ["errors", "audit", "review"]
 
 
 def test_a_second_sample_extends_the_first(ledger):

@@ -3,6 +3,7 @@ import pytest
 from surefit import Contract, Extractor
 from surefit.batch import run_batch
 from surefit.report import report
+from surefit.review import Queue
 from tests.report.runs import BAD, GOOD, SCHEMA, InTurn, paid, run
 
 LONG = "Read the text with care, and give the temperature that it states, in degrees. " * 9
@@ -67,3 +68,25 @@ def test_another_input_file(ledger, tmp_path):
         (tmp_path / name).write_text("id,text\n1,warm\n")
         run_batch(Extractor(SCHEMA, InTurn([GOOD])), tmp_path / name, ledger=ledger)
     assert differs(ledger) == {"input": ['"may.csv" → "june.csv"']}
+
+
+def test_correcting_the_hard_rows_is_no_gain_for_the_next_prompt(ledger):
+    """The model is wrong on 20 rows and fails on 20, whatever the prompt."""
+
+    def model(messages):
+        number = int(messages[1]["content"].split()[-1])
+        return GOOD if number < 40 else '{"degrees": 2}' if number < 60 else BAD
+
+    for instructions in ("Read it.", "Be brief."):
+        run_batch(Extractor(SCHEMA, model, instructions=instructions), [f"row {n}" for n in range(80)], ledger=ledger)
+        with Queue(ledger) as queue:
+            queue.sample(80)
+            for item in [each for each in queue.items() if instructions == "Be brief." or each.draft != {"degrees": 1}]:
+                queue.resolve(item, {"degrees": 1})
+        if instructions == "Read it.":
+            assert "The queue holds 40 rows" in str(report(ledger))
+    found = report(ledger, compare=1)
+    assert found.accuracy["audit"][:2] == (40, 0)
+    assert "The sample leaves out 40 rows" in str(found)
+    for moved in (found.comparison.errors["audit"], found.comparison.rates["fallback"]):
+        assert moved.share < 0 < moved.high

@@ -7,8 +7,10 @@ import sys
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from uuid import UUID, uuid4
 
 import pytest
+from pydantic import BaseModel, Field, field_validator
 
 from surefit import Agent, Context, Contract, Extractor, Review, parse_batch, run_batch
 from surefit.ledger.erase import forget
@@ -288,6 +290,10 @@ def test_with_no_id_a_given_reply_tells_callers_apart():
     assert [extract("balance?", reply=each).data["v"] for each in (bobs, anns)] == ["bob", "mine"]
     correct(extract("account?", reply=anns, id="a").id)
     assert ended(extract("account?", reply=bobs, id="a")) == MINE
+    rows = [{"text": "orders?", "answer": each} for each in (anns, bobs)]
+    run_batch(extract, rows, reply_column="answer")
+    correct(1)
+    assert [each.data["v"] for each in run_batch(extract, rows, reply_column="answer")] == ["mine", "bob"]
 
 
 def test_a_call_that_gives_only_a_text_gets_the_correction_of_its_only_sender():
@@ -314,3 +320,24 @@ def test_forgetting_a_row_takes_its_note_from_a_correction_that_others_share():
         queue.resolve("a", {"v": "mine"}, "Ann rang")
         assert forget(queue.ledger, ["a"]).shared == 1
     assert b"Ann rang" not in Path("surefit.db").read_bytes()
+
+
+def test_a_stored_value_has_the_default_that_was_delivered_and_its_callers_context():
+    class Line(BaseModel):
+        key: UUID = Field(default_factory=uuid4)
+
+    class Order(Line):
+        lines: list[Line]
+        user: str
+
+        @field_validator("user")
+        @classmethod
+        def own(cls, _, info):
+            return info.context["user"]
+
+    extract = Extractor(Order, lambda messages: '{"lines": [{}], "user": ""}', ledger="surefit.db")
+    delivered = extract("two teas", id=1, context={"user": "ann"}).value
+    assert extract.log.find(1).value == delivered
+    batch = run_batch(extract, [{"text": "two teas", "user": "bob"}])
+    (outcome,), (entry,) = batch, batch.ledger.entries(batch.run.id)
+    assert (outcome.value.model_dump(mode="json"), outcome.value.user) == (entry.value, "bob")

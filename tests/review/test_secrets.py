@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
-from surefit import ContractError, Extractor, Review
+from surefit import ContractError, Extractor, Review, parse_batch, run_batch
+from surefit.report import report
 from surefit.review import Queue, export_labelled, export_sheet, import_sheet
 
 
@@ -81,3 +82,20 @@ def test_one_days_calls_each_have_the_columns_of_their_own_schema():
     export_sheet(Queue(), "q.csv")
     edit(lambda row: {field: "1" for field in "ab" if row[field]})
     assert import_sheet(Queue(), "q.csv").resolved == 2
+
+
+def test_the_report_quotes_no_secret():
+    call(ANSWER | {"age": 7, "token": "ZZ2!"})
+    found = report("surefit.db")
+    assert [each.field for each in found.figures.faults] == ["token"]
+    assert "ZZ" not in f"{found}{found.to_html()}{found.to_json()}"
+
+
+@pytest.mark.parametrize("written", [json.dumps, dict])
+def test_a_column_of_replies_is_not_copied_beside_the_fields(written):
+    rows = [{"reply": written(ANSWER | {"age": age}), "shop": "North"} for age in (7, -1)]
+    parse_batch(rows, Account, column="reply").write("out.csv")
+    extract = Extractor(Account, lambda messages: "No.", retries=0)
+    run_batch(extract, rows, column="shop", reply_column="reply").write("run.csv")
+    for name in ("out.csv", "out.failures.csv", "run.csv", "run.failures.csv"):
+        assert ("North" in (text := Path(name).read_text()), "ZZ" in text) == (True, False)

@@ -8,7 +8,7 @@ from surefit.batch import run_batch
 from surefit.review import Queue
 from surefit.testing import Scripted
 from surefit.web.evidence import Places
-from tests.review.shop import BAD, SCHEMA, run
+from tests.review.shop import BAD, GOOD, SCHEMA, run
 from tests.web.browser import at
 from tests.web.test_marks import LINES
 
@@ -78,3 +78,11 @@ def test_a_rows_other_cells_and_a_calls_context_are_shown(visit, ledger):
     expect(page.locator("#cells :is(dt, dd)")).to_have_text(["shop", "<b>North</b>", "floor", "2"])
     page.get_by_role("button", name="Skip").click()
     expect(page.locator("#cells :is(h2, dt, dd)")).to_have_text(["The call's context", "customer", '{"tier": "gold"}'])
+
+
+def test_a_changed_row_shows_what_it_was_when_it_was_corrected(visit, ledger):
+    extract = Extractor(SCHEMA, Scripted(BAD), retries=0, fallback=Review(), ledger=ledger)
+    extract("A1", id="a", context={"shop": "North", "floor": 2})
+    Queue(ledger).resolve("a", GOOD)
+    extract("A1", id="a", context={"shop": "South", "floor": 2})
+    expect(visit().locator("#before :is(dt, dd)")).to_have_text(["shop", "North"])

@@ -52,8 +52,6 @@ class Code(StrEnum):
     ROUNDED = auto()
     """The number would lose digits."""
     EMPTY_INPUT = auto()
-    CHANGED = auto()
-    """A correction may no longer apply."""
 
 
 @dataclass(frozen=True, slots=True, init=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, NamedTuple
 
-from surefit.base.problems import Code, Reason
+from surefit.base.problems import Reason
 from surefit.exchange.outcome import Attempt, Outcome, Status
 from surefit.ledger import Ledger, Run, Settled
 
@@ -33,8 +33,6 @@ class Tally:
     """Rows that have a value, a default included."""
     corrected_earlier: int = 0
     """Of the reviewed rows, those that were corrected under another prompt."""
-    changed: int = 0
-    """Rows that wait for a reviewer because they have changed since they were corrected."""
 
     @property
     def done(self) -> int:
@@ -130,5 +128,4 @@ class Recorder:
             tally.corrected_earlier += row.pending.correction.is_from_other_prompt
         if outcome.reason:
             tally.reasons[outcome.reason] += 1
-            tally.changed += any(problem.code == Code.CHANGED for problem in outcome.problems)
             self.first_fallback = self.first_fallback or outcome

@@ -7,11 +7,11 @@ from typing import Any, Generic, TypeVar
 
 from surefit import tables
 from surefit.base.errors import SurefitError
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, dumps
 from surefit.base.wording import plural
 from surefit.batch.recorder import Tally
 from surefit.contract import Contract
-from surefit.exchange.outcome import NO_VALUE, Outcome, Status
+from surefit.exchange.outcome import Outcome, Status
 from surefit.ledger import Entry, Ledger, Run
 from surefit.report import Report, report
 from surefit.scoring import Score, score_run
@@ -35,6 +35,7 @@ class Batch(Generic[T]):
         """Why rows are pending, if any are."""
         self.is_sample = False
         """Whether a limit left some of the input out."""
+        self.reply_column: str | None = None
 
     def __len__(self) -> int:
         return self.run.total
@@ -56,7 +57,7 @@ class Batch(Generic[T]):
         """The id and outcome of each row that is not pending."""
         for entry in self.ledger.entries(self.run.id):
             if entry.status:
-                yield entry.id, self._outcome(entry, entry.status)
+                yield entry.id, entry.outcome(self.contract, self.ledger.attempts_of(entry))
 
     @property
     def failures(self) -> list[tables.FailureRow]:
@@ -65,7 +66,8 @@ class Batch(Generic[T]):
 
     def to_frame(self, *, explode: str | None = None, include_secrets: bool = False) -> Any:
         """The rows that have a value, as a pandas frame with the contract's types."""
-        return tables.to_frame(self._layout(explode, include_secrets), self._results())
+        layout = self._layout(explode, include_secrets)
+        return tables.to_frame(layout, self._results(layout))
 
     def report(self) -> Report:
         return report(self.ledger, self.run.id)
@@ -92,24 +94,29 @@ class Batch(Generic[T]):
                 f"{path} was left as it is: it holds {plural(held, 'row')}, and this run has only {valued:,} with a "
                 "value. To write those, name another file."
             )
-        return tables.write_output(path, self._layout(explode, include_secrets), self._results(), self._failures())
+        layout = self._layout(explode, include_secrets)
+        return tables.write_output(path, layout, self._results(layout), self._failures(layout))
 
     def _layout(self, explode: str | None, include_secrets: bool) -> tables.Layout:
         return tables.Layout.of(self.contract, self.run.columns, explode, include_secrets)
 
-    def _results(self) -> Iterator[tables.ResultRow]:
+    def _results(self, layout: tables.Layout) -> Iterator[tables.ResultRow]:
         for entry in self.ledger.entries(self.run.id):
             if entry.has_value:
-                yield tables.ResultRow(
-                    entry.id, str(entry.status), entry.value, entry.cells, entry.spans, entry.confidence
-                )
+                cells = self._cells(entry, layout)
+                yield tables.ResultRow(entry.id, str(entry.status), entry.value, cells, entry.spans, entry.confidence)
 
-    def _failures(self) -> Iterator[tables.FailureRow]:
+    def _failures(self, layout: tables.Layout | None = None) -> Iterator[tables.FailureRow]:
         for entry in self.ledger.entries(self.run.id, Status.FALLBACK):
             replies = [attempt.reply.raw for attempt in self.ledger.attempts_of(entry) if attempt.problems]
-            yield tables.FailureRow(entry.id, str(entry.reason), entry.problems, replies, entry.cells)
+            yield tables.FailureRow(entry.id, str(entry.reason), entry.problems, replies, self._cells(entry, layout))
 
-    def _outcome(self, entry: Entry, status: Status) -> Outcome[T]:
-        value = self.contract.construct(self.contract.reread(entry.data)) if entry.has_value else NO_VALUE
-        ending = entry.reason, entry.problems, self.ledger.attempts_of(entry), entry.spans
-        return Outcome(status, value, entry.data, *ending, entry.id, entry.confidence, entry.input, entry.unread)
+    def _cells(self, entry: Entry, layout: tables.Layout | None) -> dict[str, Json]:
+        """Where secrets are left out, so is a reply that came with the row. With no model, that is its input."""
+        if not (layout and layout.secrets.fields):
+            return entry.cells
+        inputs = () if self.run.job.models else (entry.input,)
+        return {
+            name: None if name == self.reply_column or cell in inputs or dumps(cell) in inputs else cell
+            for name, cell in entry.cells.items()
+        }

@@ -18,6 +18,7 @@ from surefit import tables
 from surefit.base import blocking
 from surefit.base.errors import InputError, ProviderError
 from surefit.base.jsontext import sha256, show
+from surefit.base.problems import Reason
 from surefit.base.signals import stopping_as_on_ctrl_c
 from surefit.base.waiting import waiting
 from surefit.base.wording import plural
@@ -111,6 +112,7 @@ def enter(ledger: Ledger, plan: Pipeline[Any], job: JobSpec, rows: tables.Source
             instructions=partial(_instructions, function) if callable(function) else None,
             judge="" if replies else _judge(job),  # a row's outcome then depends on its cell
             is_scored=expected is not None,
+            has_replies=replies is not None,
         )
         submissions.take_over(ledger, run)
     learn_from(ledger, plan, job)
@@ -248,7 +250,7 @@ def run_batch(
         _tell_of_lookalikes(store, run)
         recorder = Recorder(store, run, on_progress, RowRules(stop_on_fallback, options.get("reply_column")))
         batch = Batch(extractor.contract, store, run, recorder.tally, options.get("expected"))
-        batch.is_sample = run.total == options.get("limit")
+        batch.is_sample, batch.reply_column = run.total == options.get("limit"), options.get("reply_column")
         try:
             batch.stopped = _settle_all(extractor, recorder, limits, engine)
         except BaseException as error:
@@ -259,7 +261,7 @@ def run_batch(
             raise
         score = batch.score
         store.end_run(run.id, Ending(batch.stopped), Scored(score.rows, len(score.wrong)) if score else None)
-    if changed := batch.tally.changed:
+    if changed := batch.tally.reasons[Reason.CHANGED]:
         log.warning("%s changed since being corrected, and now in the review queue, filled in.", plural(changed, "row"))
     if batch.pending:
         log.warning("%d of %d rows are pending: %s", batch.pending, len(batch), batch.stopped)

@@ -2,15 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
+from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
 from surefit.corrections import Correction
-from surefit.exchange.outcome import Attempt, Outcome, Span, Status
+from surefit.exchange.outcome import NO_VALUE, Attempt, Outcome, Span, Status
 from surefit.job import JobSpec
+from surefit.reader import same
+
+T = TypeVar("T")
 
 
 class Ending(NamedTuple):
@@ -128,3 +133,27 @@ class Entry(NamedTuple):
     unread: tuple[str, ...]
     own: Own | None
     """None where the model was never asked."""
+
+    def outcome(self, contract: Contract[T], attempts: tuple[Attempt, ...]) -> Outcome[T]:
+        """Of a row that has ended."""
+        value = self._rebuilt(contract) if self.has_value else NO_VALUE
+        ending = self.reason, self.problems, attempts, self.spans, self.id, self.confidence, self.input, self.unread
+        return Outcome(self.status or Status.FALLBACK, value, self.data, *ending)
+
+    def _rebuilt(self, contract: Contract[T]) -> T:
+        """With what default factories gave when it was delivered, and not what they would give now."""
+        value = contract.construct(contract.reread(self.data), self.cells)
+        if self.data is not self.value and (data := _filled(self.data, self.value, contract.dump(value))) != self.data:
+            with suppress(ParseError):  # a serializer may write what its type cannot read
+                return contract.construct(contract.reread(data), self.cells)
+        return value
+
+
+def _filled(data: Json, then: Json, now: Json) -> Json:
+    """Data with the keys that it left out, where its value had something else there `then` than it has `now`."""
+    if isinstance(data, list) and isinstance(then, list) and isinstance(now, list):
+        return list(map(_filled, data, then, now)) if len(data) == len(then) == len(now) else data
+    if isinstance(data, dict) and isinstance(then, dict) and isinstance(now, dict):
+        made = {key: part for key, part in then.items() if key not in data and not same(part, now.get(key))}
+        return {key: _filled(part, then.get(key), now.get(key)) for key, part in data.items()} | made
+    return data

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from surefit.base.jsontext import Json, Path
-from surefit.base.problems import Code
+from surefit.base.problems import Code, Problem, Reason
 from surefit.exchange.outcome import Status
 from surefit.ledger import codec
 from surefit.ledger.database import Database
@@ -23,12 +23,14 @@ _APART = (Code.EMPTY_INPUT, Code.UNKNOWN_KEY)  # their causes are unlike the res
 OWN_STATUS = "iif(outcomes.review ISNULL, outcomes.status, outcomes.own_status)"
 """How the model's own answer to a row ended. Null where a correction stood and the model was not asked."""
 
-_OUTCOMES = f"""SELECT coalesce(status, 'pending'), {OWN_STATUS},
-        iif(review NOTNULL AND json_extract(problems, '$[0].code') = 'changed', 'changed', reason), count(*)
+_OUTCOMES = f"""SELECT coalesce(status, 'pending'), {OWN_STATUS}, reason, count(*)
     FROM rows LEFT JOIN outcomes ON row = rows.id WHERE run = ? GROUP BY 1, 2, 3 ORDER BY 4 DESC"""
 
-_WAITING = """SELECT count(DISTINCT item) FROM outcomes CROSS JOIN rows ON rows.id = outcomes.row
-    CROSS JOIN standings USING (item) WHERE status = 'fallback' AND run = ? AND state = 'waiting'"""
+_WAITING = """SELECT count(DISTINCT item) FROM rows CROSS JOIN standings USING (item)
+    WHERE run = ? AND state = 'waiting' AND rows.id IN (
+        SELECT row FROM outcomes WHERE status = 'fallback'
+        UNION SELECT row FROM items WHERE coalesce(review, sampled, suggested) NOTNULL
+    )"""
 
 # A pending row has reused nothing yet.
 _ATTEMPTS = "run_attempts AS this WHERE run = ?1 AND (status NOTNULL OR is_paid)"
@@ -47,7 +49,8 @@ _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNU
 
 # An outcome with no attempt, such as an empty input's, carries its own problems.
 # A patch's problems are under keys of its own, and repeat those of the answer that it mends.
-_ROWS = f"""SELECT status, (SELECT {OWN_STATUS} FROM outcomes WHERE row = this.row), max(rank), sum(seconds),
+_ROWS = f"""SELECT status, (SELECT {OWN_STATUS} FROM outcomes WHERE row = this.row),
+            max(iif(kind = 'second', NULL, rank)), sum(seconds),
             group_concat(iif(kind = 'patch', NULL, problems)), group_concat(repairs),
             max(repairs NOTNULL AND uses ISNULL)
         FROM {_ATTEMPTS} GROUP BY row
@@ -128,6 +131,10 @@ class FieldProblem(NamedTuple):
     code: str
     steps: Path
 
+    @property
+    def problem(self) -> Problem:
+        return Problem(Reason(self.reason), self.example, self.steps, code=self.code)
+
 
 class Overlap(NamedTuple):
     """How many inputs one run has that another lacks, and the reverse."""
@@ -142,7 +149,7 @@ class Overlap(NamedTuple):
 class Figures:
     outcomes: list[Rows]
     waiting: int
-    """Fallbacks that are in the queue now."""
+    """Rows that are in the queue now."""
     requests: list[Requests]
     values: list[Json]
     """The model's accepted values, or an even sample of them."""

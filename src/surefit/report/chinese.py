@@ -56,6 +56,10 @@ CHINESE = {
     "A drawn row with no verdict may be right or wrong, so it widens the interval.": (
         "抽中而没有结论的行可能对也可能错，因此区间会变宽。"
     ),
+    "The sample leaves out {} that a correction kept from the model.": "样本不包括因已有更正而未询问模型的 {}。",
+    "Corrected rows that were not asked could go either way, so they widen these intervals.": (
+        "已有更正而未询问模型的行，结果可能好也可能坏，因此区间更宽。"
+    ),
     "The sample says nothing of {} that came after it.": "抽样之后新增的 {}不在样本所代表的范围内。",
     "Not read": "未读取的内容",
     "row": "行",

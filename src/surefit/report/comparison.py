@@ -15,7 +15,12 @@ from surefit.report.summary import Summary
 from surefit.report.text import RATE_NAMES, Section, change, paired_change, percent, say, seconds
 
 _ABSENT = object()
-_DERIVED_SETTINGS = ("checks", "token_caps")  # they follow from the contract and the models
+_DERIVED_SETTINGS = (
+    "checks",
+    "token_caps",
+    "marked",
+    "tools_take_context",
+)  # they follow from the other parts
 _MOST_SHOWN = 50
 _WIDTH = 160
 _CONTEXT = 20
@@ -137,13 +142,17 @@ class Comparison:
         """The change in each rate."""
         if not (self.before.rated and self.after.rated):
             return {}
-        return {name: change(self.before.rates[name], rate) for name, rate in self.after.rates.items()}
+        before, after = self.before, self.after
+        return {
+            name: change(_of_all(before.rates[name], before, before.rated), _of_all(rate, after, after.rated))
+            for name, rate in after.rates.items()
+        }
 
     @property
     def errors(self) -> dict[str, Rate]:
         """The change in the share of wrong rows, by each way in which both runs were checked."""
         old, new, pairs = self.before.accuracy, self.after.accuracy, self.inputs.pairs
-        found = {way: change(old[way].rate, new[way].rate) for way in old if way in new}
+        found = {way: change(_wrong(self.before, way), _wrong(self.after, way)) for way in old if way in new}
         if "score" in found and pairs.total() == old["score"].checked == new["score"].checked:
             found["score"] = paired_change(pairs[True, False], pairs[False, True], pairs.total())
         return found
@@ -163,9 +172,11 @@ class Comparison:
         notes = [
             say("Differs in the {}: {}", _PARTS[part], line) for part, lines in self.differs.items() for line in lines
         ]
+        notes = notes or [say("Same prompt, contract, model, settings and input.")]
+        if before.unasked or after.unasked:
+            notes += [say("Corrected rows that were not asked could go either way, so they widen these intervals.")]
         header = ["", say(">run {}", before.run.id), say(">run {}", after.run.id), say(">change (95% interval)"), ""]
-        same = say("Same prompt, contract, model, settings and input.")
-        return Section(say("Beside run {}", before.run.id), header, rows, notes or [same])
+        return Section(say("Beside run {}", before.run.id), header, rows, notes)
 
     def _input_changes(self) -> Iterator[str]:
         old, new = self.before.run, self.after.run
@@ -176,6 +187,17 @@ class Comparison:
             yield say("{:,} new or changed, and {:,} gone", self.inputs.added, self.inputs.removed)
         elif old.total != new.total:
             yield say("{:,} rows → {:,}", old.total, new.total)
+
+
+def _wrong(run: Summary, way: str) -> Rate:
+    accepted = run.rated - round(run.rates["fallback"].share * run.rated) if run.rated else 0
+    return _of_all(run.accuracy[way].rate, run, accepted)
+
+
+def _of_all(rate: Rate, run: Summary, rows: int) -> Rate:
+    """A rate of that many rows, with an interval that holds for the unasked ones too: those are the hard ones."""
+    known = rows / (rows + run.unasked) if run.unasked else 1
+    return Rate(rate.share, rate.low * known, rate.high * known + 1 - known)
 
 
 def _in_words(moved: Rate | None) -> tuple[str, str]:

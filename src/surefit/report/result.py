@@ -16,6 +16,7 @@ from surefit.report.advice import Advice, advise
 from surefit.report.comparison import Comparison
 from surefit.report.summary import Summary
 from surefit.report.text import DAILY_CALLS, LANGUAGES, Language, to_text
+from surefit.tables.secrets import Secrets
 
 _COUNTS = ("total", "first_pass", "repaired", "rescued", "fallback", "reviewed", "pending")
 
@@ -121,7 +122,9 @@ def report(ledger: Ledger | str | PathLike[str], run: int | None = None, *, comp
         with Ledger(ledger, create=False) as opened:
             return report(opened, run, compare=compare)
     found = ledger.run(run)
-    own = found, figures(ledger, found.id), audit(ledger, found.id), ledger.is_running(found)
+    counted, secrets = figures(ledger, found.id), Secrets.of(found.job)
+    counted.faults = [each._replace(example=secrets.masked(each.problem).message) for each in counted.faults]
+    own = found, counted, audit(ledger, found.id), ledger.is_running(found)
     if compare is None:
         return Report(*own)
     return Report(*own, report(ledger, compare), overlap(ledger, compare, found.id))

@@ -78,7 +78,7 @@ def _outcomes(summary: Summary) -> Section:
         for name, own in summary.rates.items()
     ]
     others = {
-        say("corrected and not asked, in no share"): summary.settled - summary.rated,
+        say("corrected and not asked, in no share"): summary.unasked,
         say("pending, in no share"): summary.pending,
     }
     rows += [[name, f"{count:,}", "", "", ""] for name, count in others.items() if count]
@@ -101,6 +101,8 @@ def _accuracy(summary: Summary) -> Section:
         notes.append(say("A drawn row with no verdict may be right or wrong, so it widens the interval."))
     if audit.uncovered:
         notes.append(say("The sample says nothing of {} that came after it.", rows_of(audit.uncovered)))
+    if audit.checked and summary.unasked:
+        notes.append(say("The sample leaves out {} that a correction kept from the model.", rows_of(summary.unasked)))
     header = [say("measured by"), say(">checked"), say(">wrong"), say(">share"), say(">95% interval")]
     return Section(say("Accuracy"), header, rows, notes)
 
@@ -135,7 +137,7 @@ def _shares(title: str, name: str, counts: dict[str, int], total: int) -> Sectio
 
 
 def _reasons(summary: Summary) -> Section:
-    return _shares(say("Why rows fell back"), say("reason"), summary.reasons, summary.settled)
+    return _shares(say("Why rows fell back"), say("reason"), summary.reasons, summary.fallback)
 
 
 def _repairs(summary: Summary) -> Section:

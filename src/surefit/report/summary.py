@@ -123,6 +123,10 @@ class Summary:
         return sum(rows.number for rows in self.figures.outcomes if rows.own_status)
 
     @property
+    def unasked(self) -> int:
+        return self.settled - self.rated
+
+    @property
     def repaired(self) -> int:
         """Of the first pass."""
         return self.figures.repaired[Status.FIRST_PASS]

@@ -59,7 +59,6 @@ SENTENCES: dict[str, str] = {
     **dict.fromkeys([Code.MAX_ITEMS, Code.MAX_PROPERTIES, "too_long"], _MOST),
     Code.UNIQUE_ITEMS: "Each may be here only once.",
     Code.ROUNDED: "Has more digits than this field can keep.",
-    Code.CHANGED: REASONS[Reason.CHANGED],
     Reason.UNGROUNDED: "The text does not contain this value.",
     Reason.UNCERTAIN: "The model was not sure of this.",
     "row_missing": "The model gave no item for this line: {}",

@@ -22,7 +22,7 @@ from surefit.base.jsontext import Json, dumps
 from surefit.contract import Context
 from surefit.corrections import Change, Correction, corrected
 from surefit.decide.steps import Expired, Flow, Invoke, Send
-from surefit.exchange.outcome import NO_VALUE, Outcome, Status
+from surefit.exchange.outcome import Outcome, Status
 from surefit.job import JobSpec
 from surefit.ledger import CallRecord, Ledger, LedgerError, as_stored, calls, codec, labels, owners, reviews
 from surefit.ledger.database import Busy
@@ -77,9 +77,7 @@ class CallLog(Generic[T]):
                 return verdict.outcome(Status.REVIEWED, attempts, entry.input, id=entry.id)
             data = contract.reread(change.merged(correction.value, entry.data, as_draft=True))
             return Outcome(Status.REVIEWED, contract.construct(data), data, attempts=attempts, id=entry.id)
-        value = contract.construct(contract.reread(entry.data)) if entry.has_value else NO_VALUE
-        ending = entry.reason, entry.problems, attempts, entry.spans, entry.id, entry.confidence, entry.input
-        return Outcome(entry.status or Status.FALLBACK, value, entry.data, *ending, entry.unread)
+        return entry.outcome(contract, attempts)
 
 
 class LoggedCall(Sender, Generic[T]):

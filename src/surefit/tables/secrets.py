@@ -32,7 +32,7 @@ class Secrets:
     @classmethod
     def of(cls, job: JobSpec) -> Self:
         """Those of a stored job, whose contract need not be at hand."""
-        return cls(job.marked or Contract(job.schema).outline)
+        return cls(dict(job.marked or Contract(job.schema).outline))
 
     def outline(self) -> Schema:
         """The outline without them."""
@@ -74,7 +74,7 @@ class Secrets:
     def warn(self) -> None:
         if self.fields:
             log.warning(
-                "Tables leave out the secret or excluded fields (%s), and raw replies. The input is copied as it is. "
+                "Tables leave out the secret or excluded fields (%s), and raw replies. "
                 "To have them, pass include_secrets=True or --include-secrets",
                 ", ".join(self.fields),
             )

@@ -98,6 +98,7 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
         "stamp": hashlib.sha256(ascii((queue.ledger.path, item.key, item.task, item.input)).encode()).hexdigest()[:24],
         "why": REASONS.get(item.reason or "", ""),
         "cells": _other_cells(item),
+        "before": _as_corrected(queue, item),
         "unread": item.unread,
         "isCall": item.run.kind == "calls",
         "isValid": item.status is not Status.FALLBACK and item.correction is None,
@@ -134,6 +135,14 @@ def _other_cells(item: Item) -> list[list[str]]:
         for name, cell in item.cells.items()
         if cell not in shown and (name, cell) != ("id", item.id)
     ]
+
+
+def _as_corrected(queue: Queue, item: Item) -> list[list[str]]:
+    """For a row that has changed, what was otherwise in the one that was corrected."""
+    if not (item.suggested and item.suggested.latest and (earlier := queue.at(item.suggested.latest))):
+        return []
+    then, now = ([["id", summary(each)["id"]], *_other_cells(each), ["input", each.text]] for each in (earlier, item))
+    return [pair for pair in then if pair not in now]
 
 
 def defaults_of(item: Item, contract: Contract[Json], data: Json) -> dict[Path, Json]:

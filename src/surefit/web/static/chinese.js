@@ -53,6 +53,7 @@ export default {
   "This page cannot be shown. Its file may have been moved or changed.": "无法显示这一页，文件可能已被移动或修改。",
   "This file is encrypted, so its pages cannot be shown here.": "这个文件已加密，无法在这里显示页面。",
   "The row's other cells": "这一行的其他列",
+  "When it was corrected": "更正时的内容",
   "The call's context": "调用的上下文",
   "The model was not shown:": "以下内容没有读取，模型未曾看到：",
   "picture": "图片",

@@ -45,9 +45,11 @@ export class Evidence {
     $("#input").hidden = row.pictures.length > 0 && !hasText;
     $("#unread").hidden = !row.unread.length;
     $("#unread ul").replaceChildren(...row.unread.map((each) => el("li", {}, unreadName(each))));
-    $("#cells").hidden = !row.cells.length;
     $("#cells h2").textContent = row.isCall ? t("The call's context") : t("The row's other cells");
-    $("#cells dl").replaceChildren(...row.cells.flatMap(([name, cell]) => [el("dt", {}, name), el("dd", { dir: "auto" }, cell)]));
+    for (const part of ["cells", "before"]) {
+      $(`#${part}`).hidden = !row[part].length;
+      $(`#${part} dl`).replaceChildren(...row[part].flatMap(([name, cell]) => [el("dt", {}, name), el("dd", { dir: "auto" }, cell)]));
+    }
     $("#attempts").replaceChildren(...(row.attempts.length ? row.attempts.map(attempt) : [el("p", {}, t("The model was not asked."))]));
     $("#place-before").onclick = () => this.step(-1);
     $("#place-after").onclick = () => this.step(1);
