@@ -192,6 +192,20 @@ def test_a_drawn_tick_is_told_from_an_empty_box(page, tick):
     assert page(boxes + tick).text.split() == ["Insured?", "☐", "Yes", "☒", "No"]
 
 
+@pytest.mark.parametrize(
+    ("drawn", "sign"),
+    [
+        ("100 699 m 108 707 l S 100 707 m 108 699 l S", "✗"),
+        ("100 699 m 108 707 l 100 707 m 108 699 l S", "✗"),
+        ("101 703 m 103 700 l 108 708 l S", "✓"),
+        ("100 699 9 9 re f 1 g 101 700 7 7 re f", "☐"),
+        ("1 g 100 699 9 9 re f", ""),
+    ],
+)
+def test_a_mark_needs_no_outline_and_a_white_square_is_none(page, drawn, sign):
+    assert page(at(112, 700, "Yes") + drawn).text == f"{sign} Yes".strip()
+
+
 def test_a_number_with_a_digit_to_a_box_is_one_number(page):
     boxes = "".join(f"{147 + 14 * n} 696 14 14 re S " + at(151 + 14 * n, 700, each) for n, each in enumerate("041177"))
     assert page(at(50, 700, "Account") + boxes).text.split() == ["Account", "041177"]

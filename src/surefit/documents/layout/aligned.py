@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from surefit.documents.layout.lines import Line, Phrase, Rule, Table
+from surefit.documents.layout.lines import Line, Phrase, Rule, Table, belong_together
 from surefit.documents.layout.rows import Placed, rows_of
 
 _MARKER = re.compile(r"[^\w\s]|o|\(?(?:\d{1,2}(?:\.\d{1,2})*|[A-Za-z]|[ivxIVX]+)[.)）、]|\d{1,2}(?:\.\d{1,2})+")
@@ -329,7 +329,8 @@ def _parted(phrase: Phrase, columns: Columns) -> list[Phrase]:
         if len(after) == 1 and len(before) < 2 and after[0] not in before and after[0]:
             left, right = columns[after[0]]
             is_flush = abs(other.left - left) < 0.1 * size or abs(other.right - right) < 0.1 * size
-            if is_flush or other.left - one.right > 0.45 * size:
+            is_wide = other.left - one.right > 0.45 * size and not belong_together(one, other)
+            if (is_flush or is_wide) and not one.text.endswith(","):
                 pieces.append([])
         pieces[-1].append(other)
     return [Phrase(words) for words in pieces]

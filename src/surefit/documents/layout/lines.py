@@ -211,7 +211,7 @@ def _tight_cells(phrase: Phrase) -> list[Phrase]:
     cuts = [
         at
         for at, gap in enumerate(gaps, 1)
-        if gap > limit and words[at - 1].text[-1] not in ".,:;?!”" and not _belong_together(words[at - 1], words[at])
+        if gap > limit and words[at - 1].text[-1] not in ".,:;?!”" and not belong_together(words[at - 1], words[at])
     ]
     return [Phrase(words[start:end]) for start, end in pairwise([0, *cuts, len(words)])] if cuts else [phrase]
 
@@ -233,7 +233,8 @@ def _is_apart(one: Word, other: Word, gap: float) -> bool:
     return one.text[-1].isdigit() and other.text[0].isdigit() and not _is_typewritten(one, other)
 
 
-def _belong_together(one: Word, other: Word) -> bool:
+def belong_together(one: Word, other: Word) -> bool:
+    """Whether a gap that is wider than most spaces is yet no end of a cell."""
     return is_spread(one, other) or one.text in _CURRENCIES or _is_typewritten(one, other) or len(one.text) == 1
 
 

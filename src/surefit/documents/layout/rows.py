@@ -107,7 +107,7 @@ def _leads(anchors: list[int], wraps: list[bool]) -> dict[int, bool]:
     leading = sum(wraps[other] and not all(wraps[one + 1 : other]) for one, other in stretches)
     if 2 * leading <= len(stretches) - sum(all(wraps[one + 1 : other + 1]) for one, other in stretches) or not leading:
         return {}
-    leads = {}
+    leads: dict[int, bool] = {}
     for one, other in stretches:
         start = max((at for at in range(one + 1, other + 1) if not wraps[at]), default=one + 1)
         leads |= {at: at != start for at in range(one + 1, other + 1)}

@@ -41,7 +41,7 @@ class Mark(NamedTuple):
     bounds: Bounds
     points: list[Point]
     is_outline: bool
-    """Stroked, or filled with white."""
+    """Stroked, or white within a dark rim."""
     is_curved: bool
     is_pale: bool = True
     """It has no fill, or a light one."""
@@ -119,11 +119,18 @@ class Drawing:
             self.outlines.append(bounds)
         if long < _MARK and count < 100 and short > 2 and len(self.marks) <= MOST_MARKS:
             points, kinds = _points(path, count, matrix)
-            is_outline = is_stroked or (colour is not None and min(colour[:3]) > 240)
+            is_outline = is_stroked or (colour is not None and min(colour[:3]) > 240 and self._take_rim(bounds))
             is_pale = colour is None or sum(colour[:3]) > 500
             self.marks.append(Mark(bounds, points, is_outline, raw.FPDF_SEGMENT_BEZIERTO in kinds, is_pale))
         if (is_stroked or count > 6) and count < _MOST_SEGMENTS and long >= _MARK / 2 and not _is_curvy(path, count):
             self._add_shapes(*_points(path, count, matrix), is_stroked)
+
+    def _take_rim(self, bounds: Bounds) -> bool:
+        """Whether the last mark is a dark shape just around this white one. The two are then one outline."""
+        if not self.marks or self.marks[-1].is_pale:
+            return False
+        is_rim = all(0 < abs(outer - inner) < 2 for outer, inner in zip(self.marks[-1].bounds, bounds, strict=True))
+        return is_rim and bool(self.marks.pop())
 
     def _add_shapes(self, points: list[Point], kinds: list[int], is_stroked: bool) -> None:
         """The rules in a path, and the small shapes of a path that draws many."""

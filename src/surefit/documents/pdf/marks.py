@@ -87,10 +87,12 @@ def _with_drawn_ticks(words: list[Printed], marks: Sequence[Mark]) -> list[Word]
             box = word.left, word.top, min(word.right, word.left + word.bottom - word.top), word.bottom
             boxes.append(box)
             word.text = "☒" + word.text[1:] if any(_ticks(box, each) for each in inks) else word.text
-    for mark in inks:
-        level = index.within(0, mark.bounds[1], float("inf"), mark.bounds[3]) if _is_tick(mark) else ()
+    for mark, following in zip(inks, [*inks[1:], None], strict=False):
+        sign = "✓" if _is_tick(mark) else "✗" if _is_cross(mark, following) else ""
+        level = index.within(0, mark.bounds[1], float("inf"), mark.bounds[3]) if sign else ()
         if level and not any(_holds(box, mark.bounds) for box in boxes):
-            added.append(Word("✓", *_beside(mark.bounds, level[0]), True, False, True))
+            boxes.append(mark.bounds)
+            added.append(Word(sign, *_beside(mark.bounds, level[0]), True, False, True))
     return [*(word for word in words if word not in gone), *added]
 
 
@@ -125,6 +127,16 @@ def _ticks(box: Bounds, mark: Mark) -> bool:
         box[2] - box[0]
     )
     return _holds(box, mark.bounds) and not (is_background and not mark.is_outline and mark.is_pale)
+
+
+def _is_cross(mark: Mark, following: Mark | None) -> bool:
+    """Both diagonals of a square, in one path or two. Its box may be drawn as four rules."""
+    points = mark.points + (following.points if following and len(mark.points) == 2 else [])
+    if len(points) != 4 or not mark.is_outline:
+        return False
+    slopes = [(y2 - y1) / (x2 - x1 or 1e-3) for (x1, y1), (x2, y2) in (points[:2], points[2:])]
+    middles = [complex(x1 + x2, y1 + y2) / 2 for (x1, y1), (x2, y2) in (points[:2], points[2:])]
+    return -2 < min(slopes) < -0.5 and 0.5 < max(slopes) < 2 and abs(middles[0] - middles[1]) < 2
 
 
 def _is_tick(mark: Mark) -> bool:
