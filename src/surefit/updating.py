@@ -1,14 +1,15 @@
 """Bringing a value that exists up to date: the model gives what changes, and the rest stays exactly."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from surefit.base.errors import ConfigError
+from surefit.base.errors import ConfigError, InputError, ParseError
 from surefit.base.jsontext import Json, Path, Schema, dumps, show, show_path
 from surefit.base.paths import FieldPath, leaves, part_at
-from surefit.base.problems import Problem, Reason
+from surefit.base.problems import Code, Problem, Reason
 from surefit.contract import Contract
 from surefit.decide.call import RowState
 from surefit.decide.conversation import Conversation, FollowUp, Turn
@@ -18,7 +19,6 @@ from surefit.decide.plan import CallPlan
 from surefit.decide.steps import Flow
 from surefit.exchange import Message
 from surefit.exchange.outcome import Question
-from surefit.reader import same
 from surefit.schema import QUOTED, resolve, rewrite, with_definitions
 
 _INSTRUCTIONS = (
@@ -53,9 +53,10 @@ class Updater:
         if not (_is_record(root) or "items" in root):
             raise ConfigError("existing= needs a contract for an object or a list.")
         self._clear = "_" * sum(name.lstrip("_") == "clear" for name in root.get("properties", ())) + "clear"
-        clearable: list[str | None] = []
-        schema = self._changes(root, (), clearable, ())
-        if clearable:
+        self._clearable: list[str | None] = []
+        """The fields' paths, and None if there is a map, whose keys are not known."""
+        schema = self._changes(root, (), ())
+        if clearable := self._clearable:
             names = {"type": "string"} if None in clearable else {"type": "string", "enum": clearable}
             schema["properties"] = schema.get("properties", {}) | {self._clear: {"type": "array", "items": names}}
         self._plan = CallPlan(
@@ -73,12 +74,21 @@ class Updater:
     def __call__(self, existing: Json, input: Input, row: RowState) -> Flow[Verdict]:
         record = Message("user", f"The record as it stands:\n{dumps(existing)}\n\nThe input:")
         input = replace(input, messages=(record, *input.messages), question=Question.about("update", existing))
-        verdict = yield from Conversation(
-            self._plan, input, row, [*self._follow_ups, partial(self._apply, existing)]
-        ).flow()
+        if not row.earlier(input.question):
+            self._refuse_unknown_keys(existing, row)
+        follow_ups = [*self._follow_ups, partial(self._apply, existing)]
+        verdict = yield from Conversation(self._plan, input, row, follow_ups).flow()
         return replace(verdict, draft=existing if verdict.draft is None else verdict.draft)
 
-    def _changes(self, node: Schema, path: Path, clearable: list[str | None], within: tuple[int, ...]) -> Schema:
+    def _refuse_unknown_keys(self, existing: Json, row: RowState) -> None:
+        """A missing or wrong value may be what the input mends, but no model can mend these."""
+        try:
+            self._contract.construct(self._contract.reread(existing), row.context)
+        except ParseError as error:
+            if unknown := [each.path for each in error.problems if each.code == Code.UNKNOWN_KEY]:
+                raise InputError(f"existing= has keys that the contract does not: {', '.join(unknown)}.") from None
+
+    def _changes(self, node: Schema, path: Path, within: tuple[int, ...]) -> Schema:
         """The schema of the changes to a part. Null is not offered: many models fill what they leave alone with it."""
         plain = _single(node, self._outline)
         notes = {"description": text} if (text := node.get("description") or plain.get("description")) else {}
@@ -90,11 +100,11 @@ class Updater:
             return plain | notes
         fields = {}
         for name, child in plain.get("properties", {}).items():
-            fields[name] = self._changes(child, (*path, name), clearable, (*within, id(plain)))
+            fields[name] = self._changes(child, (*path, name), (*within, id(plain)))
             if name not in plain.get("required", ()) or _is_nullable(child, self._outline):
-                clearable.append(show_path((*path, name)))
+                self._clearable.append(show_path((*path, name)))
         if others := plain.get("additionalProperties"):
-            clearable.append(None)
+            self._clearable.append(None)
         return _record(fields) | {"additionalProperties": others or False} | notes
 
     def _apply(self, existing: Json, verdict: Verdict, turn: Turn) -> Flow[Verdict]:
@@ -105,8 +115,10 @@ class Updater:
         if isinstance(changes, dict):
             changes = _without(changes, self._clear)
         known = {show_path(path): path for path in _fields(existing)}
-        if not (isinstance(cleared, list) and all(isinstance(name, str) for name in cleared)):
-            cleared, problems = [], [Problem(Reason.SCHEMA, "expected a list of fields' names", (self._clear,))]
+        names = [*known, *filter(None, self._clearable)]
+        if not (isinstance(cleared, list) and all(name in names for name in cleared)):
+            message = f"expected a list of the record's fields, each by its path: {show(list(known), 400)}"
+            cleared, problems = [], [Problem(Reason.SCHEMA, message, (self._clear,))]
         edit = _Edit(self._outline, {known[name] for name in cleared if name in known}, self._clear, problems)
         data, repairs = self._contract.mend(edit.applied(self._outline, self._contract.reread(existing), changes, ()))
         whole = judge_data(
@@ -134,7 +146,7 @@ class _Edit:
     def applied(self, node: Schema, old: Json, given: Json, path: Path) -> Json:
         plain = _single(node, self._outline)
         if "items" in plain and "prefixItems" not in plain:
-            return self._list(old if isinstance(old, list) else [], given, path)
+            return self._list(plain["items"], old if isinstance(old, list) else [], given, path)
         if not (_is_record(plain) and isinstance(given, dict)):
             return given
         old, declared = old if isinstance(old, dict) else {}, plain.get("properties", {})
@@ -145,13 +157,15 @@ class _Edit:
             erases = here in self._cleared
             if name in given and given[name] is None and old.get(name) is not None and not erases:
                 # Only a model that leaves out some field is known not to write null for "no change".
-                erases = bool((old.keys() | declared.keys()) - given.keys())
+                erases = _is_nullable(child, self._outline) and bool((old.keys() | declared.keys()) - given.keys())
                 if not erases:
                     self._doubt(
                         f'null is unclear: leave this field out to keep it, or name it in "{self._clear}"', here
                     )
             if given.get(name) is not None:
-                new[name] = self.applied(child, None if erases else old.get(name), given[name], here)
+                value = self.applied(child, None if erases else old.get(name), given[name], here)
+                is_idle = isinstance(given[name], dict) and not value and old.get(name) is None  # no change in it
+                new |= {} if is_idle else {name: value}
             elif erases and _is_nullable(child, self._outline):
                 new[name] = None
             elif erases and isinstance(old[name], list):
@@ -162,11 +176,12 @@ class _Edit:
                 new[name] = self.applied(child, old[name], {}, here)
         return new
 
-    def _list(self, old: list[Json], given: Json, path: Path) -> Json:
+    def _list(self, node: Schema, old: list[Json], given: Json, path: Path) -> Json:
         if isinstance(given, list):
-            if old and given and not any(same(item, other) for item in given for other in old):
-                self._doubt('a list is unclear here: give {"add": [...]}, and "remove" the items that go', path)
-            return given
+            if Counter(map(_key, old)) <= Counter(map(_key, given)):
+                return given
+            self._doubt('a list is unclear here: give {"add": [...]}, and "remove" the items that go', path)
+            return old
         edits = {name: given.get(name) or [] for name in ("add", "change", "remove")} if isinstance(given, dict) else {}
         pairs = edits.get("change")
         if not (
@@ -177,15 +192,23 @@ class _Edit:
         ):
             self._doubt('expected lists under "add", "remove" or "change", the last of {"old": ..., "new": ...}', path)
             return old
-        waiting, new = dict(enumerate(old)), {place: [item] for place, item in enumerate(old)}
+        places, new = defaultdict[Hashable, list[int]](list), [[item] for item in old]
+        for place in reversed(range(len(old))):
+            places[_key(old[place])].append(place)
         for item, after in [*((each, []) for each in edits["remove"]), *((p["old"], [p["new"]]) for p in pairs or ())]:
-            place = next((place for place, other in waiting.items() if same(_filled(item), _filled(other))), None)
-            if place is None:
-                self._doubt(f"the list has no item {show(item)}: copy it exactly as it stands in the record", path)
+            if found := places[_key(item)]:
+                place = found.pop()
+                new[place] = [self._changed(node, old[place], each) for each in after]
             else:
-                new[place] = after
-                del waiting[place]
-        return [*(item for items in new.values() for item in items), *edits["add"]]
+                self._doubt(f"the list has no item {show(item)}: copy it exactly as it stands in the record", path)
+        return [*(item for items in new for item in items), *edits["add"]]
+
+    def _changed(self, node: Json, old: Json, new: Json) -> Json:
+        """An item's new form, in which a field that is left out stays."""
+        fields = _single(node, self._outline).get("properties") if isinstance(node, dict) else None
+        if not (fields and isinstance(old, dict) and isinstance(new, dict)):
+            return new
+        return old | {name: self._changed(fields.get(name), old.get(name), each) for name, each in new.items()}
 
     def _doubt(self, message: str, path: Path) -> None:
         self._problems.append(Problem(Reason.AMBIGUOUS, message, path))
@@ -217,9 +240,11 @@ def _without(members: dict[str, Json], *names: str) -> dict[str, Json]:
     return {name: each for name, each in members.items() if name not in names}
 
 
-def _filled(item: Json) -> Json:
-    """Without its null fields, which a dialect may add or drop."""
-    return {name: each for name, each in item.items() if each is not None} if isinstance(item, dict) else item
+def _key(item: Json) -> Hashable:
+    """Equal for items that differ only in null fields, which a dialect may add or drop."""
+    if isinstance(item, dict):
+        return frozenset((name, _key(each)) for name, each in item.items() if each is not None)
+    return tuple(map(_key, item)) if isinstance(item, list) else (isinstance(item, bool), item)
 
 
 def _fields(value: Json, path: Path = ()) -> Iterator[Path]:

@@ -1,7 +1,9 @@
 import json
 import re
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator
 
 from surefit import Extractor, Review
 from surefit.exchange import Mode, Reply, Stop
@@ -72,6 +74,42 @@ def test_nested_lists_are_gone_on_with_at_the_right_depth(seed):
 def test_a_repeat_that_the_cut_hides_is_not_lost_to_a_model_that_starts_after_the_item():
     model = Scripted(cut('["a", "b", "c", '), ["c", "c", "d"], ["b", "c", "c", "d"])
     assert Extractor(list[str], model)("letters").value == ["a", "b", "c", "c", "d"]
+
+
+@pytest.mark.parametrize("tail", [", ", ', "d'])
+def test_a_reply_may_not_end_where_the_cut_one_went_on(tail):
+    model = Scripted(cut('["a", "b", "c"' + tail), ["b", "c"], ["b", "c", "d"])
+    assert Extractor(list[str], model)("letters").value == ["a", "b", "c", "d"]
+
+
+@pytest.mark.parametrize("tail", [", ", ', {"title": "two", "ta'])
+def test_nor_may_it_drop_the_outer_item_that_was_begun(tail):
+    one, two = {"title": "one", "tags": [f"tag {number}" for number in range(40)]}, {"title": "two", "tags": []}
+    end = one | {"tags": one["tags"][-1:]}
+    model = Scripted(cut(f"[{json.dumps(one)}{tail}"), [end], [end, two])
+    assert Extractor([{"title": str, "tags": list[str]}], model)("groups").value == [one, two]
+
+
+def test_only_the_lists_that_were_kept_are_to_be_left_empty():
+    model = Scripted(cut('{"c": [7], "b": [1, 2, 3, '), {"a": [5], "b": [2, 3, 4], "c": []})
+    value = Extractor({"a": list[int], "b": list[int], "c": list[int]}, model)("numbers").value
+    assert value == {"a": [5], "b": [1, 2, 3, 4], "c": [7]}
+    assert re.findall(r"list (\w+) is kept whole", model.requests[1].messages[-1].content) == ["c"]
+
+
+def test_validators_of_a_continued_answer_get_the_context():
+    def known(tag, info):
+        assert tag in info.context["tags"]
+        return tag
+
+    model = Scripted(cut('["a", "b", "c", '), ["b", "c", "d"])
+    outcome = Extractor(list[Annotated[str, AfterValidator(known)]], model)("letters", context={"tags": "abcd"})
+    assert outcome.value == list("abcd")
+
+
+def test_the_problems_of_a_continued_answer_are_on_record():
+    outcome = Extractor(ORDER, Clerk(order(100), once(7), lambda: 3000))("an order")
+    assert "items[7].count" in [problem.path for each in outcome.attempts for problem in each.problems]
 
 
 def test_a_cut_after_the_list_keeps_it():

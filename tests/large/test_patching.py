@@ -55,6 +55,29 @@ def test_null_takes_out_an_item_that_is_not_in_the_input():
     assert Extractor({"names": list[Annotated[str, Quoted]]}, model)("; ".join(names)).value == {"names": names}
 
 
+def test_a_copy_of_another_item_is_no_patch():
+    items = (right := order(100))["items"]
+    model = Scripted(spoilt(right, at7=items[7] | {"count": "x"}), {"items.7": items[8]}, {"items.7": items[7]})
+    assert Extractor(ORDER, model)("an order").value == right
+    assert "a copy of another item" in model.requests[2].messages[-1].content
+
+
+@pytest.mark.parametrize("insists", [False, True])
+def test_null_for_an_item_whose_words_are_in_the_input_is_questioned(insists):
+    items = [{"name": f"product {number:03}", "count": number} for number in range(100)]
+    second = [] if insists else [items[7]]
+    model = Scripted([*items[:7], items[7] | {"count": "x"}, *items[8:]], {"7": None}, {"7": (second or [None])[0]})
+    outcome = Extractor([{"name": Annotated[str, Quoted], "count": int}], model)(json.dumps(items))
+    assert (outcome.value, len(model.requests)) == ([*items[:7], *second, *items[8:]], 3)
+
+
+def test_a_missing_part_gets_the_token_limit_of_a_whole_answer():
+    names = [f"product {number:03}" for number in range(150)]
+    model = Scripted({"old": names}, {"new": names})
+    assert Extractor({"old": list[str], "new": list[str]}, model, max_tokens=3000)("names").value["new"] == names
+    assert model.requests[1].max_tokens == 3000
+
+
 def test_a_check_may_name_several_parts():
     def adds_up(value):
         if sum(item["count"] for item in value["items"]) != value["total"]:

@@ -99,6 +99,10 @@ def test_only_what_is_given_changes(changes, expected):
         {"address": {"city": "广州"}},
         {"name": None, "phone": None, "address": {"city": "上海"}, "pets": None},
         {"pets": ["fish"]},
+        {"pets": ["dog", "fish"]},
+        {"pets": []},
+        {"pets": None},
+        {"clear": ["street"]},
         {"pets": {"remove": ["bird"]}},
         {"clear": ["name"]},
         {"age": 3},
@@ -116,6 +120,38 @@ def test_under_a_strict_dialect_null_is_no_change():
     model.modes, model.form = (Mode.SCHEMA,), lambda mode, schema: adapt(schema, OPENAI, mode)
     value = Extractor(Contract(Profile, may_abstain=False), model)("I have moved to 上海", existing=PROFILE).value
     assert value == changed(address={"city": "上海", "street": "长安街"})
+
+
+class Child(BaseModel):
+    name: str
+    age: int | None = None
+    toys: list[str] = []
+
+
+class Family(BaseModel):
+    tier: str = "basic"
+    children: list[Child] = []
+    guest: Child | None = None
+    notes: list[str] | None = None
+
+
+FAMILY = Family(tier="gold", children=[Child(name="Wen", age=3, toys=["kite"])])
+
+
+def test_a_changed_item_keeps_the_fields_that_are_left_out():
+    pair = {"old": FAMILY.children[0].model_dump(), "new": {"name": "Wen", "age": 4}}
+    value = Extractor(Family, Scripted({"children": {"change": [pair]}}))("Wen is 4", existing=FAMILY).value
+    assert value.children == [Child(name="Wen", age=4, toys=["kite"])]
+
+
+@pytest.mark.parametrize("changes", [{"tier": None}, {"guest": {"name": None, "toys": {}}}, {"notes": {"add": []}}])
+def test_changes_that_say_nothing_reset_and_create_nothing(changes):
+    assert Extractor(Family, Scripted(changes, {}))("Hello", existing=FAMILY).value == FAMILY
+
+
+def test_an_existing_key_that_the_contract_lacks_is_refused_before_any_request():
+    with pytest.raises(InputError, match="db_id"):
+        Extractor(Family, Scripted())("Hello", existing={"tier": "gold", "db_id": 5})
 
 
 def test_a_correction_belongs_to_the_record_that_was_updated(tmp_path):

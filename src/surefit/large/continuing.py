@@ -39,7 +39,11 @@ class _OpenList(list[Json]):
 
 
 class _OpenObject(dict[str, Json]):
-    """Likewise."""
+    """An object that was cut. Only its last member may be open."""
+
+
+class _Begun(_OpenObject):
+    """An item of which no more is known than the comma before it."""
 
 
 _OPEN = _OpenList | _OpenObject
@@ -67,11 +71,12 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     parse = partial(_parse, form=rung.form, exact=turn.plan.contract.exact)
     kept, limit, misses, size = parse(first.reply), first.max_tokens, 0, len(first.reply.raw)
     longest = max(LONGEST, GROWTH * len(turn.input.text))
+    attempt = first
     question, written = Question.about("more", [turn.input.question, turn.rank, first.reply.raw]), size
     while isinstance(kept, _OPEN) and (seam := _find_seam(kept, size)):
         if written > longest or (turn.retries <= 0 and not turn.row.earlier(question)):
             break
-        yield Preview(kept, rung.form.restore)
+        yield Preview(_whole_items(kept), rung.form.restore)
         limit = max(limit, min(limit * LIMIT_GROWTH, model.max_output_tokens))
         request = turn.request(first.mode, limit, Message("user", _request(kept, seam, is_again=misses > 0)))
         try:
@@ -97,8 +102,12 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         return verdict
     if isinstance(kept, _OPEN):
         return _unfinished(verdict, kept, rung.form)
-    whole = judge(Reply(dumps(kept)), turn.plan.contract, rung.form, None)
-    return (yield from turn.judge(whole.data, whole.repairs)) if whole.data is not None else whole
+    whole = judge(Reply(dumps(kept)), turn.plan.contract, rung.form, None, context=turn.row.context)
+    if whole.data is not None:
+        whole = yield from turn.judge(whole.data, whole.repairs)
+    if whole.problems:
+        turn.row.blame(attempt, whole.problems)
+    return whole
 
 
 _BAD_SEAM = Problem(Reason.TRUNCATED, "the reply does not go on from the item at which the list was cut")
@@ -140,18 +149,18 @@ def _parse(reply: Reply, form: Form, exact: bool) -> Json:
     calls = reply.tool_calls
     if reply.stop not in (Stop.COMPLETE, Stop.LENGTH) or len(calls) > 1 or any(c.name != prompt.ANSWER for c in calls):
         return None
-    text, depth = calls[0].arguments if calls else reply.text, 0
+    text, depth, goes_on = calls[0].arguments if calls else reply.text, 0, False
     if reply.stop is Stop.LENGTH:
-        text, depth = _closed(text)
+        text, depth, goes_on = _closed(text)
     with suppress(ParseError):
         data = read(text, accepts=lambda _: False, schemas=[form.schema], exact=exact).data
         # A reply that closes its JSON just as it is cut has still not ended by itself.
-        return _opened(data, max(depth, 1)) if reply.stop is Stop.LENGTH else data
+        return _opened(data, max(depth, 1), goes_on) if reply.stop is Stop.LENGTH else data
     return None
 
 
-def _closed(text: str) -> tuple[str, int]:
-    """A cut text up to its last whole member, with its brackets closed, and how many those are."""
+def _closed(text: str) -> tuple[str, int, bool]:
+    """A cut text up to its last whole member, with its brackets closed; their number; and whether a comma followed."""
     start = text.rfind("</think>") + 1
     closers, last = "", (0, "")
     for token in _TOKEN.finditer(text, start):
@@ -165,16 +174,18 @@ def _closed(text: str) -> tuple[str, int]:
         elif mark != "," or not closers:
             continue
         last = token.start() if mark == "," else token.end(), closers
-    return text[: last[0]] + last[1], len(last[1])
+    return text[: last[0]] + last[1], len(last[1]), text.startswith(",", last[0])
 
 
-def _opened(value: Json, depth: int) -> Json:
+def _opened(value: Json, depth: int, goes_on: bool) -> Json:
     if not depth or not isinstance(value, dict | list):
         return value
+    if depth == 1 and goes_on and isinstance(value, list):
+        return _OpenList([*value, _Begun()])
     opened = _OpenObject(value) if isinstance(value, dict) else _OpenList(value)
     if value:
         last: Json = next(reversed(value)) if isinstance(value, dict) else -1
-        opened[last] = _opened(value[last], depth - 1)
+        opened[last] = _opened(value[last], depth - 1, goes_on)
     return opened
 
 
@@ -213,15 +224,16 @@ def _anchor(items: list[Json]) -> int | None:
 
 def _starts(part: Json, other: Json) -> bool:
     """Whether two values agree as far as both were written."""
+    if _Begun in (type(part), type(other)):
+        return True
     if isinstance(part, dict) and isinstance(other, dict) and _OpenObject in (type(part), type(other)):
         lacking = (
             each.keys() - rest.keys() for each, rest in ((part, other), (other, part)) if not isinstance(rest, _OPEN)
         )
         return not any(lacking) and all(_starts(part[key], other[key]) for key in part.keys() & other.keys())
     if isinstance(part, list) and isinstance(other, list) and _OpenList in (type(part), type(other)):
-        return isinstance(min(part, other, key=len), _OPEN) + (len(part) == len(other)) > 0 and all(
-            map(_starts, part, other)
-        )
+        may_be_as_long = len(part) == len(other) or isinstance(min(part, other, key=len), _OPEN)
+        return may_be_as_long and all(map(_starts, part, other))
     return bool(same(part, other))
 
 
@@ -231,10 +243,14 @@ def _request(kept: Json, seam: _Seam, is_again: bool) -> str:
         f"The token limit cut your answer. It is kept up to this item of {name}, its number {seam.anchor + 1}:",
         dumps(part_at(kept, seam.path)[seam.anchor]),
         f"Reply again in the same format, but start {name} with exactly this item and go on from there to the end. "
-        "Leave out the items before it, and leave the lists before this one empty.",
+        "Leave out the items before it.",
     ]
     for place, step in enumerate(seam.path):
-        if isinstance(step, int):
+        if isinstance(step, str):
+            for path, _ in _outer_lists(_before(part_at(kept, seam.path[:place]), step), seam.path[:place]):
+                holder = " of that item" * (int in map(type, path))
+                lines.append(f"The list {FieldPath.of(path).field}{holder} is kept whole: leave it empty.")
+        else:
             known = _heading(part_at(kept, seam.path[: place + 1]))
             outer = FieldPath.of(seam.path[:place]).field or "the outer list"
             lines.append(f"Start {outer} with the item that holds it, which has {dumps(known)}.")
@@ -258,10 +274,10 @@ def _join(kept: Json, more: Json, path: Path, anchor: int) -> Json:
         return _join_items(kept, more, anchor)
     step, rest = path[0], path[1:]
     if isinstance(step, int):
-        return _join_holder(kept[: step + 1], more, rest, anchor)
+        return _join_holder(kept, more, step, rest, anchor)
     if step not in more:
         raise _Mismatch
-    before = {key: kept[key] for key in list(kept)[: list(kept).index(step)]}
+    before = _before(kept, step)
     after = {key: child for key, child in more.items() if key not in before and key != step}
     if isinstance(more, _OPEN) and (last := next(reversed(more))) != step and last not in after:
         raise _Mismatch
@@ -269,13 +285,17 @@ def _join(kept: Json, more: Json, path: Path, anchor: int) -> Json:
     return type(more)(before | (after | inner if isinstance(inner[step], _OPEN) else inner | after))
 
 
-def _join_holder(kept: list[Json], more: list[Json], path: Path, anchor: int) -> Json:
-    """For a list whose last item holds the seam. That item is known by its heading, which must come again."""
-    *whole, cut = kept
+def _before(members: dict[str, Json], key: str) -> dict[str, Json]:
+    return dict(takewhile(lambda member: member[0] != key, members.items()))
+
+
+def _join_holder(kept: list[Json], more: list[Json], index: int, path: Path, anchor: int) -> Json:
+    """For a list whose item at `index` holds the seam. Its heading must come again, and so must what followed it."""
+    whole, cut, following = kept[:index], kept[index], _OpenList(kept[index + 1 :])
     known, found = _heading(cut), []
-    for again, item in enumerate(more[: len(kept)]):
+    for again, item in enumerate(more[: index + 1]):
         is_it = all(same(part_at(item, (key,)), child) for key, child in known.items())
-        if is_it and same(whole[len(whole) - again :], more[:again]):
+        if is_it and same(whole[index - again :], more[:again]) and _starts(following, type(more)(more[again + 1 :])):
             with suppress(_Mismatch):
                 found.append(type(more)([*whole, _join(cut, item, path, anchor), *more[again + 1 :]]))
     if len(found) != 1:

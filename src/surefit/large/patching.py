@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from surefit.base.errors import ContractError, ProviderError
-from surefit.base.jsontext import Json, Path, Schema, dumps, sha256, show
-from surefit.base.paths import entries, part_at
+from surefit.base.jsontext import Json, Path, Schema, dumps, sha256, show, show_path
+from surefit.base.paths import entries, leaves, part_at
 from surefit.base.problems import Code, Problem, Reason
 from surefit.contract import Contract
 from surefit.decide import prompt
@@ -30,6 +30,8 @@ _ITEM = 1000  # characters; of a longer item, only the inner item that fails is 
 _PATCHABLE = (Reason.SCHEMA, Reason.CHECK, Reason.UNGROUNDED)
 _FINAL = (Reason.REFUSED, Reason.INPUT_TOO_LONG)
 _TAKEN_OUT = object()
+_IN_THE_INPUT = "- you gave null for it, but its words stand in the input. Give null again only if it is no such item"
+_ANOTHER_ITEM = "- you gave a copy of another item for it. Give this item, and change only what is wrong in it"
 
 _Parts = Mapping[Path, Sequence[Problem]]
 
@@ -37,6 +39,7 @@ _Parts = Mapping[Path, Sequence[Problem]]
 def patch(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     """A follow-up. Each round takes one retry, and the merged value is judged whole."""
     round = 0
+    objections: dict[str, str] = {}  # to the patches that were not taken, by the JSON of the item
     while parts := failing_parts(verdict, has_whole=turn.narrow is None):
         round += 1
         state = [turn.input.question, turn.rank, round, sha256(verdict.data)]
@@ -44,7 +47,10 @@ def patch(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         if turn.retries <= 0 and not all(map(turn.row.earlier, groups)):
             break
         try:
-            flows = [_conversation(verdict.data, group, asked, turn).flow(turn.rank) for asked, group in groups.items()]
+            flows = [
+                _conversation(verdict.data, group, objections, asked, turn).flow(turn.rank)
+                for asked, group in groups.items()
+            ]
         except ContractError:  # as for a model that was trained for the one contract
             break
         turn.retries -= 1
@@ -58,7 +64,7 @@ def patch(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         if final := [problem for each in answers for problem in each.problems if problem.reason in _FINAL]:
             return replace(verdict, problems=(*final[:1], *verdict.problems), draft=verdict.data, attempt=None)
         repairs = (*verdict.repairs, *(repair for each in answers for repair in each.repairs))
-        verdict = yield from turn.judge(_patched(verdict.data, list(groups.values()), answers, turn), repairs)
+        verdict = yield from turn.judge(_patched(verdict, list(groups.values()), answers, objections, turn), repairs)
     return verdict
 
 
@@ -105,19 +111,24 @@ def _key(path: Path) -> str:
     return ".".join(map(str, path))
 
 
-def _conversation(data: Json, parts: _Parts, question: Question, turn: Turn) -> Conversation:
+def _conversation(
+    data: Json, parts: _Parts, objections: Mapping[str, str], question: Question, turn: Turn
+) -> Conversation:
     whole, model = turn.plan, turn.plan.models[turn.rank]
     outline = whole.contract.outline
     properties = {_key(path): _schema(outline, data, path) for path in parts}
     schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
     contract = whole.contract.for_part(with_definitions(schema, outline))
-    words = _request(data, parts, outline)
+    words = _request(data, parts, objections, outline)
+    limit = 512 + len(words.encode(errors="replace")) + model.thinking_tokens
+    if any(part_at(data, path) is None for path in parts):  # nothing tells how long a missing part is
+        limit = max([limit, *(each.max_tokens for each in turn.steps[-1:])])
     plan = CallPlan(
         contract,
         [model] * (turn.rank + 1),
         instructions=whole.instructions,
         retries=0,
-        max_tokens=min(512 + len(words.encode(errors="replace")) + model.thinking_tokens, model.max_output_tokens),
+        max_tokens=min(limit, model.max_output_tokens),
         mode=None if whole.mode == Mode.AGENT else whole.mode,
     )
     shown = (
@@ -142,30 +153,57 @@ def _may_be_taken_out(outline: Schema, data: Json, path: Path) -> bool:
     return not any("null" in each.get("type", ()) for each in (node, *node.get("anyOf", ())))
 
 
-def _request(data: Json, parts: _Parts, outline: Schema) -> str:
+def _request(data: Json, parts: _Parts, objections: Mapping[str, str], outline: Schema) -> str:
     lines = ["You have answered this already, and only these parts of your answer were not accepted."]
     for path, problems in parts.items():
         given = part_at(data, path)
         lines.append(f"{dumps(_key(path))} was {show(given, 4 * _ITEM)}")
         if isinstance(index := path[-1], int) and index and not (given and isinstance(given, dict)):
             lines[-1] += f", after the item {show(part_at(data, path[:-1])[index - 1], _ITEM)}"
-        lines.append(prompt.list_problems(problems))
+        lines += filter(None, [prompt.list_problems(problems), objections.get(dumps(given))])
     lines.append("Reply with one JSON object that has these keys and no others, each with its whole corrected part.")
     if any(_may_be_taken_out(outline, data, path) for path in parts):
         lines.append("Give null only for an item that is not in the input at all: that takes it out.")
     return "\n".join(lines)
 
 
-def _patched(data: Json, groups: Sequence[_Parts], answers: Sequence[Verdict], turn: Turn) -> Json:
-    contract, changes = turn.plan.contract, {}
+def _patched(
+    verdict: Verdict, groups: Sequence[_Parts], answers: Sequence[Verdict], objections: dict[str, str], turn: Turn
+) -> Json:
+    """A patch that would lose an item of the input is left out, and added to `objections`. A second null is taken."""
+    contract, data, changes, told = turn.plan.contract, verdict.data, {}, dict(objections)
     for parts, answer in zip(groups, answers, strict=True):
         if answer.problems and _is_whole(answer.data, data, contract):
             return answer.data
         for path in parts if isinstance(answer.data, dict) else ():
-            if _key(path) in answer.data:
-                part = answer.data[_key(path)]
-                changes[path] = _TAKEN_OUT if part is None and _may_be_taken_out(contract.outline, data, path) else part
+            if _key(path) not in answer.data:
+                continue
+            part, old = answer.data[_key(path)], dumps(part_at(data, path))
+            is_out = part is None and _may_be_taken_out(contract.outline, data, path)
+            if is_out and told.get(old) != _IN_THE_INPUT and _stands(verdict, path, parts[path]):
+                objections[old] = _IN_THE_INPUT
+            elif _is_another_item(part, data, path, parts[path]):
+                objections[old] = _ANOTHER_ITEM
+            else:
+                changes[path] = _TAKEN_OUT if is_out else part
     return _changed(data, changes)
+
+
+def _stands(verdict: Verdict, path: Path, problems: Sequence[Problem]) -> bool:
+    """Whether an item has words of the input, and only its form is at fault."""
+    texts = (at for at, leaf in leaves(part_at(verdict.data, path), path) if isinstance(leaf, str))
+    return all(each.reason is Reason.SCHEMA for each in problems) and any(
+        show_path(at) in verdict.spans for at in texts
+    )
+
+
+def _is_another_item(part: Json, data: Json, path: Path, problems: Sequence[Problem]) -> bool:
+    """Whether a patch has changed an item's good fields into those of another item, as by miscounting."""
+    old, items = part_at(data, path), part_at(data, path[:-1])
+    if not (isinstance(old, dict) and isinstance(part, dict) and isinstance(items, list)):
+        return False
+    failing = {step for each in problems for step in each.path.steps[len(path) : len(path) + 1]}
+    return any(part.get(key) != old[key] for key in old.keys() - failing) and part in items
 
 
 def _is_whole(given: Json, data: Json, contract: Contract[Any]) -> bool:
