@@ -25,10 +25,15 @@ Section: TypeAlias = tuple[str, ...]
 """A command's words, such as `("review", "list")`. The top of the file is `()`."""
 
 MODEL_KEYS = ("model", "base_url", "key_variable", "prices")
-_TABLES = ("model", "prices", "default")
+_TABLES = ("model", "prices", "second_prices", "default")
 """The keys whose value may be a table. Any other table is a command's section."""
 _RIVALS = ({"column", "file_column", "template"}, {"id", "before"}, {"text", "file"})
 """Options that exclude each other: one that is given closer to the command puts the others aside."""
+_OWNED = {
+    "second_opinion": {"second_base_url", "second_key_variable", "second_prices"},
+    "second_base_url": {"second_key_variable"},
+}
+"""What belongs to an option's value, and does not pass to another that takes its place."""
 _PATHS = ("input", "schema", "file", "labelled", "ledger")
 """Besides the options that are shown as FILE or FOLDER."""
 
@@ -80,6 +85,7 @@ class Flag(NamedTuple):
     least: int | None = None
 
 
+_SECOND = "Second opinion"
 SCHEMA_HELP = "The contract: a JSON Schema as JSON or YAML, or file.py:Name."
 
 
@@ -93,6 +99,12 @@ class JobConfig:
     models: tuple[ModelSpec, ...] = ()
     currency: Annotated[str | None, Flag("Models", "Of --prices. Default: USD.", "CODE")] = None
     timeout: Annotated[float | None, Flag("Models", "For one request. Default: 600.", "SECONDS")] = None
+    second_opinion: Annotated[str | None, Flag(_SECOND, "Hold back rows on which this model differs.", "MODEL")] = None
+    second_base_url: Annotated[
+        str | None, Flag(_SECOND, "Its server. Default: the first model's, if the provider is the same.", "URL")
+    ] = None
+    second_key_variable: Annotated[str | None, Flag(_SECOND, "Its key's variable.", "NAME")] = None
+    second_prices: Annotated[str | None, Flag(_SECOND, "Per million tokens: input=0.8,output=2.", "PRICES")] = None
     instructions: Annotated[str | None, Flag("Prompt", "What to tell the model first.", "TEXT")] = None
     examples: Annotated[Path | None, Flag("Prompt", "A table of text and expected, to show the model.", "FILE")] = None
     nearest: Annotated[int | None, Flag("Prompt", "Show only the K examples most like each input.", "K", 1)] = None
@@ -145,6 +157,8 @@ class JobConfig:
     def options(self, contract: Contract[Any]) -> Options:
         """The extractor's options that were given."""
         options = {name: value for name, value in given(self).items() if name in Options.__optional_keys__}
+        if self.second_opinion:
+            options["second_opinion"] = self._second().resolve(self.currency, self.timeout)
         if self.password_variable:
             if not os.environ.get(self.password_variable):
                 raise ConfigError("The variable that --password-variable names is not set.")
@@ -161,6 +175,15 @@ class JobConfig:
             except ValueError as error:
                 raise ConfigError(f"--default takes JSON: {error}") from None
         return cast(Options, options)
+
+    def _second(self) -> ModelSpec:
+        """At the first model's provider it is at that one's address too, so that no row goes round a proxy."""
+        parts = zip(MODEL_KEYS[1:], (self.second_base_url, self.second_key_variable, self.second_prices), strict=True)
+        second = ModelSpec(self.second_opinion, **{key: _own(key, value) for key, value in parts if value})
+        first = self.models[0] if self.models else ModelSpec()
+        if second.base_url is None and str(first.name).partition(":")[0] == str(second.name).partition(":")[0]:
+            return replace(ModelSpec(None, first.base_url, first.key_variable), **given(second))
+        return second
 
     def extractor(self, **changes: Unpack[Options]) -> Extractor[Any]:
         """The job's extractor, with these options in place of its own."""
@@ -225,7 +248,10 @@ class JobFile:
                 table[key] = value
         columns = [_listed(table.pop(key, [])) for key in MODEL_KEYS]
         models = models_of(*columns, unclear="It is not clear whose {key} this is. Put it under its own [[model]].")
-        refuse_secrets(models, str(table.get("password_variable", "")))
+        second = ModelSpec(None, str(table.get("second_base_url", "")), str(table.get("second_key_variable", "")))
+        if isinstance(prices := table.get("second_prices"), dict):
+            table["second_prices"] = ",".join(f"{name}={price}" for name, price in prices.items())
+        refuse_secrets([*models, second], str(table.get("password_variable", "")))
         if models:
             table["model"] = tuple(replace(each, name=each.name and self._locate_model(each.name)) for each in models)
         yield section, table
@@ -254,6 +280,8 @@ def models_of(names: Sequence[Any], *columns: Sequence[Any], unclear: str) -> tu
 def overlaid(under: Table, over: Table) -> Table:
     """One table's options on top of another's."""
     beaten = {key for rivals in _RIVALS if rivals & over.keys() for key in rivals}
+    for key, owned in _OWNED.items():
+        beaten |= owned if key in over and over[key] != under.get(key) else set()
     table = {key: value for key, value in under.items() if key not in beaten} | over
     if "model" in under and "model" in over:
         table["model"] = overlaid_models(under["model"], over["model"])

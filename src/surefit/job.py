@@ -83,6 +83,8 @@ class JobSpec:
     ocr: bool = _setting(Changes.VERDICT, False)
     scan: bool = _setting(Changes.VERDICT, False)
     share_corrections: bool = _setting(Changes.NOTHING, False)
+    second_opinion: bool = _setting(Changes.VERDICT, False)
+    """Whether the last of the models is there to check the others."""
     marked: Mapping[str, Json] | None = _setting(Changes.NOTHING, None)
     """The contract's outline with its secret fields marked, where the schema does not show them all."""
 

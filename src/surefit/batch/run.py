@@ -380,7 +380,7 @@ class Discounting(Protocol):
 
 @dataclass(slots=True)
 class Estimate:
-    """It counts each row's next request alone: no retry, no later model and no saving from a cache."""
+    """It counts each row's next request and second opinion: no retry, no later model and no saving from a cache."""
 
     rows: int
     to_send: int = 0
@@ -429,4 +429,6 @@ def estimate_batch(
                 estimate.to_send += 1
                 for send in needed.sends:
                     estimate.add(send, extractor.models[send.rank], answer, shares.get(send.rank, 1))
+                    if job.second_opinion and send.rank < (last := len(plan.models)):
+                        estimate.add(send, extractor.models[last], answer, shares.get(last, 1))
     return estimate

@@ -14,7 +14,7 @@ from surefit.tables import read_text
 
 @command
 def ask(
-    job: Annotated[JobConfig, "Contract", "Models", "Prompt", "Documents", "Task", "Confidence"],
+    job: Annotated[JobConfig, "Contract", "Models", "Second opinion", "Prompt", "Documents", "Task", "Confidence"],
     text: Annotated[str | None, typer.Argument(help="The input, or - for standard input.")] = None,
     file: Annotated[
         Path | None, typer.Option("--file", metavar="FILE", help="A document, in place of the text.")

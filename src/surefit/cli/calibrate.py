@@ -21,7 +21,7 @@ def calibrate(
         str | None, typer.Argument(help="A table of text and expected. Default: the task's audited rows.")
     ] = None,
     *,
-    job: Annotated[JobConfig, "Contract", "Models", "Prompt", "Documents", "Task"],
+    job: Annotated[JobConfig, "Contract", "Models", "Second opinion", "Prompt", "Documents", "Task"],
     table: TableFlags,
     files: FileFlags,
     pace: PaceFlags,

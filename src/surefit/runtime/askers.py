@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from surefit.base.errors import ConfigError, ContractError
 from surefit.base.jsontext import Json
@@ -88,10 +88,23 @@ class Pipeline(CallPlan[T]):
                 if options.get("logprobs") or (self.assessor and self.assessor.wants_logprobs(rank))
             ],
         )
+        self.second = cast(Abilities | None, options.get("second_opinion"))  # the extractor has resolved it
+        self.all_models = [*models, *([self.second] if self.second else [])]
+        """By rank: those that may answer, and then the second opinion's."""
         self.ask = self._compose()
 
     def _compose(self) -> Asker:
-        follow_ups: list[FollowUp] = [mend, *([self.assessor.follow_up] if self.assessor else [])]
+        follow_ups: list[FollowUp] = [mend]
+        if self.second:
+            from surefit.second_opinion import SecondOpinion
+
+            alone: Options = {**self.options, "second_opinion": None, "calibration": None, "logprobs": False}
+            other = Pipeline(self.contract, [self.second], alone, asked=self.asked)
+            other.pick_examples = self._nearest
+            self.opinion = SecondOpinion(self.contract, other.ask, len(self.models))
+            follow_ups.append(self._weigh if self.assessor else self.opinion.follow_up)
+        elif self.assessor:
+            follow_ups.append(self.assessor.follow_up)
         if self.contract.has_every_row:
             from surefit.split.every_row import EveryRow
 
@@ -102,6 +115,12 @@ class Pipeline(CallPlan[T]):
 
             ask = Splitter(self, ask, size, follow_ups, self.pool.examples)
         return ask
+
+    def _weigh(self, verdict: Verdict, turn: Turn) -> Flow[Verdict]:
+        """Under a calibration, a second opinion is one more signal."""
+        assert self.assessor
+        opposed = yield from self.opinion.opposed(verdict, turn)
+        return (yield from self.assessor.follow_up(verdict, turn, opposed))
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.contract, self.models, self.options, list(self.tools.values()), self.max_steps, self.asked
@@ -145,14 +164,17 @@ class Pipeline(CallPlan[T]):
             return self
         options: Options = {**self.options, "split": None, "mode": None if self.mode == Mode.AGENT else self.mode}
         options["retries"] = 0 if self.options.get("split") else self.retries
-        return Pipeline(self.contract, self.models, options)
+        answering = Pipeline(self.contract, self.models, options)
+        if self.second:
+            answering.opinion.ask = self.opinion.ask
+        return answering
 
     def describe(self) -> JobSpec:
         """As it stands now: a global that a function reads may have changed since the plan was made."""
         contract, options = self.contract, self.options
         job = JobSpec(
             contract.schema,
-            [ModelId(model.name, model.base_url) for model in self.models],
+            [ModelId(model.name, model.base_url) for model in self.all_models],
             contract.code,
             options.get("name") or contract.name,
             origin="" if options.get("name") else getattr(contract, "origin", ""),
@@ -167,19 +189,20 @@ class Pipeline(CallPlan[T]):
             max_tokens=self.max_tokens,
             mode=self.mode,
             max_steps=self.max_steps if self.tools else None,
-            token_caps=[model.max_output_tokens for model in self.models],
+            token_caps=[model.max_output_tokens for model in self.all_models],
             takes_context=self.takes_context,
             tools_take_context=any(tool.context_parameters for tool in self.tools.values()),
             marked=marked if (marked := contract.marked_outline) != contract.outline else None,
             split=options.get("split"),
             calibration=self.assessor.describe() if self.assessor else None,
             trial=bool(options.get("trial")),
-            currency=next((model.currency for model in self.models if model.currency != "USD"), "USD"),
+            currency=next((model.currency for model in self.all_models if model.currency != "USD"), "USD"),
             ocr=bool(options.get("ocr")),
             scan=bool(options.get("scan")),
+            second_opinion=bool(self.second),
         )
         tools = [tool.function for tool in self.tools.values()]
-        return with_code(job, self.models, tools, contract.checks, options.get("version"))
+        return with_code(job, self.all_models, tools, contract.checks, options.get("version"))
 
     def learn(self, reviewed: Iterable[Example]) -> None:
         self.pool.learn(reviewed)
@@ -258,6 +281,8 @@ def _refuse_unfit(plan: Pipeline[Any], has_reply: bool, has_existing: bool) -> N
         raise ConfigError("reply= is a whole answer, and existing= asks for changes. Give one of the two.")
     if plan.assessor:
         raise ConfigError("A calibration's bound does not hold for reply= or existing=. Use replace(calibration=None).")
+    if has_existing and plan.second:
+        raise ConfigError("A second opinion is on a whole answer, not on changes. Use replace(second_opinion=None).")
     if has_existing and plan.options.get("split"):
         raise ConfigError("existing= takes its input whole. Use replace(split=None).")
 

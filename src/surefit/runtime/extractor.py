@@ -24,7 +24,7 @@ from surefit.runtime import askers, telemetry
 from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.calllog import CallLog, LoggedCall
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
-from surefit.runtime.models import ModelLike, resolve_models
+from surefit.runtime.models import ModelLike, resolve_model, resolve_models
 from surefit.runtime.options import Options, check_positive
 from surefit.runtime.senders import CircuitBreaker, Sender
 
@@ -68,9 +68,14 @@ class Extractor(Generic[T]):
     ) -> None: ...
     def __init__(self, contract: object, model: ModelLike | Sequence[ModelLike], **options: Unpack[Options]) -> None:
         self.contract: Contract[T] = Contract.of(contract).closed()
-        self.models = resolve_models(model, options.pop("base_url", None), options.pop("api_key", None))
+        server = options.pop("base_url", None), options.pop("api_key", None)
+        self.models = models = resolve_models(model, *server)
+        if second := options.get("second_opinion"):
+            is_beside = isinstance(second, str) and str(model).partition(":")[0] == second.partition(":")[0]
+            options["second_opinion"] = second = resolve_model(second, *server) if is_beside else resolve_model(second)
+            self.models = resolve_models([*models, second])
         askers.prepare(options)
-        self.plan = Pipeline(self.contract, self.models, options, self.tools, self.max_steps)
+        self.plan = Pipeline(self.contract, models, options, self.tools, self.max_steps)
         ledger = options.get("ledger")
         self.ledger = ledger.path if isinstance(ledger, Ledger) else ledger
         if ledger is None and isinstance(options.get("fallback"), Review):
@@ -114,7 +119,7 @@ class Extractor(Generic[T]):
 
     def replace(self, **options: Any) -> Self:
         """A copy with some options changed."""
-        if "model" not in options and len(self.models) == 1 and (moved := getattr(self.models[0], "moved", None)):
+        if "model" not in options and len(self.plan.models) == 1 and (moved := getattr(self.models[0], "moved", None)):
             options["model"] = moved(options.pop("base_url", None), options.pop("api_key", None))
         return type(self)(**(self._arguments() | options))
 
@@ -125,7 +130,7 @@ class Extractor(Generic[T]):
         return f"{type(self).__name__}({', '.join(model.name for model in self.models)})"
 
     def _arguments(self) -> dict[str, Any]:
-        return {"contract": self.contract, "model": self.models, **self.plan.options}
+        return {"contract": self.contract, "model": self.plan.models, **self.plan.options}
 
     def _begin(
         self,

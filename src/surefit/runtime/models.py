@@ -16,6 +16,9 @@ from surefit.model import Abilities, Model
 ModelFunction: TypeAlias = Callable[[list[dict[str, str]]], str | Awaitable[str]]
 ModelLike: TypeAlias = str | Model | ModelFunction
 
+AS_SECOND = "/second"
+"""Ends the traits of a second opinion's model, so that its job is not taken for one that escalates to that model."""
+
 
 class FunctionModel(Model):
     """A plain function from chat messages to text."""
@@ -51,6 +54,7 @@ def with_code(
     def digested(digest: Callable[[object], Json], check_digest: Callable[[object], str]) -> JobSpec:
         own = [digest(each.function) if isinstance(each, FunctionModel) else each.traits for each in models]
         traits = [sha256(each)[:16] if each else "" for each in ([*map(digest, tools)], *own)]
+        traits[-1] += AS_SECOND * job.second_opinion
         return replace(job, traits=traits, checks=[*map(check_digest, checks)])
 
     functions = {rank: each.function for rank, each in enumerate(models) if isinstance(each, FunctionModel)}

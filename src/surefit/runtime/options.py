@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, TypedDict
 
 from surefit.base.errors import ConfigError
-from surefit.base.jsontext import Json
+from surefit.base.jsontext import Json, Path
 from surefit.contract import Context
 from surefit.decide.call import Fallback
 from surefit.decide.conversation import Turn
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from surefit.ledger import Ledger
     from surefit.providers.secrets import Secret
+    from surefit.runtime.models import ModelLike
     from surefit.runtime.senders import Sender
 
 DEFAULT_NEAREST = 8
@@ -34,7 +35,8 @@ class Assessor(Protocol):
 
     def wants_logprobs(self, rank: int) -> bool: ...
 
-    def follow_up(self, verdict: Verdict, turn: Turn) -> Flow[Verdict]: ...
+    def follow_up(self, verdict: Verdict, turn: Turn, opposed: Sequence[Path] | None = None) -> Flow[Verdict]:
+        """`opposed` is where a second opinion differs, if one was asked."""
 
 
 class Options(TypedDict, total=False):
@@ -62,6 +64,8 @@ class Options(TypedDict, total=False):
     """Seconds for a whole call."""
     calibration: Assessor | None
     """Gives each field a confidence, and holds back the answers that are too doubtful."""
+    second_opinion: "ModelLike | None"
+    """Another model to ask too. An answer on which the two differ goes on as `uncertain`."""
     senders: "Sequence[Sender]"
     """What each request passes through, to share with other extractors. By default a circuit breaker of its own."""
     base_url: str | None
@@ -87,6 +91,8 @@ class Options(TypedDict, total=False):
 def check_options(options: Options, has_tools: bool) -> None:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"There is no option {min(unknown)!r}, only {', '.join(Options.__annotations__)}.")
+    if has_tools and options.get("second_opinion"):
+        raise ConfigError("A second opinion would run an agent's tools again. second_opinion= is for an Extractor.")
     if options.get("retries", 0) < 0:
         raise ConfigError("retries must be 0 or more.")
     for name in ("max_tokens", "nearest", "deadline"):

@@ -1,0 +1,165 @@
+import asyncio
+import json
+import pickle
+from decimal import Decimal
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel
+
+from surefit import Agent, ConfigError, Extractor, Outcome, Partial, ProviderError, Quoted, Restart, run_batch
+from surefit.batch import estimate_batch
+from surefit.calibration import calibrate
+from surefit.config import JobConfig, overlaid
+from surefit.replay import export, replay
+from surefit.testing import Scripted
+from tests.command import run_surefit
+from tests.comparing.support import SPEC, Counting, rows
+
+
+class Line(BaseModel):
+    count: int
+    note: str = ""
+
+
+class Bill(BaseModel):
+    shop: Annotated[str, Quoted] = "Bean & Co."
+    total: Decimal = Decimal(1)
+    grade: Literal["A+", "A-"] = "A+"
+    summary: str | None = None
+    tags: list[str] = []
+    lines: list[Line] = []
+
+
+def now() -> int:
+    return 0
+
+
+def ended(extractor, text, **options):
+    [outcome] = run_batch(extractor, [text], **options)
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "paths"),
+    [
+        ({"shop": "Bean & Co."}, {"shop": "BEANCO"}, []),
+        ({"shop": "Bean & Co."}, {"shop": "Bean"}, ["shop"]),
+        ({"total": "12.50"}, {"total": 12.5}, []),
+        ({"total": "12.50"}, {"total": "1250"}, ["total"]),
+        ({"grade": "A+"}, {"grade": "A-"}, ["grade"]),
+        ({"grade": "A+"}, {}, []),
+        ({"summary": "Coffee", "tags": ["a"]}, {"summary": "A drink", "tags": ["b", "c"]}, []),
+        ({"lines": [{"count": 1, "note": "x"}, {"count": 2}]}, {"lines": [{"count": 2}, {"count": 1}]}, []),
+        ({"lines": [{"count": 1}, {"count": 2}]}, {"lines": [{"count": 3}, {"count": 1}]}, ["lines[1].count"]),
+        ({"lines": [{"count": 1}]}, {"lines": [{"count": 1}, {"count": 1}]}, ["lines"]),
+        ({"lines": [{"count": 1}, {"count": 2}]}, {"lines": [{"count": 2}]}, ["lines[0]"]),
+        ({"total": 2}, "Hm.", [""]),
+    ],
+)
+def test_what_counts_as_a_difference(first, second, paths):
+    outcome = ended(Extractor(Bill, Scripted(first), second_opinion=Scripted(second), retries=0), "Bean & Co. 12.50")
+    assert [(each.reason, each.path) for each in outcome.problems] == [("uncertain", path) for path in paths]
+
+
+def test_the_next_model_is_held_to_the_same_opinion():
+    second = Counting("second")
+    extractor = Extractor(SPEC, [Counting("a", wrong=[3]), Counting("b")], second_opinion=second)
+    outcome = asyncio.run(extractor.acall("3"))
+    assert (outcome.status, outcome.value["n"], second.asked) == ("rescued", 3, 1)
+    assert [each.model for each in pickle.loads(pickle.dumps(extractor))("3").attempts] == ["a", "second", "b"]
+
+
+def test_only_the_first_answer_is_streamed():
+    *partials, last = Extractor({"n": int}, Scripted({"n": 1}), second_opinion=Scripted("Hm.", {"n": 1})).stream("one")
+    assert isinstance(last, Outcome) and last.value == {"n": 1} and len(last.attempts) == 3
+    assert not any(isinstance(each, Restart) for each in partials) and isinstance(partials[0], Partial)
+
+
+def test_a_long_input_is_split_for_both(ledger):
+    def reader(messages):
+        return json.dumps({"numbers": [int(word) for word in messages[-1]["content"].split() if word.isdigit()]})
+
+    def careless(messages):
+        return reader(messages).replace("77", "78")
+
+    text = "\n".join(f"{n} " + "word " * 10 for n in range(70, 90))
+    for other, paths in ((reader, []), (careless, ["numbers[7]"])) * 2:
+        outcome = ended(Extractor({"numbers": list[int]}, reader, second_opinion=other, split=400), text, ledger=ledger)
+        assert [each.path for each in outcome.problems] == paths
+        assert sum(each.rank for each in outcome.attempts) == len(outcome.attempts) / 2 > 1
+
+
+def test_an_outage_accepts_nothing_and_the_run_goes_on(ledger, tmp_path):
+    first, second = Counting("a", wrong=[0], price=1), Counting("b", down=[2], price=10)
+    extractor = Extractor(SPEC, first, second_opinion=second)
+    assert estimate_batch(extractor, rows(4)).cost == 44
+    run_batch(extractor.replace(second_opinion=None), rows(4), ledger=ledger)
+    assert estimate_batch(extractor, rows(4), ledger=ledger).cost == 40
+    batch = run_batch(extractor, rows(4), ledger=ledger)
+    assert ({id: each.reason for id, each in batch.items()}, batch.pending) == (
+        {"r0": "uncertain", "r1": None, "r3": None},
+        1,
+    )
+
+    second.down, second.asked = (), 0
+    batch = run_batch(extractor.replace(), rows(4), ledger=ledger)
+    assert (batch.pending, first.asked, second.asked) == (0, 4, 1)
+    assert [(use.model, use.answered) for use in batch.report().models] == [("a", 3), ("b", 0)]
+    assert batch.report().per_row[1] == 11
+
+    export(ledger, path := tmp_path / "set.jsonl")
+    assert (replay(path, SPEC).changes, replay(path, SPEC).rates["validation_rate"]) == ([], 0)
+    assert replay(path, extractor.replace(), live=True).changes == []
+    with pytest.raises(ProviderError):
+        Extractor(SPEC, first, second_opinion=Counting("b", down=[2]))("2")
+
+
+def test_it_is_not_taken_for_a_list_of_the_same_models(ledger):
+    first, second = Counting("a", silent=[1]), Counting("b")
+    assert ended(Extractor(SPEC, [first, second]), "1", ledger=ledger).has_value
+    assert ended(Extractor(SPEC, first, second_opinion=second), "1", ledger=ledger).reason == "no_json"
+
+
+@pytest.mark.slow
+def test_under_a_calibration_it_is_a_signal():
+    extractor = Extractor(SPEC, Counting("a", wrong=range(0, 999, 5)), second_opinion=Counting("b"))
+    calibration = calibrate(extractor, rows(300), max_error=0.05, logprobs=False)
+    assert calibration.scorers[0].weights["opposed"] > 0
+    calibrated = extractor.replace(calibration=calibration)
+    assert ended(calibrated, "500").reason == "uncertain" and ended(calibrated, "501").confidence
+    with pytest.raises(ConfigError, match="another model"):
+        calibrated.replace(second_opinion=None)
+
+
+def test_what_cannot_have_a_second_opinion_is_refused():
+    with pytest.raises(ConfigError, match="nothing to compare"):
+        Extractor({"summary": str, "tags": list[str]}, Scripted(), second_opinion=Scripted())
+    with pytest.raises(ConfigError, match="tools"):
+        Agent(SPEC, Scripted(), tools=[now], second_opinion=Scripted())
+    with pytest.raises(ConfigError, match="whole answer"):
+        Extractor(SPEC, Scripted(), second_opinion=Scripted())("1", existing={"n": 1, "odd": True})
+
+
+def test_a_job_file_and_the_command(server, tmp_path):
+    server.answer = lambda body: {
+        "n": int(body["model"] == "b" and body["messages"][-1]["content"] == "1"),
+        "odd": True,
+    }
+    (tmp_path / "schema.json").write_text(json.dumps(Extractor(SPEC, Counting("a")).contract.schema))
+    (tmp_path / "rows.csv").write_text("text\n0\n1\n")
+    job = (
+        f'schema = "schema.json"\nmodel = "compatible:a"\nbase_url = "{server.url}"\nsecond_opinion = "compatible:b"\n'
+    )
+    (tmp_path / "job.toml").write_text(job + "second_prices = { input = 1, output = 2 }")
+    assert JobConfig.load(tmp_path / "job.toml").extractor().models[1].price(10**6, 10**6) == 3
+    for flags, count in (([], 1), (["--second-opinion", ""], 2)):
+        done = run_surefit("run", "rows.csv", "--config", "job.toml", "--out", "out.jsonl", *flags, cwd=tmp_path)
+        assert len((tmp_path / "out.jsonl").read_text().splitlines()) == count, done.stderr
+    assert len(server.requests) == 4
+
+
+def test_a_key_does_not_pass_to_another_model_or_address():
+    written = {"second_opinion": "a", "second_base_url": "here", "second_key_variable": "KEY"}
+    assert overlaid(written, {"second_opinion": "b"}) == {"second_opinion": "b"}
+    assert overlaid(written, {"second_base_url": "there"}) == {"second_opinion": "a", "second_base_url": "there"}
