@@ -1,4 +1,4 @@
-"""Labelled rows: reading them, holding some out, and trying a model on them."""
+"""Labelled rows: reading them, holding some out, trying a model on them, and telling a difference from chance."""
 
 import hashlib
 from collections import Counter
@@ -12,6 +12,8 @@ from surefit.base.jsontext import Json, dumps, show
 from surefit.batch import Batch, run_batch
 from surefit.batch.run import InputOptions
 from surefit.contract import Contract
+from surefit.nearest import plain
+from surefit.runtime.askers import Pipeline
 from surefit.runtime.extractor import Extractor
 from surefit.scoring import NO_VALUE
 from surefit.tables.layout import read_label
@@ -36,9 +38,7 @@ def read_labelled(
 ) -> Iterator[LabelledRow]:
     """The rows of a table with a column `expected`, or pairs of a text and its value. Each must have a label."""
     file = rows if isinstance(rows, str | PathLike) else None
-    if isinstance(rows, list | tuple):
-        rows = [dict(zip(("text", "expected"), row, strict=False)) if isinstance(row, tuple) else row for row in rows]
-    for row in tables.read_inputs(rows, also=["expected"], **reading):
+    for row in tables.read_inputs(as_table(rows), also=["expected"], **reading):
         place = f"{file}, line {row.line}" if file else f"row {show(row.id)}"
         expected = row.cells.get("expected", NO_VALUE)
         if contract and expected is not NO_VALUE:
@@ -46,6 +46,20 @@ def read_labelled(
         if expected is NO_VALUE:
             raise InputError(f"{place}: there is no expected value. For no answer, write null.")
         yield LabelledRow(row.text, expected, row.cells, place)
+
+
+def as_table(rows: tables.Source) -> tables.Source:
+    """With each pair of a text and its value as a row."""
+    if not isinstance(rows, list | tuple):
+        return rows
+    return [dict(zip(("text", "expected"), row, strict=False)) if isinstance(row, tuple) else row for row in rows]
+
+
+def has_seen(plan: Pipeline[Any]) -> Callable[[object], bool]:
+    """Tells whether an input is among the examples, or the rows that a model was trained on."""
+    shown = {plain(example.text) for example in plan.examples}
+    trained = [model.trained for model in plan.all_models if model.trained]
+    return lambda text: isinstance(text, str) and (plain(text) in shown or any(each.covers(text) for each in trained))
 
 
 def hold_out(rows: Sequence[T], count: int, text: Callable[[T], str]) -> tuple[list[T], list[T]]:
@@ -62,12 +76,27 @@ def hold_out(rows: Sequence[T], count: int, text: Callable[[T], str]) -> tuple[l
 def evaluate(extractor: Extractor[T], rows: Sequence[LabelledRow], **options: Any) -> Batch[T]:
     """The model's own answers to the rows, with their `score`. `options` are those of `run_batch`."""
     table = [{**row.cells, _INPUT: row.input, _LABEL: _as_cell(row.expected)} for row in rows]
-    trial = extractor.replace(trial=True, fallback=None, deadline=None)
-    batch = run_batch(trial, table, column=_INPUT, expected=_LABEL, **options)
+    return run_trial(extractor, table, column=_INPUT, expected=_LABEL, **options)
+
+
+def run_trial(extractor: Extractor[T], rows: tables.Source, **options: Any) -> Batch[T]:
+    """A run that only measures: no correction is merged, nothing is queued, and every row is answered."""
+    batch = run_batch(extractor.replace(trial=True, fallback=None, deadline=None), rows, **options)
     if batch.pending:
         name = extractor.models[0].name
         raise ProviderError(f"{name} left rows unanswered: {batch.stopped}. Try again to go on.", True)
     return batch
+
+
+def chance_of_losing(lost: int, gained: int) -> float:
+    """How likely one of two equal models is to lose this badly, on the rows where they part.
+
+    It is McNemar's test, one-sided and with the mid-p value, which needs no large counts.
+    """
+    total, ways, worse = lost + gained, 1, 0
+    for count in range(gained):
+        worse, ways = worse + ways, ways * (total - count) // (count + 1)
+    return (2 * worse + ways) / (2 << total)
 
 
 def _as_cell(label: Json) -> str:

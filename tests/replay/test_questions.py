@@ -36,6 +36,17 @@ def test_a_patched_or_continued_answer_replays(ledger, path, spoiled, cut, mode)
     assert len(replay(path, extractor.replace(contract=stricter)).regressions) == 1
 
 
+def test_a_looser_contract_still_finds_the_patch(ledger, path):
+    class Sloppy(Clerk):
+        def _item(self, index):
+            return super()._item(index) | ({"count": -5} if index == 9 and len(self.requests) == 1 else {})
+
+    run_batch(Extractor(ORDER, Sloppy(order(100), once(3))), ["the order"], ledger=ledger)
+    export(ledger, path)
+    looser = json.loads(json.dumps(ORDER).replace('"minimum": 0', '"minimum": -1'))
+    assert replay(path, looser).changes == []
+
+
 def test_a_given_reply_replays(ledger, path):
     Extractor({"n": int}, Scripted({"n": 2}), ledger=ledger)("two", reply='{"n": "some"}')
     [case] = export(ledger, path).cases.cases.values()

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from surefit import Agent, Contract, ContractError, Default, Extractor, ProviderError, Review
 from surefit.batch import run_batch
-from surefit.cli.replay import _baseline_models
+from surefit.cli.replay import _baseline_name
 from surefit.exchange import Mode
-from surefit.job import JobSpec, ModelId
+from surefit.job import ModelId
 from surefit.model import Model
 from surefit.providers import Endpoint
 from surefit.replay import RegressionSet, export, replay
@@ -353,9 +353,8 @@ def test_a_spoilt_file_is_refused_and_never_overwritten(spoil, message):
     ],
 )
 def test_a_file_names_a_model_only_at_its_providers_own_address(name, url, is_taken):
-    job = JobSpec(SCHEMA, [ModelId(name, url)])
     with nullcontext() if is_taken else pytest.raises(ContractError, match="--model"):
-        assert _baseline_models(job) == [name]
+        assert _baseline_name(ModelId(name, url), "--model", "--base-url") == name
 
 
 def test_the_command_from_no_set_to_a_failed_gate(server):

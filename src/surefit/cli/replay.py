@@ -25,35 +25,38 @@ if TYPE_CHECKING:
 
 @command
 def replay(
-    settings: Annotated[JobConfig, "Contract", "Models", "Prompt", "Documents", "Confidence"],
+    settings: Annotated[JobConfig, "Contract", "Models", "Second opinion", "Prompt", "Documents", "Confidence"],
     pace: PaceFlags,
     file: Annotated[Path | None, typer.Argument(help="The regression set. Default: regression.jsonl.")] = None,
     export: Annotated[bool, typer.Option("--export", help="Add the ledger's troubled inputs to the set.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Send the inputs to the model.")] = False,
     save: Annotated[bool, typer.Option("--save", help="Accept the results as the new baseline.")] = False,
+    pin: Annotated[list[str] | None, typer.Option(metavar="ID", help="Mark this case as one that must pass.")] = None,
     as_json: JsonOption = False,
     ledger: LedgerOption = DEFAULT_LEDGER,
     run: Annotated[int | None, typer.Option(metavar="N", help="With --export: the run whose contract counts.")] = None,
 ) -> None:
-    """Test the inputs that once gave trouble, and exit 1 if any got worse. An option left out is as in the baseline."""
+    """Test the inputs that once gave trouble, and exit 1 if they got worse. Options left out are the baseline's."""
     from surefit.replay import run as running
     from surefit.replay.cases import DEFAULT_FILE
 
     path = file or DEFAULT_FILE
     if export:
-        if live or save or as_json:
-            raise ConfigError("--export is a step of its own: run it first, without --live, --save or --json.")
+        if live or save or as_json or pin:
+            raise ConfigError("--export is a step of its own: run it first, without --live, --save, --pin or --json.")
         _export(ledger, path, run)
         return
     found = _open(path, None if file else ledger, run)
+    if pin:
+        found.pin(*pin)
+        found.save()
+        say(f"Pinned in {path}: {', '.join(pin)}.")
     job = found.job
     today = settings.contract(None if settings.schema else running.baseline_contract(found))
+    # Offline nothing is sent, so a second opinion must not ask for its key.
+    settings = _with_models(settings, job) if live else replace(settings, second_opinion=None)
     options: Any = job.options() | settings.options(today)
     if live:
-        _refuse_python_only(job, settings)
-        if not any(each.name for each in settings.models):
-            named = overlaid_models(list(map(ModelSpec, _baseline_models(job))), settings.models)
-            settings = replace(settings, models=named)
         extractor = Extractor(today, settings.resolve_models(), name=job.name, **options)
         with showing_progress() as show:
             result = running.replay(found, extractor, live=True, on_progress=show, **given(pace))
@@ -97,7 +100,7 @@ def _as_given(job: JobSpec, options: dict[str, Any], settings: JobConfig) -> Job
     given["examples"] = [Example(**each) if isinstance(each, dict) else each for each in given["examples"]]
     job = replace(job, **given)
     names = [each.name for each in settings.models if each.name]
-    if not names or names == [model.name for model in job.models]:
+    if not names or names == [model.name for model in job.models[: len(job.models) - job.second_opinion]]:
         return job
     return replace(job, models=[ModelId(name) for name in names], traits=[])
 
@@ -111,16 +114,26 @@ def _refuse_python_only(job: JobSpec, settings: JobConfig) -> None:
         raise ConfigError("These cases were shown their nearest examples. Name the pool again with --examples.")
 
 
-def _baseline_models(job: JobSpec) -> list[str]:
+def _with_models(settings: JobConfig, job: JobSpec) -> JobConfig:
+    """The settings, with the baseline's models where they name none."""
+    _refuse_python_only(job, settings)
+    answering = len(job.models) - job.second_opinion
+    if not any(each.name for each in settings.models):
+        named = [ModelSpec(_baseline_name(each, "--model", "--base-url")) for each in job.models[:answering]]
+        settings = replace(settings, models=overlaid_models(named, settings.models))
+    if job.second_opinion and settings.second_opinion is None:
+        second = _baseline_name(job.models[-1], "--second-opinion", "--second-base-url")
+        settings = replace(settings, second_opinion=second, second_base_url=settings.second_base_url or "-")
+    return settings
+
+
+def _baseline_name(model: ModelId, flag: str, url_flag: str) -> str:
     """Anyone may have written the file, so it chooses no address for a key to go to, and no weights to load."""
     from surefit.providers.profiles import PROFILES
 
-    for model in job.models:
-        name, url = model
-        profile = PROFILES.get(name.partition(":")[0])
-        if not (profile and url and url == profile.base_url):
-            where = f" at {url}" if url else ""
-            raise ConfigError(
-                f"The baseline's model was {name}{where}. Name today's with --model{' and --base-url' if url else ''}."
-            )
-    return [model.name for model in job.models]
+    name, url = model
+    profile = PROFILES.get(name.partition(":")[0])
+    if not (profile and url and url == profile.base_url):
+        where, flags = (f" at {url}", f"{flag} and {url_flag}") if url else ("", flag)
+        raise ConfigError(f"The baseline's model was {name}{where}. Name today's with {flags}.")
+    return name

@@ -108,6 +108,8 @@ class Case(BaseModel):
     existing: Json = None
     """The value that the call was to bring up to date."""
     expected: Json = Field(default_factory=lambda: NO_VALUE)
+    pinned: bool = False
+    """It must end in its expected value, or with no label in any, whatever the baseline and the other cases."""
     review: str | None = None
     """Names the correction that was last exported, so that only a newer one replaces an edit by hand."""
     baseline: CaseResult | None = None
@@ -173,6 +175,14 @@ class RegressionSet:
 
     def save(self) -> None:
         write_table(_checked(self.path), (), self._lines())
+
+    def pin(self, *ids: Json) -> None:
+        """Make the cases with these ids ones that must pass. `save` keeps that."""
+        for id in map(str, ids):
+            if not (named := [case for case in self.cases.values() if str(case.id) == id]):
+                raise InputError(f"No case in {self.path} has the id {show(id)}.")
+            for case in named:
+                case.pinned = True
 
     def enter(self, job: JobSpec) -> str:
         """The job's key."""

@@ -14,15 +14,15 @@ from surefit.job import JobSpec
 from surefit.ledger import Ledger
 from surefit.reader import same
 from surefit.replay.cases import Case, CaseResult, RegressionSet
+from surefit.replay.gate import STATUSES, Gate, Grade
 from surefit.report.comparison import changes
 from surefit.report.text import Section, percent, to_text
 from surefit.scoring import NO_VALUE, Score, as_output
 
-Kind: TypeAlias = Literal["worse", "changed", "better", "new"]
+Kind: TypeAlias = Literal["worse", "changed", "better", "new", "same"]
 
 _KINDS: tuple[Kind, ...] = ("worse", "changed", "better", "new")
-_STATUSES = ("first_pass", "rescued", "fallback")
-_MOST_SHOWN = 20  # of each kind
+_MOST_SHOWN = 20  # of each kind but the worse
 _RATES = {
     "parse_rate": "parse rate (first reply)",
     "first_pass_rate": "valid at the first reply",
@@ -47,15 +47,18 @@ class _Side:
         self._contract, self._score = contract, Score(contract)
         self._statuses: Counter[str] = Counter()
         self._parsed = 0
+        self.grades: list[Grade] = []
 
     def add(self, result: CaseResult, expected: Json) -> list[str]:
         """Count a case, and give the fields that it missed."""
         self._statuses[result.status] += 1
         self._parsed += result.parsed
-        if expected is NO_VALUE:
-            return []
-        value = NO_VALUE if result.status == "fallback" else as_output(result.value, self._contract, result.value)
-        return self._score.add(expected, value)
+        missed = []
+        if expected is not NO_VALUE:
+            value = NO_VALUE if result.status == "fallback" else as_output(result.value, self._contract, result.value)
+            missed = self._score.add(expected, value)
+        self.grades.append(Grade.of(result, missed, expected))
+        return missed
 
     def rates(self) -> dict[str, float | None]:
         total = self._statuses.total()
@@ -80,7 +83,16 @@ class Replay:
         self._sent, self.is_live, self.outage = sent, sent is not None, outage
         self.total, self.unjudged = len(found.cases), len(found.cases) - len(judged)
         before, now, new = _Side(contract), _Side(contract), _Side(contract)
-        changed = [(case, _change(case, outcome, before, now if case.baseline else new)) for case, outcome in judged]
+        changed = []
+        self.broken_pins: list[CaseChange] = []
+        """The pinned cases that do not pass."""
+        for case, outcome in judged:
+            kind, change = _change(case, outcome, before, side := now if case.baseline else new)
+            changed.append((case, change if kind else None))
+            if case.pinned and not side.grades[-1].passes:
+                self.broken_pins.append(change)
+        self.gate = Gate.of(list(zip(before.grades, now.grades, strict=True))) if self.is_live else None
+        """The paired tests. None where every case must hold: offline, and in a set too small for them."""
         self.changes = sorted((each for _, each in changed if each), key=lambda change: _KINDS.index(change.kind))
         self._worse_jobs = {case.job for case, change in changed if case.job and change and change.kind == "worse"}
         self.baseline, self.rates = before.rates(), (now if any(case.baseline for case, _ in judged) else new).rates()
@@ -93,7 +105,12 @@ class Replay:
 
     @property
     def passed(self) -> bool:
-        return not (self.regressions or self.outage)
+        return not (self.is_worse or self.broken_pins or self.outage)
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether more cases got worse than chance explains, or where the gate is exact, any."""
+        return self.gate.is_worse if self.gate else bool(self.regressions)
 
     def save(self) -> None:
         """Make these results the baseline. Offline, only its contract changes: nothing else was put to the test."""
@@ -118,6 +135,9 @@ class Replay:
             "baseline": self.baseline,
             "now": self.rates,
             "differs": self.differs,
+            "is_worse": self.is_worse,
+            "gate": self.gate and {name: test._asdict() for name, test in self.gate._asdict().items()},
+            "broken_pins": [change._asdict() for change in self.broken_pins],
             "changes": [change._asdict() for change in self.changes],
         }
 
@@ -155,18 +175,31 @@ class Replay:
         return Section("The setup is the same as the baseline's.", notes=notes)
 
     def _listed(self) -> Iterator[Section]:
+        if self.broken_pins:
+            lines = [line for change in self.broken_pins for line in _describe(change)]
+            yield Section(f"Pinned, and not passing: {plural(len(self.broken_pins), 'case')}", notes=lines)
         for kind in _KINDS:
             if listed := [change for change in self.changes if change.kind == kind]:
-                lines = [line for change in listed[:_MOST_SHOWN] for line in _describe(change)]
-                more = [f"and {len(listed) - _MOST_SHOWN:,} more, all in the JSON"] * (len(listed) > _MOST_SHOWN)
+                most = len(listed) if kind == "worse" else _MOST_SHOWN
+                lines = [line for change in listed[:most] for line in _describe(change)]
+                more = [f"and {len(listed) - most:,} more, all in the JSON"] * (len(listed) > most)
                 hint = ["These have no baseline, so they cannot fail the gate until they are saved."] * (kind == "new")
                 yield Section(f"{kind.capitalize()}: {plural(len(listed), 'case')}", notes=lines + more + hint)
 
     def _verdict(self) -> str:
         gap = f"{plural(self.unjudged, 'case')} got no answer and went unjudged ({self.outage})." if self.outage else ""
-        if self.regressions:
-            return f"Failed: {plural(len(self.regressions), 'case')} got worse. {gap}".rstrip()
-        return f"Incomplete: {gap} Run it again." if gap else "Passed: no case got worse."
+        worse, test = f"{plural(len(self.regressions), 'case')} got worse", self.gate and self.gate.passing
+        counts = f"{test.lost:,} stopped passing and {test.gained:,} began to" if test else ""
+        if self.is_worse:
+            why = f", beyond chance: {counts}" if test else ", in a set too small to allow for chance"
+            return f"Failed: {worse}{why * self.is_live}. {gap}".rstrip()
+        if self.broken_pins:
+            return f"Failed: {plural(len(self.broken_pins), 'pinned case')} did not pass. {gap}".rstrip()
+        if gap:
+            return f"Incomplete: {gap} Run it again."
+        if not self.regressions:
+            return "Passed: no case got worse."
+        return f"Passed: {worse}, but that does not show a worse model: {counts}. If one must pass, pin it with --pin."
 
 
 def with_contract(job: JobSpec, contract: Contract[Any]) -> JobSpec:
@@ -178,17 +211,16 @@ def _changes(before: JobSpec, after: JobSpec) -> dict[str, list[str]]:
     return changes(replace(before, traits=[]), replace(after, traits=[]))
 
 
-def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> CaseChange | None:
+def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> tuple[Kind | None, CaseChange]:
+    """The kind is None for a case that ended as before."""
     old, new = case.baseline, CaseResult.of(outcome)
     missed = now.add(new, case.expected)
     kind = _kind(old, new, set(before.add(old, case.expected)), set(missed), case.expected) if old else "new"
-    if kind is None:
-        return None
     problems = outcome.problems or next((each.problems for each in outcome.attempts if each.problems), ())
     why = "; ".join(map(str, problems[:3]))
     if missed and new.status != "fallback":
         why = f"wrong in {', '.join(missed)}; expected {show(case.expected, 200)}"
-    return CaseChange(kind, case.id, case.text, _state(old) if old else "", _state(new), why)
+    return kind, CaseChange(kind or "same", case.id, case.text, _state(old) if old else "", _state(new), why)
 
 
 def _kind(old: CaseResult, new: CaseResult, missed_before: set[str], missed: set[str], expected: Json) -> Kind | None:
@@ -203,7 +235,7 @@ def _kind(old: CaseResult, new: CaseResult, missed_before: set[str], missed: set
     if old.status != new.status:
         if old.reason == "abstained" and expected is NO_VALUE:
             return "changed"  # the input may truly hold no answer
-        return "worse" if _STATUSES.index(new.status) > _STATUSES.index(old.status) else "better"
+        return "worse" if STATUSES.index(new.status) > STATUSES.index(old.status) else "better"
     return None if (old.reason, old.parsed) == (new.reason, new.parsed) and same(old.value, new.value) else "changed"
 
 

@@ -5,14 +5,18 @@ from functools import cache
 from os import PathLike
 from typing import Any
 
+from surefit import second_opinion
 from surefit.base.errors import ConfigError, InputError, ProviderError
 from surefit.base.jsontext import show
 from surefit.batch import run_batch
 from surefit.contract import Contract
 from surefit.decide.call import RowState, outcome_of
+from surefit.decide.conversation import Turn
+from surefit.decide.judge import Verdict
+from surefit.decide.steps import Flow
 from surefit.decide.tools import AgentTool
 from surefit.documents.files import identify
-from surefit.exchange.outcome import ANSWER, ExtractionError, Outcome
+from surefit.exchange.outcome import ANSWER, Attempt, ExtractionError, Outcome
 from surefit.job import JobSpec
 from surefit.model import Abilities
 from surefit.replay.cases import DEFAULT_FILE, Case, RegressionSet
@@ -20,36 +24,54 @@ from surefit.replay.comparison import Replay, with_contract
 from surefit.runtime.askers import Pipeline
 from surefit.runtime.drivers import WouldSend, run_offline
 from surefit.runtime.extractor import Extractor
-from surefit.runtime.models import abilities_of
+from surefit.runtime.models import AS_SECOND, abilities_of
 from surefit.runtime.options import Assessor, Options
 
 
 def rejudger(
     found: RegressionSet, contract: Contract[Any], models: Sequence[Abilities], calibration: Assessor | None
-) -> Callable[[Case], Outcome[Any]]:
-    """Gives the outcome of a case's stored replies under `contract`. `models` may know forms that a name cannot."""
+) -> Callable[[Case], Outcome[Any] | None]:
+    """Gives the outcome of a case's stored replies under `contract`. `models` may know forms that a name cannot.
+
+    It gives None for an answer that now needs a second opinion, which was never asked.
+    """
     known = {model.name: model for model in models}
     options: Options = {"retries": 0, "calibration": calibration}  # with no retry left, the replies settle the call
 
     @cache
-    def plan(key: str, last_rank: int) -> Pipeline[Any]:
+    def plan(key: str, last_rank: int, as_asked: bool = False) -> Pipeline[Any]:
         job = found.jobs[key]
         tools = [AgentTool(tool.name, tool.description, Contract(tool.parameters)) for tool in job.tools]
-        asked, own = _models(job, known)[: last_rank + 1], options | {"split": job.split}
-        return Pipeline(contract, asked, own, tools, asked=contract_of(job))
+        asked = _models(job, known)
+        own: Any = options | {"split": job.split, "second_opinion": asked[-1] if job.second_opinion else None}
+        return Pipeline(
+            contract_of(job) if as_asked else contract, asked[: last_rank + 1], own, tools, asked=contract_of(job)
+        )
 
-    def rejudge(case: Case) -> Outcome[Any]:
-        attempts = [reply.attempt(number) for number, reply in enumerate(case.replies)]
-        own, row = plan(case.job, max(each.rank for each in attempts)), RowState(case.context, "", attempts)
+    def answer(case: Case, attempts: list[Attempt], own: Pipeline[Any], row: RowState) -> Flow[Verdict]:
         if case.existing is not None:
-            flow = own.updating(case.existing, case.input(), row)
-        elif attempts[0].question.kind == ANSWER.kind and attempts[0].question.key:  # it came as `reply=`
-            flow = own.ask_after(attempts[0].reply, case.input(), row)
-        else:
-            flow = own.ask(case.input(), row)
+            return own.updating(case.existing, case.input(), row)
+        if attempts[0].question.kind == ANSWER.kind and attempts[0].question.key:  # it came as `reply=`
+            return own.ask_after(attempts[0].reply, case.input(), row)
+        return own.ask(case.input(), row)
+
+    def rejudge(case: Case) -> Outcome[Any] | None:
+        attempts = [reply.attempt(number) for number, reply in enumerate(case.replies)]
+        rank = max(each.rank for each in attempts if each.question.kind != second_opinion.KIND)
+        own, row = plan(case.job, rank), RowState(case.context, "", attempts)
         try:
-            return outcome_of(run_offline(flow), row, case.text)
-        except WouldSend:
+            verdict = run_offline(answer(case, attempts, own, row))
+            if verdict.problems and any(each.question.kind == "patch" for each in attempts):
+                # A patch answers for the very parts that failed then, so it is joined under the contract of that day.
+                then = RowState(case.context, "", attempts)
+                joined = run_offline(answer(case, attempts, plan(case.job, rank, as_asked=True), then))
+                if not joined.problems:
+                    turn = Turn(own, case.input(), then, case.input().sources(), rank, 0)
+                    verdict, row = run_offline(turn.judge(joined.data)), then
+            return outcome_of(verdict, row, case.text)
+        except WouldSend as needed:
+            if needed.sends[0].question.kind == second_opinion.KIND:
+                return None
             raise InputError(f"The stored replies of case {show(case.id)} do not end in an answer.") from None
 
     return rejudge
@@ -60,7 +82,7 @@ def contract_of(job: JobSpec) -> Contract[Any]:
 
 
 def _models(job: JobSpec, known: dict[str, Abilities]) -> Sequence[Abilities]:
-    traits = job.traits[1:] or [""] * len(job.models)
+    traits = [each.removesuffix(AS_SECOND) for each in job.traits[1:]] or [""] * len(job.models)
     names = [model.name for model in job.models]
     return [known.get(name) or abilities_of(name, stored) for name, stored in zip(names, traits, strict=False)]
 
@@ -105,7 +127,7 @@ def offline(
     """`job` is today's, where more of it is known than the contract."""
     contract = contract.closed()
     rejudge = rejudger(found, contract, models, calibration)
-    judged = [(case, rejudge(case)) for case in found.cases.values() if case.replies]
+    judged = [(case, outcome) for case in found.cases.values() if case.replies and (outcome := rejudge(case))]
     return Replay(found, with_contract(job or found.job, contract), contract, judged)
 
 
@@ -136,5 +158,6 @@ def _to_send(case: Case, found: RegressionSet) -> Any:
 
 def _lost_a_model(outcome: Outcome[Any]) -> bool:
     """Whether an outage passed the call to a later model, whose answer says nothing of the first."""
-    answered = {attempt.rank: not attempt.reply.stop.is_outage for attempt in outcome.attempts}
+    own = (attempt for attempt in outcome.attempts if attempt.question.kind != second_opinion.KIND)
+    answered = {attempt.rank: not attempt.reply.stop.is_outage for attempt in own}
     return not all(answered.get(rank) for rank in range(max(answered, default=-1) + 1))

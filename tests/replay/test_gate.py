@@ -1,0 +1,75 @@
+"""The live gate, which must tell a worse model from chance."""
+
+import json
+import random
+
+import pytest
+
+from surefit import Extractor, InputError
+from surefit.replay import RegressionSet, replay
+from surefit.replay.cases import Case, CaseResult
+from surefit.replay.gate import Gate, Grade
+from tests.command import run_surefit
+from tests.comparing.support import SPEC, Counting, rows
+
+
+def baseline(path, count, **faults):
+    extractor = Extractor(SPEC, Counting("a", **faults))
+    cases = RegressionSet(path, extractor.job, cases={row["id"]: Case(**row) for row in rows(count)})
+    replay(cases, extractor, live=True).save()
+
+
+def live(path, **faults):
+    return replay(path, Extractor(SPEC, Counting("a", **faults)), live=True)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "regression.jsonl"
+
+
+def test_an_upgrade_passes_and_its_losses_are_listed(path):
+    baseline(path, 100, wrong=range(11))
+    result = live(path, wrong=[50, 51, 52])
+    assert (result.passed, result.gate.passing[:2]) == (True, (3, 11))
+    assert [change.id for change in result.regressions] == ["r50", "r51", "r52"]
+
+
+def test_a_fall_fails_with_every_loss_in_the_text(path):
+    baseline(path, 100, wrong=range(5))
+    result = live(path, wrong=range(50, 80))
+    assert not result.passed and all(f"r{n}:" in str(result) for n in range(50, 80))
+
+
+def test_wrong_values_in_place_of_fallbacks_fail(path):
+    baseline(path, 30, silent=range(10))
+    assert not live(path, wrong=range(10)).passed
+
+
+def test_a_pinned_case_must_pass_whatever_its_baseline(path):
+    baseline(path, 30, wrong=[0])
+    (schema := path.with_name("schema.json")).write_text(json.dumps(RegressionSet.load(path).job.schema))
+    assert run_surefit("replay", path, "--schema", schema, "--pin", "r5").returncode == 0
+    cases = RegressionSet.load(path)
+    assert live(path, wrong=[6]).passed
+    assert [change.id for change in live(path, wrong=[5]).broken_pins] == ["r5"]
+    cases.pin("r0")
+    assert not replay(cases, SPEC).passed and "r0:" in str(replay(cases, SPEC))
+    with pytest.raises(InputError, match="r99"):
+        cases.pin("r99")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "least", "most"), [(0.9, 0.9, 0, 0.05), (0.6, 0.6, 0, 0.05), (0.95, 0.85, 0.9, 1)]
+)
+def test_chance_is_told_from_a_fall(before, after, least, most):
+    """A miss is a fallback or a wrong value, and any value may have taken a retry."""
+    dice, trials, values = random.Random(0), 2000, ["first_pass"] * 4 + ["rescued"]
+    rights = [Grade.of(CaseResult(status=each, parsed=True), [], 1) for each in values]
+    misses = [Grade.of(CaseResult(status=each, parsed=True), ["n"], 1) for each in values + ["fallback"] * 5]
+
+    def drawn(accuracy):
+        return dice.choices(rights * 2 + misses, [accuracy] * 10 + [1 - accuracy] * 10, k=200)
+
+    failed = sum(Gate.of(list(zip(drawn(before), drawn(after), strict=True))).is_worse for _ in range(trials))
+    assert least <= failed / trials <= most
