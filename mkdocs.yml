@@ -62,6 +62,8 @@ nav:
       - reference/page.md
       - reference/report.md
       - reference/labels.md
+      - reference/compare.md
+      - reference/second-opinion.md
       - reference/confidence.md
       - reference/learning.md
       - reference/encoder.md

@@ -25,6 +25,7 @@ PUBLIC = {
     "surefit.batch": "Batch Estimate FullerTableError Tally estimate_batch",
     "surefit.bulk": "BatchEngine",
     "surefit.calibration": "Calibration CalibrationError calibrate",
+    "surefit.comparing": "Comparison Standing compare",
     "surefit.dialects": "Dialect adapt",
     "surefit.documents": "Document Encrypted Unreadable read",
     "surefit.encoder": "EncoderModel",

@@ -20,6 +20,7 @@ SUMMARIES = {
     "ask": "Ask a model for one value.",
     "parse": "Read replies that you already have, with no model.",
     "lint": "Check a contract before any token is spent.",
+    "compare": "Find the cheapest model or prompt that is good enough.",
     "replay": "Test the inputs that once gave trouble.",
     "calibrate": "Find how sure an answer must be to keep the errors under a bound.",
     "train": "Train a small model of your own on labelled rows.",

@@ -15,7 +15,7 @@ _LAYOUT = ("column", "file_column", "template", "id")
 _MEANT_FOR = {
     **dict.fromkeys(("out", "limit"), ("run",)),
     **dict.fromkeys(("input", "encoding", "sheet"), ("run", "init")),
-    **dict.fromkeys(_LAYOUT, ("run", "init", "calibrate")),
+    **dict.fromkeys(_LAYOUT, ("run", "init", "calibrate", "compare")),
     **dict.fromkeys(("file", "source", "reason", "labelled"), ()),
 }
 """The keys that mean different things to different commands, and the commands that take them from the top of a file."""

@@ -25,7 +25,8 @@ def flag(panel: str, help: str, name: str) -> Any:
 @dataclass(frozen=True)
 class _ModelFlags:
     model: Annotated[
-        list[str] | None, option("Models", "Such as openai:NAME or local:NAME. Repeat to escalate.", "MODEL", "--model")
+        list[str] | None,
+        option("Models", "Such as openai:NAME or local:NAME. Repeat to escalate or compare.", "MODEL", "--model"),
     ] = None
     base_url: Annotated[list[str] | None, option("Models", "For each model, its server, or -.", "URL")] = None
     key_variable: Annotated[list[str] | None, option("Models", "For each model, its key's variable, or -.", "NAME")] = (

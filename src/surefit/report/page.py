@@ -1,4 +1,4 @@
-"""The report as one HTML file. Every text passes through `_text`."""
+"""The report as one HTML file. Every text passes through `escaped`."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
@@ -104,29 +104,35 @@ def render(summary: Summary, comparison: Comparison | None, language: Language) 
         sections.LATENCY: histogram(summary.figures.seconds, language),
     }
     cards = (
-        _card(each.translated(language), drawn.get(each.title, "")) for each in sections.sections(summary, comparison)
+        card(each.translated(language), drawn.get(each.title, "")) for each in sections.sections(summary, comparison)
     )
+    body = f"""<div class="tiles">{"".join(_tiles(summary, language))}</div>
+<main>
+{_advice(summary, language)}
+{"".join(cards)}</main>"""
+    return document(heading.title, heading.notes[0], body, language)
+
+
+def document(title: str, subtitle: str, body: str, language: Language = "en") -> str:
+    """A whole page around `body`, which is HTML."""
     return f"""<!doctype html>
 <html lang="{"zh-CN" if language == "zh" else "en"}">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>surefit · {_text(heading.title)}</title>
+<title>surefit · {escaped(title)}</title>
 <style>{files(__package__).joinpath("page.css").read_text("utf-8")}</style>
 </head>
 <body>
-<header><h1>{_text(heading.title)}</h1><p>{_text(heading.notes[0])}</p></header>
-<div class="tiles">{"".join(_tiles(summary, language))}</div>
-<main>
-{_advice(summary, language)}
-{"".join(cards)}</main>
+<header><h1>{escaped(title)}</h1><p>{escaped(subtitle)}</p></header>
+{body}
 </body>
 </html>
 """
 
 
-def _text(text: str, language: Language = "en") -> str:
+def escaped(text: str, language: Language = "en") -> str:
     return escape(clip(visible(translated(text, language)), 1000))
 
 
@@ -153,23 +159,23 @@ def _tiles(summary: Summary, language: Language) -> Iterator[str]:
         ),
     }
     for kind, texts in tiles.items():
-        name, figure, note = (_text(text, language) for text in texts)
+        name, figure, note = (escaped(text, language) for text in texts)
         yield f'<div class="tile {kind}"><span>{name}</span><b>{figure}</b><small>{note}</small></div>'
 
 
-def _card(section: Section, chart: str) -> str:
-    width = ' class="wide"' if len(section.header) > _WIDE else ""
-    notes = "".join(f"<p>{_text(note)}</p>" for note in section.notes)
+def card(section: Section, chart: str = "", is_wide: bool = False) -> str:
+    width = ' class="wide"' if is_wide or len(section.header) > _WIDE else ""
+    notes = "".join(f"<p>{escaped(note)}</p>" for note in section.notes)
     table = _table(section) if section.rows else ""
-    return f"<section{width}><h2>{_text(section.title)}</h2>{chart}{table}{notes}</section>\n"
+    return f"<section{width}><h2>{escaped(section.title)}</h2>{chart}{table}{notes}</section>\n"
 
 
 def _table(section: Section) -> str:
     kinds = [' class="figure"' if name.startswith(">") else "" for name in section.header]
-    columns = [(kind, _text(name.removeprefix(">"))) for kind, name in zip(kinds, section.header, strict=True)]
+    columns = [(kind, escaped(name.removeprefix(">"))) for kind, name in zip(kinds, section.header, strict=True)]
     head = [f"<th{kind}>{name}</th>" for kind, name in columns]
     rows = [
-        [f'<td{kind} data-name="{name}">{_text(cell)}</td>' for (kind, name), cell in zip(columns, row, strict=True)]
+        [f'<td{kind} data-name="{name}">{escaped(cell)}</td>' for (kind, name), cell in zip(columns, row, strict=True)]
         for row in section.rows
     ]
     if any(section.bars):
@@ -183,7 +189,8 @@ def _table(section: Section) -> str:
 
 def _advice(summary: Summary, language: Language) -> str:
     items = "".join(
-        f"<li><b>{_text(each.finding, language)}</b> {_text(each.remedy, language)}</li>" for each in advise(summary)
+        f"<li><b>{escaped(each.finding, language)}</b> {escaped(each.remedy, language)}</li>"
+        for each in advise(summary)
     )
-    body = f"<ol>{items}</ol>" if items else f"<p>{_text(sections.NO_ADVICE, language)}</p>"
-    return f'<section class="wide advice"><h2>{_text(say("Advice"), language)}</h2>{body}</section>'
+    body = f"<ol>{items}</ol>" if items else f"<p>{escaped(sections.NO_ADVICE, language)}</p>"
+    return f'<section class="wide advice"><h2>{escaped(say("Advice"), language)}</h2>{body}</section>'

@@ -168,7 +168,7 @@ class Summary:
 
     @property
     def tradeoff(self) -> Tradeoff | None:
-        if self.run.kind == "trial" or not (kept := self.run.job.calibration):
+        if self.run.kind == "trial" or "tradeoff" not in (kept := self.run.job.calibration or {}):
             return None
         points = [
             Point(each["threshold"], each["accepted"] / kept["rows"], each["wrong"] / each["accepted"], each["bound"])

@@ -1,0 +1,240 @@
+"""How the contestants did: the table, the advice and the page."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import ceil, floor, log10
+from typing import NamedTuple
+
+from surefit.base.jsontext import Json, show
+from surefit.base.paths import FieldPath, part_at
+from surefit.base.rates import Rate, rate
+from surefit.base.wording import plural
+from surefit.evaluation import chance_of_losing
+from surefit.report import page
+from surefit.report.text import Section, clip, money, paired_change, percent, seconds, to_text
+from surefit.scoring import Score
+
+RISK = 0.045
+"""Of calling any of several equal models worse. It is under 5%, as the test is not exact."""
+MARGIN = 0.05
+"""A model is as good as the best once it is shown to be no further behind than this."""
+
+_WHOLE = "(whole value)"
+_ROWS_SHOWN = 20
+
+
+class Trial(NamedTuple):
+    name: str
+    rights: Sequence[bool]
+    """For each row that is scored."""
+    score: Score
+    fallback: float
+    cost: float | None
+    currency: str
+    seconds: float
+
+
+class Standing(NamedTuple):
+    """One contestant's line. Without labels, the shares of right rows and `behind` are None."""
+
+    model: str
+    rows_right: float | None
+    """The share of labelled rows with every field right. `low` and `high` are its 95% interval."""
+    low: float | None
+    high: float | None
+    fallback: float
+    """The share of rows with no value."""
+    cost: float | None
+    """For 1,000 rows, retries included, whichever run paid. None where the prices are not known."""
+    currency: str
+    seconds: float
+    """The median that a row spent in requests."""
+    is_worse: bool
+    """Than the best, beyond chance."""
+    behind: Rate | None
+    """How far it is behind the best, with the 95% interval of that."""
+
+
+class Disagreement(NamedTuple):
+    id: Json
+    fields: list[FieldPath]
+    values: dict[str, Json]
+    """By contestant, of those that gave one."""
+
+
+class Comparison:
+    """Print it. `models` has a `Standing` for each contestant, in the order given."""
+
+    def __init__(self, trials: Sequence[Trial], rows: int, disagreements: list[Disagreement]) -> None:
+        self._trials, self.rows, self.labelled, self.disagreements = trials, rows, len(trials[0].rights), disagreements
+        self._is_priced = all(each.cost is not None for each in trials) and len({each.currency for each in trials}) == 1
+        best = max(trials, key=lambda each: (sum(each.rights), -(each.cost or 0) * self._is_priced))
+        self.models = [self._standing(each, best) for each in trials]
+        self._best = self.models[trials.index(best)]
+
+    @property
+    def advice(self) -> str:
+        """One sentence."""
+        if not self.labelled:
+            if not self.disagreements:
+                return "The models agree on every row, but they can share a mistake: only labels show who is right."
+            return (
+                f"The models differ on {len(self.disagreements):,} of {plural(self.rows, 'row')}; "
+                "only labels show who is right, so add a column expected, or review those rows with --queue."
+            )
+        best, fit = self._best, [each for each in self.models if not each.is_worse]
+        if not best.rows_right:
+            return "No model got a row wholly right, so look at the labels and the contract first."
+        if len(fit) == 1:
+            return f"Use {best.model}: it gets the most rows right, and every other is worse beyond chance."
+        cheapest = min(fit, key=lambda each: (each.cost or 0, each is not best)) if self._is_priced else best
+        rivals = [cheapest] if cheapest is not best else [each for each in fit if each is not best]
+        behind, rival = max(((each.behind, each) for each in rivals if each.behind), key=lambda pair: pair[0].high)
+        if behind.high > MARGIN:
+            # With more rows, the interval shrinks until it leaves out either the margin or zero.
+            shrink = (behind.high - behind.low) / 2 / max(behind.share, MARGIN - behind.share)
+            needed = ceil(self.labelled * max(shrink**2, 1.5) / 50) * 50
+            return (
+                f"The rows are too few to tell {best.model} from {rival.model}, which may be up to "
+                f"{behind.high * 100:.0f} points behind: label about {needed:,} in all."
+            )
+        if not self._is_priced:
+            names = " and ".join(each.model for each in fit)
+            return f"{names} are within {MARGIN * 100:.0f} points of the best: give prices to choose by cost."
+        if cheapest is best:
+            return f"Use {best.model}: it gets the most rows right, and none that is as good costs less."
+        gap = f"at most {behind.high * 100:.1f} points behind"
+        return f"Use {cheapest.model}: it costs less than {best.model}, and is {gap}."
+
+    @property
+    def fields(self) -> dict[str, Json]:
+        """For each field on which they differ: in how many rows, and with labels each one's share of right values."""
+        counts = Counter(name for row in self.disagreements for name in {each.field or _WHOLE for each in row.fields})
+
+        def shares(name: str) -> dict[str, float]:
+            scores = {each.name: each.score for each in self._trials if each.score.total[name]}
+            return {model: score.right[name] / score.total[name] for model, score in scores.items()}
+
+        return {name: {"rows": count, "right": shares(name)} for name, count in counts.most_common()}
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "rows": self.rows,
+            "labelled": self.labelled,
+            "models": [each._asdict() | {"behind": each.behind and each.behind._asdict()} for each in self.models],
+            "fields": self.fields,
+            "disagreements": [each._asdict() for each in self.disagreements],
+            "advice": self.advice,
+        }
+
+    def to_html(self) -> str:
+        """One file, with no script and nothing to fetch."""
+        cards = [page.card(Section("Advice", notes=[self.advice]), is_wide=True), page.card(self._table())]
+        if self.labelled:
+            axis, chart = self._chart()
+            cards.insert(1, page.card(Section(f"Rows right, against {axis}"), chart, is_wide=True))
+        cards += [page.card(each, is_wide=True) for each in (self._fields(), self._rows()) if each.rows]
+        return page.document(
+            "Models compared", self._table().title, f"<main style='margin-top:1rem'>{''.join(cards)}</main>"
+        )
+
+    def __repr__(self) -> str:
+        details = [self._fields(), *([] if self.labelled else [self._rows()])]
+        return to_text([self._table(), *(each for each in details if each.rows), Section(self.advice)])
+
+    def _standing(self, trial: Trial, best: Trial) -> Standing:
+        rest = trial.fallback, trial.cost, trial.currency, trial.seconds
+        if not self.labelled:
+            return Standing(trial.name, None, None, None, *rest, False, None)
+        pairs, count = Counter(zip(best.rights, trial.rights, strict=True)), len(self._trials)
+        lost, gained = pairs[True, False], pairs[False, True]
+        # The best was picked by these same rows, so the risk is shared by every pair that could have met.
+        is_worse = chance_of_losing(lost, gained) <= RISK / (count * (count - 1))
+        share, low, high = rate(sum(trial.rights), self.labelled)
+        behind = Rate(0, 0, 0) if trial is best else paired_change(lost, gained, self.labelled)
+        return Standing(trial.name, share, low, high, *rest, is_worse, behind)
+
+    def _table(self) -> Section:
+        def cells(each: Standing) -> Iterator[str]:
+            yield each.model
+            if self.labelled:
+                yield from (percent(each.rows_right or 0), f"{percent(each.low or 0)} to {percent(each.high or 0)}")
+            yield percent(each.fallback)
+            yield "no prices" if each.cost is None else money(each.cost, each.currency)
+            yield seconds(each.seconds)
+            yield (
+                ""
+                if not self.labelled
+                else "best"
+                if each is self._best
+                else "worse"
+                if each.is_worse
+                else "not shown worse"
+            )
+
+        header = [">rows right", ">95% interval"] * bool(self.labelled) + [
+            ">fallback",
+            ">cost of 1,000",
+            ">time a row",
+            "",
+        ]
+        labelled = "" if self.labelled == self.rows else f", {self.labelled or 'none':} of them scored"
+        return Section(
+            plural(self.rows, "row") + labelled, ["model", *header], [list(cells(each)) for each in self.models]
+        )
+
+    def _fields(self) -> Section:
+        names = [each.model for each in self.models] * bool(self.labelled)
+        rows = [
+            [name, f"{each['rows']:,}", *(percent(each["right"][at]) if at in each["right"] else "" for at in names)]
+            for name, each in self.fields.items()
+        ]
+        title = "Fields on which they differ" + ", and how often each is right" * bool(names)
+        return Section(title, ["field", ">rows that differ", *(f">{name}" for name in names)], rows)
+
+    def _rows(self) -> Section:
+        names = [each.model for each in self.models]
+        rows = [
+            [str(row.id), path or _WHOLE]
+            + [show(part_at(row.values[name], path.steps), 40) if name in row.values else "no value" for name in names]
+            for row in self.disagreements[:_ROWS_SHOWN]
+            for path in row.fields[:3]
+        ]
+        more = len(self.disagreements) - _ROWS_SHOWN
+        notes = [f"and {more:,} more, all in the JSON"] * (more > 0)
+        return Section("Rows on which they differ", ["row", "field", *names], rows, notes)
+
+    def _chart(self) -> tuple[str, str]:
+        """Each model's interval, over its cost on a scale of powers. Without all prices, over its time."""
+        sizes = [(each.cost or 0) if self._is_priced else each.seconds for each in self.models]
+        least = min(filter(None, sizes), default=1) / (1 if all(sizes) else 10)  # what is free stands to the left
+        span = log10(max(*sizes, least) / least)
+        bottom = floor(min(each.low or 0 for each in self.models) * 10) / 10
+
+        def y(share: float | None) -> str:
+            return f"{14 + 220 * (1 - (share or 0)) / (1 - bottom):.1f}"
+
+        parts, keys = [], {}
+        for share in (bottom + (1 - bottom) * step / 5 for step in range(6)):
+            parts.append(f'<line class="grid" x1="40" x2="100%" y1="{y(share)}" y2="{y(share)}"/>')
+            parts.append(f'<text x="16" y="{y(share)}" dy="4">{share:.0%}</text>')
+        right = -100.0
+        for number, (size, each) in sorted(enumerate(zip(sizes, self.models, strict=True), 1), key=lambda at: at[1][0]):
+            place = 20 + 62 * (log10(max(size, least) / least) / span if span else 0.5)
+            is_apart, right = place - right > 14, max(place, right + 2.5)  # equal costs must not hide each other
+            x, tone = (
+                f"{right:.1f}%",
+                "first_pass" if each is self._best else "fallback" if each.is_worse else "retries",
+            )
+            label = money(size, each.currency) if self._is_priced else seconds(size)
+            parts.append(
+                f'<g class="{tone}"><line x1="{x}" x2="{x}" y1="{y(each.low)}" y2="{y(each.high)}"/>'
+                f'<circle cx="{x}" cy="{y(each.rows_right)}" r="9"/>'
+                f'<text class="inside" x="{x}" y="{y(each.rows_right)}" dy="4">{number}</text>'
+                f'<text x="{x}" y="256">{page.escaped(label) * is_apart}</text></g>'
+            )
+            keys[number] = f'<li class="{tone}">{number} {page.escaped(clip(each.model))}</li>'
+        chart = f'<svg style="height:262px" aria-hidden="true">{"".join(parts)}</svg>'
+        legend = f'<ul class="keys">{"".join(keys[number] for number in sorted(keys))}</ul>'
+        note = "<p>Each line is a 95% interval. Green is the best, and red is worse beyond chance.</p>"
+        return "the cost of 1,000 rows" if self._is_priced else "the time for a row", chart + legend + note

@@ -1,0 +1,177 @@
+"""Running each contestant on the same rows, and queueing the rows on which they differ."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from typing import Any, Unpack
+from uuid import uuid4
+
+from surefit import tables
+from surefit.base.errors import ConfigError, InputError
+from surefit.base.jsontext import Json, Path, show
+from surefit.base.paths import FieldPath, part_at
+from surefit.base.problems import Problem, Reason
+from surefit.base.wording import plural
+from surefit.batch import Batch, Tally, run_batch
+from surefit.batch.run import BatchOptions, InputOptions
+from surefit.comparing.result import Comparison, Disagreement, Trial
+from surefit.decide.conversation import Turn
+from surefit.decide.inputs import input_of
+from surefit.decide.judge import Verdict
+from surefit.decide.steps import Flow
+from surefit.evaluation import as_table, has_seen, run_trial
+from surefit.job import JobSpec
+from surefit.ledger import Entry, Ledger
+from surefit.ledger.documents import text_of
+from surefit.runtime.extractor import Extractor
+from surefit.runtime.options import check_positive
+from surefit.schema import Field, field_tree
+from surefit.scoring import NO_VALUE, Score, expected_in
+from surefit.second_opinion import differences, held_back
+
+log = logging.getLogger("surefit")
+
+Contestants = Extractor[Any] | Sequence[Extractor[Any]] | Mapping[str, Extractor[Any]]
+
+
+def compare(
+    contestants: Contestants,
+    rows: tables.Source,
+    *,
+    expected: str | None = None,
+    limit: int | None = None,
+    queue: bool = False,
+    ledger: str | PathLike[str] | None = None,
+    on_progress: Callable[[Tally], object] | None = None,
+    **options: Unpack[BatchOptions],
+) -> Comparison:
+    """Run several extractors on the same rows, or each model of one extractor alone. A mapping gives them names.
+
+    Labels are in the column `expected`. With none, the result has the rows on which the contestants differ, which
+    `queue` leaves for review. Replies come from the ledger where they can, and no correction is seen.
+    """
+    named = names_of(alone(contestants)) if isinstance(contestants, Extractor) else names_of(contestants)
+    if len(named) < 2:
+        raise ConfigError("A comparison takes two or more models or jobs.")
+    first, column = next(iter(named.values())), expected or "expected"
+    if (kept := ledger or first.ledger) is None and queue:
+        raise ConfigError('The review queue is in a ledger: add ledger="surefit.db".')
+    check_positive("limit", limit)
+    rows = _rereadable(rows, options.get("encoding"))
+    reading: Any = {name: value for name, value in options.items() if name in InputOptions.__optional_keys__}
+    inputs = list(islice(tables.read_inputs(rows, also=[column], **reading), limit))
+    if not inputs:
+        raise InputError("There are no rows to compare on.")
+    labels = {name: [expected_in(row.cells, column, named[name].contract, row.id) for row in inputs] for name in named}
+    is_labelled = bool(expected) or any(label is not NO_VALUE for each in labels.values() for label in each)
+    seen = _seen(list(named.values()), inputs) if is_labelled else set()
+    running: Any = {"ledger": kept, "limit": limit, "on_progress": on_progress, **options}
+    trials, batches = [], []
+    for name, extractor in named.items():
+        batch = run_trial(extractor.replace(learn=False), rows, expected=column if is_labelled else None, **running)
+        trials.append(_trial(name, batch, [NO_VALUE if at in seen else each for at, each in enumerate(labels[name])]))
+        batches.append(batch)
+    fields, disagreements, problems = field_tree(first.contract.outline), [], {}
+    for entries in zip(*(batch.ledger.entries(batch.run.id) for batch in batches), strict=True):
+        if paths := _disputed(entries, fields):
+            disagreements.append(found := _disagreement(dict(zip(named, entries, strict=True)), paths))
+            if queue:
+                problems[_text(batches[0].ledger, entries[0].input)] = _problems(found, paths)
+    if problems:
+        held = alone(first)[0].replace(calibration=_Disputes(problems), fallback=None, learn=False)
+        run_batch(held, rows, **running)
+    return Comparison(trials, len(inputs), disagreements)
+
+
+def alone(extractor: Extractor[Any]) -> list[Extractor[Any]]:
+    """An extractor for each of its models, with no other model and no calibration to hold its answers back."""
+    return [extractor.replace(model=each, second_opinion=None, calibration=None) for each in extractor.plan.models]
+
+
+def names_of(contestants: Sequence[Extractor[Any]] | Mapping[str, Extractor[Any]]) -> dict[str, Extractor[Any]]:
+    """By their models' names, numbered where those repeat."""
+    if isinstance(contestants, Mapping):
+        return dict(contestants)
+    counts, named = Counter[str](), {}
+    for extractor in contestants:
+        counts[name := ", ".join(model.name for model in extractor.models)] += 1
+        named[name if counts[name] == 1 else f"{name} ({counts[name]})"] = extractor
+    return named
+
+
+def _rereadable(rows: Any, encoding: str | None) -> tables.Source:
+    if isinstance(rows, str) and rows == "-":
+        return [row.cells for row in tables.read_rows(rows, encoding=encoding)]
+    return as_table(list(rows) if isinstance(rows, Iterator) else rows)
+
+
+def _seen(extractors: Sequence[Extractor[Any]], inputs: Sequence[tables.InputRow]) -> set[int]:
+    """The rows whose answer some contestant was shown or taught. They count for none."""
+    tests = [has_seen(each.plan) for each in extractors]
+    seen = {at for at, row in enumerate(inputs) if any(test(row.text) for test in tests)}
+    if len(seen) == len(inputs):
+        raise InputError("Every row is among a model's examples or training rows. Compare on rows that none has seen.")
+    if seen:
+        log.warning("Not scoring %s that a model has among its examples or training rows.", plural(len(seen), "row"))
+    return seen
+
+
+def _trial(name: str, batch: Batch[Any], labels: Sequence[Json]) -> Trial:
+    score, report = Score(batch.contract), batch.report()
+    rights = [
+        not score.add(label, entry.value if entry.has_value else NO_VALUE)
+        for entry, label in zip(batch.ledger.entries(batch.run.id), labels, strict=True)
+        if label is not NO_VALUE
+    ]
+    tokens, cost = report.per_row
+    cost = cost * 1000 if cost is not None and tokens else None
+    fallback, seconds = report.fallback / len(batch), report.latency.get("p50", 0.0)
+    return Trial(name, rights, score, fallback, cost, batch.run.job.currency, seconds)
+
+
+def _disputed(entries: Sequence[Entry], fields: Field) -> list[Path]:
+    """The empty path stands for a row that only some have answered."""
+    answers = [entry.data for entry in entries if entry.has_value]
+    found = [each.path for other in answers[1:] for each in differences(answers[0], other, fields)]
+    return list(dict.fromkeys(found)) or [()] * (0 < len(answers) < len(entries))
+
+
+def _disagreement(entries: Mapping[str, Entry], paths: Sequence[Path]) -> Disagreement:
+    values = {name: entry.value for name, entry in entries.items() if entry.has_value}
+    return Disagreement(next(iter(entries.values())).id, list(map(FieldPath.of, paths)), values)
+
+
+def _problems(found: Disagreement, paths: Sequence[Path]) -> tuple[Problem, ...]:
+    def message(path: Path) -> str:
+        given = "; ".join(f"{name} gives {show(part_at(value, path), 200)}" for name, value in found.values.items())
+        return f"the models differ: {given}" if path or len(found.values) > 1 else "another model gave no valid answer"
+
+    return tuple(Problem(Reason.UNCERTAIN, message(path), path) for path in paths)
+
+
+def _text(ledger: Ledger, input: Json) -> str:
+    return input_of(input).text if isinstance(input, list) else text_of(ledger, input)
+
+
+@dataclass(frozen=True)
+class _Disputes:
+    """An assessor that holds back the inputs on which the contestants differ."""
+
+    problems: Mapping[str, tuple[Problem, ...]]
+
+    def admit(self, job: JobSpec) -> None:
+        """It suits any job."""
+
+    def describe(self) -> Json:
+        return {"disputes": uuid4().hex}  # so that no accepted row is carried over from an earlier run
+
+    def wants_logprobs(self, rank: int) -> bool:
+        return False
+
+    def follow_up(self, verdict: Verdict, turn: Turn, opposed: Sequence[Path] | None = None) -> Flow[Verdict]:
+        yield from ()
+        problems = () if verdict.problems else self.problems.get(turn.input.text, ())
+        return held_back(verdict, turn, problems) if problems else verdict

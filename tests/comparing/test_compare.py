@@ -1,0 +1,125 @@
+import json
+import random
+from itertools import product
+from statistics import NormalDist
+
+import pytest
+
+from surefit import ConfigError, Extractor, InputError, run_batch
+from surefit.comparing import Comparison, compare
+from surefit.comparing.result import Trial
+from surefit.evaluation import chance_of_losing
+from surefit.review import Queue
+from surefit.scoring import Score
+from tests.command import run_surefit
+from tests.comparing.support import SPEC, Counting, rows
+
+
+def result(*rights, costs=None):
+    costs = costs or [None] * len(rights)
+    trials = [Trial(f"m{at}", each, Score(None), 0, costs[at], "USD", 1) for at, each in enumerate(rights)]
+    return Comparison(trials, len(rights[0]), [])
+
+
+def test_the_paired_test_is_the_share_of_coin_tosses_as_bad():
+    for lost, gained in product(range(7), repeat=2):
+        heads = [sum(each) for each in product((0, 1), repeat=lost + gained)]
+        wanted = (sum(each > lost for each in heads) + heads.count(lost) / 2) / len(heads)
+        assert chance_of_losing(lost, gained) == pytest.approx(wanted)
+    assert chance_of_losing(3000, 2800) == pytest.approx(NormalDist().cdf(-200 / 5800**0.5), rel=0.01)
+
+
+@pytest.mark.parametrize("accuracies", [(0.9, 0.9), (0.6, 0.6), (0.8,) * 4, (0.95, 0.85)])
+def test_chance_is_told_from_a_fall(accuracies):
+    dice, trials = random.Random(0), 2000
+    found = [result(*([dice.random() < each for _ in range(200)] for each in accuracies)) for _ in range(trials)]
+    if len(set(accuracies)) == 1:
+        assert sum(any(model.is_worse for model in each.models) for each in found) <= 0.05 * trials
+    else:
+        assert sum(each.models[1].is_worse for each in found) >= 0.9 * trials
+
+
+@pytest.mark.parametrize(
+    ("count", "wrong", "costs", "advice"),
+    [
+        (20, 2, [9, 1], "The rows are too few to tell m0 from m1"),
+        (20, 0, None, "The rows are too few to tell m0 from m1"),
+        (200, 30, [9, 1], "Use m0: it gets the most rows right, and every other is worse"),
+        (400, 2, [9, 1], "Use m1: it costs less than m0"),
+        (400, 2, [1, 9], "Use m0"),
+        (400, 2, [1, None], "m0 and m1 are within 5 points"),
+    ],
+)
+def test_the_advice(count, wrong, costs, advice):
+    assert result([True] * count, [at >= wrong for at in range(count)], costs=costs).advice.startswith(advice)
+
+
+def test_each_model_is_run_alone_and_paid_for_once(ledger):
+    weak, good = Counting("weak", wrong=range(10), silent=[10, 11], price=0.001), Counting("good", price=0.01)
+    run_batch(Extractor(SPEC, good), rows(40), ledger=ledger)
+    for _ in range(2):
+        found = compare(Extractor(SPEC, [weak, good], retries=0), rows(40), ledger=ledger)
+        figures = [(each.rows_right, each.fallback, each.cost, each.is_worse) for each in found.models]
+        assert figures == [(0.7, 0.05, pytest.approx(1), True), (1, 0, pytest.approx(10), False)]
+        assert found.fields["n"] == {"rows": 10, "right": {"weak": 0.7, "good": 1}}
+    assert (weak.asked, good.asked) == (40, 40)
+    assert not list(Queue(ledger).items())
+
+
+def test_disagreements_are_queued_and_their_corrections_stay_unseen(ledger):
+    first, second = (Extractor(SPEC, model) for model in (Counting("a", wrong=[1]), Counting("b", silent=[2])))
+    texts = [{"id": row["id"], "text": row["text"]} for row in rows(5)]
+    found = compare([first, second], iter(texts), ledger=ledger, queue=True)
+    assert [(each.id, each.fields) for each in found.disagreements] == [("r1", ["n"]), ("r2", [""])]
+    assert found.models[0].rows_right is None and "differ on 2 of 5" in found.advice and first.models[0].asked == 5
+    queue = Queue(ledger, SPEC)
+    assert [(item.id, item.reason) for item in queue.items()] == [("r1", "uncertain"), ("r2", "uncertain")]
+    queue.resolve("r1", {"n": 1, "odd": True})
+    assert [each.value["n"] for each in run_batch(first, texts, ledger=ledger)] == list(range(5))
+    shared = first.replace(learn=True, share_corrections=True)
+    assert compare([shared, second], rows(5), ledger=ledger).models[0].rows_right == 0.8
+
+
+def test_a_row_among_the_examples_counts_for_none():
+    plain = Extractor(SPEC, Counting("a", wrong=[0]))
+    shown = plain.replace(examples=[("0", {"n": 0, "odd": False})])
+    found = compare([plain, shown], rows(4))
+    assert (found.labelled, [(each.model, each.rows_right) for each in found.models]) == (3, [("a", 1), ("a (2)", 1)])
+
+
+def test_bad_input_is_refused_before_any_request():
+    extractor = Extractor(SPEC, [model := Counting("a"), Counting("b")])
+    with pytest.raises(ConfigError, match="two or more"):
+        compare([extractor], rows(2))
+    with pytest.raises(ConfigError, match="ledger"):
+        compare(extractor, rows(2), queue=True)
+    with pytest.raises(InputError, match="label"):
+        compare(extractor, rows(2), expected="label")
+    assert not model.asked
+
+
+@pytest.mark.slow
+def test_the_command_compares_models_and_job_files(server, tmp_path):
+    def answer(body):
+        number = int(body["messages"][-1]["content"])
+        is_careful = body["model"] == "<b>" or "Take care" in body["messages"][0]["content"]
+        return {"n": number if is_careful else 0, "odd": bool(number % 2)}
+
+    server.answer = answer
+    (tmp_path / "schema.json").write_text(json.dumps(Extractor(SPEC, Counting("a")).contract.schema))
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows(12))))
+    (tmp_path / "old.toml").write_text("")
+    (tmp_path / "new.toml").write_text('instructions = "Take care."')
+    command = ["compare", "rows.jsonl", "--schema", "schema.json", "--model", "compatible:a", "--base-url", server.url]
+
+    done = run_surefit(
+        *command, "--model", "compatible:<b>", "--base-url", server.url, "--html", "c.html", cwd=tmp_path
+    )
+    assert "Use compatible:<b>" in done.stdout, done.stderr
+    page = (tmp_path / "c.html").read_text("utf-8")
+    assert "compatible:&lt;b&gt;" in page and ":<b>" not in page
+
+    done = run_surefit(*command, "--job", "old.toml", "--job", "new.toml", "--json", cwd=tmp_path)
+    models = json.loads(done.stdout)["models"]
+    assert [(each["model"], each["is_worse"]) for each in models] == [("old.toml", True), ("new.toml", False)]
+    assert len(server.requests) == 3 * 12
