@@ -102,6 +102,13 @@ def test_a_small_answer_or_one_that_is_mostly_wrong_is_asked_whole(wrong):
     assert [each.question.kind for each in outcome.attempts] == ["answer", "answer"]
 
 
+def test_feedback_on_a_whole_answer_covers_every_failing_part():
+    model = Scripted({"a": ["x"] * 90, "b": "y"}, {"a": [], "b": 1})
+    Extractor({"a": list[int], "b": int}, model)("numbers")
+    feedback = model.requests[1].messages[-1].content
+    assert all(each in feedback for each in ("- a[59]: ", "30 more in a[]", "1 more in b"))
+
+
 def test_a_whole_answer_in_place_of_a_patch_counts_but_a_short_one_does_not():
     right = order(100)
     assert Extractor(ORDER, Scripted(spoilt(right, at2=7), order(1), right))("an order").value == right

@@ -1,5 +1,6 @@
 """What surefit says to a model: the opening, the input, and the exchanges since."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -26,7 +27,7 @@ NOT_REPEATED = "This call ran earlier, and was not run again. Its result then: "
 INTERRUPTED = "The call was interrupted, and gave no result."
 ANSWERED_TOO_EARLY = "Not accepted: read the other tools' results, then answer."
 
-_PROBLEMS_SHOWN = 10
+_PROBLEMS_SHOWN = 60
 _OUR_KEYWORDS = (QUOTED, EVERY_ROW)
 
 
@@ -63,8 +64,8 @@ def _spell_out(node: Schema) -> Schema:
 
 def list_problems(problems: Sequence[Problem]) -> str:
     lines = [f"- {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
-    if len(problems) > _PROBLEMS_SHOWN:
-        lines.append(f"- and {len(problems) - _PROBLEMS_SHOWN} more")
+    rest = Counter(problem.path.field or "the answer" for problem in problems[_PROBLEMS_SHOWN:])
+    lines += [f"- and {count} more in {field}" for field, count in rest.most_common(_PROBLEMS_SHOWN)]
     return "\n".join(lines)
 
 
