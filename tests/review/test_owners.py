@@ -296,13 +296,13 @@ def test_with_no_id_a_given_reply_tells_callers_apart():
     assert [each.data["v"] for each in run_batch(extract, rows, reply_column="answer")] == ["mine", "bob"]
 
 
-def test_a_call_that_gives_only_a_text_gets_the_correction_of_its_only_sender():
+def test_a_call_that_gives_no_id_never_gets_the_correction_of_one_that_did():
     extract = extractor()
     for text, ids in [("one sender", "a"), ("two senders", "bc")]:
         for id in ids:
             extract(text, id=id)
         correct(ids[0])
-    assert [ended(extract(text)) for text in ("one sender", "two senders")] == [MINE, MODELS]
+    assert [ended(extract(text)) for text in ("one sender", "two senders")] == [MODELS, MODELS]
     assert ended(extract("one sender", id="z")) == ended(extract("one sender", context={"user": 2})) == MODELS
 
 

@@ -63,7 +63,6 @@ def claim(db: sqlite3.Connection, task: int, job: JobSpec, key: Key, batch: Batc
         *(each for each in same_input if job.share_corrections or _key(each) == key),
         *(each for each in same_id if _key(each) == key._replace(row_id="")),  # it had no id then, or they were shared
         *(each for each in same_input if batch and _differs_only_in_use_of_cells(db, each, key, batch)),
-        *(each for each in same_input[:1] if not batch and _is_only_caller(db, task, each, key)),
     ]
     found = _key(own[0]) if own else unclaimed(job, key).key
     last = None if own else next((each for each in same_id if _is_same_row(db, each, key, batch)), None)
@@ -112,17 +111,6 @@ def _differs_only_in_use_of_cells(db: sqlite3.Connection, item: sqlite3.Row, key
     if not run or run["kind"] == "calls":
         return False
     return batch.context_of(run["cells"]) == key.context if key.context else bool(key.row_id)
-
-
-def _is_only_caller(db: sqlite3.Connection, task: int, item: sqlite3.Row, key: Key) -> bool:
-    """Whether a call that gives nothing but its input can only mean this single call, which had an id."""
-    if key.row_id or key.context or item["context"]:
-        return False
-    run = db.execute(_RUN_OF_ROW, (item["row"],)).fetchone()
-    if not run or run["kind"] != "calls":
-        return False
-    sql = "SELECT 1 FROM items WHERE task = ? AND digest = ? AND id != ?"
-    return not db.execute(sql, (task, key.digest, item["id"])).fetchone()
 
 
 def _is_same_row(db: sqlite3.Connection, item: sqlite3.Row, key: Key, batch: Batch | None) -> bool:
