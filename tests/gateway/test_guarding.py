@@ -52,6 +52,12 @@ def test_the_schema_stays_the_clients(fake, serve, spec):
     assert b"cannot_answer" not in fake.requests[0].data and b"additionalProperties" not in fake.requests[0].data
 
 
+def test_the_schema_is_told_in_words_only_once_a_reply_has_missed_it(fake, serve):
+    fake.script("This server ignores the format.", GOOD)
+    serve().chat(response_format=schema_format())
+    assert fake.bodies[0]["messages"] == ASKED and '"temperature"' in fake.bodies[1]["messages"][0]["content"]
+
+
 def test_json_mode_holds_the_reply_to_being_an_object(fake, serve):
     fake.script("Sunny, I think.", '{"any": ["thing"]}')
     assert serve().chat(response_format={"type": "json_object"}).message["content"] == '{"any": ["thing"]}'

@@ -111,6 +111,9 @@ class Turn(conversation.Dialogue):
             controls = replace(controls, tool_choice="auto", forced_tool="", parallel_calls=None)
         if self.plan.takes_text and not self.request.max_tokens and ask.max_tokens < model.max_output_tokens:
             controls = replace(controls, is_unlimited=True)
+        if ask.mode is Mode.SCHEMA and self.plan.format and not self.plan.tools and self.status is Status.FIRST_PASS:
+            # The client's prompt stays its own until it fails: a small model copies values out of a schema in words.
+            way = replace(way, instructions=self.plan.format.description)
         messages = self._messages(model, way, list(self._retried(ask)))
         temperature = None if model.base_url else controls.settings.get("temperature")  # a local model reads it here
         sources = self._texts() if self._has_quoted() else ()
