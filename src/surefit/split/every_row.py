@@ -211,6 +211,8 @@ class _Rows:
         placed = sorted((item for item in items if item.line >= 0), key=lambda item: item.line)
         numbers = [item.line for item in placed]
         rows, is_nested = set(numbers), any(int in map(type, item.path[:-1]) for item in placed[:1])
+        others = [line for line in range(len(lines.texts)) if line not in rows and line not in doubts]
+        in_order: dict[Json, list[int]] = {}
         groups: list[dict[int, bool]] = [{}]
         length, seen = 0, set()
         last_header: list[str] = []
@@ -227,11 +229,12 @@ class _Rows:
                 above += [bisect_left(lines.starts, header[0])] * (names != last_header)
                 last_header = names
             near = placed[max(0, bisect_right(numbers, line) - 1)] if placed else None
-            headings = [lines.holding(near.values[path]) for path in self._strays(near)] if near else []
+            headings = [near.values[path] for path in self._strays(near)] if near else []
+            for value in headings:
+                holding = in_order.get(value) or in_order.setdefault(value, sorted(lines.holding(value)))
+                above += holding[max(0, (at := bisect_left(holding, line)) - 1) : at]
             if headings or is_nested:
-                above += [max((each for each in holding if each < line), default=line) for holding in headings]
-                earlier = (each for each in range(line - 1, -1, -1) if each not in rows and each not in doubts)
-                above += [each for each, _ in zip(earlier, range(_HEADING_LINES), strict=False)]
+                above += others[max(0, (at := bisect_left(others, line)) - _HEADING_LINES) : at]
             for each in (*above, line):
                 if each not in groups[-1]:
                     groups[-1][each] = each in doubts
