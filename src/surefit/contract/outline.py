@@ -45,7 +45,7 @@ class Outline:
         self.has_quoted = any(node.get(QUOTED) for node in nodes)
         self.has_every_row = any(node.get(EVERY_ROW) for node in nodes)
         self.has_decimal = any(node.get("format") == "decimal" for node in nodes)
-        self._has_silent_object = any(_is_silent(node) for node in nodes)
+        self.has_silent_object = any(_is_silent(node) for node in nodes)
         self._has_forks = any(sum(map(_may_nest, _branches(node))) > 1 for node in nodes)
         self._validators: dict[int, Validator] = {}
         self._positions: dict[tuple[int, ...], _Position] = {}
@@ -108,7 +108,7 @@ class Outline:
     def undeclared(self, data: Json) -> Iterator[Problem]:
         """Keys that no subschema declares, in objects that list properties and say nothing of others."""
         pending: list[tuple[Path, Json, list[Schema], list[Schema]]] = [((), data, [self.schema], [self.schema])]
-        while pending and self._has_silent_object:
+        while pending and self.has_silent_object:
             path, value, applying, possible = pending.pop()
             applying, possible = self._applying(applying, value), self.possible(possible)
             is_closed = any(map(_is_silent, applying)) and not any(map(_admits_others, possible))

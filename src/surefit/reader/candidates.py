@@ -31,7 +31,6 @@ from surefit.reader.tokens import (
     STRING,
     Fault,
     pattern,
-    same,
 )
 
 TAG = r"(?P<tag><(?P<closing>/)?(?P<name>(?i:think(?:ing)?))>)"
@@ -198,13 +197,6 @@ class Findings:
     reasoning: list[tuple[int, int]] = field(default_factory=list)
 
 
-def is_echo(data: Json, schemas: Sequence[Schema]) -> bool:
-    for schema in schemas if isinstance(data, dict) else ():
-        if schema and isinstance(schema, dict) and data.keys() == schema.keys() and same(data, schema):
-            return True
-    return False
-
-
 @dataclass(slots=True)
 class Search:
     text: str
@@ -301,7 +293,7 @@ class Search:
         if candidate is None:
             data, end, repairs = scan(self.text, start, self.exact, self.max_depth)
             candidate = Candidate(data, start, end, repairs)
-        if is_echo(candidate.data, self.schemas):
+        if reading.is_echo(candidate.data, self.schemas):
             self.found.echoed = True
         else:
             refuse_fragment(self.text, previous_end, start, candidate.end)

@@ -12,7 +12,7 @@ from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json, Path, Schema
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.reader import scalars
-from surefit.reader.candidates import Candidate, Findings, Search, is_aside, is_echo
+from surefit.reader.candidates import Candidate, Findings, Search, is_aside
 from surefit.reader.scanner import repairs_around
 from surefit.reader.tokens import (
     BLANK,
@@ -117,6 +117,13 @@ def read(
     if isinstance(answer.data, str) and re.search(OPEN, answer.data) and not accepts(answer.data):
         return _decoded_again(answer, answer_in)
     return answer
+
+
+def is_echo(data: Json, schemas: Sequence[Schema]) -> bool:
+    for schema in schemas if isinstance(data, dict) else ():
+        if schema and isinstance(schema, dict) and data.keys() == schema.keys() and same(data, schema):
+            return True
+    return False
 
 
 def _too_long(text: str, max_bytes: int) -> bool:
