@@ -47,7 +47,9 @@ class EncoderModel(InProcess):
         from surefit.encoder.engine import Engine
         from surefit.encoder.network import Network
 
-        return Engine(Network(self.source, self.fields, self.device))
+        network = Network(self.source, self.fields, self.device)
+        network.quantize()
+        return Engine(network)
 
 
 @lru_cache(64)

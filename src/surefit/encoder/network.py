@@ -13,7 +13,7 @@ from transformers.utils import logging
 
 from surefit.base.errors import ContractError
 from surefit.encoder.fields import Field
-from surefit.encoder.words import LATER_TOKEN, SHAPES, Words
+from surefit.encoder.words import LATER_TOKEN, Words
 from surefit.local.loading import best_device, reading, without_bars
 from surefit.local.trained import MARK
 
@@ -30,6 +30,10 @@ _MOST_PIECES, _LONGEST_WORD = 6, 40
 _CPU_TOKENS, _GPU_TOKENS = 256, 16_384
 """Of one pass. A CPU is at full speed with few, and so pads little."""
 _SHARPNESS = 20.0
+_SHAPE_PARTS = torch.block_diag(
+    torch.ones(1), torch.eye(3)[torch.cartesian_prod(*[torch.arange(3)] * 3)].flatten(1), torch.ones(1)
+)
+"""Each shape as its case and its two gaps, so that a rare one shares what the others have learned."""
 
 
 class Window(NamedTuple):
@@ -53,12 +57,35 @@ class Heads(nn.Module):
         super().__init__()
         tags = 4 * sum(field.is_passage for field in fields)
         choices = sum(len(field.answers) for field in fields if not field.is_passage)
-        self.shapes = nn.Parameter(torch.zeros(SHAPES, width))
+        self.shapes = nn.Parameter(torch.zeros(_SHAPE_PARTS.shape[1], width))
         self.tags, self.tag_bias = nn.Parameter(torch.zeros(tags, width)), nn.Parameter(torch.full([tags], -3.0))
         self.choices, self.choice_bias = nn.Parameter(torch.zeros(choices, width)), nn.Parameter(torch.zeros(choices))
 
     def choose(self, pooled: Tensor) -> Tensor:
         return nn.functional.linear(_SHARPNESS * pooled, self.choices, self.choice_bias)
+
+
+class _EightBit(nn.Module):
+    """A linear layer in integers. Each token has a scale of its own, so no row's answer depends on its batch.
+
+    Inputs take 7 bits, since with 8 the sums overflow on a processor without VNNI.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        weight = linear.weight.detach()
+        self._scales = weight.abs().amax(1).clamp(min=1e-8) / 127
+        self._zeros, self._middle = torch.zeros(len(weight), dtype=torch.long), torch.tensor(64.5)
+        self._packed = torch.ops.onednn.qlinear_prepack((weight / self._scales[:, None]).round().to(torch.int8), None)
+        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
+
+    def forward(self, states: Tensor) -> Tensor:
+        steps = states.abs().amax(-1, keepdim=True).clamp_(min=1e-8) / 63
+        levels = torch.addcdiv(self._middle, states, steps).to(torch.uint8)
+        product = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 64, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self._bias, product, steps)
 
 
 class Network(nn.Module):
@@ -83,6 +110,12 @@ class Network(nn.Module):
         self.frozen = int(FROZEN_SHARE * len(self.layers))
         self.layers[self.frozen].register_forward_pre_hook(self._add_shapes)
         self._pieces = lru_cache(100_000)(self._tokenize)
+
+    def quantize(self) -> None:
+        """For answering only, and only where torch has the kernel."""
+        if self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+            for name in [name for name, module in self.layers.named_modules() if type(module) is nn.Linear]:
+                self.layers.set_submodule(name, _EightBit(self.layers.get_submodule(name)))  # type: ignore[arg-type]
 
     def save(self, folder: Path) -> None:
         setattr(self.body.config, MARK, True)
@@ -165,7 +198,7 @@ class Network(nn.Module):
 
     def _add_shapes(self, layer: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """They enter above the frozen layers, so that no gradient has to pass through those."""
-        return inputs[0] + self.heads.shapes[self._shapes], *inputs[1:]
+        return inputs[0] + _SHAPE_PARTS.to(self.device)[self._shapes] @ self.heads.shapes, *inputs[1:]
 
     def _tokenize(self, word: str) -> list[int]:
         """As after a space, but with no token for the space itself: that would double a Chinese text."""

@@ -21,9 +21,8 @@ _READ_AS: dict[str, type] = {"date": date, "time": time, "date-time": datetime}
 _SURE_STYLE = 0.9
 _LONGEST_READ = 200  # characters; JSON takes no integer of thousands of digits
 
-SHAPES = 11
-"""Three cases times three kinds of gap, a word's later tokens, and the tokenizer's own."""
-LATER_TOKEN = SHAPES - 1
+LATER_TOKEN = 28
+"""The shape of a word's later tokens. Words have the 27 before it, and the tokenizer's own tokens 0."""
 
 Run = tuple[int, int]
 """The first and the last word of a passage."""
@@ -39,11 +38,12 @@ class Words:
         self._readings: dict[type, dict[Run, list[Value]]] = {}
 
     def shapes(self) -> list[int]:
-        """What most tokenizers drop: each word's capitals, and whether a space or a line break stands before it."""
-        gaps = (self.text[end:start] for end, start in zip([0, *self.ends], self.starts, strict=False))
+        """What most tokenizers drop: each word's capitals, and whether a space or a line break is on either side."""
+        between = (self.text[end:start] for end, start in zip(self.ends, self.starts[1:], strict=False))
+        gaps = [2, *(bool(gap) + ("\n" in gap) for gap in between), 2]
         return [
-            1 + word[0].isupper() + (len(word) > 1 and word.isupper()) + 3 * (bool(gap) + ("\n" in gap))
-            for word, gap in zip(self.words, gaps, strict=True)
+            1 + word[0].isupper() + (len(word) > 1 and word.isupper()) + 3 * before + 9 * after
+            for word, before, after in zip(self.words, gaps, gaps[1:], strict=False)
         ]
 
     def run(self, start: int, end: int) -> Run:

@@ -29,13 +29,17 @@ from surefit.training.targets import Mentions, target_of
 _LEARNING_RATE, _TUNED_WIDTH = 2e-4, 384
 """The rate suits this hidden size. Wider models take smaller steps."""
 _HEAD_RATE, _WARM_UP = 3e-3, 0.1
-_ENOUGH_ROWS, _ENOUGH_TOKENS, _FEWEST_EPOCHS, _MOST_EPOCHS = 3000, 250_000, 3, 60
+_SHARE_FOR_CHOICES = 0.2
+"""Of both rates. With choices alone the base model is nearly right already, and large steps spoil it."""
+_ENOUGH_ROWS, _ENOUGH_TOKENS, _FEWEST_EPOCHS, _MOST_EPOCHS = 3000, 360_000, 3, 60
 """By default it goes through the rows until it has had about so many, or read about so much."""
-_STEP_ROWS, _STEP_TOKENS = 16, 1024
+_STEP_ROWS, _STEP_TOKENS = 16, 384
 _SCORED_AT = 0.7
 """The share of the epochs after which the held-out rows are scored. From then on they are learned too."""
 _MOST_WINDOWS, _EMPTY_WINDOWS = 16, 1
 """Of a long row in one epoch: the most that are read, and with no choices to make, the most that hold no value."""
+_DISTINCT = 4
+"""A value of so many characters seldom stands in a text by chance, so all its places are taught."""
 _PROBE_STEPS, _PROBE_RATE = 100, 0.02
 
 
@@ -73,6 +77,7 @@ class EncoderTrainer:
                 self._tell(Progress("Training", done, len(steps), loss))
                 if done == len(early):
                     score = self.score(dataset.held_out, contract)
+                    self._probe([*map(self._sample, dataset.held_out), *first])
         return score
 
     def score(self, rows: Sequence[Example], contract: Contract[Any]) -> Score:
@@ -114,7 +119,7 @@ class EncoderTrainer:
         return self._chance.sample(steps, len(steps))
 
     def _probe(self, samples: Sequence[Sample]) -> None:
-        """Fit the choices to the base model as it is, so that a head which knows nothing does not spoil it."""
+        """Fit the choices to the encoder as it stands. A head that knew nothing would spoil the layers below."""
         network, heads = self._network, self._network.heads
         if not len(heads.choices):
             return
@@ -141,7 +146,11 @@ class EncoderTrainer:
         network.body.requires_grad_(False)
         upper = network.layers[network.frozen :].requires_grad_(True)
         rate = _LEARNING_RATE * min(1, _TUNED_WIDTH / network.body.config.hidden_size)
-        groups = [{"params": upper.parameters(), "lr": rate}, {"params": network.heads.parameters(), "lr": _HEAD_RATE}]
+        share = 1 if any(field.is_passage for field in self._fields) else _SHARE_FOR_CHOICES
+        groups = [
+            {"params": upper.parameters(), "lr": share * rate},
+            {"params": network.heads.parameters(), "lr": share * _HEAD_RATE},
+        ]
         optimizer, total = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True), len(steps)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda done: min((done + 1) / _WARM_UP, (total - done) / (1 - _WARM_UP)) / total
@@ -173,12 +182,12 @@ class EncoderTrainer:
         scores = passage_scores(tags, min(max(lengths + [field.longest for field in passages]), len(tags)))
         right_tags, right_runs = torch.zeros_like(tags, dtype=torch.bool), torch.zeros_like(scores, dtype=torch.bool)
         may_be_outside = torch.ones(len(tags), dtype=torch.bool)
-        for field, _, runs in sample.mentions:
+        for field, value, runs in sample.mentions:
             for first, last in runs:
                 own = [BEGIN, *[INSIDE] * (last - first - 1), END] if last > first else [SINGLE]
                 right_tags[range(first, last + 1), field, own] = right_runs[field, first, last - first] = True
-            if runs and (len(runs) == 1 or passages[field].is_list):  # a list's item is taught at least once
-                may_be_outside[runs[0][0] : runs[0][1] + 1] = False
+                if len(runs) == 1 or passages[field].is_list or len(str(value)) >= _DISTINCT:
+                    may_be_outside[first : last + 1] = False
         single = [number for number, field in enumerate(passages) if not field.is_list]
         scores, right_runs = scores[single].flatten(1), right_runs[single].flatten(1)
         by_words = _loss(tags.flatten(1), right_tags.flatten(1), may_be_outside)
