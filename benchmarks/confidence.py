@@ -2,7 +2,7 @@
 
 usage: python benchmarks/confidence.py SLOTS_FOLDER MODELS_FOLDER [--tasks NAME...] [--ollama]
 
-MODELS_FOLDER has a trained model for each task, as `learning.py trained --keep` leaves them. With --ollama they are
+MODELS_FOLDER has a trained model for each task, as `learning.py trained --keep` leaves them. With --ollama language models are
 served by Ollama, and calibrated on its probabilities and then on agreement with two further readings alone.
 Each row goes through the model once, and the ledger answers the rest.
 """
@@ -46,7 +46,8 @@ def raw(cases):
     """Each row scored by the probability of its whole reply."""
 
     def rated(answer, wrong):
-        return RatedAnswer(math.exp(sum(token.logprob for token in answer.reply.tokens)), bool(wrong))
+        of_tokens = math.exp(sum(token.logprob for token in answer.reply.tokens))
+        return RatedAnswer(of_tokens * math.prod(answer.reply.scores.values()), bool(wrong))
 
     return [[rated(*marked) for marked in case.answers.values()] for case in cases]
 

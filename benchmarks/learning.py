@@ -1,8 +1,9 @@
 """Accuracy from labels, by each set's own scorer: of nearest examples, and of a trained model. All is --quoted.
 
-usage: python benchmarks/learning.py nearest|trained TASK_FOLDER... [--rows N] [--labels N] [--keep FOLDER]
+usage: python benchmarks/learning.py nearest|trained TASK_FOLDER... [--rows N] [--labels N] [--base NAME] [--keep FOLDER]
 
 A task's labels are its pool.jsonl, or else its examples.jsonl. --rows and --labels take the first so many.
+--base is the model to train, if not the default.
 --keep holds the models, ledgers and outputs, and what it already holds is not made again.
 """
 
@@ -38,7 +39,7 @@ def wholly_right(pairs):
     return right
 
 
-def measure(method, task, folder, row_count, label_count):
+def measure(method, task, folder, row_count, label_count, base):
     """The files of one task's rows and of its output."""
     name = "-".join(map(str, filter(None, [task.name, label_count])))
     rows = first(row_count, task / "rows.jsonl", folder / f"{name}.rows.jsonl")
@@ -48,22 +49,25 @@ def measure(method, task, folder, row_count, label_count):
         slots.run(task, slots.MODEL, ["--quoted", "--examples", labels, "--nearest", 8], out, rows)
         return rows, out
     if not model.exists():
-        options = ["--schema", task / "schema.json", "--examples", labels, "--model", f"local:{BASE}", "--quoted"]
+        options = ["--schema", task / "schema.json", "--examples", labels, "--quoted"]
+        options, started = options + ["--model", f"local:{base}"] * bool(base), slots.cpu_seconds()
         seconds, said = slots.surefit("train", *options, "--out", model, folder=folder)
-        print(f"{name}: {seconds:.0f} s.", said[said.index("Trained on") : said.index("Wrote")], end="")
+        took = f"{seconds:.0f} s, {slots.cpu_seconds() - started:.0f} of CPU"
+        print(f"{name}: {took}.", said[said.index("Trained on") : said.index("Wrote")], end="")
     slots.run(task, model, ["--quoted"], out, rows)
     return rows, out
 
 
-def main(method, tasks, rows, labels, keep):
+def main(method, tasks, rows, labels, base, keep):
     def show(name, task, pairs):
-        print(f"{name:21}", {"wholly_right": wholly_right(pairs)} | slots.scored(task.parent / "score.py", pairs))
+        scores = slots.scored(scorer, pairs) if (scorer := task.parent / "score.py").exists() else {}
+        print(f"{name:21}", {"wholly_right": wholly_right(pairs)} | scores, flush=True)
 
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(keep or scratch).resolve()).mkdir(exist_ok=True)
         pairs = []
         for task in map(Path.resolve, tasks):
-            pairs.append(measure(method, task, folder, rows, labels))
+            pairs.append(measure(method, task, folder, rows, labels, base))
             show(task.name, task, pairs[-1:])
         if len(pairs) > 1 and labels_of(task).name == "pool.jsonl":  # only the slots' scorer takes several tasks
             show("all", task, pairs)
@@ -75,5 +79,6 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="+", type=Path)
     parser.add_argument("--rows", type=int)
     parser.add_argument("--labels", type=int)
+    parser.add_argument("--base")
     parser.add_argument("--keep")
     main(**vars(parser.parse_args()))

@@ -73,7 +73,7 @@ def batched(extract, task):
     return (time.perf_counter() - started) / len(rows), answers
 
 
-def ollama_seconds(server, task, count, parallel):
+def asking_ollama(server, task):
     messages, options = conversation(task), {"temperature": 0, "num_predict": 300}
     body = {"model": server.model, "format": schema_of(task), "stream": False, "options": options}
 
@@ -84,7 +84,7 @@ def ollama_seconds(server, task, count, parallel):
         with suppress(ValueError):  # cut by the limit
             return json.loads(answer)
 
-    return timed(ask, task, count, parallel)
+    return ask
 
 
 def outlines_seconds(task, count):
@@ -122,7 +122,7 @@ def compare(task, count, ours, with_outlines=False):
     peers = {"outlines": outlines_seconds(task, count)} if with_outlines else {}
     for parallel in PARALLEL:
         with ollama(slots.MODEL, OLLAMA_NUM_PARALLEL=str(parallel)) as server:
-            peers[f"Ollama, {parallel} at once"] = ollama_seconds(server, task, count, parallel)
+            peers[f"Ollama, {parallel} at once"] = timed(asking_ollama(server, task), task, count, parallel)
     rows = slots.read(task / "rows.jsonl")
     for name, (seconds, answers) in (ours | peers).items():
         ratios = [f"{theirs / seconds:.1f}" for theirs, _ in peers.values() if name in ours]

@@ -4,6 +4,7 @@ usage: python benchmarks/slots.py SLOTS_FOLDER [MODEL [quoted|plain]]
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,11 @@ def tasks(folder):
 
 def read(path):
     return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
+
+
+def cpu_seconds():
+    """Of the processes that have been waited for."""
+    return os.times().children_user + os.times().children_system
 
 
 def surefit(*arguments, folder):
