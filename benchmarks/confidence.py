@@ -2,8 +2,8 @@
 
 usage: python benchmarks/confidence.py SLOTS_FOLDER MODELS_FOLDER [--tasks NAME...] [--ollama]
 
-MODELS_FOLDER has a trained model for each task, as `learning.py trained --keep` leaves them. With --ollama language models are
-served by Ollama, and calibrated on its probabilities and then on agreement with two further readings alone.
+MODELS_FOLDER has a trained model for each task, as `learning.py trained --keep` leaves them. With --ollama they
+are language models, served by Ollama and calibrated on its probabilities, and then on two further readings alone.
 Each row goes through the model once, and the ledger answers the rest.
 """
 

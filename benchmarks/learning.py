@@ -1,6 +1,6 @@
 """Accuracy from labels, by each set's own scorer: of nearest examples, and of a trained model. All is --quoted.
 
-usage: python benchmarks/learning.py nearest|trained TASK_FOLDER... [--rows N] [--labels N] [--base NAME] [--keep FOLDER]
+usage: python benchmarks/learning.py nearest|trained TASK_FOLDER... [--rows N] [--labels N] [--base NAME] [--keep DIR]
 
 A task's labels are its pool.jsonl, or else its examples.jsonl. --rows and --labels take the first so many.
 --base is the model to train, if not the default.

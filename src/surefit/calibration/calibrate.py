@@ -22,12 +22,11 @@ from surefit.calibration.features import Evidence, MarkedAnswer, MarkedRow, Voca
 from surefit.contract import Contract
 from surefit.decide.conversation import Turn
 from surefit.decide.inputs import File, input_of, source_of
-from surefit.evaluation import LabelledRow, evaluate, read_labelled
+from surefit.evaluation import LabelledRow, evaluate, has_seen, read_labelled
 from surefit.exchange.outcome import Example
 from surefit.job import JobSpec
 from surefit.ledger import Ledger, labels
 from surefit.ledger.documents import text_of
-from surefit.nearest import plain
 from surefit.reader import same
 from surefit.runtime.askers import Pipeline, identify
 from surefit.runtime.extractor import Extractor
@@ -38,11 +37,9 @@ from surefit.scoring import NO_VALUE, marks_of
 
 def unseen(plan: Pipeline[Any], rows: Iterable[LabelledRow]) -> tuple[list[LabelledRow], list[Example]]:
     """The rows to ask, and those that the model has seen, which can only add to the vocabulary."""
-    shown, kept, seen = {plain(example.text) for example in plan.examples}, [], []
-    trained = [model.trained for model in plan.models if model.trained]
+    is_seen, kept, seen = has_seen(plan), [], []
     for row in rows:
-        text = row.input
-        if isinstance(text, str) and (plain(text) in shown or any(each.covers(text) for each in trained)):
+        if isinstance(text := row.input, str) and is_seen(text):
             seen.append(Example(text, None if row.expected is NO_VALUE else row.expected))
         else:
             kept.append(row)
