@@ -34,6 +34,7 @@ from surefit.documents.files import identify, is_one_document
 from surefit.exchange.outcome import ExtractionError
 from surefit.job import JobSpec
 from surefit.ledger import Ending, Ledger, LedgerError, Pending, Run, Scored, lock_name, submissions
+from surefit.ledger.documents import once_asked_as_text
 from surefit.model import Model, guess_tokens
 from surefit.runtime.askers import Pipeline, as_instructions
 from surefit.runtime.calllog import learn_from
@@ -337,7 +338,8 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, limits: Limits, eng
             if row.attempts or row.correction or row.spare or recorder.rules.reply_column or not has_input:
                 yield row
 
-    ledger, run, tally, outdated = recorder.ledger, recorder.run, recorder.tally, set[int]()
+    ledger, run, tally = recorder.ledger, recorder.run, recorder.tally
+    outdated = once_asked_as_text(ledger, run.id)
     try:
         recorder.carry_over()
         work_on(may_need_no_request(), extractor, recorder, limits, models=())

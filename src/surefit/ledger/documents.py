@@ -8,6 +8,7 @@ from surefit.decide.inputs import input_of
 from surefit.exchange import Message
 from surefit.ledger import codec
 from surefit.ledger.database import Database
+from surefit.ledger.migrations import ONCE_TEXT
 
 
 class StoredText(NamedTuple):
@@ -33,6 +34,14 @@ def reading(ledger: Database, sha256: str, way: str | None = None) -> StoredText
         text, pages, detail = map(codec.decode, row)
         return StoredText(text, tuple(pages), detail)
     return None
+
+
+def once_asked_as_text(ledger: Database, run: int) -> set[int]:
+    """A run's rows that are files not yet asked, which release 0.2 sent as markup for the same job."""
+    sql = f"""SELECT rows.id FROM rows CROSS JOIN calls AS new ON new.id = call
+        WHERE run = ? AND kind = 'file' AND {ONCE_TEXT} AND NOT EXISTS (SELECT 1 FROM attempts WHERE call = new.id)
+        AND EXISTS (SELECT 1 FROM calls WHERE (row_id, job, kind) = (new.row_id, new.job, 'text'))"""
+    return {row for (row,) in ledger.query(sql, (run,))}
 
 
 def text_of(ledger: Database, input: Json) -> str:

@@ -7,6 +7,8 @@ and names only the columns of its own two formats, so it never changes. Last, th
 import hashlib
 import sqlite3
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
 
 from surefit.base.jsontext import Json, dumps
 from surefit.base.problems import Code, Problem, Reason
@@ -312,3 +314,28 @@ def _sha256(text: str) -> str:
 
 _STEPS: tuple[Callable[[sqlite3.Connection], None], ...] = (_to_format_2, _to_format_3)
 """The first starts from format 1."""
+
+
+# Release 0.2.0 took a folder's web pages and mail for texts. Only a run has the files, so this step waits for one.
+
+ONCE_TEXT = "(lower(row_id) GLOB '*.htm' OR lower(row_id) GLOB '*.html' OR lower(row_id) GLOB '*.eml')"
+_TEXT_ITEMS = f"""SELECT DISTINCT items.id, calls.input, staged.input, staged.digest, staged.context
+    FROM (SELECT * FROM staged WHERE kind = 'file' AND {ONCE_TEXT}) AS staged CROSS JOIN calls USING (row_id)
+    CROSS JOIN items ON task = ? AND items.row_id IN (staged.row_id, '') AND items.digest = calls.digest
+    WHERE calls.kind = 'text'"""
+_ENCODINGS = ("utf-8-sig", "gb18030", "big5hkscs", "cp932", "cp949", "cp1252", "cp1251", "utf-16")
+
+
+def adopt_files(db: sqlite3.Connection, task: int) -> None:
+    """Give each staged file the item, and so the decisions, that it had as a text, if it has not changed."""
+    for item, text, file, digest, context in db.execute(_TEXT_ITEMS, (task,)).fetchall():
+        if _is_text_of(codec.decode(text), codec.decode(file)):
+            db.execute("UPDATE OR IGNORE items SET digest = ?, context = ? WHERE id = ?", (digest, context, item))
+
+
+def _is_text_of(text: str, file: Json) -> bool:
+    with suppress(OSError):
+        data = Path(file["file"]).read_bytes() if file["sha256"] else b""
+        texts = (data.decode(each, "replace").replace("\r\n", "\n").replace("\r", "\n") for each in _ENCODINGS)
+        return hashlib.sha256(data).hexdigest() == file["sha256"] and text in texts
+    return False

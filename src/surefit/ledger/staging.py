@@ -10,7 +10,7 @@ from typing import IO, NamedTuple, Protocol, TypeAlias
 from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, encodable, show
 from surefit.job import JobSpec
-from surefit.ledger import codec, owners, tasks
+from surefit.ledger import codec, migrations, owners, tasks
 from surefit.ledger.records import Run
 
 Cells: TypeAlias = dict[str, Json]
@@ -166,6 +166,7 @@ def enter(db: sqlite3.Connection, run: Run, context: Callable[[Cells], Cells] | 
     }
     (last,) = db.execute("SELECT coalesce(max(id), 0) FROM calls").fetchone()
     if last and run.kind != "trial":
+        migrations.adopt_files(db, run.task_id)
         _claim(db, run, context)
         for statement in _SUPERSEDE:
             db.execute(statement, names)
