@@ -262,3 +262,28 @@ def test_after_a_kill_only_the_parts_in_flight_are_sent_again(tmp_path, server, 
     assert run_surefit(*run, cwd=tmp_path).returncode == 0
     assert lines(tmp_path / "out.jsonl")[0]["value"] == {"totals": list(range(40))}
     assert len(server.requests) == len(cut(text, 600)) + 3
+
+
+def test_a_file_is_read_as_the_kind_that_it_is_named_now(tmp_path, ledger):
+    extractor = Extractor({"total": int}, model := Reads(lambda text: {"total": len(text)}), ledger=ledger)
+    (path := tmp_path / "a.txt").write_text("<p>Total 5")
+    assert run_batch(extractor, [path]) and endings(run_batch(extractor, [path.rename(tmp_path / "a.html")])) == {1: 7}
+    assert len(model.asked) == 2
+
+
+def test_a_page_that_was_corrected_as_a_text_keeps_its_correction(tmp_path, ledger, caplog, monkeypatch):
+    (folder := tmp_path / "in").mkdir()
+    for name in "abc":
+        (folder / f"{name}.html").write_bytes(f"<p>{name}: 本月应付的账单金额如下\r\n<p>Total 1".encode("gbk"))
+    extractor = Extractor(Bill, Reads(lambda text: {"total": 99}), ledger=ledger, retries=0)
+    with monkeypatch.context() as patch:  # as release 0.2.0 read a folder
+        patch.setattr("surefit.tables.rows.TEXT_FILES", (".html",))
+        run_batch(extractor, folder, encoding="gbk")
+    with Queue(ledger, Bill) as queue:
+        for item in list(queue.items())[:2]:
+            queue.resolve(item, {"total": 1})
+    (folder / "b.html").write_text("<p>Total 2")
+    assert endings(run_batch(extractor, folder)) == {"a.html": 1, "b.html": "changed", "c.html": "ungrounded"}
+    assert "Sending 1 row again" in caplog.text
+    with Queue(ledger, Bill) as queue:
+        assert sorted(item.id for item in queue.items()) == ["b.html", "c.html"]

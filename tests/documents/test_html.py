@@ -29,6 +29,11 @@ SHOWN = {
         "CV Open\n\n[CV](https://work.example/a)"
     ),
     "<table>" + "<tr><td><font><ul><li><li></td>" * 2100 + "<td>Sloppy": "Sloppy",
+    "<pre>\n       500\n400</pre>": "       500\n400",
+    "<style>.m::before{content:'-'} .m:after{content:' EUR'} p:after{content:'.';visibility:hidden}</style>"
+    "<p><b class=m>20</b>": "-20 EUR",
+    "A <b style=background:#000;color:black>1</b><b style=color:red;background:red;background-image:url(a)>B": "A B",
+    "<table><tr><td>Qty<td>1<br>250<td>1 250</table>": "| Qty | 1  250 | 1 250 |",
     "<font>" * 1500 + "Deep": "Deep",
 }
 

@@ -10,6 +10,7 @@ from surefit import Extractor, run_batch
 from surefit.documents import Unreadable, read, reader
 from surefit.documents.pages import Document
 from surefit.ledger import Ledger
+from surefit.tables import read_inputs
 from tests.documents.making import Reads, pdf
 from tests.documents.office import SPACES, links, zipped
 
@@ -181,3 +182,14 @@ def test_a_file_that_an_earlier_version_read_is_asked_again_only_if_its_text_dif
 def test_a_file_of_another_kind_is_refused(reading, suffix, content):
     with pytest.raises(Unreadable, match=r"damaged|old format"):
         reading(suffix, content)
+
+
+@pytest.mark.parametrize("is_inline", [False, True])
+def test_a_table_of_inputs_keeps_struck_and_raised_digits_apart(tmp_path, is_inline):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx", {"constant_memory": is_inline}) as book:
+        sheet, struck, raised = book.add_worksheet(), *map(book.add_format, [{"font_strikeout": 1}, {"font_script": 1}])
+        sheet.write(0, 1, "text")
+        sheet.write_rich_string(0, 2, "m", raised, "2")
+        sheet.write_rich_string(1, 1, struck, "30", "45 days")
+        sheet.write_rich_string(1, 2, "$500", raised, "1")
+    assert [row.cells for row in read_inputs(path)] == [{"text": "~~30~~45 days", "m2": "$500¹"}]

@@ -219,3 +219,10 @@ def test_a_doc_is_read_only_if_it_is_of_another_format(reading):
 def test_a_file_that_cannot_be_read_soundly_is_refused(reading, file, cause):
     with pytest.raises(Unreadable, match=cause):
         reading(".docx", file)
+
+
+def test_a_leading_tab_keeps_an_amount_under_its_header(reading):
+    body = (
+        p("Debit\tCredit") + "<w:p><w:r><w:tab/><w:t>500.00</w:t></w:r></w:p>" + table(cell("Qty") + cell("1", "250"))
+    )
+    assert reading(".docx", word(body)).text == "Debit\tCredit\n\n\t500.00\n\n| Qty | 1  250 |"

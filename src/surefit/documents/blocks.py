@@ -1,26 +1,17 @@
-"""Text that has structure and no positions, as in Word, HTML and slides: its runs, tables and links."""
+"""Text that has structure and no positions, as in Word, HTML and slides: its tables and links."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from surefit.base.wording import plural
 from surefit.documents.limits import spend
-from surefit.documents.pages import lowered, raised, struck, table_row
-
-Shift: TypeAlias = Literal["", "up", "down"]
 
 MOST_CELLS = 5_000_000
 _LONGEST_REPEATED = 200
 _DITTO = "〃"
-_SHIFTED: dict[Shift, Callable[[str], str]] = {"": str, "up": raised, "down": lowered}
-
-
-class Run(NamedTuple):
-    text: str
-    is_struck: bool = False
-    shift: Shift = ""
+_BETWEEN_FIGURES = re.compile(r"(?<=\d)(?:\s\s++|[\t\n])(?=\d)")
 
 
 class Table(str):
@@ -34,18 +25,6 @@ class Cell(NamedTuple):
     """Whether it is merged with the cell above."""
 
 
-def paragraph(runs: Iterable[Run]) -> str:
-    """Runs as text. Neighbours of one style are marked together, since a writer may cut a word anywhere."""
-    pieces = []
-    for is_struck, alike in groupby((run for run in runs if run.text), lambda run: run.is_struck):
-        text = "".join(
-            _SHIFTED[shift]("".join(run.text for run in shifted))
-            for shift, shifted in groupby(alike, lambda run: run.shift)
-        )
-        pieces.append("\n".join(map(struck, text.split("\n"))) if is_struck else text)
-    return "".join(pieces).strip()
-
-
 def table(rows: Sequence[Sequence[Cell]]) -> list[str]:
     """A table as blocks. One that only lays out a page, in one column or around other tables, gives what it holds."""
     width = max((sum(cell.columns for cell in row) for row in rows), default=0)
@@ -56,8 +35,14 @@ def table(rows: Sequence[Sequence[Cell]]) -> list[str]:
     )
     if width == 1 or (any(nesting) and full < 2):
         return [block for row in rows for cell in row for block in cell.blocks]
-    lines = [table_row(texts) for texts in _grid(rows, width) if any(texts)]
+    lines = [_row(texts) for texts in _grid(rows, width) if any(texts)]
     return [Table("\n".join(lines))] if lines else []
+
+
+def _row(cells: Iterable[str]) -> str:
+    """Figures on two lines of a cell get two spaces between them, so that they are not read as one."""
+    texts = ("  ".join(" ".join(part.split()) for part in _BETWEEN_FIGURES.split(cell)) for cell in cells)
+    return "| " + " | ".join(text.replace("|", r"\|") for text in texts) + " |"
 
 
 def _grid(rows: Sequence[Sequence[Cell]], width: int) -> Iterator[list[str]]:
@@ -66,7 +51,7 @@ def _grid(rows: Sequence[Sequence[Cell]], width: int) -> Iterator[list[str]]:
     for row in rows:
         texts: list[str] = []
         for cell in row:
-            text = above[len(texts)] if cell.continues else " ".join(cell.blocks)
+            text = above[len(texts)] if cell.continues else "\n".join(cell.blocks)
             texts += [_DITTO if cell.continues and len(text) > _LONGEST_REPEATED else text, *[""] * (cell.columns - 1)]
         above = texts + [""] * (width - len(texts))
         if any(cell.blocks and not cell.continues for cell in row):

@@ -54,6 +54,10 @@ def kind_of(name: str, data: bytes = b"", is_inner: bool = False) -> Any:
         return import_module(f"surefit.documents.{kind}")
 
 
+def named_kind(name: str) -> str:
+    return _KINDS.get(Path(name).suffix.lower(), "")
+
+
 def is_one_document(path: Path) -> bool:
     """As against a table. A workbook is one, and so is a .txt file: it has a text on each line."""
     return path.suffix.lower() in _KINDS.keys() - {".txt", "", *WORKBOOKS} and path.is_file()

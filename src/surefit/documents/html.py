@@ -10,16 +10,20 @@ from typing import Any, NamedTuple
 
 import tinycss2
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from tinycss2.color3 import parse_color
 
+from surefit.base.richtext import Run, Shift, paragraph
 from surefit.documents import symbols
 from surefit.documents.archive import refusing_damage
-from surefit.documents.blocks import MOST_CELLS, Cell, Run, Shift, counted, link_lines, paragraph, table
+from surefit.documents.blocks import MOST_CELLS, Cell, counted, link_lines, table
 from surefit.documents.limits import Unreadable, refuse_over, spend
 from surefit.documents.pages import Document
 from surefit.documents.plain import text_of
 from surefit.documents.word_numbering import spelt
 
 Css = dict[str, str]
+Colour = tuple[float, ...] | None
+"""None where it is not known."""
 
 _MOST_CHARACTERS = 20_000_000
 _DEEPEST = 2_000  # the parser's time grows with the square of the depth
@@ -35,14 +39,14 @@ _BROWSER = """
     input[type=hidden i], input[type=password i] {display: none}
     table {display: table} tr {display: table-row} td, th {display: table-cell} li {display: list-item}
     del, s, strike {text-decoration: line-through} sup {vertical-align: super} sub {vertical-align: sub}
-    pre, textarea {white-space: pre}
+    pre, textarea {white-space: pre} a[href] {color: blue}
     ol {list-style-type: decimal} ul, menu {list-style-type: disc}
 """
 _PROPERTIES = {"display", "visibility", "opacity", "overflow", "height", "max-height", "font-size", "font-family"}
 _PROPERTIES |= {"text-decoration", "vertical-align", "white-space", "list-style-type", "left", "text-indent"}
-_PROPERTIES |= {"color", "background", "position"}
+_PROPERTIES |= {"color", "background", "background-image", "position", "content"}
 _SYNONYMS = {"text-decoration-line": "text-decoration", "list-style": "list-style-type", "overflow-y": "overflow"}
-_SYNONYMS |= {"background-color": "background", "background-image": "background"}
+_SYNONYMS |= {"background-color": "background"}
 _UNREAD = {"img": "picture", "svg": "picture", "canvas": "picture", "iframe": "frame", "frame": "frame"}
 _UNREAD |= {"object": "embedded object", "embed": "embedded object", "video": "video", "audio": "recording"}
 _LISTS = {"decimal": "decimal", "1": "decimal", "decimal-leading-zero": "decimalZero", "i": "lowerRoman"}
@@ -63,7 +67,8 @@ _NEVER_NESTED = re.compile(
 _ITEMS = ("li", "dd", "dt")
 _ZERO = re.compile(r"(0+\.?0*|\.0+)([a-z]*|%)")
 _FAR_LEFT = re.compile(r"-(999|\d{4}).*")
-_WHITE = re.compile(r"white|#?f{3}|#?f{6}|rgb\(255, ?255, ?255\)")
+_GENERATED = re.compile(r"(?s)(.*?)::?(before|after)\s*")
+_ICONS = re.compile("[\ue000-\uf8ff]")
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _ADDRESS = re.compile(r"(https?://|mailto:|tel:)[^?\s]{1,100}")
 """A link that a person might note down. Those that track a click are long, or have a query."""
@@ -112,8 +117,8 @@ class _Look(NamedTuple):
 
     is_visible: bool = True
     has_size: bool = True
-    is_white: bool = False
-    is_on_white: bool = True
+    colour: Colour = None
+    ground: Colour = None
     is_struck: bool = False
     shift: Shift = ""
     keeps_spaces: bool = False
@@ -121,12 +126,13 @@ class _Look(NamedTuple):
     bullet: str = "disc"
 
     def within(self, css: Css) -> "_Look":
-        size = css.get("font-size", "inherit")
+        size, ground = css.get("font-size", "inherit"), css.get("background", "none")
+        is_clear, may_overlap = ground in ("none", "transparent"), "position" in css or "background-image" in css
         return _Look(
             css["visibility"] == "visible" if css.get("visibility", "inherit") != "inherit" else self.is_visible,
             not _ZERO.fullmatch(size) and (self.has_size or not re.search(r"(?<!r)em|%|inherit", size)),
-            bool(_WHITE.fullmatch(css["color"])) if "color" in css else self.is_white,
-            self.is_on_white and "position" not in css and bool(_WHITE.fullmatch(css.get("background", "white"))),
+            _colour(css["color"]) if "color" in css else self.colour,
+            None if may_overlap or not self.ground else self.ground if is_clear else _colour(ground),
             self.is_struck or "line-through" in css.get("text-decoration", ""),
             _SHIFTS.get(css.get("vertical-align", ""), self.shift),
             css["white-space"].startswith("pre") if "white-space" in css else self.keeps_spaces,
@@ -147,7 +153,7 @@ class _Box:
     """A list item's, which waits for its first line."""
 
     def end_line(self) -> None:
-        if text := re.sub(r" ?\n ?", "\n", re.sub("  +", " ", paragraph(self.runs))).replace("\xa0", " ").strip():
+        if text := re.sub(r"(?m)^ | $", "", re.sub("  +", " ", paragraph(self.runs))).replace("\xa0", " "):
             self.blocks.append(self.label + text)
             self.label = ""
         self.runs = []
@@ -160,7 +166,7 @@ class _Page:
         self.links: list[tuple[str, str]] = []
         self.unread: list[str] = []
         # A style sheet that is not fetched may give white text a ground.
-        look = _Look(is_on_white=tree.css_first("link[rel~=stylesheet i]") is None)
+        look = _Look(ground=_colour("white") if tree.css_first("link[rel~=stylesheet i]") is None else None)
         visits = [self._visit(tree.root, look)] if tree.root else []
         while visits:  # not by recursion, since unclosed tags nest deeper than Python does
             if (child := next(visits[-1], None)) is None:
@@ -173,7 +179,7 @@ class _Page:
         self.blocks = self._boxes[0].blocks
 
     def _write(self, text: str, look: _Look) -> None:
-        if look.is_visible and look.has_size and not (look.is_white and look.is_on_white):
+        if look.is_visible and look.has_size and not (look.colour and look.colour == look.ground):
             text = text.replace(" ", "\xa0") if look.keeps_spaces else _SPACES.sub(" ", text)
             self._boxes[-1].runs.append(Run(symbols.printed(text, look.font), look.is_struck, look.shift))
         else:  # it still parts its neighbours
@@ -188,7 +194,7 @@ class _Page:
         look, display = look.within(css), css.get("display", "inline")
         if tag in ("table", "tr", "td", "th"):  # mail sets them as blocks for telephones
             display = {"table": "table", "tr": "table-row"}.get(tag, "table-cell")
-        children = ((child, look) for child in node.iter(include_text=True))
+        children = self._children(node, css, look)
         if tag in _UNREAD:
             # One of a pixel only tracks who reads, and a mail itself reads or names those that it holds.
             is_named = attributes.get("width") not in ("0", "1") and not attributes.get("src", "").startswith("cid:")
@@ -234,6 +240,14 @@ class _Page:
             if is_list:
                 self._counters.pop()
 
+    def _children(self, node: LexborNode, css: Css, look: _Look) -> Iterator[tuple[LexborNode, _Look]]:
+        """With the text that a style puts around them, such as a currency or a minus sign."""
+        if before := css.get("before"):
+            self._write(before, look)
+        yield from ((child, look) for child in node.iter(include_text=True))
+        if after := css.get("after"):
+            self._write(after, look)
+
     def _side_by_side(
         self, children: Iterator[tuple[LexborNode, _Look]], is_block: bool, are_items: bool
     ) -> Iterator[tuple[LexborNode, _Look]]:
@@ -252,7 +266,7 @@ class _Page:
     def _css(self, node: LexborNode, attributes: dict[str, str]) -> Css:
         """An element's properties: the browser's, its old attributes', the sheets', its own, and the important."""
         matched = self._rules.get(node.mem_id, [])
-        hints = {"color": "color", "bgcolor": "background", "background": "background", "face": "font-family"}
+        hints = {"color": "color", "bgcolor": "background", "background": "background-image", "face": "font-family"}
         hints |= {"type": "list-style-type"} if node.tag == "ol" else {}
         css = {name: value for rank, rule in matched if rank < 0 for name, value in rule[0].items()}
         css |= {name: attributes[old] for old, name in hints.items() if old in attributes}
@@ -272,10 +286,27 @@ def _cascade(tree: LexborHTMLParser, size: int) -> dict[int, list[tuple[int, tup
     refuse_over(len(rules) * size, _MOST_MATCHING, "pairs of a style rule and a tag")
     matched = defaultdict(list)
     for rank, selector, rule in sorted(rules, key=lambda each: each[0]):
+        if generated := _GENERATED.fullmatch(selector):
+            selector, rule = generated[1], (_content(rule[0], generated[2]), _content(rule[1], generated[2]))
         with suppress(SelectolaxError):  # a browser skips a selector that it does not know
             for node in tree.css(selector):
                 matched[node.mem_id].append((rank, rule))
     return matched
+
+
+def _content(css: Css, side: str) -> Css:
+    """A rule for `::before` or `::after`, as a property of the element itself."""
+    look = _Look().within(css)
+    if _is_hidden(css) or not (look.is_visible and look.has_size):
+        return {side: ""}
+    strings = tinycss2.parse_component_value_list(css.get("content", ""))
+    return {side: _ICONS.sub("", "".join(each.value for each in strings if each.type == "string"))} if strings else {}
+
+
+@lru_cache(256)
+def _colour(name: str) -> Colour:
+    found = parse_color(name[:50]) or parse_color(f"#{name[:50]}")
+    return found if isinstance(found, tuple) and found[3] == 1 else None
 
 
 @lru_cache(1)
@@ -303,7 +334,8 @@ def _declared(style: str) -> tuple[Css, Css]:
     found: tuple[Css, Css] = ({}, {})
     for each in tinycss2.parse_blocks_contents(style, True, True) if style else ():
         if each.type == "declaration" and (name := _SYNONYMS.get(each.lower_name, each.lower_name)) in _PROPERTIES:
-            found[each.important][name] = tinycss2.serialize(each.value).strip().lower()
+            value = tinycss2.serialize(each.value).strip()
+            found[each.important][name] = value if name == "content" else value.lower()
     return found
 
 

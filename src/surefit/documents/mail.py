@@ -61,7 +61,7 @@ def shown(message: Message) -> Document:
             unread.append(f"the {'picture' if part.is_logo else 'attachment'} {part.name}")
         else:
             document = _text(part[0]) if part[1] else _heading(part[0])
-            texts.append(document.text.strip())
+            texts.append(document.text.rstrip().lstrip("\n"))
             unread += document.unread
     return Document("\n\n".join(filter(None, texts)), unread=tuple(unread))
 
@@ -100,7 +100,7 @@ def _parts(part: Message, is_whole: bool = True) -> Iterator[tuple[Message, bool
             yield from _parts(child, kind == "message/rfc822")
     elif _is_text(part):
         yield part, True
-    elif not (kind == "text/css" or "Content-Location" in part):  # a saved page's pictures are named by its HTML
+    elif _file_name(part) or not (kind == "text/css" or "Content-Location" in part):  # a saved page's own parts
         name = _file_name(part) or "unnamed"
         name += "" if re.search(r"\.\w{1,5}$", name) else guess_extension(kind) or ""
         yield _Attachment(name, _attached_content(part), _is_logo(part))

@@ -1,6 +1,5 @@
 """The text that every kind of file is read into, and where on its pages each word stands."""
 
-import re
 import struct
 from base64 import b64decode, b64encode
 from bisect import bisect_right
@@ -11,11 +10,6 @@ from typing import Any, NamedTuple, Self
 
 _PAGE_BREAK = "\n\n"
 _PLACED = struct.Struct("<2I4e")  # half floats are exact to a two-thousandth of the page
-
-_SUPERSCRIPTS = str.maketrans("0123456789+-−=(),", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾˒")
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-_FIGURES = re.compile(r"[-−+=(),\s]*[0-9][-−+=(),\s0-9]*")
-_ORDINAL = re.compile("st|nd|rd|th|e|er|re|ère|ème|[^0-9A-Za-z]*", re.IGNORECASE)
 
 
 class Box(NamedTuple):
@@ -54,6 +48,8 @@ class Document:
     origins: Sequence[Sequence[int]] = ()
     """In a file with attachments, where each page is drawn from: the indexes of the attachments that it lies in, and
     then its number there. Empty for a page that is only text."""
+    kind: str = field(default="", compare=False)
+    """The reader that gave it. A file's name chooses that, and the same content may come under another name."""
 
     @classmethod
     def of(cls, pages: Sequence[Page], unread: Iterable[str] = ()) -> Self:
@@ -69,7 +65,7 @@ class Document:
     def with_pages(self, others: Mapping[int, Page]) -> Self:
         """A copy with these in place of the pages of their numbers."""
         pages = [others.get(number, page) for number, page in enumerate(self.all_pages(), 1)]
-        return replace(self.of(pages, self.unread), origins=self.origins)
+        return replace(self.of(pages, self.unread), origins=self.origins, kind=self.kind)
 
     def page_at(self, offset: int) -> int:
         return bisect_right(self.pages, offset)
@@ -93,15 +89,15 @@ class Document:
     def detail(self) -> dict[str, Any]:
         """All but the text and the pages' offsets, as JSON to store."""
         words = [b64encode(each).decode() for each in self.words]
-        origins = [list(each) for each in self.origins]
-        return {"scans": list(self.scans), "unread": list(self.unread), "words": words, "origins": origins}
+        lists = {"scans": list(self.scans), "unread": list(self.unread), "origins": list(map(list, self.origins))}
+        return lists | {"words": words, "kind": self.kind}
 
     @classmethod
     def restored(cls, text: str, pages: Sequence[int], detail: Mapping[str, Any]) -> Self:
         """The inverse of `detail`. Release 0.2 stored the `lines` that OCR found, and no words."""
         document = cls(text, pages, detail["scans"], tuple(detail.get("unread", ())), (), detail.get("origins") or ())
         if "words" in detail:
-            return replace(document, words=[b64decode(each) for each in detail["words"]])
+            return replace(document, words=[b64decode(each) for each in detail["words"]], kind=detail.get("kind", ""))
         lines: list[list[Sequence[float]]] = [[] for _ in pages]
         for start, end, box in detail.get("lines", ()):
             index = document.page_at(start) - 1
@@ -123,26 +119,3 @@ def _joined(one: Box, other: Box) -> Box | None:
     if abs(one.bottom - other.bottom) < height / 2 and one.left <= other.left < one.right + 2 * height:
         return Box(one.left, min(one.top, other.top), max(one.right, other.right), max(one.bottom, other.bottom))
     return None
-
-
-def table_row(cells: Iterable[str]) -> str:
-    """A table's row as a line. A cell that spans columns is followed by empty ones."""
-    return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
-
-
-def struck(text: str) -> str:
-    """Text that is struck through, as `~~30~~`."""
-    return text.replace(bare, f"~~{bare}~~", 1) if (bare := text.strip()) else text
-
-
-def raised(text: str) -> str:
-    """Raised text, written so that it joins no number: `500¹`, `10⁻⁶`, `500⁽a⁾`, but `1st` and `Acme®`."""
-    if _ORDINAL.fullmatch(bare := text.strip()):
-        return text
-    marks = bare.translate(_SUPERSCRIPTS)
-    return text.replace(bare, marks if _FIGURES.fullmatch(bare) or marks[0] == "⁽" else f"⁽{marks}⁾", 1)
-
-
-def lowered(text: str) -> str:
-    """Lowered text, whose digits join no number: `H₂O`."""
-    return text.translate(_SUBSCRIPTS)

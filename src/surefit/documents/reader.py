@@ -20,7 +20,7 @@ from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow, Invoke
 from surefit.documents import ocr
 from surefit.documents.attachments import pictures, read_whole
-from surefit.documents.files import content, identify
+from surefit.documents.files import content, identify, named_kind
 from surefit.documents.limits import MOST_PICTURES, Unreadable, refuse_over
 from surefit.documents.pages import Box, Document, Page
 from surefit.exchange import Image, Message
@@ -163,8 +163,9 @@ class Reader:
     def _text_layer(self, file: Json) -> Document:
         if cause := file.get("unreadable"):
             raise Unreadable(cause)
-        if not (document := self.readings.get(file["sha256"], TEXT)):
-            document = read_whole(file["file"], content(file), self.password)
+        document, kind = self.readings.get(file["sha256"], TEXT), named_kind(file["file"])
+        if not document or document.kind not in ("", kind):
+            document = replace(read_whole(file["file"], content(file), self.password), kind=kind)
             self.readings.keep(file["sha256"], TEXT, document)
         return _as_scans(document) if self.scan else document
 

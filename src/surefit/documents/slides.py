@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 from xml.etree.ElementTree import Element
 
+from surefit.base.richtext import Run, Shift, paragraph
 from surefit.documents import symbols
 from surefit.documents.archive import Archive, refusing_damage
-from surefit.documents.blocks import Cell, Run, Shift, counted, link_lines, paragraph, table
+from surefit.documents.blocks import Cell, counted, link_lines, table
 from surefit.documents.limits import MOST_PAGES, refuse_over
 from surefit.documents.pages import Document, Page
 from surefit.documents.word_numbering import spelt

@@ -7,9 +7,10 @@ from functools import cache
 from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
+from surefit.base.richtext import Run, Shift, paragraph
 from surefit.documents import symbols
 from surefit.documents.archive import OLE, Archive, refuse_encrypted, refusing_damage
-from surefit.documents.blocks import Cell, Run, Shift, counted, link_lines, paragraph, table
+from surefit.documents.blocks import Cell, counted, link_lines, table
 from surefit.documents.files import kind_of
 from surefit.documents.limits import Unreadable
 from surefit.documents.pages import Document

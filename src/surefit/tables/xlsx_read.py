@@ -22,7 +22,7 @@ from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_hea
 from surefit.tables.number_format import date_length, is_label, show_cell
 from surefit.tables.ods import survey_ods
 from surefit.tables.xls import survey_xls, survey_xlsb
-from surefit.tables.xlsx_styles import PACKED_WIDTH, Package, Packed, Place, Survey
+from surefit.tables.xlsx_styles import PACKED_WIDTH, Package, Packed, Place, Survey, marked
 from surefit.tables.xlsx_write import MAX_DIGITS, continues
 
 Lines: TypeAlias = Iterator[tuple[int, list[Json]]]
@@ -147,6 +147,8 @@ def _top(lines: Lines) -> list[tuple[int, list[Json]]]:
 
 
 def _read_sheet(sheet: Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row]:
+    if sheet.survey.runs:
+        sheet = sheet._replace(lines=_with_marks(sheet))
     if not (top := _top(sheet.lines)):
         return
     index = find_header([cells for _, cells in top], wanted) or 0
@@ -163,6 +165,17 @@ def _read_sheet(sheet: Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row]
         if named := header.name(_joined(cells, parts) if parts else cells):
             codes = coded.pop(row) if row in coded else None
             yield Row(row + 1, named, _apply_formats(named, names, codes) if codes else {})
+
+
+def _with_marks(sheet: Sheet) -> Lines:
+    """Where text is struck, or a mark would join digits. So a header such as m² keeps its plain name."""
+    for row, cells in sheet.lines:
+        for place in range(len(cells)):
+            runs = sheet.survey.runs.get((row, place + sheet.left), [])
+            texts = [text for text, _ in runs]
+            if sum(any(map(str.isdigit, text)) for text in texts) > 1 or "~~" in (marked(runs) if runs else ""):
+                cells[place] = marked(runs)
+        yield row, cells
 
 
 def _apply_formats(cells: dict[str, Json], names: dict[int, str], codes: dict[int, str]) -> dict[str, str]:

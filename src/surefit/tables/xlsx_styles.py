@@ -1,19 +1,22 @@
-"""What calamine does not tell of an xlsx sheet, or only at great cost: number formats, merged cells, and its extent."""
+"""What calamine does not tell of an xlsx sheet, or only at great cost: formats, marks, merged cells, its extent."""
 
 import io
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import IO, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+from surefit.base.richtext import Run, Shift, paragraph
 from surefit.tables.number_format import date_length, shows_numbers
 
 Place: TypeAlias = tuple[int, int]
 """A row and a column, from 0."""
+Runs: TypeAlias = list[tuple[str, ElementTree.Element | None]]
+"""A cell's text in pieces, each with its font unless that is the cell's."""
 
 # The number formats that a file names by their number alone. The currency of 5 to 8, 42 and 44 is the viewer's.
 _AMOUNTS = ("#,##0;(#,##0)", "#,##0.00;(#,##0.00)")
@@ -34,6 +37,10 @@ _STYLE = re.compile(rb"""\ss=["'](\d+)""")
 _HIDDEN = re.compile(rb"""hidden=["'][1t][^<>]*>""")
 _ENDS = re.compile(rb"""\s(r|min|max)=["'](\d+)["']""")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
+_MARKS = re.compile(rb"strike\b(?! val=.[0f])|vertAlign val=.su")
+_STRING = re.compile(rb"""\st=["']s["'].*?>(\d+)<""", re.DOTALL)
+_PREFIXES = re.compile(rb"(</?)\w+:")
+_SHIFTS: dict[str, Shift] = {"superscript": "up", "subscript": "down"}
 
 
 class Packed(NamedTuple):
@@ -52,6 +59,8 @@ class Survey(NamedTuple):
     """For a sheet that is mostly empty, or spelt in an unusual way."""
     hidden_rows: Sequence[range] = ()
     hidden_columns: Sequence[range] = ()
+    runs: Mapping[Place, Runs] = {}
+    """The cells of which a part may be struck, raised or lowered."""
 
 
 def matters(code: str) -> bool:
@@ -72,13 +81,13 @@ class Package:
         prefix, end = data[1], xml.rfind(b"sheetData")
         merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
         formats: dict[int, dict[int, str]] = defaultdict(dict)
-        hidden = _hidden(xml)
+        rest = (*_hidden(xml), self._runs(xml, prefix))
         if _is_ordinary(xml, prefix, data.end(), end):
             styles = b"|".join(self._formats)
             cell = rb'<%bc r="%b"[^>s]*+s="(%b)"' % (prefix, _ADDRESS, styles)
             for column, row, style in re.findall(cell, xml) if styles else ():
                 formats[int(row) - 1][_column(column)] = self._formats[style]
-            return Survey(formats, merged, None, *hidden)
+            return Survey(formats, merged, None, *rest)
         places, cells = [], []
         for (row, column), attributes, content in _cells(xml, prefix):
             if (style := _STYLE.search(attributes)) and style[1] in self._formats:
@@ -88,7 +97,22 @@ class Package:
         rows = (b"".join(cells[at : at + PACKED_WIDTH]) for at in range(0, len(cells), PACKED_WIDTH))
         packed = b"".join(b"<%brow>%b</%brow>" % (prefix, each, prefix) for each in rows)
         sheet = b"%b>%b</%b%b" % (xml[: data.end()], packed, prefix, xml[end:])
-        return Survey(formats, merged, Packed(self._with(part, sheet), places), *hidden)
+        return Survey(formats, merged, Packed(self._with(part, sheet), places), *rest)
+
+    def _runs(self, xml: bytes, prefix: bytes) -> dict[Place, Runs]:
+        found = {}
+        for place, attributes, content in _cells(xml, prefix) if self._strings or _has_marks(xml) else ():
+            if shared := _STRING.search(b"%b %b" % (attributes, content)):
+                found[place] = self._strings.get(int(shared[1]), [])
+            elif _has_marks(content):
+                found[place] = _runs_in(ElementTree.fromstring(b"<c>" + _PREFIXES.sub(rb"\1", content)))
+        return {place: runs for place, runs in found.items() if runs}
+
+    @cached_property
+    def _strings(self) -> dict[int, Runs]:
+        """The shared strings that are in pieces, if any has a mark."""
+        xml = self.read(part) if self.has(part := "xl/sharedStrings.xml") else b""
+        return dict(enumerate(map(_runs_in, ElementTree.fromstring(xml)))) if _has_marks(xml) else {}
 
     @cached_property
     def _sheets(self) -> dict[str, str]:
@@ -139,6 +163,30 @@ class Package:
                     copy.writestr(name, sheet if name == part else self._zip.read(name))
         stream.seek(0)
         return stream
+
+
+def _has_marks(xml: bytes) -> bool:
+    return b"rPr>" in xml and _MARKS.search(xml) is not None
+
+
+def _runs_in(string: ElementTree.Element) -> Runs:
+    return [(run.findtext("{*}t", ""), run.find("{*}rPr")) for run in string.iterfind(".//{*}r")]
+
+
+def is_struck(font: ElementTree.Element) -> bool:
+    return (strike := font.find("{*}strike")) is not None and strike.get("val") not in ("0", "false")
+
+
+def marked(runs: Runs, is_cell_struck: bool = False) -> str:
+    """A cell's text, as `~~30~~45` or `500¹`."""
+
+    def run(text: str, font: ElementTree.Element | None) -> Run:
+        if font is None:
+            return Run(text, is_cell_struck)
+        lift = font.find("{*}vertAlign")
+        return Run(text, is_struck(font), _SHIFTS.get("" if lift is None else lift.get("val", ""), ""))
+
+    return paragraph(run(*each) for each in runs)
 
 
 def _hidden(xml: bytes) -> tuple[list[range], list[range]]:

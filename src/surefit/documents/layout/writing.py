@@ -6,9 +6,10 @@ from itertools import groupby
 from operator import itemgetter
 from statistics import median
 
+from surefit.base.richtext import lowered, raised
 from surefit.documents.layout.aligned import Block, Padded, Prose
 from surefit.documents.layout.lines import CJK, RIGHT_TO_LEFT, Cell, Line, Word, is_spread
-from surefit.documents.pages import Page, lowered, pack, raised
+from surefit.documents.pages import Page, pack
 
 _HYPHENATED = re.compile(r"\b\w++(?:-\w++)++")
 _LETTERS = re.compile(r"[^\W\d_]+")
