@@ -37,7 +37,7 @@ def test_a_workbook_is_its_visible_sheets(reading):
         "[Sheet: Invoice]\n\n| Item | Rate | Due |  |\n| ~~Paper~~ | 15% | 2026-03-04 |  |\n| 500¹ | 15% |  |  |\n"
         "|  |  |  | Far |\n\nPAID"
     )
-    assert document.unread == ("1 sheet of comments",)
+    assert document.unread == ("1 sheet of comments", "1 hidden or chart sheet")
 
 
 def test_a_formula_that_was_never_calculated_is_named(reading):
