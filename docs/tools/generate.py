@@ -7,6 +7,7 @@ import ast
 import inspect
 import subprocess
 import sys
+import typing
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -50,7 +51,7 @@ PUBLIC = {
 RECORDS = {
     "surefit.runtime.options": "Options",
     "surefit.runtime.extractor": "CallOptions",
-    "surefit.batch.run": "InputOptions",
+    "surefit.batch.run": "InputOptions RowOptions RunOptions",
     "surefit.ledger.reviews": "Filters",
     "surefit.exchange.outcome": "Attempt Question Span",
 }
@@ -60,13 +61,14 @@ MEMBERS = {
     "Batch": "__iter__ pending items failures to_frame report score write",
     "Calibration": "max_error threshold tradeoff load save to_json",
     "Contract": "__init__ name validate",
-    "Document": "text pages",
+    "Document": "text pages unread boxes",
     "EncoderModel": "__init__",
     "Endpoint": "__init__",
     "Estimate": "rows to_send input_tokens output_tokens cost currency",
     "Extractor": "__init__ __call__ acall stream astream replace",
     "Faulty": "__init__",
-    "Item": "id input text cells task file state reason problems confidence attempts decisions correction draft",
+    "Item": "path value id input text cells task file state reason problems confidence attempts decisions "
+    "correction draft",
     "Layout": "__init__ flatten unflatten",
     "LocalModel": "__init__",
     "Queue": "__init__ items counts states find sample resolve dismiss reopen",
@@ -93,7 +95,10 @@ def api_page():
 
 
 def _entry(module, name):
-    definition = ast.parse(inspect.getsource(getattr(import_module(module), name))).body[0]
+    thing = getattr(import_module(module), name)
+    if typing.get_origin(thing):  # an alias has no source of its own
+        return f"### {name}\n\n```python no-run\n{name} = {thing!r}\n```"
+    definition = ast.parse(inspect.getsource(thing)).body[0]
     return f"### {name}\n\n```python no-run\n{ast.unparse(_stub(definition))}\n```"
 
 

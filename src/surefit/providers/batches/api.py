@@ -126,7 +126,8 @@ class BatchApi(ABC):
         """Newest first."""
         last = None
         while True:
-            page = self._call("GET", path, limit=100, **query, **{cursor: last}).json()
+            paging: dict[str, Json] = {"limit": 100, **query, cursor: last}
+            page = self._call("GET", path, **paging).json()
             yield from page["data"] or ()
             if not (page.get("has_more") and page["data"]):
                 return
