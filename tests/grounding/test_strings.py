@@ -1,4 +1,5 @@
 import random
+from decimal import Decimal
 
 import pytest
 
@@ -57,6 +58,11 @@ STANDING = [
     ("81200 JOHOR BAHRU,JOHOR", "Johor Bahru-Johor", "JOHOR BAHRU,JOHOR"),
     ("Tel: 555 0100", "Tel 555 0100", "Tel: 555 0100"),
     ("地址：浙江省\n杭州市，西湖区1号。", "浙江省，杭州市西湖区1号", "浙江省\n杭州市，西湖区1号"),
+    ("性别：男，汉族", "性别 男 汉族", "性别：男，汉族"),
+    ("within ~~thirty~~ten days", "within ten days", "within ~~thirty~~ten days"),
+    ("within ~~thirty~~ten days", "within ~~thirty~~ten days", "within ~~thirty~~ten days"),
+    ("好的~~我叫王明~~", "王明", "王明"),
+    ("3~~5天送到杭州，7~~9天退款", "杭州", "杭州"),
     ("Write,\nto a.b@c.org now", "write to: a.b@c.org", "Write,\nto a.b@c.org"),
     ("IBAN: DE89 3704 0044 0532 0130 00 BIC X", "DE89370400440532013000", "DE89 3704 0044 0532 0130 00"),
     ("to BE68 5390\n0754 7034 2026", "BE68539007547034", "BE68 5390\n0754 7034"),
@@ -114,6 +120,12 @@ def test_finds_what_is_written(text, value, expected):
         ("code ABC-DEF here", "code ABC DEF here"),
         ("mail anna-lena@c.org now", "mail anna lena@c.org now"),
         ("第三、五条", "第三五条"),
+        ("小王。明天见", "王明"),
+        ("张三，丰田", "张三丰"),
+        ("不，同意", "不同意"),
+        ("不同意", "不，同意"),
+        ("pay ~~Acme Ltd~~ Bolt Ltd", "Acme Ltd"),
+        ("期限~~三十日~~四十五日", "三十日"),
         ("Mill Lanes, Leeds", "Mill Lane."),
         ("DE89 3704 0044 0532 0130 00", "DE893704004405320130"),
         ("DE89 3704 0044 0532 0130 00", "DE89370400440532013001"),
@@ -129,6 +141,11 @@ def test_does_not_find_what_is_not(text, value):
 def test_an_amount_keeps_its_sign_and_scale(text, cut):
     assert written(text, cut) is None
     assert written(text, text) == text
+
+
+@pytest.mark.parametrize("text", ["within ~~30~~45 days", "约定的~~30~~45天", "| 45 | ~~30.00~~ |"])
+def test_a_struck_number_does_not_stand(text):
+    assert (written(text, Decimal(30)), written(text, Decimal(45))) == (None, "45")
 
 
 def test_many_strings_at_once_are_found_as_each_is_alone():

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from surefit import CheckError, Contract, ContractError, EveryRow, ExtractionError, Extractor, Quoted
 from surefit.batch import run_batch
 from surefit.exchange import Reply, Stop
+from surefit.replay import export, replay
 from tests.documents.making import Reads, picture
 
 
@@ -94,6 +95,49 @@ def test_a_model_that_only_repeats_itself_falls_back_with_the_lines_named():
     assert [(each.code, each.expected) for each in outcome.problems] == [
         *(("row_mixed", lines[0]), ("row_mixed", lines[1]), ("row_missing", lines[7]))
     ]
+
+
+@pytest.mark.parametrize("denial", [{"items": []}, {"cannot_answer": True}])
+def test_the_rest_of_a_table_cannot_be_denied(denial):
+    text = table(random.Random(0))
+    outcome = failure(Invoice, first_giving({"items": read(text)["items"][:10]}, lambda _: denial), text)
+    assert (outcome.reason, len(outcome.problems), len(outcome.data["items"])) == ("incomplete", 50, 10)
+
+
+def test_a_missing_row_is_shown_the_period_that_dates_it():
+    rows = "\n".join(f"| {day} Dec | Shop | {100 + day}.50 |" for day in range(16, 30))
+    text = f"From 15 December 2025 to 14 January 2026\n\nYour account\nMoney out\nIn pounds\nBy date\n{rows}{END}"
+
+    def spent(shown):
+        year = 2025 if "2025" in shown else 2027
+        return [{"on": f"{year}-12-{day}", "sum": float(sum)} for day, sum in re.findall(r"(\d+) Dec \D+(\S+)", shown)]
+
+    contract = {"type": "array", "items": {"type": "object"}, "x-every-row": True}
+    assert Extractor(contract, first_giving(spent(text)[:-1], spent))(text).data == spent(text)
+
+
+def test_a_question_that_took_a_retry_replays(ledger, tmp_path):
+    text = table(random.Random(0))
+    right, replies = read(text)["items"], [{"items": []}]
+    model = first_giving({"items": right[:10]}, lambda shown: replies.pop() if replies else read(shown))
+    [outcome] = run_batch(Extractor(Invoice, model), [text], ledger=ledger)
+    assert (outcome.data["items"], len(model.asked)) == (right, 3)
+    export(ledger, tmp_path / "set.jsonl")
+    assert replay(tmp_path / "set.jsonl", Invoice).changes == []
+
+
+def test_a_row_that_one_part_doubles_in_an_overlap_counts_once():
+    text = table(random.Random(3), rows=24)
+    for row in read(text)["items"][8:18]:
+        slips = [row]
+
+        def answer(shown, slips=slips):
+            items = read(shown)["items"]
+            if slips and slips[0] in items:
+                items.insert(items.index(slips[0]), slips.pop())
+            return {"items": items}
+
+        assert Extractor(Invoice, Reads(answer), split=400)(text).data == read(text)
 
 
 def test_an_empty_list_is_held_to_the_table_too():

@@ -334,12 +334,35 @@ def test_a_cut_falls_before_a_heading():
     assert all(text[part.end : part.end + 1] in ("第", "") for part in cut(text, 500))
 
 
-def test_a_part_is_shown_the_period_that_dates_its_rows():
+@pytest.mark.parametrize(
+    "period",
+    [
+        "Statement period: 15 December 2025 to 14 January 2026",
+        "Start date: 15 December 2025\nEnd date: 14 January 2026",
+        "From 15 December 2025 to 14 January 2026\nStatement issued 20 January 2026\nHotel, 3 to 5 July 2025",
+    ],
+)
+def test_a_part_is_shown_the_period_that_dates_its_rows(period):
     rows = "\n".join(f"{day % 14 + 1:02} Jan Shop {100 + day}.50" for day in range(90))
-    text = f"Statement period: 15 December 2025 to 14 January 2026\nDate Details Amount\n{rows}"
+    text = f"{period}\nDate Details Amount\n{rows}"
 
     def answer(text):
         return [{"on": f"2026-01-{day}", "sum": float(sum)} for day, sum in re.findall(r"(\d+) Jan Shop (\S+)", text)]
 
     contract = [{"on": Annotated[datetime.date, Quoted], "sum": float}]
     assert Extractor(contract, Reads(answer), split=600)(text).data == answer(text)
+
+
+@pytest.mark.parametrize("size", [190, 200])
+def test_a_group_that_the_text_has_twice_is_kept_twice(size):
+    def answer(text):
+        groups = re.findall(r"## Depot (\w+)([^#]*)", text)
+        return [
+            {"depot": name, "rows": [{"name": "bolt", "count": 10}] * body.count("| 10 |")} for name, body in groups
+        ]
+
+    sizes = [(0, 30), (1, 1), (2, 3), (3, 1), (0, 3), (1, 1), (6, 1), (7, 30), (0, 20)]
+    text = "".join(f"## Depot D{name}x\n" + "| bolt | 10 |\n" * rows + "\n" for name, rows in sizes)
+    word = Annotated[str, Quoted]
+    contract = [{"depot": word, "rows": [{"name": word, "count": Annotated[int, Quoted]}]}]
+    assert Extractor(contract, Reads(answer), split=size)(text).data == answer(text)

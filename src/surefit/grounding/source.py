@@ -14,7 +14,7 @@ from typing import Any
 from surefit.base.wording import UNSPACED
 from surefit.grounding import written
 from surefit.grounding.sources import Place, Value
-from surefit.grounding.typesetting import POWER, SOFT_HYPHENS, Folded, superscripts
+from surefit.grounding.typesetting import POWER, SOFT_HYPHENS, Folded, superscripts, unstruck
 from surefit.grounding.words import Words, as_iban, ibans
 from surefit.grounding.written import Spelled, plain
 from surefit.grounding.written.digits import DIGITS, follows_currency, read_digits
@@ -106,7 +106,7 @@ class Wanted:
         for value in values:
             if not isinstance(value, str):
                 self.by_kind.setdefault(type(value), []).append(value)
-            elif (folded := Folded(value)).text.strip():
+            elif (folded := Folded(unstruck(value).strip())).text.strip():
                 if not all(end.isalpha() or end.isdecimal() for end in (value[0], value[-1])):
                     self.ragged.add(value)
                 self.by_folding.setdefault(folded.text, []).append((value, folded))
@@ -116,8 +116,8 @@ class Source:
     """Each index is built when a value first needs it."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
-        self._boundaries = Boundaries(text)
+        self.text = unstruck(text)
+        self._boundaries = Boundaries(self.text)
         self._readings: dict[type, list[Spelled[Any]]] = {}
         self._indexes: dict[type, dict[Value, list[Place]]] = {}
 
@@ -145,7 +145,7 @@ class Source:
         found = {value: self._ibans[iban] for value in values if (iban := as_iban(value)) and iban in self._ibans}
         by_folding: defaultdict[str, list[tuple[str, Words]]] = defaultdict(list)
         for value in values:
-            if (words := Words.of_value(value)) and words.folded.text.strip():
+            if (words := Words.of_value(unstruck(value).strip())) and words.folded.text.strip():
                 by_folding[words.folded.text].append((value, words))
         for text, starts in _search(self._words.folded.text, by_folding).items() if by_folding else ():
             for value, words in by_folding[text]:

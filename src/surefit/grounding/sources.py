@@ -88,7 +88,8 @@ class Sources:
         from surefit.grounding.nearest import Passages, Readings
 
         if (kind := type(missed)) not in self._nearest:
-            index = Passages("\n".join(self.texts)) if kind is str else Readings(self.readings(kind))
+            texts = (source.text for source in self._sources())
+            index = Passages("\n".join(texts)) if kind is str else Readings(self.readings(kind))
             self._nearest[kind] = index.nearest
         return self._nearest[kind](missed)
 

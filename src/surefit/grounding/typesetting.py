@@ -47,6 +47,12 @@ _EDIT = re.compile(
 )
 _MAY_BE_A_BREAK = re.compile(rf"[{SOFT_HYPHENS}]|(?<={_LETTER})- +{_LETTER}")
 _LINE_END_HYPHEN = re.compile(rf"(?<={_LETTER})[-‐][ \r]*\n\s*(?={_LETTER})")
+_STRUCK = re.compile(
+    r"""(?<!~)(?!(?<=\d)~~\d+[^\d~.,])   # not the range 3~~5天
+        (?!(?<=[好的了啦哦噢呀哈吧呢啊嘛喔哟谢亲嗯])~~\D)   # nor the drawl of a chat, 好的~~
+        ~~[^\s~](?:[^~\n]|~(?!~))*+(?<!\s)~~(?!~)""",
+    re.VERBOSE,
+)
 _UNSAID = re.compile(rf"[{SOFT_HYPHENS}]\s*|{_INVISIBLE}|{_FOOTNOTE}|(?<=[{UNSPACED}])[ \r]*\n\s*(?=[{UNSPACED}])")
 
 
@@ -117,9 +123,14 @@ def superscripts(text: str) -> set[str]:
     return set() if text.isascii() else set(re.findall(f"[{_SUPERSCRIPTS}]", text.translate(_RETYPED)))
 
 
+def unstruck(text: str) -> str:
+    """With spaces in the place of what is struck through, as `~~30~~` is, since the text no longer says it."""
+    return _STRUCK.sub(lambda found: " " * len(found[0]), text) if "~~" in text else text
+
+
 def spellings(text: str) -> list[str]:
     """The text as it is, and as writers would copy it: on one line, with broken words mended, in plain characters."""
-    said = _UNSAID.sub("", text)
+    said = _UNSAID.sub("", unstruck(text))
     hyphenated, mended = (" ".join(_LINE_END_HYPHEN.sub(hyphen, said).split()) for hyphen in ("-", ""))
     retyped = unicodedata.normalize("NFC", mended.translate(_RETYPED))
     return list(dict.fromkeys([text, hyphenated, mended, retyped]))

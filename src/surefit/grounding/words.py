@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 from surefit.grounding.sources import Place
 from surefit.grounding.typesetting import Folded
+from surefit.grounding.written.reading import HAN
 
-_PARTING = r"\s,.:;，．：；。、"
+_MARKS = ",.:;，．：；。、"
+_PARTING = rf"\s{_MARKS}"
 _DASH = r"(?<=[A-Za-z]{4})\ ?[-–—]\ ?(?=[A-Za-z]{4,}+(?!-?\d))"  # between whole words, not in re-sign or a code
 _GAP = re.compile(rf"{_DASH}|(?!(?<=\w) \w)[{_PARTING}]+")
 _LAST_GAP = re.compile(rf"(?<![{_PARTING}])[{_PARTING}]+\Z")
@@ -18,6 +20,7 @@ _WORD_AFTER = re.compile(r"[A-Za-z]{2,}(?![A-Za-z\d])|[^\W\d_A-Za-z]")
 _LEADING_POINT = re.compile(r"(?<![^\W\d])\.\d|(?<!\S)\.\w")  # .5 and .NET
 _NUMERAL = re.compile(r"[\d零〇一二两三四五六七八九十百千万亿]{2}")
 _JOINT = re.compile(r"([a-z\d]{1,30})([,.:;])(?=([a-z\d]{1,30}))")
+_LONE_CHARACTER = re.compile(rf"(?:^|[{_MARKS}])\s*+([{HAN}])(?=\s*+(?:[{_MARKS}]|$))")
 _SIGNS = "-‐‑‒–—−+"
 
 _IBAN = re.compile(r"[A-Z]{2}\d\d[A-Z\d]{11,30}", re.ASCII)
@@ -55,6 +58,8 @@ class Words:
         given, written = value._text.casefold(), self._text[start:end].casefold()
         if given.isascii() and len(given.split()) == 1 and given != "".join(written.split()):
             return None
+        if _parts_a_word(given, written) or _parts_a_word(written, given):
+            return None
         joints = {(left, right): mark for left, mark, right in _JOINT.findall(written)}
         is_alike = all(joints.get((left, right), mark) == mark for left, mark, right in _JOINT.findall(given))
         return (start, end) if is_alike else None
@@ -84,6 +89,11 @@ class Words:
             return True
         is_beside_word = _WORD_BEFORE.search(text, max(0, start - 30), start) or _WORD_AFTER.match(text, end)
         return not (is_beside_word or (before.isalpha() and after.isalpha()))
+
+
+def _parts_a_word(one: str, other: str) -> bool:
+    """Whether a mark sets off a Chinese character that the other text has in a word: 不，同意 is not 不同意."""
+    return not set(_LONE_CHARACTER.findall(one)) <= set(re.split(f"[{_PARTING}]", other))
 
 
 def as_iban(value: str) -> str | None:

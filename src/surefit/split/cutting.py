@@ -5,10 +5,12 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from surefit.grounding.sources import Place
+from surefit.grounding.written import plain
+from surefit.grounding.written.dates import stated_periods
 
 _TABLE_LINE = re.compile(r"[^\n]+")
 _DELIMITED = re.compile(r"\||\S\t")
@@ -18,6 +20,7 @@ _NUMBER = re.compile(r"[^\w\s]*[-\d.,/:]*\d\D{0,2}")
 _DATA = re.compile(r"(?<![\dQH])(?!(?:19|20)\d\d(?!\d))\d")  # a digit, but not of a year or a quarter
 _DIGITS = re.compile(r"\d+")
 _LONGEST_ROW = 400
+_LABEL = 60
 _STRAY_LINES = 2
 """A table goes on past this many other lines, such as a wrapped cell or a page's footer."""
 
@@ -37,6 +40,21 @@ class Tables:
         """That of the table whose body the offset lies in."""
         index = bisect_right(self._bodies, offset, key=attrgetter("start"))
         return self._bodies[index - 1].header if index and offset < self._bodies[index - 1].end else None
+
+
+class Periods:
+    """Those that a text states, as a statement does. They give `22 Dec` its year."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._places = text, stated_periods(plain(text))
+
+    def before(self, offset: int) -> Place | None:
+        """The last one, from the start of its line where that is near."""
+        if not (index := bisect_right(self._places, offset, key=itemgetter(1))):
+            return None
+        start, end = self._places[index - 1]
+        line = self._text.rfind("\n", 0, start) + 1
+        return line if start - line <= _LABEL else start, end
 
 
 def _rows(text: str) -> Iterator[_Row]:
@@ -103,10 +121,6 @@ _HEADING = re.compile(
     r"|第[\d零一二三四五六七八九十百]+[章节条]|[一二三四五六七八九十]+、)",
     re.MULTILINE,
 )
-_PERIOD = re.compile(
-    r"(?im)^(?=.{0,160}$)(?=.*(?:19|20)\d\d)"
-    r".*?(?:statement|p[eé]r[ií]od|zeitraum|账单|周期|期间|账期|\d\d日? ?(?:to|至|到| [-–] ) ?\w.*\d{4}).*"
-)
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]")
 _PARAGRAPH = _last(r"\n[ \t\r]*\n")
 _LINE = _last(r"\n")
@@ -154,11 +168,11 @@ def cut(text: str, size: int, pages: Sequence[int] = (), scans: Sequence[int] = 
 
 
 class Cutter:
-    """With `has_dates`, a part is also shown the period that the text last stated, which gives `22 Dec` its year."""
+    """With `has_dates`, a part is also shown the period that the text last stated."""
 
     def __init__(self, text: str, size: int, pages: Sequence[int] = (), has_dates: bool = False) -> None:
         self.text, self.size, self._pages, self._tables = text, size, pages, Tables(text)
-        self._periods = [found.span() for found in _PERIOD.finditer(text)] if has_dates else []
+        self._periods = Periods(text if has_dates else "")
         self.overlap = max(size // 10, min(size // 5, 100))
 
     def cut(self, scans: Sequence[int] = ()) -> list[Part]:
@@ -187,8 +201,8 @@ class Cutter:
     def head(self, start: int, headings: Iterable[Place] = ()) -> tuple[Place, ...]:
         """The table's header and the lines that hold `headings`, as far as they leave two thirds of a part."""
         header = self._tables.header_at(start)
-        periods = self._periods[: bisect_right(self._periods, start, key=lambda place: place[1])][-1:]
-        lines = [header, *periods, *(self._line(place, start) for place in headings if place[1] <= start)]
+        period = self._periods.before(start)
+        lines = [header, period, *(self._line(place, start) for place in headings if place[1] <= start)]
         kept: list[Place] = []
         for first, last in filter(None, lines):
             is_new = all(last <= other[0] or other[1] <= first for other in kept)

@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from surefit.base.errors import ConfigError, ProviderError
@@ -21,7 +22,7 @@ from surefit.exchange.outcome import Question, Status
 from surefit.large.continuing import go_on
 from surefit.large.patching import patch
 from surefit.split import contracts
-from surefit.split.cutting import Tables
+from surefit.split.cutting import Periods, Tables
 from surefit.split.merging import key_of, stated
 from surefit.split.rows import Lines
 
@@ -35,6 +36,8 @@ _USUALLY = 0.8
 _MENDABLE = (Reason.CHECK, Reason.UNGROUNDED)
 _MISSING = "row_missing"
 _HEADING_LINES = 3
+_LONG_RUN = 10
+"""So many plain rows on end, next to one that gave an item, are of its table whatever the model says."""
 _WORDS = re.compile(r"[^\W_]+")
 
 
@@ -111,11 +114,12 @@ class _Rows:
         turn, is_free = self._turn, True
         while doubts := self._doubts(items := self._items(verdict.data), verdict):
             problems = tuple(each.problem(self._lines.texts[line].strip()) for line, each in doubts.items())
-            if not is_free and turn.retries <= 0:
+            shown = self._shown(doubts, items)
+            questions = self._questions(shown, verdict.data)
+            if not is_free and turn.retries <= 0 and not all(turn.row.earlier(each.question) for each in questions):
                 return self._blamed(replace(verdict, draft=verdict.data), problems)
             turn.retries -= not is_free
-            shown = self._shown(doubts, items)
-            answers = yield from self._ask(shown, verdict.data)
+            answers = yield from self._ask(questions)
             data = self._amended(verdict.data, items, doubts, shown, answers)
             is_free = False
             if data is not verdict.data:
@@ -207,7 +211,7 @@ class _Rows:
 
     def _shown(self, doubts: Mapping[int, _Doubt], items: Sequence[_Item]) -> list[dict[int, bool]]:
         """For each question its lines, and whether each is asked about or only stands above one that is."""
-        lines, tables = self._lines, Tables(self._lines.text)
+        lines, tables, periods = self._lines, Tables(self._lines.text), Periods(self._lines.text)
         placed = sorted((item for item in items if item.line >= 0), key=lambda item: item.line)
         numbers = [item.line for item in placed]
         rows, is_nested = set(numbers), any(int in map(type, item.path[:-1]) for item in placed[:1])
@@ -228,6 +232,8 @@ class _Rows:
                 names = _WORDS.findall(lines.text[header[0] : header[1]])
                 above += [bisect_left(lines.starts, header[0])] * (names != last_header)
                 last_header = names
+            if period := periods.before(lines.starts[line]):
+                above += range(bisect_right(lines.starts, period[0]) - 1, bisect_left(lines.starts, period[1]))
             near = placed[max(0, bisect_right(numbers, line) - 1)] if placed else None
             headings = [near.values[path] for path in self._strays(near)] if near else []
             for value in headings:
@@ -241,16 +247,20 @@ class _Rows:
                     length += len(lines.texts[each]) + 1
         return [dict(sorted(group.items())) for group in groups if group]
 
-    def _ask(self, shown: Sequence[Mapping[int, bool]], data: Json) -> Flow[list[Verdict]]:
-        turn, flows = self._turn, []
+    def _questions(self, shown: Sequence[Mapping[int, bool]], data: Json) -> list[Input]:
+        turn, inputs = self._turn, []
         self._rounds += 1
         state = [turn.input.question, turn.rank, len(turn.steps), self._rounds, sha256(data)]
         passages = tuple(map(Passage, turn.sources.texts))
         for group in shown:
             text = "\n".join(self._lines.texts[line] for line in group)
             quotable = (Passage(text),) if self._size else passages
-            input = Input((Message("user", text),), quotable, question=Question.about("rows", [*state, text]))
-            flows.append(Conversation(self._plan, input, turn.row, [_go_on]).flow(turn.rank))
+            inputs.append(Input((Message("user", text),), quotable, question=Question.about("rows", [*state, text])))
+        return inputs
+
+    def _ask(self, questions: Sequence[Input]) -> Flow[list[Verdict]]:
+        turn = self._turn
+        flows = [Conversation(self._plan, each, turn.row, [_go_on]).flow(turn.rank) for each in questions]
         try:
             answers: list[Verdict] = yield Together(flows)
         except ProviderError as error:
@@ -276,6 +286,7 @@ class _Rows:
         for item in items:
             ours[item.line].append(item)
         changes: dict[int, list[_Item]] = {}
+        is_cut_short = _goes_on_past(ours.keys() - {-1}, doubts)
         for group, answer in zip(shown, answers, strict=False):
             abstains = [problem.reason for problem in answer.problems] == [Reason.ABSTAINED]
             if abstains and answer.attempt:  # it says that none of the lines is a row, which is no fault
@@ -296,7 +307,7 @@ class _Rows:
             # To give other lines' items, or some of these lines' items and not the rest, is not to say "no row".
             is_clear = answered <= group.keys() and not any(doubts[line].is_missing for line in new)
             for line in asked - answered:
-                if doubts[line].is_missing and (is_clear or not doubts[line].is_plain):
+                if doubts[line].is_missing and ((is_clear and not is_cut_short) or not doubts[line].is_plain):
                     self._declined.add(self._lines.texts[line])
         return _with_items(data, items, changes) if changes else data
 
@@ -304,6 +315,13 @@ class _Rows:
 def _go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     """The question has no retry of its own, which a list that is cut needs in order to go on."""
     return go_on(verdict, replace(turn, retries=1))
+
+
+def _goes_on_past(rows: Collection[int], doubts: Mapping[int, _Doubt]) -> bool:
+    """Whether the table of the lines that gave items plainly goes on, before or after them."""
+    missing = [line for line, each in doubts.items() if each.is_missing and each.is_plain]
+    runs = ([line for _, line in run] for _, run in groupby(enumerate(missing), lambda pair: pair[1] - pair[0]))
+    return any(len(run) >= _LONG_RUN and (run[0] - 1 in rows or run[-1] + 1 in rows) for run in runs)
 
 
 def _field(item: _Item, path: Path) -> tuple[str | int, ...]:

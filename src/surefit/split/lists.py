@@ -12,7 +12,7 @@ from surefit.grounding.sources import Place
 from surefit.schema import EVERY_ROW, Field
 from surefit.split.cutting import Cutter, Part
 from surefit.split.merging import Found, distinct
-from surefit.split.seams import Item, Seam, Unsure, items_of
+from surefit.split.seams import Item, Seam, Unsure, is_doubled, is_piece, items_of
 
 Read = Callable[[Sequence[tuple[Part, ...]]], Flow[list[Found]]]
 """Gives the answer for each group of parts. A question is sent only once."""
@@ -83,7 +83,10 @@ class _List:
         return distinct(found) if self._is_set else found
 
     def _items_in(self, answer: Found) -> list[Item]:
-        return items_of(answer.items_at(self._path))
+        items = items_of(answer.items_at(self._path))
+        if self._field.keyword(EVERY_ROW):  # a row gives one item
+            return [item for at, item in enumerate(items) if not is_doubled(items[max(at - 1, 0) : at + 1])]
+        return items
 
     def _ask(self, parts: Sequence[Part]) -> Flow[None]:
         new = [part for part in dict.fromkeys(parts) if part not in self._items]
@@ -204,21 +207,22 @@ class _List:
         """
         if any(len({item.key for item in items}) < len(items) for items in self._items.values()):
             return False
-        for key, passages in islice(self._repeats(), _PROBES):
+        for repeat, passages in islice(self._repeats(), _PROBES):
             try:
                 [both] = yield from self._read([passages])
             except Unjoined:
                 raise Unjoined(passages[1], _REPEATED) from None
-            if (count := [item.key for item in both.items_at(self._path)].count(key)) > 1:
+            # Where the passages meet, the start of the second may have been read as more of the first one's item.
+            if (count := sum(_has_begun_as(repeat, item) for item in items_of(both.items_at(self._path)))) > 1:
                 return False
             alone = yield from self._read([(part,) for part in passages])
-            if all(key in (item.key for item in each.items_at(self._path)) for each in alone):
+            if all(repeat.key in (item.key for item in each.items_at(self._path)) for each in alone):
                 if not count:
                     raise Unjoined(passages[1], _REPEATED)
                 return True
         return False
 
-    def _repeats(self) -> Iterator[tuple[Hashable, tuple[Part, Part]]]:
+    def _repeats(self) -> Iterator[tuple[Item, tuple[Part, Part]]]:
         """Items that two parts gave from different places, each with two passages that do not overlap."""
         first: dict[Hashable, Item] = {}
         around, half = self._cutter.around, self._size // 2
@@ -231,8 +235,12 @@ class _List:
                     continue
                 cut = self._cutter.sentence_start(item.extent[0], other.extent[1])
                 near = around(other.extent, half, other.headings, (one.start, min(one.end, cut)))
-                yield item.key, (near, around(item.extent, half, item.headings, (max(two.start, near.end), two.end)))
-            yield item.key, (one if one.scans else Part(one.start, min(one.end, two.start), one.head), two)
+                yield item, (near, around(item.extent, half, item.headings, (max(two.start, near.end), two.end)))
+            yield item, (one if one.scans else Part(one.start, min(one.end, two.start), one.head), two)
+
+
+def _has_begun_as(item: Item, other: Item) -> bool:
+    return item.key == other.key or (bool(item.list_end) and is_piece(item, other))
 
 
 def _overlap(before: Part, after: Part) -> Part:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from surefit.base.jsontext import Json
 from surefit.grounding import Sources
+from surefit.grounding.typesetting import unstruck
 from surefit.split.merging import meanings
 
 _LINE = re.compile(r"[^\r\n]+")
@@ -57,7 +58,7 @@ class Lines:
     """The lines of a text that hold a word or a figure, by their numbers from 0."""
 
     def __init__(self, sources: Sources) -> None:
-        self._sources, self.text = sources, "\n".join(sources.texts)
+        self._sources, self.text = sources, unstruck("\n".join(sources.texts))
         found = [each for each in _LINE.finditer(self.text) if _WORD.search(each[0])]
         self.starts, self.texts = [each.start() for each in found], [each[0].rstrip() for each in found]
         self._holding: dict[Json, Counter[int]] = {}

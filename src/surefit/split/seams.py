@@ -110,8 +110,8 @@ class Seam:
             raise Unsure
         for index, (one, between, other) in enumerate(zip(self.earlier[first:], overlap, self.later, strict=False)):
             # The overlap may have only the end of its first item, and only the start of its last.
-            is_ours = one.key == between.key or (index == 0 and _is_piece(between, one))
-            if not (is_ours and (other.key == between.key or (index == last and _is_piece(between, other)))):
+            is_ours = one.key == between.key or (index == 0 and is_piece(between, one))
+            if not (is_ours and (other.key == between.key or (index == last and is_piece(between, other)))):
                 raise Unsure
         return pairs
 
@@ -121,9 +121,9 @@ class Seam:
         dropped, taken = self._surplus if pairs == self._pairs else (set(), set())
         last = len(self.earlier) - 1
         taken = taken | set(pairs.values())
-        if _is_doubled(self.earlier[-2:]) and ({last - 1, last} - dropped - pairs.keys() or pairs.get(last) == 1):
+        if is_doubled(self.earlier[-2:]) and ({last - 1, last} - dropped - pairs.keys() or pairs.get(last) == 1):
             raise Unsure
-        if _is_doubled(self.later[:2]) and {0, 1} - taken:
+        if is_doubled(self.later[:2]) and {0, 1} - taken:
             raise Unsure
         unpaired = deque(index for index in range(len(self.later)) if index not in taken)
         items: list[Item] = []
@@ -279,12 +279,12 @@ def _is_in_turn(items: Sequence[Item], overlap: Sequence[int]) -> bool:
     return starts == sorted(starts) or len({item.key for item in items}) == len(items)
 
 
-def _is_doubled(items: Sequence[Item]) -> bool:
+def is_doubled(items: Sequence[Item]) -> bool:
     """Whether one mention gave two equal items."""
     return len(items) == 2 and bool(items[0].own) and items[0].own == items[1].own and items[0].key == items[1].key
 
 
-def _is_piece(piece: Item, whole: Item) -> bool:
+def is_piece(piece: Item, whole: Item) -> bool:
     given, values = stated(piece.found.value), stated(whole.found.value)
     return bool(given) and all(key_of(values.get(path)) == key_of(value) for path, value in given.items())
 

@@ -90,11 +90,20 @@ _LONGEST_PERIOD = 366
 
 
 def read_dates(text: str) -> list[Spelled[date]]:
-    stretches = _around_months(text)
-    whole = sorted(set(_whole_dates(text, stretches)))
-    dated = sorted({*whole, *_other_ends(text, whole), *_yearless(text, stretches, whole)}) if whole else []
+    dated = _dated(text, stretches := _around_months(text))
     periods = sorted(_periods(text, dated))
     return [*dated, *_within(periods, text, stretches, dated)] if periods else dated
+
+
+def stated_periods(text: str) -> list[tuple[int, int]]:
+    """Where the periods stand that give a day and month their year. Beside a month's, a shorter one is some row's."""
+    periods = sorted(_periods(text, _dated(text, _around_months(text))))
+    return [each[:2] for each in [each for each in periods if (each.last - each.first).days >= 27] or periods]
+
+
+def _dated(text: str, stretches: list[Stretch]) -> list[Spelled[date]]:
+    whole = sorted(set(_whole_dates(text, stretches)))
+    return sorted({*whole, *_other_ends(text, whole), *_yearless(text, stretches, whole)}) if whole else []
 
 
 def _around_months(text: str) -> list[Stretch]:
@@ -166,6 +175,7 @@ def _yearless(text: str, stretches: list[Stretch], whole: list[Spelled[date]]) -
 
 class _Period(NamedTuple):
     at: int
+    end: int
     first: date
     last: date
     orders: frozenset[str]
@@ -181,11 +191,11 @@ def _periods(text: str, dated: list[Spelled[date]]) -> Iterator[_Period]:
                 text, first.end, last.start
             )
             if is_linked and orders and 0 < (last.value - first.value).days < _LONGEST_PERIOD:
-                yield _Period(first.start, first.value, last.value, orders)
+                yield _Period(first.start, last.end, first.value, last.value, orders)
     for found in _WHOLE_MONTH.finditer(text):
         years = _years(found["year"] or found["zh_year"])
         for _, _, start, _ in _dates(found.span(), years, found["month"] or found["zh_month"], "1"):
-            yield _Period(found.start(), start, start.replace(day=monthrange(start.year, start.month)[1]), _ORDERS)
+            yield _Period(*found.span(), start, start.replace(day=monthrange(start.year, start.month)[1]), _ORDERS)
 
 
 def _orders(text: str, known: Spelled[date]) -> frozenset[str]:
@@ -211,7 +221,7 @@ def _within(
             continue
         read_to = end
         while waiting and waiting[-1].at <= max(start, periods[0].at):
-            _, first, last, orders = waiting.pop()
+            *_, first, last, orders = waiting.pop()
             for day in map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)):
                 days[day.month, day.day] = day, orders
         if found.re is _DAY_AND_MONTH:
