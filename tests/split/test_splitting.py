@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Annotated, Literal
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
@@ -16,7 +16,7 @@ from surefit.batch import run_batch
 from surefit.exchange import Reply, Stop
 from surefit.split.cutting import cut
 from surefit.testing import Scripted
-from tests.documents.making import Reads, pdf, picture
+from tests.documents.making import Reads, opened, pdf, picture
 
 FILLER = "Nothing of note is said in this sentence. " * 30
 
@@ -87,6 +87,7 @@ TEXTS = texts_of(ENGLISH, "Send {count} of {name}. ", ["bolt", "steel bolt", "nu
 
 @settings(max_examples=30, deadline=None)
 @given(TEXTS, st.integers(120, 900), st.booleans())
+@example("".join(ENGLISH[int(at)] for at in "00000445050004355"), 424, False)  # the next part is itself the bridge
 def test_planted_items_come_back_once_each_in_order_with_exact_spans(text, size, is_quoted):
     contract = Order if is_quoted else {"items": [{"name": str, "count": int}]}
     outcome = Extractor(contract, Reads(order_in), split=size)(text + " The end.")
@@ -266,6 +267,22 @@ def test_scanned_pages_are_split_too(tmp_path):
     model = Sees(None)
     assert Extractor(list[str], model, split=3000)(path).value == ["scan", "nut", "scan", "scan"]
     assert sorted(len(request.messages[-1].images) for request in model.asked) == [0, 1, 1, 1, 2]
+
+
+@pytest.mark.parametrize("fragment", [[], [{"name": "nut", "count": None}], [{"name": "nu", "count": None}]])
+def test_an_item_across_two_scans_is_kept_or_the_call_falls_back(tmp_path, fragment):
+    path = pdf(tmp_path / "a.pdf", picture("one", ground="red"), picture("two", ground="blue"))
+    bolt, nut, cog = ({"name": name, "count": 1} for name in ("bolt", "nut", "cog"))
+    by_redness = {(True,): [bolt, *fragment], (False,): [cog], (True, False): [bolt, nut, cog]}
+
+    class Sees(Reads):
+        def send(self, request):
+            colors = (opened(each).convert("RGB").getcolors(2**24) for each in request.messages[-1].images)
+            pages = tuple(max(each, key=lambda pair: pair[0] * (min(pair[1]) < 99))[1][0] > 99 for each in colors)
+            return Reply(json.dumps(by_redness[pages]))
+
+    extract = Extractor([{"name": str, "count": int | None}], Sees(None), split=3000, fallback=lambda _: [])
+    assert extract(path).value == ([] if "'nu'" in str(fragment) else [bolt, nut, cog])
 
 
 def test_adding_split_pays_only_for_the_long_rows(ledger):

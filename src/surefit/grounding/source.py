@@ -15,7 +15,7 @@ from surefit.base.wording import UNSPACED
 from surefit.grounding import written
 from surefit.grounding.sources import Place, Value
 from surefit.grounding.typesetting import POWER, SOFT_HYPHENS, Folded, superscripts, unstruck
-from surefit.grounding.words import Words, as_iban, ibans
+from surefit.grounding.words import Words, as_iban, has_right_check_digits, ibans
 from surefit.grounding.written import Spelled, plain
 from surefit.grounding.written.digits import DIGITS, follows_currency, read_digits
 from surefit.grounding.written.numbers import is_endless
@@ -138,7 +138,16 @@ class Source:
                 found[value] = places
         if missed := [value for pairs in wanted.by_folding.values() for value, _ in pairs if value not in found]:
             found |= self._by_words(missed)
-        yield from found.items()
+        yield from ((value, places) for value, places in found.items() if not self._is_cut_iban(value, places))
+
+    def _is_cut_iban(self, value: str, places: list[Place]) -> bool:
+        return bool((iban := as_iban(value)) and iban not in self._ibans) and all(
+            start in self._iban_starts for start, _ in places
+        )
+
+    @cached_property
+    def _iban_starts(self) -> set[int]:
+        return {start for iban, places in self._ibans.items() if has_right_check_digits(iban) for start, _ in places}
 
     def _by_words(self, values: list[str]) -> dict[str, list[Place]]:
         """The strings that stand here with other marks between their words, or as an IBAN in other groups."""

@@ -110,11 +110,11 @@ def ibans(plain: str) -> Iterator[tuple[str, Place]]:
         for group, following in zip(groups, [*groups[1:], None], strict=True):
             compact += group[0]
             is_last = not following or following[0].isalpha() or len(group[0]) < 4
-            if _IBAN.fullmatch(compact) and (is_last or _has_right_check_digits(compact)):
+            if _IBAN.fullmatch(compact) and (is_last or has_right_check_digits(compact)):
                 yield compact, (found.start(), group.end())
-                if _has_right_check_digits(compact) or not following or following[0].isalpha():
+                if has_right_check_digits(compact) or not following or following[0].isalpha():
                     break
 
 
-def _has_right_check_digits(iban: str) -> bool:
+def has_right_check_digits(iban: str) -> bool:
     return int("".join(str(int(each, 36)) for each in iban[4:] + iban[:4])) % 97 == 1

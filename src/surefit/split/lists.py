@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, pairwise
 
 from surefit.base.jsontext import Path
@@ -20,6 +21,7 @@ Read = Callable[[Sequence[tuple[Part, ...]]], Flow[list[Found]]]
 _PROBES = 3
 _DISAGREE = "the parts do not agree on the items that stand here. Quote a field of the item, or raise split"
 _TOO_LONG = "an item here is longer than a part. Raise split"
+_ACROSS_PAGES = "the pages do not agree on an item that starts before this one. Raise split, or use OCR"
 _REPEATED = "an item is in several parts, and the model does not say whether it counts once. Declare uniqueItems"
 
 
@@ -76,11 +78,41 @@ class _List:
     def flow(self) -> Flow[list[Found]]:
         if not (self._is_set or self._field.keyword(EVERY_ROW)):
             self._is_set = yield from self._is_named_once()
-        found = []
+        breaks = [] if self._is_brief else [(one[-1], other[0]) for one, other in pairwise(self._runs)]
+        breaks = [(one, other) for one, other in breaks if one.scans or other.scans]
+        pages = [(replace(one, scans=one.scans[-1:]), replace(other, scans=other.scans[:1])) for one, other in breaks]
+        across = {other: (one, both) for (one, other), both in zip(breaks, (yield from self._read(pages)), strict=True)}
+        joined: list[Item] = []
         for run in self._runs:
             items, shown = yield from self._walk(run)
-            found += [item.found for item in (yield from self._with_gaps(items, shown))]
+            items = yield from self._with_gaps(items, shown)
+            if run[0] in across:
+                items = self._across_pages(joined, items, run[0], *across[run[0]])
+            joined += items
+        found = [item.found for item in joined]
         return distinct(found) if self._is_set else found
+
+    def _across_pages(
+        self, earlier: list[Item], later: list[Item], after: Part, before: Part, both: Found
+    ) -> list[Item]:
+        """Scans overlap nothing, so the two pages at a cut were also read together.
+
+        An item that only they give goes ahead of `later`, and its pieces are taken out of both lists.
+        """
+        known, items = {item.key for item in (*self._items[before], *self._items[after])}, self._items_in(both)
+        new = [at for at, item in enumerate(items) if item.key not in known]
+        if len(new) != 1:
+            return later
+        [at] = new
+        if earlier and is_piece(earlier[-1], items[at]):
+            earlier.pop()
+        later = later[1:] if later and is_piece(later[0], items[at]) else later
+        for part, own, beside in ((before, earlier[-1:], items[:at][-1:]), (after, later[:1], items[at + 1 :][:1])):
+            if beside and [item.key for item in own] != [beside[0].key]:
+                raise Unjoined(after, _ACROSS_PAGES)
+            if not beside and len(part.scans) < 2 and any(item in self._items[part] for item in own):
+                raise Unjoined(after, _ACROSS_PAGES)
+        return [items[at], *later]
 
     def _items_in(self, answer: Found) -> list[Item]:
         items = items_of(answer.items_at(self._path))
@@ -114,10 +146,10 @@ class _List:
             while index < len(run) and (run[index].start <= before.start or run[index].end <= before.end):
                 index += 1
             following = [part for part in run[index : index + 1] if part.start < before.end]
-            for after in (*following, *self._bridges(recent, before, run[-1].end)):
+            for tried, after in enumerate((*following, *self._bridges(recent, before, run[-1].end))):
                 yield from self._ask([after])
                 with suppress(Unsure):
-                    recent = yield from self._joined(self._seam(recent, before, after), after not in following)
+                    recent = yield from self._joined(self._seam(recent, before, after), tried >= len(following))
                     break
             else:
                 raise Unjoined(Part(self._cutter.next_start(before), before.end), _DISAGREE)

@@ -34,7 +34,9 @@ _MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS, 1) for na
 # A plain text keeps the capitals that have accents.
 _NAMES = re.sub("[äéû]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(_MONTH_NUMBERS))
 _MONTH = rf"(?<![a-zÀ-ÿ])(?P<month>{_NAMES})(?![a-zÀ-ÿ])"
-_DAY = rf"(?P<day>(?<!\d)\d\d?(?!\d)|\b{BELOW_HUNDRED})(?: ?(?:st|nd|rd|th)\b|(?:er|ste|de|e|ᵉʳ)\b|\.?[º°])?"
+_DAY = (
+    rf"(?P<day>(?<!\d)\d\d?(?!\d)|\b{BELOW_HUNDRED})(?: ?(?:st|nd|rd|th)\b|(?:er|ste|de|e|ᵉʳ|ˢᵗ|ⁿᵈ|ʳᵈ|ᵗʰ)\b|\.?[º°])?"
+)
 _YEAR = (
     r"(?P<year>\d{4}(?!\d|\.\d\d(?![.:\d]))|'?\d\d(?![\d%°℃]|[:.]\d|,\d\d\d|[ap]m\b|(?<=, \d\d)|(?<= \d\d) [a-z])"
     rf"|two thousand(?: (?:and )?{BELOW_HUNDRED})?|(?:nineteen|twenty)[ -](?:oh |zero )?{BELOW_HUNDRED})"
@@ -76,7 +78,8 @@ _PERIOD_LINK = re.compile(
     r"|(?:终止|结束|截止|截至)(?:日期?)?)[\s|:]*"
 )
 _WHOLE_MONTH = re.compile(
-    r"(?:statement(?: for| of)?|period|month(?: of)?|zeitraum|p[éÉe]riode|per[íÍi]odo|账单|周期|期间|月份|账期)[\s|:]*+"
+    r"(?:statement(?: for| of)?|period|month(?: of)?|zeitraum|p[éÉe]riode|per[íÍi]odo|账单|周期|期间|月份|账期"
+    r"|(?=\d{4}年\d\d?月[^\W\d]{0,6}(?:账单|明细|流水)))[\s|:]*+"
     rf"(?:{_MONTH}\.?,? (?:de )?(?P<year>\d{{4}})(?!\d)|(?P<zh_year>\d{{4}})年(?P<zh_month>\d\d?)月(?![\d至到~-]))"
 )
 # In running text such digits are more often an amount, a fraction or a range.
@@ -87,6 +90,7 @@ _DAY_AND_MONTH = re.compile(
 _AFTER_DIGITS = re.compile(r"\d[.,]\Z")
 _ORDERS = frozenset({"day", "month"})
 _LONGEST_PERIOD = 366
+_EARLY = 7  # days; a card statement lists purchases that were made just before its period
 
 
 def read_dates(text: str) -> list[Spelled[date]]:
@@ -222,7 +226,7 @@ def _within(
         read_to = end
         while waiting and waiting[-1].at <= max(start, periods[0].at):
             *_, first, last, orders = waiting.pop()
-            for day in map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)):
+            for day in map(date.fromordinal, range(first.toordinal() - _EARLY, last.toordinal() + 1)):
                 days[day.month, day.day] = day, orders
         if found.re is _DAY_AND_MONTH:
             readings = {"day": (int(found[2]), int(found[1])), "month": (int(found[1]), int(found[2]))}

@@ -19,7 +19,7 @@ _AFTER = re.compile(
     rf"|(?P<trailing>(?<=[.,]\d\d)-(?!\S))|(?P<bracket> ?(?:{CURRENCY})?\))"
 )
 # Which of debit and credit is below zero depends on whose books they are, and a column of debits shows no sign.
-_SIDE = r"(?:dr|cr|db|[借贷](?!\w))"
+_SIDE = r"(?:dr(?!\. ?[a-z])|cr|db|od|[借贷](?!\w))"
 _SIDE_AFTER = re.compile(
     rf"(?<=[.,]\d\d)(?: ?{CURRENCY})?(?: \| | *+\(?)(?:{_SIDE}(?![a-z])|s(?= *(?:\||$)))"
     rf"|(?: ?{CURRENCY})?(?: \| | ?\(?){_SIDE}\.?\)?(?= *(?:\||$|\d))",
@@ -96,6 +96,8 @@ _PRECISION = 60
 _VULGAR = "[¼-¾⅐-⅞]"
 _START = re.compile(rf"(?P<digits>{DIGITS})|(?P<chinese>{chinese.START})|(?P<sign>{_VULGAR}|半)|{english.START}")
 _POWER = re.compile(r"\^|(?<=\b10)[⁻⁰¹²³⁴-⁹]")
+_CURRENCY = re.compile(f" ?{CURRENCY}")
+_RAISED = re.compile(r"(?P<top>[⁰¹²³⁴-⁹]{1,3})(?:/(?P<bottom>[₁-₉][₀-₉]{0,2}))?")
 
 _LETTERS = {"k": 10**3, "w": 10**4, "m": 10**6, "mm": 10**6, "b": 10**9, "t": 10**12, "grand": 10**3}
 _LETTERS |= {"mil": 10**6, "mill": 10**6, "tn": 10**12}
@@ -153,9 +155,10 @@ class _Reader:
     def numbers(self) -> Iterator[Number]:
         read_to = 0
         for cardinal in self._cardinals:
-            if cardinal.start < read_to or _POWER.match(self._text, cardinal.end):
+            raised = _with_raised(self._text, cardinal)
+            if cardinal.start < read_to or (not raised and _POWER.match(self._text, cardinal.end)):
                 continue
-            compounds, is_certain = self._compounds(cardinal)
+            compounds, is_certain = (raised, True) if raised else self._compounds(cardinal)
             if is_certain:
                 read_to = compounds[0].end
             for number in compounds if is_certain else [cardinal, *compounds]:
@@ -232,6 +235,18 @@ class _Reader:
             if letter[0] in ("k", " k", "w", "m", "b", " grand", " mil") or follows_currency(text, start):
                 return [scaled._replace(value=value), scaled]  # 5m may be metres
         return [number]
+
+
+def _with_raised(text: str, number: Number) -> list[Number]:
+    """The readings of 3¹/₂ and of $19⁹⁹. Empty where the raised digits are a footnote's or a power."""
+    if not (found := _RAISED.match(text, number.end)) or number.value % 1:
+        return []
+    top, bottom = (int(unicodedata.normalize("NFKC", each or "100")) for each in found.groups())
+    whole = number._replace(end=found.end(), value=number.value + Decimal(top) / bottom)
+    if found["bottom"]:
+        return [whole]
+    is_price = len(found["top"]) == 2 and (follows_currency(text, number.start) or _CURRENCY.match(text, found.end()))
+    return [whole, *[number] * (10 <= top < 30)] if is_price else []  # a low number may be a footnote's
 
 
 def _cardinals(text: str) -> Iterator[Number]:
