@@ -76,7 +76,7 @@ class Updater:
         input = replace(input, messages=(record, *input.messages), question=Question.about("update", existing))
         if not row.earlier(input.question):
             self._refuse_unknown_keys(existing, row)
-        follow_ups = [*self._follow_ups, partial(self._apply, existing)]
+        follow_ups: list[FollowUp] = [*self._follow_ups, partial(self._apply, existing)]
         verdict = yield from Conversation(self._plan, input, row, follow_ups).flow()
         return replace(verdict, draft=existing if verdict.draft is None else verdict.draft)
 
