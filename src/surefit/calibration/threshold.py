@@ -87,7 +87,6 @@ def _likeliest(thresholds: Sequence[float], fitting: Sequence[RatedRow], test_si
 
 
 USUAL = {
-    "odds_against": 7.0,
     "doubt": 2.0,
     "rivalry": 2.0,
     "key_doubt": 2.5,
@@ -111,6 +110,9 @@ USUAL = {
 
 The last four are estimates. The rest are rounded from a fit on two tasks of the Snips benchmark.
 """
+_USUAL_WITH_SCORES = {name: weight * (1 if "opposed" in name else 0.3) for name, weight in USUAL.items()}
+_USUAL_WITH_SCORES["odds_against"] = 10.0
+"""An encoder's own scores hold most of what the vocabulary tells. Rounded from fits on three tasks."""
 _USUAL_LOG_ODDS = -4.5
 """That a field with average signals is wrong."""
 
@@ -121,11 +123,12 @@ _SPREAD_OF_INTERCEPT, _SPREAD_OF_SCALE, _SPREAD_OF_WEIGHT = 2.0, 0.3, 0.7
 def fit(fields: Sequence[tuple[Signals, bool]], logprobs: bool) -> Scorer:
     """A logistic regression from signals to being wrong, with a normal prior around the usual weights."""
     if not fields:
-        return Scorer(USUAL, _USUAL_LOG_ODDS, logprobs)
+        return Scorer(_USUAL_WITH_SCORES | USUAL, _USUAL_LOG_ODDS, logprobs)
     names = sorted({name for signals, _ in fields for name in signals})
     table = numpy.array([[signals.get(name, 0.0) for name in names] for signals, _ in fields])
     is_wrong = numpy.array([wrong for _, wrong in fields], dtype=float)
-    usual, means = numpy.array([USUAL.get(name, 0.0) for name in names]), table.mean(axis=0)
+    prior = _USUAL_WITH_SCORES if "odds_against" in names else USUAL
+    usual, means = numpy.array([prior.get(name, 0.0) for name in names]), table.mean(axis=0)
     table -= means
     start = table @ usual
     moves = numpy.column_stack(
