@@ -37,7 +37,7 @@ _STEP_ROWS, _STEP_TOKENS = 16, 384
 _SCORED_AT = 0.7
 """The share of the epochs after which the held-out rows are scored. From then on they are learned too."""
 _MOST_WINDOWS, _EMPTY_WINDOWS = 16, 1
-"""Of a long row in one epoch: the most that are read, and with no choices to make, the most that hold no value."""
+"""Of a long row in one epoch: about the most that are read, and with no choices to make, the most that hold no value."""
 _DISTINCT = 4
 """A value of so many characters seldom stands in a text by chance, so all its places are taught."""
 _PROBE_STEPS, _PROBE_RATE = 100, 0.02
@@ -97,6 +97,8 @@ class EncoderTrainer:
         runs = [run for each in mentions for run in each.runs[:_MOST_WINDOWS]]
         full = [w for w in windows if any(first < w.start + len(w.firsts) and w.start <= last for first, last in runs)]
         empty = [window for window in windows if window not in full]
+        if len(full) > _MOST_WINDOWS:
+            full = self._chance.sample(full, _MOST_WINDOWS)
         wanted = max(_MOST_WINDOWS - len(full) if choices else 0, _EMPTY_WINDOWS)
         kept = sorted(full + self._chance.sample(empty, min(wanted, len(empty))), key=lambda window: window.start)
         read = [window.start + word for window in kept for word in range(len(window.firsts))]
