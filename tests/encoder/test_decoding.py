@@ -1,7 +1,7 @@
 """From a contract to fields, and from logits to values, with no model."""
 
 import math
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from itertools import combinations
 from random import Random
@@ -118,6 +118,7 @@ def test_a_list_repeats_an_item_only_if_the_labels_do(label, found):
         (date, ("2025-12-25", "2025-12-25"), "03/04/2026", None),
         (date, ("2025-12-25", "2025-12-25"), "2026年4月3日", "2026-04-03"),
         (int, ("5", 5), "一万二千", 12000),
+        (datetime, ("2025-12-25T10:00:00Z",) * 2, "2026-04-03T15:30:00Z", "2026-04-03T15:30:00Z"),
         (int, ("5", 5), "1.5", None),
         (float, ("5", 5), "1,234.50", 1234.5),
         (float, ("20%", 0.2), "15%", 0.15),

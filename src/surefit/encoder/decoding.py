@@ -9,7 +9,7 @@ from torch import Tensor
 
 from surefit.base.jsontext import Json, Path, show_path
 from surefit.decide.prompt import ABSTENTION
-from surefit.encoder.fields import ABSTAINS, TEXT, Field
+from surefit.encoder.fields import ABSTAINS, Field
 from surefit.encoder.network import Logits, passage_scores
 from surefit.encoder.words import Run, Words
 from surefit.exchange import Reply, Usage
@@ -100,7 +100,7 @@ class _Passages:
         self._candidates: list[list[Candidate]] = [[] for _ in fields]
         for each in sorted(_candidates(tags, fields), reverse=True) if fields else ():
             field, own = fields[each.field], self._candidates[each.field]
-            is_readable = field.kind == TEXT or each.run in words.readings(field.kind)
+            is_readable = not field.styles or each.run in words.readings(field.kind)
             if is_readable and (field.is_list or len(own) < _MOST_RIVALS):
                 own.append(each)
         self._taken: defaultdict[int, list[Candidate]] = defaultdict(list)

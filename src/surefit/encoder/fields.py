@@ -31,7 +31,7 @@ class Field:
     overlaps: Sequence[int] = field(default=(), compare=False)
     """The other passages that it may share words with, by their place among the passages."""
     styles: Mapping[str, int] = field(default_factory=dict, compare=False)
-    """How often a number or a date was read in each way, such as day first."""
+    """How often a number or a date was read in each way, such as day first. With none, passages are copied."""
 
     @classmethod
     def from_json(cls, parts: Mapping[str, Json]) -> "Field":

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from surefit.base.jsontext import Json
 from surefit.base.wording import UNSPACED
-from surefit.encoder.fields import TEXT, Field
+from surefit.encoder.fields import Field
 from surefit.grounding import Value
 from surefit.grounding.source import Source
 from surefit.grounding.written.numbers import is_endless
@@ -65,7 +65,7 @@ class Words:
     def value(self, run: Run, field: Field) -> Json:
         """A passage that has no one reading is given as it stands, so that the contract refuses it."""
         passage = self.passage(run)
-        if field.kind == TEXT:
+        if not field.styles:
             return passage
         values = self.readings(field.kind).get(run, [])
         if field.kind == "integer":

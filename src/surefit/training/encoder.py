@@ -37,7 +37,7 @@ _STEP_ROWS, _STEP_TOKENS = 16, 384
 _SCORED_AT = 0.7
 """The share of the epochs after which the held-out rows are scored. From then on they are learned too."""
 _MOST_WINDOWS, _EMPTY_WINDOWS = 16, 1
-"""Of a long row in one epoch: about the most that are read, and with no choices to make, the most that hold no value."""
+"""Of a long row in one epoch: the most that hold a value, and with no choices to make, the most that hold none."""
 _DISTINCT = 4
 """A value of so many characters seldom stands in a text by chance, so all its places are taught."""
 _PROBE_STEPS, _PROBE_RATE = 100, 0.02

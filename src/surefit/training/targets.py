@@ -9,7 +9,7 @@ from typing import NamedTuple
 from surefit.base.jsontext import Json, dumps, loads
 from surefit.base.paths import part_at
 from surefit.contract.outline import meaning
-from surefit.encoder.fields import ABSTAINS, TEXT, Field
+from surefit.encoder.fields import ABSTAINS, Field
 from surefit.encoder.words import Run, Words, style_of
 from surefit.exchange.outcome import Example
 from surefit.grounding import Sources, Value
@@ -65,7 +65,7 @@ def learned(fields: Sequence[Field], examples: Sequence[Example], may_abstain: b
     for words, mentions, _ in (target_of(example, fields) for example in answered):
         for number, value, runs in mentions:
             longest[number] = max(longest[number], runs[0][1] - runs[0][0] + 1)
-            if passages[number].kind != TEXT:
+            if not isinstance(value, str):
                 styles[number][style_of(words.passage(runs[0]), value)] += 1
         for one, other in combinations(mentions, 2):
             if one.field != other.field and all(a <= d and c <= b for a, b in one.runs for c, d in other.runs):
