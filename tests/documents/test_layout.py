@@ -9,10 +9,10 @@ from surefit.documents.layout import Sheet, Word, lay_out
 from surefit.documents.pages import Document
 
 
-def sheet(text, top=120, head="", foot=""):
+def sheet(text, top=120, head="", foot="", pitch=12):
     """Bars and runs of = are rules."""
     words, rules = [], []
-    lines = [(top + 12 * number, line) for number, line in enumerate(text.strip("\n").split("\n"))]
+    lines = [(top + pitch * number, line) for number, line in enumerate(text.strip("\n").split("\n"))]
     for y, line in [*lines, (20, head), (770, foot)]:
         for found in re.finditer(r"={3,}|\||[^\s|]+", line):
             left, right = 5 * found.start(), 5 * found.end()
@@ -48,6 +48,91 @@ Date     Details            Debit       Credit
         "| 4 Feb | Refund |  | 95.20 |",
         "| 9 Feb | Fuel | 1,260.75 |  |",
     ]
+
+
+GRIDS = {
+    "a total with no amount": """
+Item    Qty       Price    Amount
+Tea       2       10.00     20.00
+Cups      4        5.00     20.00
+               Subtotal     40.00
+               Discount
+                  Total     40.00
+""",
+    "the longest label with no amount": """
+Item                                    2025    2024
+Revenue                                1,200     900
+Income from discontinued operations
+Interest                                  30      20
+""",
+    "a day's second entry": """
+Date     Details             Out      In
+1 Mar    Shop               5.00
+2 Mar    Cheque returned
+         Refund                     3.00
+""",
+    "trailing signs": """
+Posten    Netto    Brutto
+Tee       900 €   1.071 €
+Tassen     80 €      95 €
+""",
+}
+
+
+@pytest.mark.parametrize("pitch", [12, 15])
+@pytest.mark.parametrize("name", GRIDS)
+def test_each_evenly_spaced_row_is_its_own(name, pitch):
+    found = [
+        list(filter(None, map(str.strip, row.split("|"))))
+        for row in text_of(sheet(GRIDS[name], pitch=pitch)).split("\n")
+    ]
+    assert found == [re.split("  +", line.strip()) for line in GRIDS[name].strip().split("\n")]
+
+
+def test_a_sign_at_a_cells_left_edge_belongs_to_its_figure():
+    page = """
+                               2025                       2024
+Revenue   $                   1,200 $                      900
+Tax       $                       — $                       45
+"""
+    assert text_of(page) == "|  | 2025 | 2024 |\n| Revenue | $  1,200 | $  900 |\n| Tax | $  — | $  45 |"
+
+
+def test_an_invoices_head_is_no_part_of_the_table_under_it():
+    page = """
+Bill to                                              Invoice no   A-17
+Acme Ltd                                             PO number
+4 Mill Lane                                          Date         3 July
+
+Item                    Qty                Amount
+Tea                       2                 20.00
+"""
+    head = "Bill to\nAcme Ltd\n4 Mill Lane\nInvoice no A-17\nPO number\nDate  3 July"
+    assert text_of(page) == head + "\n\n| Item | Qty | Amount |\n| Tea | 2 | 20.00 |"
+
+
+def test_two_figures_in_one_ruled_cell_stay_there_and_apart():
+    rows = ["|Date   |Ref   |Sum   |", "|1 Mar  |12    | 10.00|\n|       |345   |      |", "|2 Mar  |7     | 20.00|"]
+    assert "| 1 Mar | 12  345 | 10.00 |" in text_of(f"\n{'=' * 23}\n".join(["", *rows, ""]))
+
+
+def test_letters_that_come_one_by_one_are_words():
+    letters = [Word(each, 5 * at, 200, 5 * at + 5, 210) for at, each in enumerate("2 Aug 2026") if each != " "]
+    for word in letters[1:]:  # a kerned space is narrow
+        word.left, word.right = word.left - 2.7, word.right - 2.7
+    assert text_of(Sheet(letters, 600, 800)) == "2 Aug 2026"
+
+
+@pytest.mark.parametrize("head", ["Invoice No. {}", "收据编号：{}", "{} March 2026", "Invoice        100{}"])
+def test_a_number_that_goes_up_with_the_page_may_be_no_page_number(head):
+    text = text_of(*(sheet("Goods", head=head.format(number)) for number in (1, 2, 3)))
+    assert text.split() == " ".join(f"{head.format(number)} Goods" for number in (1, 2, 3)).split()
+
+
+@pytest.mark.parametrize("head", ["Report · 1{}", "Report          {}", "{}          Report", "Report - {}/3"])
+def test_a_head_with_its_page_number_stands_once(head):
+    pages = [sheet("Goods", head=head.format(number)) for number in (1, 2, 3)]
+    assert text_of(*pages).count("Report") == 1
 
 
 def test_ruled_columns_with_unruled_rows_are_many_rows():

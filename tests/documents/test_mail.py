@@ -174,3 +174,10 @@ def test_an_outlook_message_reads_as_mail_does(reading):
     for damaged in (file[:700], b"no message", compound({"Workbook": struct.pack("<I", 1)})):
         with pytest.raises(Unreadable, match="damaged"):
             reading(".msg", damaged)
+
+
+def test_an_attachment_with_a_location_is_no_part_of_a_saved_page(reading):
+    mail = EmailMessage()
+    mail.set_content("See the bill")
+    mail.add_attachment(b"Total 5", "text", "plain", filename="bill.txt", headers=["Content-Location: bill.txt"])
+    assert reading(".eml", bytes(mail)).text.endswith("[Attachment: bill.txt]\n\nTotal 5")

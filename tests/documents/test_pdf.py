@@ -290,3 +290,9 @@ def test_a_portfolio_gives_its_files(tmp_path):
     document = read(path)
     assert "Total 7" in document.text
     assert ["tool.exe" in each for each in document.unread] == [True]
+
+
+@pytest.mark.parametrize(("width", "unread"), [(60, ("a picture on page 1",)), (12, ())])
+def test_a_small_picture_in_a_line_is_named_unless_it_is_an_icon(page, width, unread):
+    image = f"q {width} 0 0 12 130 698 cm BI /W 1 /H 1 /BPC 8 /CS /G ID a EI Q"
+    assert page(f"BT /F 11 Tf 50 700 Td (Amount due:) Tj ET {image}").unread == unread

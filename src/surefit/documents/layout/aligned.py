@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from surefit.documents.layout.lines import Line, Phrase, Rule, Table, belong_together
+from surefit.documents.layout.lines import DIGITS, Line, Phrase, Rule, Table, are_aligned, belong_together
 from surefit.documents.layout.rows import Placed, rows_of
 
 _MARKER = re.compile(r"[^\w\s]|o|\(?(?:\d{1,2}(?:\.\d{1,2})*|[A-Za-z]|[ivxIVX]+)[.)）、]|\d{1,2}(?:\.\d{1,2})+")
@@ -18,7 +18,6 @@ _PARTY = re.compile(
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"\D[:：]")
-_DIGITS = re.compile(r"(?<!\d)(?!(?:19|20)\d\d\b)\d")  # but not a year
 _LABEL_LINES = 8
 _COLONS = (":", "：")
 _FAR = 3.0
@@ -136,8 +135,11 @@ def _follows_labels(above: Sequence[Line], line: Line) -> bool:
         return False
     if any(_LABEL.search(each.text) for each in above[-2:]):
         return True
-    is_apart = _gap(above[-1], line) > _NEAR and max(len(each.phrases) for each in above) < len(line.phrases)
-    return is_apart and any(_DIGITS.search(each.text) for each in above)
+    fullest = max(reversed(above), key=lambda each: len(each.phrases)).phrases
+    is_unlike = len(fullest) < len(line.phrases) or not all(
+        any(are_aligned(one, other) for other in fullest) for one in line.phrases
+    )
+    return _gap(above[-1], line) > _NEAR and is_unlike and any(DIGITS.search(each.text) for each in above)
 
 
 def _merged(lines: Sequence[Line], runs: list[_Run]) -> list[_Run]:
@@ -307,6 +309,7 @@ def _place(lines: Sequence[Line], columns: Columns, horizontals: Sequence[Rule])
         is_spanning = is_doubtful = False
         for whole in line.phrases:
             is_plain = bisect_left(lefts, whole.right) - bisect_right(rights, whole.left) == 1
+            is_plain = is_plain or (len(lines) < 3 and not DIGITS.search(whole.text))  # one other line is no proof
             for phrase in (whole,) if is_plain else _parted(whole, columns):
                 first, end = bisect_right(rights, phrase.left), bisect_left(lefts, phrase.right)
                 first = min(first, len(columns) - 1)
@@ -369,7 +372,7 @@ def _side_by_side(placed: Sequence[Placed], width: int) -> list[list[Line]]:
     ):  # labels with no colon, far from the address and close to their values
         names, values = columns[count:]
         gutter = min(each.left for each in names) - max(each.right for each in columns[count - 1])
-        is_paired = len(names) == len(values) and not any(_DIGITS.search(each.text) for each in names)
+        is_paired = len(names) >= len(values) > len(names) / 2 and not any(DIGITS.search(each.text) for each in names)
         is_mixed = not all(each.is_figure for each in values[1:])
         has_values = is_paired and is_mixed and gutter > 3 * (values[0].left - max(each.right for each in names))
     is_bare = not any(each.is_under_rule for each in placed[2:]) and width < 4

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from operator import attrgetter
 
@@ -12,9 +12,10 @@ Rule = tuple[float, float, float, float]
 
 CJK = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]")
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+DIGITS = re.compile(r"(?<!\d)(?!(?:19|20)\d\d\b)\d")  # but not a year
 _FIGURE = re.compile(
     r"[-+−–(<>≤≥~±]{0,2} ?(?:[$€£¥￥₹]|[A-Z]{2,3} )? ?[-−(]?\.?\d[\d,.'’ ]*\)?"
-    r" ?(?:%|[A-Z]{2,3}|[CD]r|[€元-])?\)?\**|[-–—]"
+    r" ?(?:%|[A-Z]{2,3}|[CD]r|[€元-])?\)?\**|(?:[$€£¥￥₹] )?[-–—]"
 )
 _SPREAD = re.compile(
     "[合小总]计|单[价位]|数量|[金税余]额|税率|备注|名称|姓名|日期|地址|电话|摘要|[借贷甲乙]方|账号|户名"
@@ -93,7 +94,7 @@ class Table:
 
 def phrases_of(words: Iterable[Word], verticals: Sequence[Rule] = ()) -> list[Phrase]:
     """The phrases on each baseline. `verticals` are sorted, and part the words on their two sides."""
-    rows = [_once(sorted(row, key=by_left)) for row in _baselines(words)]
+    rows = [_whole(_once(sorted(row, key=by_left)), verticals) for row in _baselines(words)]
     rows = [_unboxed(row, rows[max(index - 2, 0) : index + 3]) for index, row in enumerate(rows)]
     return [phrase for row in rows for phrase in _split(row, verticals)]
 
@@ -143,6 +144,26 @@ def _once(row: list[Word]) -> list[Word]:
     return [word for word in row if word not in copies] if copies else row
 
 
+def _whole(row: list[Word], verticals: Sequence[Rule]) -> list[Word]:
+    """Joins letters that touch. pdfium gives them one by one where it takes a sparse page for vertical writing."""
+    if sum([len(word.text) == 1 and not word.is_spaced for word in row]) < 2:
+        return row
+    words, walls = [row[0]], _walls(row, verticals)
+    for one, other in pairwise(row):
+        is_alike = (one.top, one.is_struck) == (other.top, other.is_struck) and not (one.is_rough or other.is_rough)
+        is_alike = is_alike and not RIGHT_TO_LEFT.match(other.text)
+        is_touching = not other.is_spaced and -0.2 < (other.left - one.right) / (one.bottom - one.top) < 0.04
+        if is_alike and is_touching and 1 in (len(one.text), len(other.text)) and not _is_walled(one, other, walls):
+            words[-1] = replace(words[-1], text=words[-1].text + other.text, right=other.right)
+        else:
+            words.append(other)
+    return words
+
+
+def _walls(row: list[Word], verticals: Sequence[Rule]) -> list[float]:
+    return [rule[0] for rule in verticals if rule[1] < (row[0].top + row[0].bottom) / 2 < rule[3]]
+
+
 def _unboxed(row: list[Word], around: Sequence[list[Word]]) -> list[Word]:
     """Joins characters that are written one to a box, unless they stand in the columns of a table."""
     if len(row) < 4 or sum([len(word.text) == 1 for word in row]) < 4:
@@ -188,10 +209,13 @@ def _is_tabular(run: list[Word], around: Sequence[list[Word]]) -> bool:
 
 def _split(row: list[Word], verticals: Sequence[Rule]) -> list[Phrase]:
     phrases, start, narrow = [], 0, False
-    walls = [rule[0] for rule in verticals if rule[1] < (row[0].top + row[0].bottom) / 2 < rule[3]]
+    walls, signs = _walls(row, verticals), _leading_signs(row)
     for index, (one, other) in enumerate(pairwise(row), 1):
         gap = (other.left - one.right) / (one.bottom - one.top)
-        if (gap > _FIGURE_GAP and _is_apart(one, other, gap)) or (walls and _is_walled(one, other, walls)):
+        is_apart = gap > _FIGURE_GAP and _is_apart(one, other, gap)
+        if signs:
+            is_apart = one not in signs and (is_apart or (other in signs and bool(_FIGURE.fullmatch(one.text))))
+        if is_apart or (walls and _is_walled(one, other, walls)):
             phrases.append(Phrase(row[start:index]))
             start = index
         elif gap > _TIGHT_GAP:
@@ -200,6 +224,18 @@ def _split(row: list[Word], verticals: Sequence[Rule]) -> list[Phrase]:
     if narrow and (len(phrases) > 1 or _FIGURE.fullmatch(row[-1].text)):
         return [part for phrase in phrases for part in _tight_cells(phrase)]
     return phrases
+
+
+def _leading_signs(row: list[Word]) -> set[Word]:
+    """The currency signs that belong to the next figure. Accountants set them at the cell's left edge, however far."""
+    signs: set[Word] = set()
+    for at in [at for at, word in enumerate(row[:-1]) if word.text in _CURRENCIES]:
+        last, sign, figure = row[at - 1], row[at], row[at + 1].text
+        is_near = at > 0 and sign.left - last.right < _WORD_GAP * (sign.bottom - sign.top)
+        is_trailing = is_near and last.text[-1].isdigit() and not signs
+        if not is_trailing and _FIGURE.fullmatch(figure) and not figure.endswith("%"):
+            signs.add(sign)
+    return signs
 
 
 def _tight_cells(phrase: Phrase) -> list[Phrase]:
@@ -224,13 +260,12 @@ def is_spread(one: Word, other: Word) -> bool:
 def _is_apart(one: Word, other: Word, gap: float) -> bool:
     if is_spread(one, other):
         return False
-    if one.text in _CURRENCIES and other.text.lstrip("(-")[:1].isdigit() and not other.text.endswith("%"):
-        return gap > 8  # accountants set the sign at the cell's left edge
     if gap < 1.3 and one.text[-1] in ".?!" and one.text[-2:-1].islower() and other.text[0].isupper():
         return False  # two spaces after a sentence
     if gap > _WORD_GAP:
         return other.left - one.right > _WORD_GAP * (other.bottom - other.top)
-    return one.text[-1].isdigit() and other.text[0].isdigit() and not _is_typewritten(one, other)
+    is_figure = one.text[-1].isdigit() or one.text[-1] in _CURRENCIES
+    return is_figure and other.text[0].isdigit() and not _is_typewritten(one, other)
 
 
 def belong_together(one: Word, other: Word) -> bool:

@@ -3,16 +3,20 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from heapq import nlargest
 from itertools import pairwise
 from typing import NamedTuple
 
-from surefit.documents.layout.lines import CJK, Cell, Line, Phrase, are_aligned
+from surefit.documents.layout.lines import CJK, DIGITS, Cell, Line, Phrase, are_aligned
 
 _LEADING = 0.75
 """The lines of one cell are no further apart than this."""
+_PADDED = 0.35
+"""Evenly spaced lines that are further apart than this are more likely rows than the lines of a cell."""
 _SLACK = 0.15
 _HEADER_LINES = 5
 _CODE = re.compile(r"[\d\W]{6,}")  # such as a date
+_LABEL = re.compile(r"[A-Za-z]{3}|[\u4e00-\u9fff]{2}")  # unlike a unit, or CR
 
 
 class Placed(NamedTuple):
@@ -37,7 +41,8 @@ def rows_of(lines: Sequence[Placed], width: int) -> list[list[Cell]]:
     header_end = anchors[0] if numeric and anchors[0] <= _HEADER_LINES else 0
     header_end *= any(not numeric.isdisjoint(each.cells) for each in lines[:header_end])
     is_even = not any(-_SLACK < gap < row_gap - _SLACK for gap in gaps[header_end + 1 :]) or not numeric
-    wraps = _wraps(lines, numeric)
+    is_padded = is_even and row_gap > _PADDED and bool(numeric)
+    wraps = _wraps(lines, numeric, is_padded)
     leads = _leads(anchors, wraps) if numeric and is_even else {}
 
     groups: list[list[Placed]] = []
@@ -56,7 +61,11 @@ def rows_of(lines: Sequence[Placed], width: int) -> list[list[Cell]]:
         elif is_tight:
             goes_on = True
         elif is_even and gap < min(row_gap + _SLACK, _LEADING) and not (figures[index] and taken):
-            goes_on = leads[index] if index in leads else _is_wrapped(above, each, numeric, wraps[index], width)
+            goes_on = (
+                leads[index]
+                if index in leads
+                else _is_wrapped(groups[-1], each, numeric, wraps[index], is_padded, width)
+            )
         else:
             goes_on = False
         if goes_on:
@@ -80,17 +89,22 @@ def _gap(above: Placed, below: Placed) -> float:
     return (other.top - one.bottom) / min(one.size, other.size)
 
 
-def _wraps(lines: Sequence[Placed], numeric: set[int]) -> list[bool]:
-    """For each line, whether its first word would not have fitted at the end of the text above it."""
-    widest: defaultdict[int, float] = defaultdict(float)
+def _wraps(lines: Sequence[Placed], numeric: set[int], is_padded: bool) -> list[bool]:
+    """For each line, whether its first word would not have fitted at the end of the text above it.
+
+    A column's longest label always looks full, so a line with a capital or in Chinese needs a second that is as long.
+    """
+    widths: defaultdict[int, list[float]] = defaultdict(list)
     for each in lines:
         for column in () if each.is_spanning else each.cells.keys() - numeric:
-            widest[column] = max(widest[column], each.cells[column][-1].right - each.cells[column][0].left)
+            widths[column].append(each.cells[column][-1].right - each.cells[column][0].left)
+    longest = {column: nlargest(2, [*each, 0]) for column, each in widths.items()}
 
     def is_full(before: list[Phrase], after: Phrase, column: int) -> bool:
         word = after.size if CJK.match(after.text) else after.words[0].right - after.left + 0.25 * after.size
-        width = before[-1].right - before[0].left
-        return width > 5 * after.size and width + word > widest[column]
+        width, (widest, second) = before[-1].right - before[0].left, longest.get(column, (0, 0))
+        is_edge = second > max(0.85 * widest, 8 * after.size) and not is_padded
+        return width > 5 * after.size and width + word > widest and (is_edge or _starts_low(after))
 
     wraps = []
     last: dict[int, list[Phrase]] = {}
@@ -146,12 +160,16 @@ def _continues_header(above: Placed, line: Placed) -> bool:
     is_section = line.cells.keys() == {0} and not first[0].islower() and len(above.cells) > 1
     is_data = 0 in line.cells and 0 in above.cells and any(map(str.isdigit, first))
     stacks = [(above.cells[column][0], line.cells[column][0]) for column in above.cells.keys() & line.cells.keys()]
+    is_data = is_data or any(DIGITS.search(one.text) and DIGITS.search(other.text) for one, other in stacks)
     is_data = is_data or (len(line.cells) == 1 and line.line.right - line.line.left > 8 * line.line.size)
     return not (above.is_spanning or is_section or is_data) and all(are_aligned(*pair) for pair in stacks)
 
 
-def _is_wrapped(above: Placed, line: Placed, numeric: set[int], is_full: bool, width: int) -> bool:
+def _is_wrapped(
+    row: Sequence[Placed], line: Placed, numeric: set[int], is_full: bool, is_padded: bool, width: int
+) -> bool:
     """Whether an evenly spaced line carries on the cells above it."""
+    above = row[-1]
     if line.is_spanning or not any(column in above.cells for column in line.cells):
         return False
     wrapped = [column for column, phrases in line.cells.items() if not (column in numeric and phrases[0].is_figure)]
@@ -160,7 +178,12 @@ def _is_wrapped(above: Placed, line: Placed, numeric: set[int], is_full: bool, w
     if 0 in line.cells and 0 not in wrapped:
         return False
     if 0 not in line.cells:
-        return len(line.cells) < width - 1 or len(line.cells) == 1 or _starts_low(line.line.phrases[0])
+        if _starts_low(line.line.phrases[0]):
+            return True
+        # With no first cell it may yet be a row: a total's label with no amount, or a day's second entry.
+        is_label = numeric.issuperset(wrapped) and _LABEL.match(line.line.text)
+        is_detail = not is_padded and len(wrapped) == len(line.cells) and any(0 in each.cells for each in row)
+        return not is_label and (is_full or is_detail or not numeric) and len(line.cells) < max(width - 1, 2)
     before, after = above.cells[0][-1], line.cells[0][0]
     if len(line.cells) > 1 and len(above.cells) > 1:
         return before.text.endswith("-") or (_starts_low(after) and not _starts_low(before))

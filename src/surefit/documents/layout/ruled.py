@@ -165,7 +165,7 @@ class _Grid:
     def _is_many_rows(band: int, walls: list[int], cells: dict[_Place, list[Phrase]], bands: int) -> bool:
         """A statement often rules its columns, and not its rows."""
         filled = [phrases for wall in walls if (phrases := cells.get((band, wall)))]
-        if len(filled) < 2 or max(map(len, filled)) < 2:
+        if sum(len(phrases) > 1 for phrases in filled) < 1 + (bands > 2) or len(filled) < 2:
             return False
         heights = [len({round(phrase.top / phrase.size) for phrase in phrases}) for phrases in filled]
         stacks = [height > 1 and _are_amounts(phrases) for height, phrases in zip(heights, filled, strict=True)]

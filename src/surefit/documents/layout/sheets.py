@@ -29,11 +29,13 @@ _MARGIN = 0.12
 _MARGIN_LINES = 4
 _AHEAD = 2  # left and right pages may have heads of their own
 _PAGE_NUMBER = re.compile(
-    r"\b(?:page|seite|página|pagina|blatt|p\.) ?\d+(?: ?(?:of|von|de|sur|van|di|/) ?\d+)?|\b\d+ of \d+$"
+    r"\b(?:page|seite|página|pagina|blatt|p\.):? ?\d+(?: ?(?:of|von|de|sur|van|di|/) ?\d+)?|\b\d+ of \d+$"
     r"|(?:共 ?\d+ ?页\W*)?第 ?\d+ ?页(?:\W*共 ?\d+ ?页)?",
     re.IGNORECASE | re.MULTILINE,
 )
-_NUMBER = re.compile(r"(?<![\d.,/:-])\d{1,5}(?![\d.,:])")
+_NUMBER = re.compile(r"(?m)(?:^|(?<=\t)|(?<=[-–—|·•] )|(?<=^[-–—]))\d{1,5}(?=$|\t| ?[-–—|·•](?!\d)| ?/ ?\d+$)")
+"""One that is set apart from the words of its line, unlike that of an invoice or a day."""
+_LABEL = re.compile(r"(?i)(?:[:：#№号]|\b(?:no|nr|number|invoice|receipt|order|account|room)\.?)\W*$")
 _TYPED_RULE = re.compile("[-=─━]{6,}")
 _AMOUNT = re.compile(r"(?<![\d.])\d[\d,]*[.,]\d\d(?![\d.])")
 
@@ -187,15 +189,12 @@ def _windows(pages: Iterable[_Parts]) -> Iterator[tuple[_Parts, list[_Parts], li
 def _margin(lines: list[Line], index: int) -> _Margin:
     if not lines:
         return _Margin()
-    text = _PAGE_NUMBER.sub("#", "\n".join(line.text for line in lines))
+    text = _PAGE_NUMBER.sub("#", "\n".join("\t".join(each.text for each in line.phrases) for line in lines))
     keys = {text}
-    for found in _NUMBER.finditer(text):  # a number that goes up with the page, at either end of a phrase of its own
-        is_alone = any(
-            phrase.text.strip("-–— ").split("/")[0].strip() == found[0] for line in lines for phrase in line.phrases
-        )
-        if is_alone or (int(found[0]) == index + 1 and not text[: found.start()].rstrip()[-1:].isalpha()):
+    for found in _NUMBER.finditer(text):  # it may go up with the page
+        if not _LABEL.search(text[: found.start()].rpartition("\n")[2][-20:]):
             keys.add(f"{text[: found.start()]}#{int(found[0]) - index}#{text[found.end() :]}")
-    return _Margin(lines, frozenset(keys))
+    return _Margin(lines, frozenset(key.replace("\t", " ") for key in keys))
 
 
 def _are_rows(one: Line, other: Line) -> bool:

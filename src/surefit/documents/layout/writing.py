@@ -130,7 +130,7 @@ class Writer:
             return "" if is_full and not _LABEL.match(word.text) else " "
         if re.search(r"\d[-/]$", last.text) and word.text[0].isalnum():
             return ""
-        return self._line_break(word) and " "
+        return "  " if last.text[-1].isdigit() and word.text[0].isdigit() else self._line_break(word) and " "
 
     def _line_break(self, word: Word) -> str:
         """A broken word is joined. Its hyphen stays in FAA-approved, B-12, an address or a known compound."""

@@ -119,7 +119,7 @@ def _shown_sheet(page: pdfium.PdfPage, added: annotations.Annotations, index: in
         shown = [] if is_garbled else shown
     else:
         unread = set(added.unread)
-        if not has_ocr and any(_share(each, frame) > _NOTABLE for each in drawing.pictures):
+        if not has_ocr and _has_notable_picture(frame, drawing, shown):
             unread.add("a picture")
         if any(UNKNOWN in word.text for word in shown):
             unread.add("a symbol")
@@ -152,6 +152,17 @@ def _share(bounds: Bounds, frame: Frame) -> float:
     left, top, right, bottom = bounds
     width, height = min(right, frame.width) - max(left, 0), min(bottom, frame.height) - max(top, 0)
     return max(width, 0) * max(height, 0) / (frame.width * frame.height)
+
+
+def _has_notable_picture(frame: Frame, drawing: Drawing, words: list[Printed]) -> bool:
+    """A large one, or one of a word's shape in a line of text, which may be an amount."""
+    index = WordIndex(words if drawing.pictures else [])
+
+    def is_like_word(left: float, top: float, right: float, bottom: float) -> bool:
+        level = index.within(0, top, frame.width, bottom) if 5 < bottom - top < (right - left) / 1.5 else []
+        return bool(level) and not any(left < (word.left + word.right) / 2 < right for word in level)
+
+    return any(_share(each, frame) > _NOTABLE or is_like_word(*each) for each in drawing.pictures)
 
 
 def _is_picture(page: pdfium.PdfPage, frame: Frame, drawing: Drawing, words: list[Printed]) -> bool:
