@@ -32,7 +32,7 @@ def survey_ods(stream: IO[bytes]) -> dict[str, Survey]:
             if (event, name) == ("start", "table"):
                 hidden, row, column = {"rows": [], "columns": []}, 0, 0
                 survey = surveys[element.get(_TABLE + "name", "")] = Survey(
-                    defaultdict(dict), [], None, *hidden.values()
+                    defaultdict(dict), [], None, hidden["rows"], hidden["columns"]
                 )
             elif (event, name) == ("end", "table-column"):
                 columns = range(column, column := column + _count(element, "columns-repeated"))
