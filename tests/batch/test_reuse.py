@@ -6,9 +6,10 @@ import zlib
 
 import pytest
 
-from surefit import Extractor, Review, run_batch
-from surefit.exchange import Reply, Usage
+from surefit import Agent, Extractor, Review, run_batch
+from surefit.exchange import Mode, Reply, Usage
 from surefit.model import Model
+from surefit.testing import calls
 
 TEXTS = [f"text {number}" for number in range(8)]
 
@@ -52,3 +53,36 @@ def test_any_change_of_the_list_pays_only_for_new_requests_and_ends_as_a_fresh_r
         assert sorted(sent) == sorted(needed)
         paid = batch.ledger.query("SELECT total(is_paid) FROM run_attempts WHERE run = ?", (batch.run.id,))[0][0]
         assert batch.tally.tokens == paid == len(sent) - before
+
+
+class Refunding(Model):
+    name, modes = "refunding", (Mode.AGENT,)
+
+    def send(self, request):
+        return Reply('{"done": true}') if request.messages[-1].role == "tool" else calls(("refund", {}))
+
+
+def test_with_no_ids_an_agents_tool_results_serve_only_their_own_table(tmp_path, ledger):
+    def refund() -> str:
+        done.append(1)
+        return "ok"
+
+    def refunds(name, *rows, **options):
+        done.clear()
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        path.write_text("text,customer\n" + "\n".join(rows))
+        batch = run_batch(agent, path, ledger=ledger, column="text", **options)
+        assert all(outcome.value == {"done": True} for outcome in batch)
+        return len(done)
+
+    done = []
+    agent = Agent({"done": bool}, Refunding(), tools=[refund], version="1")
+    rows = ["cancel,Ann", "cancel,Bo", "late,Cy"]
+    assert refunds("a/monday.csv", *rows, limit=1) == 1
+    assert refunds("a/monday.csv", *rows) == 2
+    assert refunds("a/tuesday.csv", *rows) == 3
+    assert refunds("a/monday.csv", *rows[::-1]) == 0
+    assert refunds("a/monday.csv", "lost,Di", *rows, "cancel,Ed") == 2
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert refunds("b/monday.csv", *rows) == 0
+    assert refunds("b/monday.csv", "cancel,Flo", "cancel,Gus", "late,Cy") == 3

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import IO, NamedTuple, Protocol, TypeAlias
 
 from surefit.base.errors import InputError
@@ -18,24 +19,37 @@ Cells: TypeAlias = dict[str, Json]
 _CHUNK = 256  # rows
 
 _STAGED = "row_id TEXT UNIQUE, line, given_id, cells, digest, kind, input, instructions, words, context, owner TEXT"
-_STAGE = "INSERT INTO staged VALUES (?, ?, ?, CAST(? AS TEXT), ?, ?, CAST(? AS TEXT), ?, CAST(? AS TEXT), ?, {})"
+_STAGE = "INSERT INTO staged VALUES (?, ?, ?, CAST(? AS TEXT), ?, ?, CAST(? AS TEXT), ?, CAST(? AS TEXT), ?, {}, 0)"
 _LIKE_A_DECIDED_ROW = """SELECT rowid, row_id, digest, context FROM staged
     WHERE digest IN (SELECT digest FROM items WHERE task = :task AND review NOTNULL)
     OR :has_ids AND row_id IN (SELECT row_id FROM reviews)"""
 # Short texts repeat from day to day, so a few rows in common tell nothing.
 _IS_SAME_TABLE = """SELECT 2 * count(*) >= (SELECT min(total, ?2) FROM runs WHERE id = ?1)
     FROM rows CROSS JOIN calls ON calls.id = call CROSS JOIN staged USING (row_id, digest) WHERE run = ?1"""
+# The runs of these jobs that had no ids, each with the run in which its table first came.
+_UNNAMED_TABLES = """SELECT id, source, columns = :columns, min(total, :total),
+        (SELECT -single >> 32 FROM rows CROSS JOIN calls ON calls.id = call WHERE run = runs.id LIMIT 1)
+    FROM runs WHERE job IN (SELECT CAST(key AS INTEGER) FROM json_each(:jobs)) AND kind != 'calls' AND total AND NOT has_ids
+    AND id < :run ORDER BY id DESC"""
+_ROWS_IN_COMMON = """WITH new AS (SELECT digest, iif(?2, cells, '') AS cells FROM staged), old AS (
+        SELECT digest, iif(?2, coalesce(rows.cells, calls.cells), '') AS cells
+        FROM rows CROSS JOIN calls ON calls.id = call WHERE run = ?1
+    ) SELECT min(
+        (SELECT count(*) FROM new WHERE (digest, cells) IN old), (SELECT count(*) FROM old WHERE (digest, cells) IN new)
+    )"""
+_NUMBER_REPEATS = """UPDATE staged SET single = -(? << 32) - nth FROM (
+        SELECT rowid AS id, row_number() OVER (PARTITION BY digest, instructions ORDER BY rowid) AS nth FROM staged
+    ) AS numbered WHERE staged.rowid = numbered.id"""
 _ENTER = (
     "INSERT OR IGNORE INTO instructions SELECT instructions, words FROM staged WHERE words NOTNULL",
     """INSERT OR IGNORE INTO items (task, digest, row_id, context)
         SELECT :task, digest, owner, context FROM staged ORDER BY rowid""",
     """INSERT OR IGNORE INTO calls
-        SELECT NULL, :job, row_id, digest, instructions, 0, kind, input, cells FROM staged ORDER BY rowid""",
+        SELECT NULL, :job, row_id, digest, instructions, single, kind, input, cells FROM staged ORDER BY rowid""",
     """INSERT INTO rows SELECT NULL, :run, calls.id, items.id, given_id,
             nullif(staged.input, calls.input), nullif(staged.cells, calls.cells)
-        FROM staged CROSS JOIN calls USING (row_id, digest, instructions) CROSS JOIN items
-        WHERE job = :job AND single = 0
-        AND (task, items.row_id, items.digest, items.context) = (:task, owner, staged.digest, staged.context)
+        FROM staged CROSS JOIN calls USING (row_id, digest, instructions, single) CROSS JOIN items
+        WHERE job = :job AND (task, items.row_id, items.digest, items.context) = (:task, owner, staged.digest, staged.context)
         ORDER BY staged.rowid""",
 )
 # An item that nobody has decided on no longer waits once another takes its place.
@@ -63,12 +77,12 @@ _INHERIT = f"""INSERT INTO attempts
     SELECT new.id, number, NULL, at, attempts.kind, key, reading, model, rank, mode, max_tokens, stop, input_tokens,
            output_tokens, cached_tokens, cost, saved, seconds, repairs, problems, data, uses, examples, reply, tokens
     FROM calls AS new CROSS JOIN (
-        SELECT digest, instructions, {PLACE} AS place, calls.id, shared.value AS models,
+        SELECT digest, instructions, single, {PLACE} AS place, calls.id, shared.value AS models,
             max((shared.value << 40) + calls.id)
         FROM json_each(:jobs) AS shared JOIN calls ON job = CAST(shared.key AS INTEGER)
-        WHERE calls.id <= :last AND single = 0
-        AND EXISTS (SELECT 1 FROM attempts WHERE call = calls.id AND rank < shared.value) GROUP BY 1, 2, 3
-    ) AS old USING (digest, instructions) CROSS JOIN attempts ON call = old.id AND rank < models
+        WHERE calls.id <= :last AND single <= 0
+        AND EXISTS (SELECT 1 FROM attempts WHERE call = calls.id AND rank < shared.value) GROUP BY 1, 2, 3, 4
+    ) AS old USING (digest, instructions, single) CROSS JOIN attempts ON call = old.id AND rank < models
     WHERE new.id > :last AND place = {PLACE}"""
 
 
@@ -134,7 +148,7 @@ def spool(
 def stage(db: sqlite3.Connection, spooled: Spooled, ids_count: bool) -> None:
     """Put the rows in a temporary table, which takes no lock on the ledger. Where `ids_count`, each is an item."""
     db.execute("DROP TABLE IF EXISTS temp.staged")
-    db.execute(f"CREATE TEMP TABLE staged ({_STAGED})")
+    db.execute(f"CREATE TEMP TABLE staged ({_STAGED}, single INTEGER)")
     spooled.file.seek(0)
     with db:
         db.execute("BEGIN")
@@ -170,14 +184,29 @@ def enter(db: sqlite3.Connection, run: Run, context: Callable[[Cells], Cells] | 
         _claim(db, run, context)
         for statement in _SUPERSEDE:
             db.execute(statement, names)
+    shared = {each.id: each.shared_start for each in tasks.siblings(db, run.job, run.job_id) if each.shared_start}
+    names["jobs"] = codec.encode(shared | {run.job_id: max(len(run.job.models), 1)})
+    if run.job.tools and not run.has_ids and (first := _first_run_of_table(db, run, names)):
+        db.execute(_NUMBER_REPEATS, (first,))
     for statement in _ENTER:
         db.execute(statement, names)
-    if last and db.execute("SELECT 1 FROM calls WHERE id > ?", (last,)).fetchone():
-        shared = {each.id: each.shared_start for each in tasks.siblings(db, run.job, run.job_id) if each.shared_start}
-        if shared or not run.has_ids:
-            jobs = codec.encode(shared | {run.job_id: max(len(run.job.models), 1)})
-            db.execute(_INHERIT, names | {"jobs": jobs, "last": last})
+    if last and (shared or not run.has_ids) and db.execute("SELECT 1 FROM calls WHERE id > ?", (last,)).fetchone():
+        db.execute(_INHERIT, names | {"last": last})
     db.execute("DROP TABLE staged")
+
+
+def _first_run_of_table(db: sqlite3.Connection, run: Run, names: dict[str, object]) -> int:
+    """The run in which the staged table first came, or 0 for a table from before format 3.
+
+    An agent's tools act, so with no ids their results serve only that table: the same file, with most of the same rows.
+    """
+    candidates = db.execute(_UNNAMED_TABLES, names | {"columns": codec.encode(run.columns), "total": run.total})
+    for other, source, has_same_columns, total, first in candidates.fetchall():
+        has_moved = Path(source).name == Path(run.source).name and not Path(source).exists()
+        is_same_file = source == names["source"] or has_moved
+        if is_same_file and 2 * db.execute(_ROWS_IN_COMMON, (other, has_same_columns)).fetchone()[0] > total:
+            return first or 0
+    return run.id
 
 
 def _claim(db: sqlite3.Connection, run: Run, context: Callable[[Cells], Cells] | None) -> None:
