@@ -9,9 +9,11 @@ from queue import SimpleQueue
 from typing import Protocol, TypeAlias
 
 from surefit.base import blocking
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json, Schema
 from surefit.exchange import Form, Message, Mode, Reply, Request
 
+NOT_SERVED = "base_url and api_key go with a served model's name, such as compatible:NAME."
 _TOKENS_IN_AN_IMAGE = 1500
 
 
@@ -82,6 +84,10 @@ class Model(Abilities, ABC):
 
     concurrency: int = 8
     """How many calls a batch keeps in flight unless told otherwise."""
+
+    def moved(self, base_url: str | None, api_key: str | None) -> "Model":
+        """The same model at another address, or with another key."""
+        raise ConfigError(NOT_SERVED)
 
     @abstractmethod
     def send(self, request: Request) -> Reply: ...

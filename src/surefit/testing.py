@@ -12,7 +12,7 @@ from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Schema, dumps
 from surefit.exchange import Form, Mode, Reply, Request, Stop, ToolCall
 from surefit.model import Model
-from surefit.runtime.models import ModelLike, resolve_model
+from surefit.runtime.models import ModelLike, Wrapper, resolve_model
 
 __all__ = ["FAULTS", "REPAIRABLE", "Faulty", "Reply", "Scripted", "Stop", "calls"]
 
@@ -111,7 +111,7 @@ REPAIRABLE = tuple(fault for fault in _REWRITES if fault != "type_drift")
 FAULTS = (*_REWRITES, "truncation", "refusal", "rate_limit")
 
 
-class Faulty(Model):
+class Faulty(Wrapper):
     """Spoils a share `rate` of another model's replies. `injected` counts the faults by kind.
 
     The seed, the request and how often it has been seen pick the fault, so the order of calls does not matter.
@@ -124,7 +124,7 @@ class Faulty(Model):
         self.name = f"{self.model.name} with faults at {rate}, seed {seed}"
         self.base_url, self.modes, self.concurrency = self.model.base_url, self.model.modes, self.model.concurrency
         self.max_output_tokens, self.thinking_tokens = self.model.max_output_tokens, self.model.thinking_tokens
-        self.takes_images, self.traits = self.model.takes_images, [self.model.traits, *self.faults]
+        self.takes_images, self.own_traits = self.model.takes_images, self.faults
         self.trained = self.model.trained
         self.injected: Counter[str] = Counter()
         self._seen: Counter[int] = Counter()

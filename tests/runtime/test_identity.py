@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from surefit import Agent, Contract, Extractor, identity, run_batch
+from surefit.testing import Faulty
 
 N = {"n": int}
 FILES = {
@@ -128,6 +129,31 @@ def test_the_rest_of_its_files_does_not(load, old, new):
     assert identity.digest(load().model) == identity.digest(load(old, new).model)
 
 
+@pytest.mark.parametrize(
+    ("use", "made"),
+    [
+        ("getattr(prices, 'g' + 'o')()", "def go():\n    return 'A'"),
+        ("prices.pick('go')", "def go():\n    return 'A'\ndef pick(name):\n    return globals()[name]()"),
+        ("getattr(prices.T(), 'go')()", "class T:\n    def go(self):\n        return 'A'"),
+        ("importlib.import_module('prices').go()", "def go():\n    return 'A'"),
+        ("prices.go(1)", "@functools.singledispatch\ndef go(x): ...\n@go.register\ndef _(x: int):\n    return 'A'"),
+        ("prices.T['k']", "T = types.MappingProxyType({'k': 'A'})"),
+        ("prices.T['k']", "T = collections.ChainMap({'k': 'A'})"),
+        ("prices.T['k']", "class Table(collections.UserDict): ...\nT = Table(k='A')"),
+        ("prices.T['s']['k']", "T = configparser.ConfigParser()\nT.read_dict({'s': {'k': 'A'}})"),
+        ("prices.T.get()", "T = contextvars.ContextVar('t', default='A')"),
+        ("prices.T.render()", "T = jinja2.Template('A')"),
+    ],
+)
+def test_what_is_reached_by_name_or_held_in_a_library_counts(load, monkeypatch, use, made):
+    monkeypatch.setitem(FILES, "shop.py", f"import importlib, prices\ndef model(messages):\n    return {use}")
+    monkeypatch.setitem(
+        FILES, "prices.py", f"import collections, configparser, contextvars, functools, jinja2, types\n{made}"
+    )
+    before, again, edited = (identity.digest(load(*edit).model) for edit in ((), (), ("'A'", "'B'")))
+    assert before == again != edited and load().model([]) == "A"
+
+
 def test_the_digest_is_the_same_under_every_python(load):
     assert identity.digest(load().model) == "5cd0884ad57ff4d8"
 
@@ -152,10 +178,11 @@ def test_a_file_edited_after_its_import_does_not_lend_its_identity_to_the_old_co
     assert identity.digest(old.model) != identity.digest(load("* RATE", "* RATE * 10").model)
 
 
-def test_a_version_stands_for_the_code_and_reuse_is_logged(load, ledger, caplog):
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: Faulty(model, 0)], ids=["plain", "faulty"])
+def test_a_version_stands_for_the_code_and_reuse_is_logged(load, ledger, caplog, wrap):
     def run(*edit, **options):
         caplog.clear()
-        [outcome] = run_batch(Extractor(N, load(*edit).model, **options), ["x"], ledger=ledger)
+        [outcome] = run_batch(Extractor(N, wrap(load(*edit).model), **options), ["x"], ledger=ledger)
         return outcome.value["n"], "Reusing the stored replies of 1 row" in caplog.text
 
     caplog.set_level(logging.INFO, "surefit")

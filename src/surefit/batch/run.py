@@ -40,7 +40,7 @@ from surefit.runtime.askers import Pipeline, as_instructions
 from surefit.runtime.calllog import learn_from
 from surefit.runtime.drivers import WouldSend, run_offline
 from surefit.runtime.extractor import Extractor
-from surefit.runtime.models import FunctionModel
+from surefit.runtime.models import function_in
 from surefit.runtime.options import check_positive
 from surefit.runtime.senders import Limits, RateLimiter, check_limits
 from surefit.scoring import NO_VALUE, expected_in
@@ -292,11 +292,11 @@ def _tell_of_lookalikes(ledger: Ledger, run: Run) -> None:
 
 def _tell_of_functions(extractor: Extractor[Any], restored: int) -> None:
     """A function may depend on what its identity cannot show, so the reuse of its replies is never silent."""
-    if restored and (extractor.tools or any(isinstance(model, FunctionModel) for model in extractor.models)):
+    if restored and (extractor.tools or any(map(function_in, extractor.models))):
         log.log(
             logging.WARNING if extractor.plan.options.get("version") is None else logging.INFO,
-            "Reusing the stored replies of %s, as your functions look the same. If something else that they depend on "
-            "has changed, such as a file or a service, pass a new version=.",
+            "Reusing the stored replies of %s, as no change was found in your functions. If something out of sight has "
+            "changed, such as a file, a service or a helper since surefit 0.2.0 stored them, pass a new version=.",
             plural(restored, "row"),
         )
 

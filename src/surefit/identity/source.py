@@ -88,6 +88,8 @@ def names_in(code: CodeType) -> Names:
                 names.attributes.add(name)
                 if name in MUTATORS:
                     (names.grown if name in _GROWING else names.altered).update(chain)
+            elif action == "LOAD_CONST" and isinstance(name, str) and _is_to_import(steps[max(place - 2, 0) : place]):
+                names.imports.append((name, ("__name__",), 0))
             elif action == "IMPORT_NAME":
                 names.imports.append((name, steps[place - 1].argval, steps[place - 2].argval))
             elif action in ("STORE_GLOBAL", "STORE_ATTR") or (action == "STORE_DEREF" and name in code.co_freevars):
@@ -97,6 +99,12 @@ def names_in(code: CodeType) -> Names:
             if action.endswith(("_GLOBAL", "_DEREF", "_ATTR")):
                 chain.add(name)
     return names
+
+
+def _is_to_import(before: list[dis.Instruction]) -> bool:
+    """Whether the constant that follows these instructions is the argument of `import_module`."""
+    loads = [step for step in before if step.opname != "PUSH_NULL"]
+    return bool(loads) and loads[-1].argval in ("import_module", "__import__")
 
 
 def start_of(step: dis.Instruction) -> object:

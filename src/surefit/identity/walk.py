@@ -10,25 +10,37 @@ import json
 import re
 import sys
 import weakref
-from collections import deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
+from configparser import RawConfigParser
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cached_property, partial, singledispatchmethod
 from importlib.util import find_spec
 from pathlib import PurePath
 from string import Template
-from types import BuiltinMethodType, CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 from uuid import UUID
 
 from surefit.identity.source import Names, names_in, source_of
 
 _PLAIN = (str, bytes, int, float, complex, range, Decimal, Fraction, date, time, timedelta, UUID, PurePath, Enum)
-_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_MAPPINGS = (dict, MappingProxyType, ChainMap, UserDict)  # not every Mapping: one may be a database, or the environment
+_CONTAINERS = (*_MAPPINGS, list, tuple, set, frozenset, deque, UserList)
 FIELDS = {
     CodeType: ("co_code", "co_names", "co_consts"),
     MethodType: ("__func__", "__self__"),
@@ -37,7 +49,14 @@ FIELDS = {
     classmethod: ("__func__",),
     property: ("fget",),
 }
-_FIELDS = FIELDS | {cached_property: ("func",), re.Pattern: ("pattern", "flags"), Template: ("template",)}
+_FIELDS = FIELDS | {
+    cached_property: ("func",),
+    singledispatchmethod: ("dispatcher",),
+    re.Pattern: ("pattern", "flags"),
+    Template: ("template",),
+}
+_WRAPPED = ("__wrapped__", "root_render_func")  # the second is a Jinja template's code
+_BY_NAME = {"getattr", "vars", "globals"}
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _MOST_IN_A_PACKAGE = 200  # functions; past this, an installed function's package is taken for a library
@@ -68,6 +87,11 @@ class _Walk:
     def known(self) -> int:
         return sum(map(len, vars(self._names).values()))
 
+    @property
+    def _is_dynamic(self) -> bool:
+        """Whether the code looks things up by a name that it may compute."""
+        return bool(self._names.globals) or "__dict__" in self._names.attributes
+
     def leaves(self) -> Iterator[object]:
         waiting = deque([self._root])
         seen: dict[int, tuple[int, object]] = {}
@@ -92,30 +116,38 @@ class _Walk:
             return self._of_container(value)
         if kind in _FIELDS:
             return [getattr(value, name) for name in _FIELDS[kind]]
+        if issubclass(kind, RawConfigParser):
+            return self._read(value, ("_defaults", "_sections"))
+        if kind is ContextVar:
+            with suppress(LookupError):
+                return [value.get()]
         if kind is BuiltinMethodType:
             return [value.__name__, value.__self__ if isinstance(value.__self__, str | re.Pattern) else None]
         if issubclass(kind, type):
             return self._of_class(value)
         if issubclass(kind, ModuleType):
             is_own = self._is_own(name := vars(value).get("__name__", ""))
-            return self._read(value, self._names.attributes) if is_own else [name, *self._settings(value)]
+            read = _without_dunders(vars(value)) if self._is_dynamic else self._names.attributes
+            return self._read(value, read) if is_own else [name, *self._settings(value)]
         return self._of_object(value)
 
     def _of_function(self, function: FunctionType) -> Iterator[object]:
         code, scope = function.__code__, function.__globals__
-        yield from self._read(function, vars(function).keys() & self._names.attributes)
+        yield from self._read(
+            function, vars(function).keys() & {*self._names.attributes, "registry"}
+        )  # singledispatch's
         if not self._is_own(scope.get("__name__", "")):
             yield function.__name__
             return
         self._followed.add(code)
         names = names_in(code)
         self._names.attributes |= names.attributes
-        self._names.globals |= names.globals & {"getattr", "vars"}
+        self._names.globals |= names.globals & _BY_NAME
         if code.co_name not in _CONSTRUCTORS:
             for changes in ("assigned", "grown", "altered"):
                 getattr(self._names, changes).update(getattr(names, changes))
         yield from (source_of(code) or code, function.__defaults__, function.__kwdefaults__)
-        for name in sorted(names.globals & scope.keys()):
+        for name in sorted(_without_dunders(scope) if "globals" in names.globals else names.globals & scope.keys()):
             yield self._as_found(scope, name, scope[name])
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if not is_empty(cell):
@@ -136,7 +168,8 @@ class _Walk:
             for name, part in sorted(vars(base).items()):
                 # Python calls a special method unnamed. Those that it wrote itself, as for a dataclass, do not count.
                 is_written = type(part) is FunctionType and part.__code__.co_qualname.startswith(base.__qualname__)
-                if is_written if name.startswith("__") else name in self._names.attributes:
+                is_read = name in self._names.attributes or (is_written and self._is_dynamic)
+                if is_written if name.startswith("__") else is_read:
                     yield self._as_found(base, name, part)
 
     def _of_object(self, value: object) -> Iterable[object]:
@@ -144,9 +177,8 @@ class _Walk:
         fields, held = _declared(kind), attribute(value, "__dict__", {})
         public = {name for name in held if not str(name).startswith("_")}
         if self._is_own(kind.__module__) or kind.__name__ in ("SimpleNamespace", "Namespace"):
-            is_dynamic = self._names.globals or "__dict__" in self._names.attributes
             slots = {name for name in self._names.attributes if type(attribute(kind, name)) is MemberDescriptorType}
-            settings = {name for name in public if is_dynamic or type(held[name]) is str}
+            settings = {name for name in public if self._is_dynamic or type(held[name]) is str}
             read = {*fields, *slots, *settings, *(held.keys() & self._names.attributes)}
             return [kind, *self._read(value, read)]
         if kind.__module__.partition(".")[0] in (*sys.stdlib_module_names, "surefit"):
@@ -160,7 +192,7 @@ class _Walk:
     def _settings(self, value: object, also: Iterable[str] = ()) -> list[object]:
         """Of another package's object, settings count and machinery does not."""
         found = self._read(value, {*self._names.attributes, *also} - {"__call__", "__wrapped__"})
-        return [*filter(_is_plain, found), *self._read(value, ["__wrapped__"])]
+        return [*filter(_is_plain, found), *self._read(value, _WRAPPED)]
 
     def _read(self, owner: object, names: Iterable[str]) -> list[object]:
         found = ((name, attribute(owner, name)) for name in sorted(names))
@@ -193,6 +225,10 @@ class _Walk:
         return package == self._home.partition(".")[0] and len(self._followed) < _MOST_IN_A_PACKAGE
 
 
+def _without_dunders(scope: Iterable[str]) -> list[str]:
+    return [name for name in scope if not name.startswith("__")]
+
+
 def _declared(kind: type) -> Any:
     """The fields of a dataclass or a pydantic model."""
     return attribute(kind, "__dataclass_fields__", {}) or attribute(kind, "__pydantic_fields__", {})
@@ -208,7 +244,9 @@ def _members(container: Any) -> list[object]:
         return [json.dumps(container)]  # quick for a large table of plain data
     if isinstance(container, set | frozenset):
         return sorted(container, key=lambda member: repr(member) if isinstance(member, (*_PLAIN, tuple)) else "")
-    return [part for item in list(container.items()) for part in item] if isinstance(container, dict) else [*container]
+    if isinstance(container, _MAPPINGS):
+        return [part for item in list(container.items()) for part in item]
+    return [*container]
 
 
 _remembered: dict[tuple[int, str], tuple[Any, object]] = {}

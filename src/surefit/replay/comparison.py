@@ -208,7 +208,8 @@ def with_contract(job: JobSpec, contract: Contract[Any]) -> JobSpec:
 
 def _changes(before: JobSpec, after: JobSpec) -> dict[str, list[str]]:
     """Traits are left out: a script of other replies under the same name is how a test stands in for a model."""
-    return changes(replace(before, traits=[]), replace(after, traits=[]))
+    named = (each for each in (after, after.former) if each)  # as today, and as 0.2.0 named its functions
+    return min((changes(replace(before, traits=[]), replace(each, traits=[])) for each in named), key=len)
 
 
 def _change(case: Case, outcome: Outcome[Any], before: _Side, now: _Side) -> tuple[Kind | None, CaseChange]:

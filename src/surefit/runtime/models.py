@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from surefit import identity
 from surefit.base import blocking
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError, ContractError
 from surefit.base.jsontext import Json, sha256
 from surefit.exchange import Reply, Request
 from surefit.job import JobSpec
-from surefit.model import Abilities, Model
+from surefit.model import NOT_SERVED, Abilities, Model
 
 ModelFunction: TypeAlias = Callable[[list[dict[str, str]]], str | Awaitable[str]]
 ModelLike: TypeAlias = str | Model | ModelFunction
@@ -46,18 +46,42 @@ class FunctionModel(Model):
         return Reply(text)
 
 
+class Wrapper(Model):
+    """A model that passes its requests on to another."""
+
+    model: Model
+    own_traits: Sequence[Json] = ()
+
+    @property
+    def traits(self) -> Json:
+        return _traits(self, identity.digest)
+
+
+def function_in(model: Abilities) -> FunctionModel | None:
+    """The user's function that answers for a model, if one does."""
+    if isinstance(model, Wrapper):
+        return function_in(model.model)
+    return model if isinstance(model, FunctionModel) else None
+
+
+def _traits(model: Abilities, digest: Callable[[object], Json]) -> Json:
+    if isinstance(model, Wrapper):
+        return [_traits(model.model, digest), *model.own_traits]
+    return digest(model.function) if isinstance(model, FunctionModel) else model.traits
+
+
 def with_code(
     job: JobSpec, models: Sequence[Abilities], tools: Sequence[object], checks: Sequence[object], version: str | None
 ) -> JobSpec:
     """The job with the digests of its models' traits and of the user's functions, or with the `version` of those."""
 
     def digested(digest: Callable[[object], Json], check_digest: Callable[[object], str]) -> JobSpec:
-        own = [digest(each.function) if isinstance(each, FunctionModel) else each.traits for each in models]
+        own = [_traits(each, digest) for each in models]
         traits = [sha256(each)[:16] if each else "" for each in ([*map(digest, tools)], *own)]
         traits[-1] += AS_SECOND * job.second_opinion
         return replace(job, traits=traits, checks=[*map(check_digest, checks)])
 
-    functions = {rank: each.function for rank, each in enumerate(models) if isinstance(each, FunctionModel)}
+    functions = {rank: found for rank, each in enumerate(models) if (found := function_in(each))}
     if version is not None:
         job = digested(lambda _: [version], lambda _: sha256(version)[:16])
         return job if tools or functions else replace(job, traits=[sha256(version)[:16], *job.traits[1:]])
@@ -65,10 +89,10 @@ def with_code(
         return digested(identity.digest, identity.digest)
     from surefit.identity import legacy
 
-    names = [
-        each._replace(name=f"{each.name}-{legacy.checksum(functions[rank])}") if rank in functions else each
-        for rank, each in enumerate(job.models)
-    ]
+    names = list(job.models)
+    for rank, each in functions.items():
+        name = names[rank].name.replace(each.name, f"{each.name}-{legacy.checksum(each.function)}", 1)
+        names[rank] = names[rank]._replace(name=name)
     former = replace(digested(legacy.digest, legacy.checksum), models=names)
     return replace(digested(identity.digest, identity.digest), former=former)
 
@@ -117,7 +141,9 @@ def resolve_model(spec: object, base_url: str | None = None, api_key: str | None
 
         return Endpoint(spec, base_url=base_url, api_key=api_key)
     if base_url or api_key:
-        raise ContractError("base_url and api_key go with a served model's name, such as compatible:NAME.")
+        if isinstance(spec, Model):
+            return spec.moved(base_url, api_key)
+        raise ConfigError(NOT_SERVED)
     if isinstance(spec, str):
         from surefit.encoder import EncoderModel
         from surefit.local import LocalAbilities, LocalModel
