@@ -185,10 +185,12 @@ class JobConfig:
             return replace(ModelSpec(None, first.base_url, first.key_variable), **given(second))
         return second
 
-    def extractor(self, **changes: Unpack[Options]) -> Extractor[Any]:
-        """The job's extractor, with these options in place of its own."""
+    def extractor(
+        self, model: ModelLike | Sequence[ModelLike] | None = None, **changes: Unpack[Options]
+    ) -> Extractor[Any]:
+        """The job's extractor, with this model and these options in place of its own."""
         contract = self.contract()
-        return Extractor(contract, self.resolve_models(), **self.options(contract) | changes)
+        return Extractor(contract, model or self.resolve_models(), **self.options(contract) | changes)
 
 
 def given(record: object) -> Any:

@@ -132,6 +132,8 @@ def test_python_gets_a_job_files_extractor(server, tmp_path, monkeypatch):
     extract = JobConfig.load(file).extractor()
     assert [extract(text).value for text in ("Rain in Oslo", "Rain")] == [{"city": "Oslo"}, {"city": "?"}]
     assert (tmp_path / "job.db").exists() and server.keys == {"Bearer k"}
+    assert JobConfig.load(file).extractor(model=lambda messages: '{"city": "Rome"}')("Rome").value == {"city": "Rome"}
+    assert JobConfig.load(file).extractor(base_url=f"{server.url}/b").models[0].base_url == f"{server.url}/b"
     for line, says in [
         ("qouted = true", "Did you mean quoted?"),
         ("retries = 1.5", "whole number"),

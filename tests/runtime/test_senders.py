@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from surefit import Extractor, ProviderError, run_batch
+from surefit.base.errors import ConfigError
 from surefit.providers import Endpoint
 from surefit.runtime.senders import FAILURES_IN_A_ROW, CircuitBreaker, RateLimiter, Sender
 from surefit.testing import Reply, Scripted
@@ -75,3 +76,11 @@ def test_a_sender_may_answer_and_those_before_it_hear_the_reply(is_async):
     extract = Extractor(N, model, senders=[Listening(), Answering(), Listening()])
     outcome = asyncio.run(extract.acall("x")) if is_async else extract("x")
     assert (outcome.value, heard, model.requests) == ({"n": 7}, ['{"n": 7}'], [])
+
+
+def test_a_misspelt_limit_and_what_is_no_list_of_senders_are_refused():
+    with pytest.raises(ConfigError, match="no limit 'request_per_minute'"):
+        RateLimiter({"request_per_minute": 1})
+    for senders in (CircuitBreaker(), [CircuitBreaker]):
+        with pytest.raises(ConfigError, match="senders must be a list"):
+            Extractor({"n": int}, Scripted(), senders=senders)

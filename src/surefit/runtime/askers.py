@@ -164,7 +164,8 @@ class Pipeline(CallPlan[T]):
             return self
         options: Options = {**self.options, "split": None, "mode": None if self.mode == Mode.AGENT else self.mode}
         options["retries"] = 0 if self.options.get("split") else self.retries
-        answering = Pipeline(self.contract, self.models, options)
+        answering = Pipeline(self.contract, self.models, options, asked=self.asked)
+        answering.pick_examples = self._nearest
         if self.second:
             answering.opinion.ask = self.opinion.ask
         return answering

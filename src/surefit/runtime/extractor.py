@@ -26,7 +26,7 @@ from surefit.runtime.calllog import CallLog, LoggedCall
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
 from surefit.runtime.models import ModelLike, resolve_model, resolve_models
 from surefit.runtime.options import Options, check_positive
-from surefit.runtime.senders import CircuitBreaker, Sender
+from surefit.runtime.senders import Sender, senders_of
 
 if TYPE_CHECKING:
     from surefit.large.items import ItemStream
@@ -82,7 +82,7 @@ class Extractor(Generic[T]):
             raise ContractError('Review() keeps its queue in a ledger: add ledger="surefit.db".')
         if self.plan.assessor:
             self.plan.assessor.admit(self.job)
-        self.senders = options.get("senders") or [CircuitBreaker()]
+        self.senders = senders_of(options.get("senders"))
         self.log = None if ledger is None else CallLog(ledger, self.plan, self.job)
 
     @cached_property
@@ -119,8 +119,6 @@ class Extractor(Generic[T]):
 
     def replace(self, **options: Any) -> Self:
         """A copy with some options changed."""
-        if "model" not in options and len(self.plan.models) == 1 and (moved := getattr(self.models[0], "moved", None)):
-            options["model"] = moved(options.pop("base_url", None), options.pop("api_key", None))
         return type(self)(**(self._arguments() | options))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Hashable
+from collections.abc import Awaitable, Hashable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypedDict
 
-from surefit.base.errors import ProviderError
+from surefit.base.errors import ConfigError, ProviderError
 from surefit.decide.steps import Send
 from surefit.exchange import Reply, Stop
 from surefit.exchange.outcome import Attempt
@@ -75,6 +75,13 @@ class CircuitBreaker(Sender):
         return type(self), ()  # another process has another clock
 
 
+def senders_of(given: Sequence[Sender] | None) -> Sequence[Sender]:
+    """An extractor's senders: by default, a circuit breaker of its own."""
+    if given is not None and not (isinstance(given, Sequence) and all(isinstance(each, Sender) for each in given)):
+        raise ConfigError(f"senders must be a list such as [CircuitBreaker()], not {given!r}.")
+    return given or [CircuitBreaker()]
+
+
 class Limits(TypedDict, total=False):
     """How fast and how far requests go."""
 
@@ -90,6 +97,8 @@ class Limits(TypedDict, total=False):
 
 def check_limits(limits: Limits) -> None:
     for name, value in limits.items():
+        if name not in Limits.__annotations__:
+            raise ConfigError(f"There is no limit {name!r}, only {', '.join(Limits.__annotations__)}.")
         check_positive(name, value)
 
 
