@@ -1,4 +1,4 @@
-"""A calibration that 0.2.0 made for a function model and a check. Run as a script under that release, this writes it."""
+"""A calibration that 0.2.0 made for a function model and a check. As a script under that release, this writes it."""
 
 import json
 import sys

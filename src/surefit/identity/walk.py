@@ -133,9 +133,8 @@ class _Walk:
 
     def _of_function(self, function: FunctionType) -> Iterator[object]:
         code, scope = function.__code__, function.__globals__
-        yield from self._read(
-            function, vars(function).keys() & {*self._names.attributes, "registry"}
-        )  # singledispatch's
+        named = {*self._names.attributes, "registry"}  # singledispatch keeps its implementations there
+        yield from self._read(function, vars(function).keys() & named)
         if not self._is_own(scope.get("__name__", "")):
             yield function.__name__
             return

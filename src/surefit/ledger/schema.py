@@ -69,8 +69,8 @@ TABLES = (
         row_id TEXT NOT NULL,         -- the user's id as text
         digest BLOB NOT NULL,         -- SHA-256 of input; of a file, its own
         instructions BLOB NOT NULL,   -- their digest, and that of the cells where tools take them; or empty
-        single INTEGER NOT NULL,      -- a single call's own id, as none is ever reused; 0 in a batch; for an agent's row
-                                      -- with no id, -(its table's first run << 32) - (which repeat of its text)
+        single INTEGER NOT NULL,      -- a single call's own id, as none is ever reused; 0 in a batch; for an agent's
+                                      -- row with no id, -(its table's first run << 32) - (which repeat of its text)
         kind TEXT NOT NULL,           -- text, chat, file, or counted: a single call of which no text is kept
         input TEXT NOT NULL,          -- JSON: a string, a list of chat messages, or {file, sha256}
         cells TEXT NOT NULL,          -- JSON: the input's columns when first seen, or a single call's context

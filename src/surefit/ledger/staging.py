@@ -29,8 +29,8 @@ _IS_SAME_TABLE = """SELECT 2 * count(*) >= (SELECT min(total, ?2) FROM runs WHER
 # The runs of these jobs that had no ids, each with the run in which its table first came.
 _UNNAMED_TABLES = """SELECT id, source, columns = :columns, min(total, :total),
         (SELECT -single >> 32 FROM rows CROSS JOIN calls ON calls.id = call WHERE run = runs.id LIMIT 1)
-    FROM runs WHERE job IN (SELECT CAST(key AS INTEGER) FROM json_each(:jobs)) AND kind != 'calls' AND total AND NOT has_ids
-    AND id < :run ORDER BY id DESC"""
+    FROM runs WHERE job IN (SELECT CAST(key AS INTEGER) FROM json_each(:jobs))
+    AND kind != 'calls' AND total AND NOT has_ids AND id < :run ORDER BY id DESC"""
 _ROWS_IN_COMMON = """WITH new AS (SELECT digest, iif(?2, cells, '') AS cells FROM staged), old AS (
         SELECT digest, iif(?2, coalesce(rows.cells, calls.cells), '') AS cells
         FROM rows CROSS JOIN calls ON calls.id = call WHERE run = ?1
@@ -49,7 +49,8 @@ _ENTER = (
     """INSERT INTO rows SELECT NULL, :run, calls.id, items.id, given_id,
             nullif(staged.input, calls.input), nullif(staged.cells, calls.cells)
         FROM staged CROSS JOIN calls USING (row_id, digest, instructions, single) CROSS JOIN items
-        WHERE job = :job AND (task, items.row_id, items.digest, items.context) = (:task, owner, staged.digest, staged.context)
+        WHERE job = :job
+        AND (task, items.row_id, items.digest, items.context) = (:task, owner, staged.digest, staged.context)
         ORDER BY staged.rowid""",
 )
 # An item that nobody has decided on no longer waits once another takes its place.
