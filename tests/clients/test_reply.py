@@ -2,6 +2,7 @@
 
 import base64
 import json
+from typing import Annotated
 
 import pydantic_ai
 import pytest
@@ -11,7 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_openai import ChatOpenAI
 from pydantic_ai.messages import BinaryContent, ModelRequest, ModelResponse, TextPart, ThinkingPart, UserPromptPart
 
-from surefit import Contract, Extractor
+from surefit import Contract, Extractor, Quoted
 from surefit.testing import Scripted
 from tests.clients.garbler import RECEIPT, REFUND, RESULT
 from tests.clients.test_gateway import QUESTION, Receipt, ran, refund
@@ -103,3 +104,14 @@ def test_a_cut_reply_is_never_a_value(reply):
 def test_a_retry_sees_the_historys_pictures(message):
     Extractor(Receipt, rescuer := Scripted(GOOD))([message], reply="No idea.")
     assert [image.data for each in rescuer.requests[0].messages for image in each.images] == [PICTURE]
+
+
+def test_langchains_echo_of_an_answer_does_not_ground_it(direct):
+    class Quote(Receipt):
+        city: Annotated[str, Quoted]
+
+    graph = create_agent(ChatOpenAI(model="m"), response_format=ToolStrategy(Receipt))
+    state = graph.invoke({"messages": [("user", "Where did it go?")]})
+    assert RECEIPT["city"] in state["messages"][-1].content
+    extract = Extractor(Quote, Scripted(), retries=0, fallback=lambda _: RECEIPT)
+    assert extract(state["messages"], reply=state["structured_response"].model_dump()).reason == "ungrounded"

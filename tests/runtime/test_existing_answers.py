@@ -3,7 +3,9 @@ from typing import Annotated
 
 import pytest
 from openai.types.chat import ChatCompletion
+from openai.types.responses import Response
 from pydantic import BaseModel
+from typing_extensions import TypeAliasType
 
 from surefit import Agent, Context, Contract, ContractError, Extractor, InputError, Quoted, Review, aparse
 from surefit.dialects import OPENAI, adapt
@@ -52,9 +54,51 @@ def test_a_completion_that_was_cut_is_no_value():
     assert [extract(HISTORY, reply=each).reason for each in (completion, completion.choices[0])] == ["truncated"] * 2
 
 
-def test_a_tool_call_is_no_reply():
+SAID = '{"cents": 250}'
+THOUGHT_AND_SAID = [{"type": "thinking", "thinking": '{"cents": 1}'}, {"type": "text", "text": SAID}]
+
+
+def response(*output, status="completed"):
+    return Response.construct(id="1", object="response", status=status, output=list(output))
+
+
+def item(text=SAID, **fields):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "id": "1", "role": "assistant", "status": "completed", "content": content} | fields
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        (response({"type": "reasoning", "id": "1", "summary": []}, item('{"cents": 1}?'), item()), None),
+        (response(item(), status="incomplete"), "truncated"),
+        (response(item(), status="failed"), "truncated"),
+        (response(item(status="incomplete")).output[0], "truncated"),
+        (response(item(content=[{"type": "refusal", "refusal": SAID}])), "refused"),
+        (response(), "empty"),
+        ({"role": "assistant", "content": THOUGHT_AND_SAID, "stop_reason": "end_turn"}, None),
+        ({"role": "assistant", "content": THOUGHT_AND_SAID, "stop_reason": "max_tokens"}, "truncated"),
+        ({"message": {"role": "assistant", "content": SAID}, "done_reason": "length"}, "truncated"),
+        ({"choices": [{"message": {"role": "assistant", "content": SAID}}]}, None),
+    ],
+)
+def test_each_sdks_response_is_read_with_its_stop_reason(reply, reason):
+    outcome = Extractor(REFUND, Scripted(), retries=0, fallback=lambda _: {"cents": 0})(HISTORY, reply=reply)
+    assert (outcome.reason, outcome.value) == (reason, {"cents": 0 if reason else 250})
+
+
+@pytest.mark.parametrize(
+    "reply", [HISTORY[1], response({"type": "function_call", "call_id": "1", "name": "refund", "arguments": SAID})]
+)
+def test_a_tool_call_is_no_reply(reply):
     with pytest.raises(InputError, match="final message"):
-        Extractor(REFUND, Scripted())(HISTORY[:1], reply=HISTORY[1])
+        Extractor(REFUND, Scripted())(HISTORY[:1], reply=reply)
+
+
+def test_an_object_is_a_reply_only_if_it_is_of_the_contracts_type():
+    assert Extractor(Child | None, Scripted())("Wen", reply=Child(name="Wen")).value == Child(name="Wen")
+    with pytest.raises(InputError, match="not Family"):
+        Extractor(Child, Scripted())("Wen", reply=FAMILY)
 
 
 class Address(BaseModel):
@@ -164,8 +208,14 @@ def test_a_correction_belongs_to_the_record_that_was_updated(tmp_path):
     assert extract("b is 2", existing={"a": 5, "b": 0}).value == {"a": 5, "b": 2}
 
 
-def test_a_tool_gets_the_context_and_the_model_never_sees_it():
-    def orders(status: str, caller: Context) -> str:
+Caller = TypeAliasType("Caller", Context)
+
+
+@pytest.mark.parametrize(
+    "hint", [Context, Context | None, Annotated[Context, "who"], Annotated[Context | None, "who"], Caller]
+)
+def test_a_tool_gets_the_context_and_the_model_never_sees_it(hint):
+    def orders(status: str, caller: hint) -> str:
         return f"{caller['user']}: {status}"
 
     model = Scripted(
@@ -176,6 +226,17 @@ def test_a_tool_gets_the_context_and_the_model_never_sees_it():
     outcome = Agent({"n": int}, model, tools=[orders])("my orders", context={"user": "u1"})
     assert [use.result for each in outcome.attempts for use in each.uses if use.ran] == ["u1: open"]
     assert list(model.requests[0].tools[0].form.schema["properties"]) == ["status"]
+
+
+def test_a_context_inside_an_argument_is_refused():
+    class Query(BaseModel):
+        caller: Context
+
+    def orders(queries: list[Query]) -> str:
+        return ""
+
+    with pytest.raises(ContractError, match="Context in Query"):
+        Agent({"n": int}, Scripted(), tools=[orders])
 
 
 def test_a_parameter_that_only_looks_like_the_context_is_refused():

@@ -14,6 +14,12 @@ _LANGCHAIN_ROLES = {
     "tool": "tool",
 }
 _UNSAID = ("thinking", "redacted_thinking", "reasoning", "tool_use", "tool_call", "function_call")
+_LANGCHAIN_ECHOES = {
+    "Returning structured response": "That was received.",
+    "Error: Failed to parse structured output": "That was not accepted.",
+    "Error invoking tool": "That was not accepted.",
+}
+"""Results that repeat what the model wrote, which must not become quotable."""
 
 
 def as_turns(message: Any) -> Iterator[Json]:
@@ -32,12 +38,30 @@ def as_turns(message: Any) -> Iterator[Json]:
         yield _plain(message)
 
 
-def finish_reason(message: Any) -> str:
-    """Where the message itself says why the model stopped."""
-    own = message.get("finish_reason") if isinstance(message, Mapping) else getattr(message, "finish_reason", None)
-    said = {**getattr(message, "response_metadata", {}), "own": own}
-    reasons = (said.get(name) for name in ("own", "finish_reason", "stop_reason", "done_reason", "status"))
-    return str(next(filter(None, reasons), "")).lower()
+def final_turn(given: Any) -> tuple[Json, str]:
+    """The turn in a message or in a whole response, and why the model stopped, where that is said."""
+    turn = said = next(as_turns(given), None)
+    match turn:
+        case {"choices": [{"message": dict() as turn} as said]} | ({"message": dict() as turn} as said):
+            pass
+        case {"object": "response", "output": list(items)} if all(isinstance(item, dict) for item in items):
+            turn = _output(items)
+        case {"role": "assistant", "content": list(blocks), **rest}:
+            thinks = ("thinking", "redacted_thinking")
+            spoken = [each for each in blocks if not (isinstance(each, dict) and each.get("type") in thinks)]
+            turn = {"role": "assistant", "content": spoken, **rest}
+    places = [{"finish_reason": getattr(given, "finish_reason", None)}, getattr(given, "response_metadata", {}), said]
+    names = ("finish_reason", "stop_reason", "done_reason", "status")
+    reasons = (place.get(name) for place in places if isinstance(place, dict) for name in names)
+    return turn, str(next(filter(None, reasons), "")).lower()
+
+
+def _output(items: list[dict[str, Any]]) -> Json:
+    """That of OpenAI's Responses. Its last message is the answer, and any before it are commentary."""
+    contents = [item.get("content") for item in items if item.get("type") == "message"]
+    made = [item for item in items if item.get("type") == "function_call"]
+    calls = [(str(item.get("call_id")), str(item.get("name")), item.get("arguments")) for item in made]
+    return _assistant(contents[-1] if contents else "", calls)
 
 
 def _langchain(message: Any, role: str) -> Json:
@@ -49,7 +73,10 @@ def _langchain(message: Any, role: str) -> Json:
         calls = [(c["id"], c["name"], c["args"] or {}) for c in (*message.tool_calls, *message.invalid_tool_calls)]
         refusal = message.additional_kwargs.get("refusal")
         return _assistant(content, calls) | ({"refusal": refusal} if refusal else {})
-    return {"role": role, "content": content} | ({"tool_call_id": message.tool_call_id} if role == "tool" else {})
+    if role != "tool":
+        return {"role": role, "content": content}
+    content = next((told for echo, told in _LANGCHAIN_ECHOES.items() if str(content).startswith(echo)), content)
+    return {"role": role, "content": content, "tool_call_id": message.tool_call_id}
 
 
 def _langchain_block(block: Mapping[str, Any]) -> Json:

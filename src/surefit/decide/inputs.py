@@ -4,8 +4,8 @@ import base64
 import binascii
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, is_dataclass
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, dumps, loads, show
@@ -21,9 +21,11 @@ Given: TypeAlias = str | Sequence[Any]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _STOPS = {
-    **dict.fromkeys(("length", "max_tokens", "incomplete"), Stop.LENGTH),
-    **dict.fromkeys(("content_filter", "refusal", "safety"), Stop.REFUSED),
-    "error": Stop.BROKEN,
+    **dict.fromkeys(
+        ("length", "max_tokens", "incomplete", "model_length", "model_context_window_exceeded"), Stop.LENGTH
+    ),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "recitation", "sensitive"), Stop.REFUSED),
+    **dict.fromkeys(("error", "failed", "cancelled", "queued", "in_progress", "pause_turn"), Stop.BROKEN),
 }
 _DATA_URL = re.compile(r"data:(image/(?:png|jpeg|webp|gif));base64,(.*)", re.DOTALL)
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
@@ -150,22 +152,35 @@ def quotable(result: str) -> str:
 
 
 def given_reply(given: Any, contract: Contract[Any]) -> Reply:
-    """An answer that exists already: text, a message, a completion of OpenAI's SDK, or a value."""
+    """An answer that exists already: text, a message, a whole response, or a value."""
     if isinstance(given, str | Reply):
         return Reply(given) if isinstance(given, str) else given
-    turn, reason = next(frameworks.as_turns(given), None), frameworks.finish_reason(given)
-    match turn:
-        case {"choices": [{"message": message, "finish_reason": why}]} | {"message": message, "finish_reason": why}:
-            turn, reason = message, why
+    turn, reason = frameworks.final_turn(given)
     if not (
         isinstance(turn, dict) and turn.get("role") in _ROLES and turn.keys() & {"content", "tool_calls", "refusal"}
     ):
+        kind = type(given)
+        if (is_dataclass(kind) or hasattr(kind, "model_dump")) and not any(
+            part in kind.__mro__ for part in hint_parts(contract.spec)
+        ):
+            raise InputError(f"reply= takes text, a message, JSON data or the contract's type, not {kind.__name__}.")
         return Reply(dumps(contract.as_data(given, "reply")))
     calls = tuple(_tool_call(1, each) for each in turn.get("tool_calls") or ())
     if turn["role"] != "assistant" or any(not call.name.startswith(("final_answer", "final_result")) for call in calls):
         raise InputError("reply= takes the model's final message, and this one is another's or calls a tool.")
     text = calls[0].arguments if len(calls) == 1 else _content(1, turn.get("content") or "")[0]
-    return Reply(text, Stop.REFUSED if turn.get("refusal") else _STOPS.get(reason, Stop.COMPLETE))
+    parts = turn["content"] if isinstance(turn.get("content"), list) else []
+    is_refusal = any(each.get("refusal") for each in (turn, *parts) if isinstance(each, dict))
+    return Reply(text, Stop.REFUSED if is_refusal else _STOPS.get(reason, Stop.COMPLETE))
+
+
+def hint_parts(*hints: object) -> list[Any]:
+    """Type hints and all that they are written with, through aliases."""
+    parts = list(hints)
+    for part in parts:  # which grows meanwhile
+        named = (getattr(part, name, None) for name in ("__origin__", "__value__", "__supertype__"))
+        parts += [each for each in (*get_args(part), *named) if each is not None and not any(each is p for p in parts)]
+    return parts
 
 
 def _turns(chat: Sequence[Json]) -> Iterator[Message]:

@@ -5,6 +5,7 @@ import re
 import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ from surefit.base.jsontext import Schema, dumps, show, to_data
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract import Context, Contract
 from surefit.decide import prompt
+from surefit.decide.inputs import hint_parts
 from surefit.decide.judge import Verdict, judge, judge_data
 from surefit.decide.steps import Flow, Invoke
 from surefit.exchange import Form, Mode, Reply, Stop, Tool, ToolCall
@@ -108,7 +110,7 @@ def admit(
             return Verdict((Problem(Reason.SCHEMA, message),))
         form = forms.get(call.name) or Form(attempt.mode, tool.contract.outline)
         if call.arguments.strip() in ("", "null"):  # how some servers write a call that has no arguments
-            return judge_data({}, tool.contract, sources, repairs=(Repair("empty_arguments", 0),))
+            return judge_data({}, tool.contract, sources, repairs=(Repair("empty_arguments", 0),), context=context)
         return judge(Reply(call.arguments), tool.contract, form, sources, context=context)
 
     def plan(call: ToolCall) -> Invocation:
@@ -165,9 +167,24 @@ def describe(function: Callable[..., object]) -> AgentTool:
     if not _PORTABLE_NAME.fullmatch(name) or name == prompt.ANSWER:
         raise ContractError(f"{function!r} needs a name of ASCII letters, digits and _, not {prompt.ANSWER}.")
     parameters = _unbound_parameters(function)
-    hidden = tuple(key for key, each in parameters.items() if _hint(each, function, name) in (Context, Context | None))
+    hidden = tuple(key for key, each in parameters.items() if _is_context(_hint(each, function, name)))
     contract = Contract(_arguments_type(function, name, hidden)).closed()
     return AgentTool(name, inspect.getdoc(named) or "", contract, function, hidden)
+
+
+def _is_context(hint: object) -> bool:
+    """However it is wrapped: annotated, optional or under an alias. Inside a class it cannot be given."""
+    _, mark = typing.get_args(Context)
+    if any(part is mark for part in hint_parts(hint)):
+        return True
+    classes = [part for part in hint_parts(hint) if isinstance(part, type)]
+    for each in classes:  # which grows meanwhile
+        with suppress(NameError, TypeError):
+            parts = hint_parts(*typing.get_type_hints(each, include_extras=True).values())
+            if any(part is mark for part in parts):
+                raise ContractError(f"The model would fill the Context in {each.__name__}. Make it a tool's parameter.")
+            classes += [part for part in parts if isinstance(part, type) and part not in classes]
+    return False
 
 
 def refuse_filled_context(tools: Iterable[AgentTool]) -> None:
