@@ -129,7 +129,11 @@ def _pending(summary: Summary) -> Iterator[Advice]:
     rows, (stopped, is_transient) = rows_of(summary.pending), summary.run.ending or Ending()
     halted = say("The run stopped with {} left: {}", rows, stopped)
     outages = summary.count_requests(lambda kind: kind.is_paid and kind.is_pending and Stop(kind.stop).is_outage)
-    if summary.is_running:
+    if summary.run.kind == "calls":  # there is no command to run again
+        finding = say("No outcome was reached for {}: the caller left, or got an error.", rows)
+        remedy = say("Check the server's address and its status.") if outages else say("See the caller's log.")
+        yield Advice("outage" if outages else "unfinished", "", finding, remedy)
+    elif summary.is_running:
         finding = say("The run is still going, with {} left.", rows)
         yield Advice("running", "", finding, say("These figures are of the rows so far. Let it finish."))
     elif not is_transient:

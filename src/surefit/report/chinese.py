@@ -195,6 +195,12 @@ CHINESE = {
     "Check the server's address and its status. Once it answers, run the same command again.": (
         "请检查服务器的地址和状态，恢复后再运行同一条命令。"
     ),
+    "No outcome was reached for {}: the caller left, or got an error.": "有 {}没有结果：调用方已离开，或收到了错误。",
+    "Check the server's address and its status.": "请检查服务器的地址和状态。",
+    "See the caller's log.": "请查看调用方的日志。",
+    "Not counted here: {} of that day in other runs, such as {}. --runs lists all.": (
+        "当天另有 {}属于其他运行，未计入本报告，如 {}。--runs 可列出全部。"
+    ),
     "{} had no outcome yet.": "有 {}还没有结果。",
     "Run the same command again.": "再运行一次同样的命令即可继续。",
     "{} had a reply cut short, which took further requests.": "{}的回复被截断，因而多用了请求。",

@@ -110,7 +110,7 @@ def render(summary: Summary, comparison: Comparison | None, language: Language) 
 <main>
 {_advice(summary, language)}
 {"".join(cards)}</main>"""
-    return document(heading.title, heading.notes[0], body, language)
+    return document(heading.title, " · ".join(heading.notes), body, language)
 
 
 def document(title: str, subtitle: str, body: str, language: Language = "en") -> str:

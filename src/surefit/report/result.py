@@ -8,7 +8,7 @@ from os import PathLike
 
 from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json
-from surefit.ledger import Ledger
+from surefit.ledger import Ledger, Run
 from surefit.ledger.audits import audit
 from surefit.ledger.statistics import Overlap, figures, overlap
 from surefit.report import page, sections
@@ -124,7 +124,14 @@ def report(ledger: Ledger | str | PathLike[str], run: int | None = None, *, comp
     found = ledger.run(run)
     counted, secrets = figures(ledger, found.id), Secrets.of(found.job)
     counted.faults = [each._replace(example=secrets.masked(each.problem).message) for each in counted.faults]
-    own = found, counted, audit(ledger, found.id), ledger.is_running(found)
+    own = found, counted, audit(ledger, found.id), ledger.is_running(found), _neighbours(ledger, found)
     if compare is None:
         return Report(*own)
     return Report(*own, report(ledger, compare), overlap(ledger, compare, found.id))
+
+
+def _neighbours(ledger: Ledger, run: Run) -> list[Run]:
+    runs = ledger.runs() if run.kind == "calls" else []
+    return [
+        each for each in runs if each.kind == "calls" and each.started[:10] == run.started[:10] and each.id != run.id
+    ]

@@ -18,12 +18,18 @@ NOT_MEASURED = say(
 )
 
 _MOST_PROBLEMS = 15
+_MOST_RUNS = 5
 
 
 def heading(summary: Summary) -> Section:
     title = say("Run {}: {}", summary.run.id, rows_of(summary.total))
     facts = [fact for fact in _facts(summary.run) if fact]
-    return Section(title, notes=[say(" · ".join(["{}"] * len(facts)), *facts)])
+    notes = [say(" · ".join(["{}"] * len(facts)), *facts)]
+    if others := sorted(summary.neighbours, key=lambda run: -run.total):
+        named = "; ".join(f"--run {run.id} ({run.task})" for run in others[:_MOST_RUNS])
+        more = rows_of(sum(run.total for run in others))
+        notes.append(say("Not counted here: {} of that day in other runs, such as {}. --runs lists all.", more, named))
+    return Section(title, notes=notes)
 
 
 def listing(runs: list[Run]) -> Section:

@@ -1,7 +1,7 @@
 """One run's figures, as the report states them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -102,6 +102,8 @@ class Summary:
     figures: Figures
     audit: Audit
     is_running: bool
+    neighbours: Sequence[Run] = ()
+    """For a day of single calls, that day's other runs of them."""
 
     first_pass = _rows_with(Status.FIRST_PASS)
     rescued = _rows_with(Status.RESCUED)
