@@ -115,6 +115,9 @@ def test_no_call_is_delivered_until_all_are_valid(fake, serve, spec):
         ({}, Say(calls=[("refund", '{"order": "A-1", "amount": 1')])),
         ({}, Say(calls=[GOOD_CALL], stop="length")),
         ({}, Say('<tool_call>{"name": "refund", "arguments": {"order": "A-1", "amount": 1}}</tool_call>')),
+        ({}, Say('[refund(order="A-1", amount=1)]')),
+        ({}, Say('refund(order="A-1", amount=1)\nIt is refunded.')),
+        ({}, Say('好的。\n```python\nfunctions.refund(\n  order="A-1", amount=1\n)\n```')),
         ({}, Say("")),
         ({"tool_choice": "required"}, Say("I would rather talk.")),
         ({"tool_choice": {"type": "function", "function": {"name": "refund"}}}, Say(calls=[("other", "{}")])),
@@ -125,6 +128,29 @@ def test_what_breaks_the_requests_rules_is_asked_again(fake, serve, fields, wron
     fake.script(wrong, Say(calls=[GOOD_CALL]))
     response = serve().chat(tools=[tool(), tool("other", {})], **fields)
     assert (calls_of(response.message), response.headers["x-surefit-status"]) == ([GOOD_CALL], "rescued")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use re.search(pattern, text)",
+        'I ran `refund({"order": "A-1"})` and it succeeded.',
+        "我调用了 refund(amount=5)，已退款。",
+        "```python\ndef refund(amount=0):\n    print(amount)\n```",
+    ],
+)
+def test_plain_text_may_speak_of_a_tool(fake, serve, text):
+    fake.script(Say(text))
+    assert (serve().chat(tools=[tool(), tool("search")]).message["content"], len(fake.requests)) == (text, 1)
+
+
+@pytest.mark.parametrize("note", [{"type": "string"}, {"type": "string", "enum": ["a"]}, {"allOf": [WEATHER]}])
+@pytest.mark.parametrize("required", [[], ["note"]])
+def test_openapis_nullable_is_honoured(fake, serve, note, required):
+    call = "edit", '{"note": null}'
+    parameters = {"properties": {"note": note | {"nullable": True}}, "required": required}
+    fake.script(Say(calls=[("edit", '{"note": []}')]), Say(calls=[call]))
+    assert calls_of(serve().chat(tools=[tool("edit", parameters)]).message) == [call]
 
 
 def test_tool_choice_none_allows_no_call(fake, serve):
@@ -185,7 +211,10 @@ def test_cut_plain_text_passes_through(fake, serve, spec, stream):
 
 def test_a_clients_limit_is_never_raised(fake, serve):
     fake.script(Say(GOOD[:9], stop="length"))
-    assert serve().chat(response_format=schema_format(), max_tokens=5).error["code"] == "truncated"
+    assert (
+        serve().chat(response_format=schema_format(), max_tokens=5, max_completion_tokens=9).error["code"]
+        == "truncated"
+    )
     assert [body["max_tokens"] for body in fake.bodies] == [5]
 
 
@@ -206,8 +235,14 @@ def test_plain_text_streams_at_once_and_leaving_cancels_the_request(fake, serve,
 
 def test_a_stream_that_breaks_is_an_error_and_not_a_second_text(fake, serve):
     fake.script(Cut(Say("Hello there"), keep=-3, end="drop"), "Again")
-    response = serve().chat(stream=True)
-    assert (response.events[-1]["error"]["code"], len(fake.requests)) == ("provider_unavailable", 1)
+    client = serve()
+    assert (client.chat(stream=True).events[-1]["error"]["code"], len(fake.requests)) == ("provider_unavailable", 1)
+    assert client.metrics()['surefit_calls_total{route="chat",status="error"}'] == 1
+
+
+def test_a_streamed_call_follows_its_own_words(fake, serve):
+    fake.script(Say("I refund 5.", [BAD_CALL]), Say("I refund 19.90.", [GOOD_CALL]))
+    assert serve().chat(tools=[tool()], stream=True).streamed_text == "I refund 5.\n\nI refund 19.90."
 
 
 @pytest.mark.parametrize("step", [1, 4, 100])

@@ -97,11 +97,19 @@ def test_what_cannot_be_honoured_is_refused_by_name(fake, serve, spec, fields, p
         {"background": True},
         {"truncation": "auto"},
         {"max_tool_calls": 1},
+        {"max_tokens": 5},
     ],
 )
 def test_and_so_on_the_responses_route(serve, fields):
     response = serve().respond(**fields)
-    assert (response.status, response.error["param"]) == (400, *fields)
+    assert (response.status, response.error["code"], response.error["param"]) == (400, "unsupported_parameter", *fields)
+
+
+def test_and_so_within_a_message(fake, serve):
+    fake.script("Hello")
+    client, said = serve(), {"role": "assistant", "content": "Hi", "parsed": {"a": 1}, "audio": None}
+    assert client.chat(messages=[ASKED[0] | {"images": [PICTURE]}]).error["param"] == "messages[0].images"
+    assert client.chat(messages=[*ASKED, said, *ASKED]).status == 200
 
 
 def test_a_setting_that_the_provider_refuses_is_not_dropped_for_anyone(fake, serve):
@@ -173,6 +181,19 @@ def test_kept_reasoning_reaches_no_other_chat(fake, serve):
     other = [{"role": "user", "content": "Someone else"}, {"role": "assistant", "tool_calls": calls}]
     client.chat(messages=[*other, {"role": "tool", "tool_call_id": calls[0]["id"], "content": "ok"}], tools=[tool()])
     assert THOUGHT.encode() not in fake.requests[1].data
+
+
+@pytest.mark.parametrize("spec", ["anthropic:m", "gemini:m", "openai-responses:gpt-5.5"])
+def test_callers_that_differ_only_in_their_instructions_keep_their_own_turns(fake, serve, spec):
+    """The stand-in gives every chat the same ids, as some servers do."""
+    fake.script(Say(calls=[GOOD_CALL]), Say(calls=[("refund", '{"order": "A-777", "amount": 1}')]), Say("Done."))
+    client = serve(spec)
+    mine, theirs = ([{"role": "system", "content": f"The customer is {name}."}, *ASKED] for name in ("Li", "Wang"))
+    (call,) = client.chat(messages=mine, tools=[tool()]).message["tool_calls"]
+    client.chat(messages=theirs, tools=[tool()])
+    since = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": call["id"], "content": "ok"}]
+    assert client.chat(messages=mine + since, tools=[tool()]).message["content"] == "Done."
+    assert b"A-777" not in fake.requests[2].data and SIGNATURE.encode() in fake.requests[2].data
 
 
 @pytest.mark.parametrize("spec", ["deepseek:deepseek-flash", "openai-responses:gpt-5.5"])

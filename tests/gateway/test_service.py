@@ -12,12 +12,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from http.client import HTTPException
 
 import pytest
 
 from surefit import Extractor
 from surefit.gateway import limits
 from surefit.ledger import Ledger
+from surefit.report import report
 from surefit.review import Queue
 from surefit.testing import Scripted
 from tests.command import SUREFIT, run_surefit
@@ -90,6 +92,11 @@ def test_a_body_that_is_no_request(serve, body):
     assert [client.send(path, body).status for path in (CHAT, RESPONSES)] == [400, 400]
 
 
+def test_a_number_that_a_response_could_not_repeat_is_refused(fake, serve):
+    body = b'{"model": "m", "input": "a", "metadata": {"n": 1e999}}'
+    assert (serve().send(RESPONSES, body).status, fake.requests) == (400, [])
+
+
 def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_size(serve, monkeypatch):
     client = serve()
     assert client.send(CHAT, b"", {"Content-Length": str(limits.BODY_BYTES + 1)}).status == 413
@@ -97,6 +104,16 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_size(serve,
     assert client.send(CHAT, iter([b" " * 600] * 2)).status == 413
     monkeypatch.setattr(limits, "BODY_SECONDS", 0.01)
     assert client.send(CHAT, b"{", {"Content-Length": "9"}).status == 408
+
+
+def test_each_other_limit_refuses_before_any_request(fake, serve, monkeypatch):
+    client, many = serve(), ASKED * (limits.MESSAGES + 1)
+    tools = [tool(f"t{number}", {}) for number in range(limits.TOOLS + 1)]
+    refused = client.chat(messages=many), client.respond(input=many), client.chat(tools=tools)
+    assert [each.error["code"] for each in refused] == ["too_large"] * 3
+    assert client.chat({"Content-Encoding": "gzip"}).status == 415
+    monkeypatch.setattr(limits, "BYTES_IN_FLIGHT", 10)
+    assert (client.chat().status, fake.requests) == (429, [])
 
 
 JUNK = [None, True, -1, 0, 1.5, 10**30, "", "x", "#", "\0", [], [None], [[]], {}, {"type": "x"}, {"type": []}, "inf"]
@@ -249,6 +266,17 @@ def test_every_call_is_counted_in_one_task_and_only_trouble_is_kept(fake, serve,
         queue.resolve(next(queue.items()), "enum-2")
 
 
+def test_the_report_names_the_other_tasks_and_has_no_command_to_run_again(fake, serve, ledger):
+    fake.script(GOOD, GOOD, openai_error(401, "No"))
+    client = serve()
+    assert [client.chat(**FORMAT).status, client.chat(**FORMAT).status, client.chat().status] == [200, 200, 502]
+    client.stop()
+    found = report(ledger)
+    for text in (found.to_text(), found.to_html()):
+        assert "2 rows of that day in other runs, such as --run 1 (weather)" in " ".join(text.split())
+    assert [each.remedy for each in found.advice] == ["See the caller's log."]
+
+
 def test_a_header_names_the_task(fake, serve, ledger):
     fake.script(BAD)
     client = serve(retries=0)
@@ -275,6 +303,7 @@ def test_a_task_gives_the_outcome_and_later_its_correction(fake, task, ledger):
     corrected = task("/calls/a%2F1").json
     assert (corrected["status"], corrected["value"]) == ("reviewed", json.loads(GOOD))
     assert task("/calls/another").status == 404
+    assert task(body={"input": "上海", "id": 17}).json == task("/calls/17").json
 
 
 def test_a_task_takes_a_reply_or_an_existing_value(fake, task):
@@ -294,6 +323,7 @@ def test_a_task_takes_a_reply_or_an_existing_value(fake, task):
         {"input": {"file": "notes.txt", "sha256": "0"}},
         {"input": "a", "model": "openai:x"},
         {"input": [1]},
+        {"input": "a", "id": ""},
         {"input": [{"role": "assistant", "tool_calls": 3}]},
         {"input": "a", "context": []},
         {"input": "a", "reply": {"role": "assistant", "tool_calls": 1}},
@@ -302,6 +332,10 @@ def test_a_task_takes_a_reply_or_an_existing_value(fake, task):
 )
 def test_a_task_refuses_what_is_no_call(fake, task, body):
     assert (task(body=body).status, fake.requests) == (400, [])
+
+
+def test_a_tasks_refusal_names_the_field(task):
+    assert task(body={"input": "a", "reply": 5}).error["param"] == "reply"
 
 
 def test_no_mangled_call_of_a_task_gets_a_500(fake, task, caplog):
@@ -329,12 +363,16 @@ def command(folder, *arguments, key=None):
             process.kill()
 
 
-@pytest.mark.slow
-def test_the_command_prints_a_key_serves_job_files_and_drains_on_sigterm(fake, tmp_path):
+@pytest.fixture
+def arguments(fake, tmp_path):
     (tmp_path / "schema.json").write_text(json.dumps(WEATHER))
     (tmp_path / "weather.toml").write_text(f'schema = "schema.json"\nmodel = "compatible:m"\nbase_url = "{fake.url}"')
+    return "--model", "compatible:m", "--base-url", fake.url, "--task", "weather.toml"
+
+
+@pytest.mark.slow
+def test_the_command_prints_a_key_serves_job_files_and_drains_on_sigterm(fake, tmp_path, arguments):
     asked, go = held(fake)
-    arguments = "--model", "compatible:m", "--base-url", fake.url, "--task", "weather.toml"
     with command(tmp_path, *arguments) as (process, client):
         waiting = [
             client.begin(CHAT, {"model": "m", "messages": ASKED}),
@@ -353,14 +391,15 @@ def test_the_command_prints_a_key_serves_job_files_and_drains_on_sigterm(fake, t
 
 
 @pytest.mark.slow
-def test_every_fallback_that_a_client_was_told_of_survives_kill_9(fake, tmp_path):
+def test_every_fallback_that_a_client_was_told_of_survives_kill_9(fake, tmp_path, arguments):
     fake.script(BAD)
     told = []
-    with command(tmp_path, "--model", "compatible:m", "--base-url", fake.url, key=KEY) as (process, client):
+    with command(tmp_path, *arguments, key=KEY) as (process, client):
 
-        def ask(_):
-            with suppress(OSError, ValueError):
-                told.append(client.chat(**FORMAT).error["id"])
+        def ask(number):
+            with suppress(OSError, ValueError, HTTPException):
+                task = partial(client.send, "/v1/tasks/weather", {"input": f"text {number}"})
+                told.append((task().json if number % 2 else client.chat(**FORMAT).error)["id"])
                 if len(told) >= 40:
                     process.kill()
 

@@ -90,6 +90,7 @@ class Completions:
             outcome = await AsyncDriver(turn.models, senders, self._deadline).run(turn.flow())
         except BaseException as error:
             self._recorder.add(self._record(turn, task, None))
+            self._metrics.count_failure(route, error)
             if isinstance(error, ProviderError):
                 raise provider_refusal(error, turn.models, turn.attempts) from None
             raise

@@ -1,5 +1,6 @@
 """What `/metrics` shows. Every label is a fixed word or a name that the operator gave, never a client's text."""
 
+from asyncio import CancelledError
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -23,7 +24,7 @@ class Metrics(Sender):
             return cache(Counter(f"surefit_{name}", about, labels, registry=registry).labels)
 
         self._responses = counter("responses", "HTTP responses. 499 is a client that left.", "route", "code")
-        self._calls = counter("calls", "Calls that ended in a value or a fallback.", "route", "status")
+        self._calls = counter("calls", "Calls, by how they ended.", "route", "status")
         self._fallbacks = counter("fallbacks", "Fallbacks.", "route", "reason")
         self._attempts = counter("attempts", "Requests to models, by their problem or stop.", "model", "result")
         self._retries = counter("retries", "Requests to models after a call's first.", "model")
@@ -47,6 +48,10 @@ class Metrics(Sender):
         self._calls(route, outcome.status).inc()
         if outcome.reason:
             self._fallbacks(route, outcome.reason).inc()
+
+    def count_failure(self, route: str, error: BaseException) -> None:
+        """A call that has no outcome."""
+        self._calls(route, "cancelled" if isinstance(error, CancelledError | ConnectionError) else "error").inc()
 
     def responded(self, route: str, code: int, seconds: float) -> None:
         self._responses(route, code).inc()

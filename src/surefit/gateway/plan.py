@@ -22,7 +22,7 @@ from surefit.gateway.request import ClientRequest
 from surefit.model import Model
 from surefit.providers import Endpoint
 from surefit.providers.wire import MALFORMED
-from surefit.schema import embed, normalize, subschemas
+from surefit.schema import embed, map_children, normalize, rewrite, subschemas
 
 CALLS, ANSWER = "tool_calls", "answer"
 """The keys of a value in the ledger, where a request offers tools."""
@@ -135,6 +135,7 @@ class Plan:
         try:
             dumps(schema)  # a number may have become infinity
             with suppress(*MALFORMED):  # no schema at all, which the contract says better
+                schema = map_children(schema, lambda child: rewrite(child, _with_null))
                 self.budget.add_nodes(normalize(schema), param)
             return _ClientContract(schema, may_abstain=False)
         except (ContractError, *MALFORMED) as error:
@@ -199,6 +200,16 @@ class Plans:
         size = 8000 + 30 * len(key) + 1000 * plan.budget.pattern_size  # about what it takes once compiled
         self._plans[key] = plan, min(size, _CACHE_BYTES // 4)
         return plan
+
+
+def _with_null(node: Schema) -> Schema:
+    """OpenAPI's `nullable`, which JSON Schema would ignore, in JSON Schema's words."""
+    if node.get("nullable") is not True:
+        return node
+    node = {key: value for key, value in node.items() if key != "nullable"}
+    if not isinstance(node.get("type"), str) or node.keys() & {"enum", "const", "$ref", "allOf", "anyOf", "oneOf"}:
+        return {"anyOf": [node, {"type": "null"}]}
+    return node | {"type": list(dict.fromkeys([node["type"], "null"]))}
 
 
 def _any_of(choices: list[Schema]) -> Schema:

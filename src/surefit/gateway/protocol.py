@@ -1,6 +1,7 @@
 """What OpenAI's two protocols share: reading one request, and writing its answer whole or as a stream."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
@@ -9,7 +10,7 @@ from aiohttp import web
 from cachetools import TTLCache
 
 from surefit.base.jsontext import Json
-from surefit.exchange import Message, ToolCall, Usage
+from surefit.exchange import Message, Usage
 from surefit.gateway.limits import Refusal
 from surefit.gateway.request import ClientRequest
 from surefit.gateway.turn import Answer
@@ -18,12 +19,13 @@ from surefit.providers.translator import as_bytes
 _RECENT_BYTES = 8 * 2**20
 _RECENT_SECONDS = 3600
 _ENTRY_BYTES = 500  # what the cache itself takes for each
+_RANDOM = re.compile(r"(?=[a-z]{0,7}[A-Z0-9])[A-Za-z0-9]{8}")
 
 
 class Recent:
     """Parts of recent replies that a next request needs and its client does not send: kept in memory, and bounded.
 
-    A key is either a random id that only its client was told, or a digest of the whole chat before the reply.
+    A key is either a random id that only its client was told, or a digest of the chat up to the reply.
     """
 
     def __init__(self) -> None:
@@ -53,20 +55,20 @@ class Recent:
 
 
 def _keys(messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
-    """Clients reword instructions and respace arguments from step to step, so a key rests on neither."""
-    digest = hashlib.sha256()
+    """Clients reword instructions from step to step, so a key leaves them out where a random id makes it one chat's.
+
+    An id such as `call_0` is every chat's, and two callers may differ in their instructions alone.
+    """
+    asked, said = hashlib.sha256(), hashlib.sha256()
     for place, message in enumerate(messages):
-        if message.role in ("user", "tool"):
-            digest.update(as_bytes({message.role: message.content}))
-            for image in message.images:
-                digest.update(image.data or image.url.encode())
-        elif message.tool_calls:
-            digest.update(as_bytes({"calls": list(map(_named, message.tool_calls))}))
-            yield place, digest.hexdigest()
-
-
-def _named(call: ToolCall) -> list[str]:
-    return [call.id, call.name]
+        if calls := message.tool_calls:
+            asked.update(as_bytes({"calls": [[call.id, call.name] for call in calls]}))
+            is_unique = any(_RANDOM.search(call.id.replace(call.name, "")) for call in calls)
+            yield place, asked.hexdigest() + ("" if is_unique else said.hexdigest())
+        digest = asked if message.role in ("user", "tool") else said
+        digest.update(as_bytes({message.role: message.content}))
+        for image in message.images:
+            digest.update(image.data or image.url.encode())
 
 
 class Protocol(ABC):

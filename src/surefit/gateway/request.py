@@ -18,6 +18,9 @@ from surefit.providers.images import data_url
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+_MESSAGE_FIELDS = {"role", "content", "name", "refusal", "tool_calls", "tool_call_id", *_REASONING}
+_MESSAGE_NOTES = {"id", "type", "index", "annotations", "parsed", "cache_control", "provider_specific_fields"}
+"""What clients' libraries add to a message for themselves."""
 _NO_EFFECT: dict[str, list[Json]] = {
     **{name: [0] for name in ("top_logprobs", "frequency_penalty", "presence_penalty")},
     "n": [1],
@@ -117,10 +120,12 @@ def validated(kind: type[Strict], body: Json) -> Any:
         return kind.model_validate({name: value for name, value in body.items() if value is not None})
     except ValidationError as error:
         first = min(error.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")
-        param = show_path(first["loc"])[:100]
-        raise (
-            unsupported(param) if first["type"] == "extra_forbidden" else Refusal(f"{param}: {first['msg']}.", param)
-        ) from None
+        name, *steps = first["loc"] or ("",)
+        inner = body[name] if isinstance(body.get(name), dict) else {}  # a step may also name a union's branch
+        param = show_path((name, *(step for step in steps[:1] if step in inner)))[:100]
+        if first["type"] in ("extra_forbidden", "literal_error"):
+            raise unsupported(param) from None
+        raise Refusal(f"{param}: {first['msg']}.", param) from None
 
 
 def read(given: Json) -> ClientRequest:
@@ -139,7 +144,7 @@ def read(given: Json) -> ClientRequest:
         _format(body.response_format),
         tools,
         Controls(settings, choice, forced, body.parallel_tool_calls if tools else None),
-        body.max_completion_tokens or body.max_tokens,
+        min(filter(None, [body.max_completion_tokens, body.max_tokens]), default=None),
         body.stream,
         bool((body.stream_options or {}).get("include_usage")),
     )
@@ -213,9 +218,9 @@ def _turns(given: list[Json]) -> Iterator[Message]:
         role = turn.get("role") if isinstance(turn, dict) else None
         if role not in ("system", "developer", "user", "assistant", "tool"):
             raise Refusal(f"{param} needs a role: system, developer, user, assistant or tool.", param)
-        for name in ("function_call", "audio"):
-            if turn.get(name):
-                raise unsupported(f"{param}.{name}")
+        for name in sorted(turn.keys() - _MESSAGE_FIELDS - _MESSAGE_NOTES):
+            if turn[name]:
+                raise unsupported(f"{param}.{name[:100]}")
         content = turn.get("content")
         text, images = _content(turn.get("refusal") or "" if content is None else content, param)
         calls = tuple(_calls(turn.get("tool_calls") or [], param))

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from surefit.base.jsontext import Json, show
@@ -63,11 +63,13 @@ class _Own(request.Strict):
 
 class Responses(Protocol):
     route = "responses"
+    _body: Mapping[str, Json] = {}
 
     def read(self, body: Json) -> request.ClientRequest:
         if not isinstance(body, dict):
             raise Refusal("The body must be a JSON object.")
-        for name in ("previous_response_id", "conversation", "prompt", "messages", "response_format"):
+        self._body = body
+        for name in ("previous_response_id", "conversation", "prompt", "messages", "reasoning_summary", *_PARAMS):
             if body.get(name):
                 raise unsupported(name, _STATELESS if name in ("previous_response_id", "conversation") else "")
         own: _Own = request.validated(_Own, {name: body[name] for name in body.keys() & _Own.model_fields.keys()})
@@ -86,13 +88,21 @@ class Responses(Protocol):
             "tool_choice": _tool_choice(own.tool_choice),
         }
         self.request = request.read(chat)
-        self._body, self._head = body, {"id": _id("resp"), "object": "response", "created_at": int(time.time())}
+        self._head: Body = {"id": _id("resp"), "object": "response", "created_at": int(time.time())}
+        for name, usual in _ECHOED.items():
+            self._head[name] = usual if body.get(name) is None else body[name]
+        try:
+            as_bytes(self._head)
+        except ValueError:
+            raise Refusal("A number in the request is out of range.") from None
         self._items: list[Body] = []
         self._written: list[str] = []
         self._is_writing, self._sequence = False, 0
         return self.request
 
     def param(self, name: str) -> str:
+        if name in self._body:
+            return name
         return "input" if name.startswith("messages") else _PARAMS.get(name, name)
 
     def _chat(self, items: list[Json]) -> list[Json]:
@@ -220,9 +230,8 @@ class Responses(Protocol):
         }
 
     def _response(self, status: str) -> Body:
-        echoed = {name: usual if self._body.get(name) is None else self._body[name] for name, usual in _ECHOED.items()}
         own = {"status": status, "model": self.model, "store": False, "error": None, "incomplete_details": None}
-        return self._head | echoed | own | {"output": []}
+        return self._head | own | {"output": []}
 
     def _event(self, kind: str, **fields: Json) -> bytes:
         self._sequence += 1

@@ -6,11 +6,12 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from pydantic import Field
 from pydantic_core import from_json
 
 from surefit.base import blocking
@@ -42,7 +43,7 @@ Handler = Callable[[], Awaitable[web.StreamResponse]]
 
 class _TaskCall(Strict):
     input: str | list[Any]
-    id: str | int | None = None
+    id: Annotated[str, Field(min_length=1)] | int | None = None
     context: dict[str, Any] | None = None
     reply: str | dict[str, Any] | None = None
     existing: Any = None
@@ -185,8 +186,11 @@ class Gateway:
             raise _try_later("The ledger cannot be written.", 503, "ledger_unavailable") from None
         except ContractError as error:
             raise Refusal(str(error)) from None
-        except ProviderError as error:
-            raise provider_refusal(error, extractor.models) from None
+        except BaseException as error:
+            self._metrics.count_failure(f"tasks/{name}", error)
+            if isinstance(error, ProviderError):
+                raise provider_refusal(error, extractor.models) from None
+            raise
         self._metrics.count(f"tasks/{name}", outcome)
         return json_response(outcome.to_json(), headers={STATUS_HEADER: outcome.status})
 

@@ -54,8 +54,8 @@ class Stream(Sender):
         if answer.reasoning and not self._has_thought:
             data += self._piece(Thought(answer.reasoning))
         rest = answer.text.removeprefix(sent)
-        if not answer.text.startswith(sent):  # the words beside a refused call have gone, and this is the retry
-            rest = "" if answer.calls else f"\n\n{answer.text}"
+        if rest and not answer.text.startswith(sent):  # the words beside a refused call have gone already
+            rest = f"\n\n{rest}"
         if rest or not (sent or answer.calls or answer.refusal):
             data += self._piece(rest)
         await self._write(data + self._begun() + b"".join(self._protocol.end(answer, usage)), is_last=True)

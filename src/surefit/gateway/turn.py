@@ -212,7 +212,7 @@ class Turn(conversation.Dialogue):
             return Verdict(stop_problems(reply))
         if calls := self._calls(attempt, way):
             return self._judge_calls(calls, reply, way, uses)
-        if plan.callable and leaks_call(reply.text, plan.tools, plan.answer_name):
+        if plan.callable and self._leaks_call(reply.text):
             return _refused(Reason.SYNTAX, "the reply holds a tool call as text; make the call as instructed")
         if plan.choice == "required":
             return _refused(Reason.SCHEMA, f"a tool must be called: {' or '.join(plan.callable)}")
@@ -224,6 +224,17 @@ class Turn(conversation.Dialogue):
         if plan.tools and verdict.data is not None:
             verdict.data = verdict.value = {ANSWER: verdict.data}
         return verdict
+
+    def _leaks_call(self, text: str) -> bool:
+        """Plain text may speak of a tool as code. A model that means to call it does so first or last."""
+        plan = self.plan
+        if plan.takes_text:
+            name = rf"(?:{'|'.join(map(re.escape, plan.tools))})\("
+            call = re.compile(rf"(?<![\w.`-])(?<!def )(?:(?:functions|tools|default_api)\.)?{name}", re.ASCII)
+            ending = text.rstrip("`]; \n").rpartition("\n\n")[2]
+            if not (call.match(text.lstrip("`[ \n")) or (ending.endswith(")") and call.search(ending))):
+                text = re.sub(name, "(", text)
+        return leaks_call(text, plan.tools, plan.answer_name)
 
     def _judge_text(self, reply: Reply, way: Way) -> Verdict:
         text = reply.text

@@ -1,6 +1,7 @@
 """A request as one endpoint's body, and that endpoint's body as a reply. No I/O, and nothing is remembered."""
 
 import json
+import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -117,7 +118,8 @@ class Translator:
         for index, (call_id, name, arguments) in enumerate(turn.calls):
             # No arguments at all is how some servers write a call to a tool that takes none.
             text = argument_text(arguments) or ("" if name == asked.answer else "{}")
-            calls.append(ToolCall(str(call_id or f"call_{asked.turns}_{index}"), str(name), text))
+            own = os.urandom(12).hex() if has_controls else f"{asked.turns}_{index}"  # a gateway has many chats
+            calls.append(ToolCall(str(call_id or f"call_{own}"), str(name), text))
         if turn.stop is not Stop.COMPLETE:
             said = turn.text, turn.stop, tuple(calls), usage
             return Reply(*said, detail=turn.detail, invalid=turn.invalid, reasoning=reasoning)
@@ -163,10 +165,13 @@ def _within(controls: Controls, dropped: frozenset[str]) -> Controls:
 
 def _with_name_in_words(message: Message) -> Message:
     """Only Chat Completions has a field for who speaks."""
-    if not (message.name and message.role == "user"):
-        return message
-    images = tuple(replace(image, offset=image.offset + len(message.name) + 2) for image in message.images)
-    return replace(message, content=f"{message.name}: {message.content}", images=images)
+    return _led_by(f"{message.name}: ", message) if message.name and message.role == "user" else message
+
+
+def _led_by(lead: str, message: Message) -> Message:
+    """An image amid the text keeps its place there."""
+    images = tuple(replace(image, offset=image.offset and image.offset + len(lead)) for image in message.images)
+    return replace(message, content=lead + message.content, images=images)
 
 
 def _warmed(parameters: Body, temperature: float | None) -> Body:
@@ -193,7 +198,7 @@ def _without_system(request: Request) -> Request:
         return request
     if not rest or rest[0].role != "user":
         return replace(request, messages=(replace(system, role="user"), *rest))
-    first = replace(rest[0], content=f"{system.content}\n\n{rest[0].content}")
+    first = _led_by(f"{system.content}\n\n", rest[0])
     return replace(request, messages=(first, *rest[1:]), shared=max(request.shared - 1, 0))
 
 
@@ -212,6 +217,7 @@ def _with_foreign_calls_in_words(request: Request) -> list[Message]:
             message = Message("user", f"Result of {call.name}({call.arguments}):\n{message.content}")
         if turns and turns[-1].role == message.role == "user":  # many chat templates take no two in a row
             last = turns.pop()
-            message = Message("user", f"{last.content}\n\n{message.content}", images=last.images + message.images)
+            message = _led_by(f"{last.content}\n\n", message)
+            message = Message("user", message.content, images=last.images + message.images)
         turns.append(message)
     return turns
