@@ -1,5 +1,6 @@
 """Asking another model too, and holding back the answers on which the two differ."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -25,6 +26,14 @@ from surefit.schema import QUOTED, Field, field_tree
 
 KIND = "second"
 """Of every question that is put to the second model."""
+
+_DASHES = dict.fromkeys(map(ord, "‐‒–—−"), "-")
+_PART_OF_A_VALUE = re.compile(
+    r"""(?<![a-z\d])[-.](?=\d) | (?<![a-z\d])-(?=[^\w\s]\d)  # -5, .5, -$5
+    | (?<=\d)[.,:/](?=\d) | \((?=\D?\d[\d.,]*\)$)            # 1.5, 1/2, (12.50)
+    | (?<=\w)-$ | (?<=[a-z])\#(?!\d) | [%‰]                   # A-, C#, 5%""",
+    re.VERBOSE,
+)
 
 
 class SecondOpinion:
@@ -59,9 +68,10 @@ class SecondOpinion:
         other = self._verdicts[turn.row]
         # A value that is spelt a little unlike the input can still bear out one that stands there.
         if faults := [each for each in other.problems if other.data is None or each.reason is not Reason.UNGROUNDED]:
-            return (Problem(Reason.UNCERTAIN, f"the second model gave no valid answer ({faults[0].reason})"),)
+            message = f"the second model gave no valid answer ({faults[0].reason})"
+            return (Problem(Reason.UNCERTAIN, message, code="unconfirmed"),)
         return tuple(
-            Problem(Reason.UNCERTAIN, f"the second model gives {show(each.theirs, 200)}", each.path)
+            Problem(Reason.UNCERTAIN, f"the second model gives {show(each.theirs, 200)}", each.path, code="opposed")
             for each in differences(verdict.data, other.data, self._fields, with_prose=False)
         )
 
@@ -193,11 +203,19 @@ def _agree(ours: Json, theirs: Json, field: Field | None) -> bool:
 
 
 def _bare(value: Json) -> Json:
-    """With each text as its letters and digits, in one case. A vowel's mark belongs to its letter."""
+    """With each text in one case, and without the spaces and punctuation that do not change what it says."""
     if isinstance(value, dict):
         return {key: _bare(each) for key, each in value.items()}
     if isinstance(value, list):
         return list(map(_bare, value))
     if not isinstance(value, str):
         return value
-    return "".join(c for c in unicodedata.normalize("NFKC", value).casefold() if unicodedata.category(c)[0] in "LNM")
+    text = unicodedata.normalize("NFKC", value).casefold().translate(_DASHES).strip()
+    marks, kept, last = {each.start() for each in _PART_OF_A_VALUE.finditer(text)}, [""], -1
+    for at, character in enumerate(text):
+        kind = unicodedata.category(character)
+        if kind[0] in "LNM" or kind in ("Sc", "Sm") or at in marks:  # a vowel's mark belongs to its letter
+            is_next_number = at > last + 1 and character.isdecimal() and kept[-1][-1:].isdecimal()
+            kept.append(" " * is_next_number + character)
+            last = at
+    return "".join(kept)

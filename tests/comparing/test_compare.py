@@ -10,7 +10,9 @@ from surefit.comparing import Comparison, compare
 from surefit.comparing.result import Trial
 from surefit.evaluation import chance_of_losing
 from surefit.review import Queue
+from surefit.review.wording import for_people
 from surefit.scoring import Score
+from surefit.testing import Scripted
 from tests.command import run_surefit
 from tests.comparing.support import SPEC, Counting, rows
 
@@ -47,6 +49,9 @@ def test_chance_is_told_from_a_fall(accuracies):
         (200, 30, [9, 1], "Use m0: it gets the most rows right, and every other is worse"),
         (400, 2, [9, 1], "Use m1: it costs less than m0"),
         (400, 2, [1, 9], "Use m0"),
+        (200, 6, [1, 9], "Use m0"),
+        (20, 1, [1, 9], "The rows are too few to tell m0 from m1, which may be up to 8 points ahead"),
+        (100, 2, [9, 1], "The rows are too few to tell m0 from m1, which may be up to 5.3 points behind"),
         (400, 2, [1, None], "m0 and m1 are within 5 points"),
     ],
 )
@@ -62,7 +67,11 @@ def test_each_model_is_run_alone_and_paid_for_once(ledger):
         figures = [(each.rows_right, each.fallback, each.cost, each.is_worse) for each in found.models]
         assert figures == [(0.7, 0.05, pytest.approx(1), True), (1, 0, pytest.approx(10), False)]
         assert found.fields["n"] == {"rows": 10, "right": {"weak": 0.7, "good": 1}}
-    assert (weak.asked, good.asked) == (40, 40)
+    cheaper = compare(
+        Extractor(SPEC, [weak, again := Counting("good", price=0.002)], retries=0), rows(40), ledger=ledger
+    )
+    assert cheaper.models[1].cost == pytest.approx(2)
+    assert (weak.asked, good.asked, again.asked) == (40, 40, 0)
     assert not list(Queue(ledger).items())
 
 
@@ -78,6 +87,16 @@ def test_disagreements_are_queued_and_their_corrections_stay_unseen(ledger):
     assert [each.value["n"] for each in run_batch(first, texts, ledger=ledger)] == list(range(5))
     shared = first.replace(learn=True, share_corrections=True)
     assert compare([shared, second], rows(5), ledger=ledger).models[0].rows_right == 0.8
+
+
+def test_an_item_is_shown_beside_its_match_in_the_other_list(ledger):
+    answers = [[{"name": "tea", "n": 1}, {"name": "rice", "n": 2}], [{"name": "rice", "n": 5}, {"name": "tea", "n": 1}]]
+    spec = {"items": [{"name": str, "n": int}]}
+    named = {name: Extractor(spec, Scripted({"items": each})) for name, each in zip("ab", answers, strict=True)}
+    [row] = compare(named, ["x"], ledger=ledger, queue=True).disagreements
+    assert row.parts == {"items[1].n": {"a": 2, "b": 5}}
+    [item] = Queue(ledger).items()
+    assert for_people(item.problems[0]) == "items[1].n: The models differ: a gives 2; b gives 5"
 
 
 def test_a_row_among_the_examples_counts_for_none():

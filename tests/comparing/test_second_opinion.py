@@ -12,6 +12,8 @@ from surefit.batch import estimate_batch
 from surefit.calibration import calibrate
 from surefit.config import JobConfig, overlaid
 from surefit.replay import export, replay
+from surefit.review import Queue
+from surefit.review.wording import for_people
 from surefit.testing import Scripted
 from tests.command import run_surefit
 from tests.comparing.support import SPEC, Counting, rows
@@ -60,6 +62,32 @@ def ended(extractor, text, **options):
 def test_what_counts_as_a_difference(first, second, paths):
     outcome = ended(Extractor(Bill, Scripted(first), second_opinion=Scripted(second), retries=0), "Bean & Co. 12.50")
     assert [(each.reason, each.path) for each in outcome.problems] == [("uncertain", path) for path in paths]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "agree"),
+    [
+        ("-12.50|12.50; 1.250|12.50; 10 mg|1.0 mg; $5|€5; A+|A-; A-|A; C++|C#; C#|C; <5|5; 1/12/2026|11/2/2026", False),
+        (".5|5; 5%|5; -$5|$5; (12.50)|12.50; 1-5|15; 1,250|1.250; 温度-5|温度5; काम|कम", False),
+        (
+            "NO.2, JALAN 3|No 2 Jalan 3; 555-1234|555 1234; −5|-5; INV-7|inv 7; １２．５|12.5; 3, 40.|3 40",
+            True,
+        ),
+    ],
+)
+def test_signs_and_marks_that_change_a_text_count(pairs, agree):
+    for first, second in (each.split("|") for each in pairs.split("; ")):
+        spec = {"type": "object", "properties": {"v": {"type": "string", "pattern": "."}}}
+        extractor = Extractor(spec, Scripted({"v": first}), second_opinion=Scripted({"v": second}))
+        assert ended(extractor, "x").has_value == agree, (first, second)
+
+
+def test_a_reviewer_is_told_the_other_value(ledger):
+    run_batch(
+        Extractor(SPEC, Counting("a"), second_opinion=Counting("b", wrong=[0], silent=[1])), rows(2), ledger=ledger
+    )
+    told = [for_people(item.problems[0]) for item in Queue(ledger).items()]
+    assert told == ["n: A second model gives -1.", "Another model gave no valid answer to bear this out."]
 
 
 def test_the_next_model_is_held_to_the_same_opinion():

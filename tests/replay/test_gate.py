@@ -1,7 +1,7 @@
 """The live gate, which must tell a worse model from chance."""
 
-import json
 import random
+from math import ceil, comb
 
 import pytest
 
@@ -44,12 +44,49 @@ def test_a_fall_fails_with_every_loss_in_the_text(path):
 def test_wrong_values_in_place_of_fallbacks_fail(path):
     baseline(path, 30, silent=range(10))
     assert not live(path, wrong=range(10)).passed
+    assert not live(path, wrong=range(1, 10)).passed  # one gain does not make up for nine
+    assert live(path, wrong=range(3)).passed
+
+
+def test_fewer_retries_do_not_make_up_for_wrong_values():
+    def grade(status, missed):
+        return Grade.of(CaseResult(status=status, parsed=True), missed, 1)
+
+    harmed, quicker = (
+        (grade("fallback", ["n"]), grade("first_pass", ["n"])),
+        (grade("rescued", []), grade("first_pass", [])),
+    )
+    assert Gate.of([harmed] * 10 + [quicker] * 30).is_worse
+
+
+@pytest.mark.parametrize("count", range(5, 16))
+def test_a_small_set_fails_when_half_is_lost_and_seldom_by_chance(count):
+    right, wrong = (Grade.of(CaseResult(status="first_pass", parsed=True), missed, 1) for missed in ([], ["n"]))
+
+    def fails(lost, gained):
+        return Gate.of(
+            [(right, wrong)] * lost + [(wrong, right)] * gained + [(right, right)] * (count - lost - gained)
+        ).is_worse
+
+    assert fails(max(4, ceil(count / 2)), 0) and not fails(3, 0)
+    for flip in (0.05, 0.15, 0.25):  # each way; no unchanged model flips more than a quarter
+        ways = [
+            (lost, gained) for lost in range(count + 1) for gained in range(count + 1 - lost) if fails(lost, gained)
+        ]
+        chances = (
+            comb(count, a) * comb(count - a, b) * flip ** (a + b) * (1 - 2 * flip) ** (count - a - b) for a, b in ways
+        )
+        assert sum(chances) < 0.04
+
+
+def test_an_extractor_that_learns_is_replayed_without(path, ledger):
+    baseline(path, 2)
+    assert replay(path, Extractor(SPEC, Counting("a"), learn=True, ledger=ledger), live=True).passed
 
 
 def test_a_pinned_case_must_pass_whatever_its_baseline(path):
     baseline(path, 30, wrong=[0])
-    (schema := path.with_name("schema.json")).write_text(json.dumps(RegressionSet.load(path).job.schema))
-    assert run_surefit("replay", path, "--schema", schema, "--pin", "r5").returncode == 0
+    assert run_surefit("replay", path, "--pin", "r5").returncode == 0
     cases = RegressionSet.load(path)
     assert live(path, wrong=[6]).passed
     assert [change.id for change in live(path, wrong=[5]).broken_pins] == ["r5"]

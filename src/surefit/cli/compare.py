@@ -1,5 +1,6 @@
 """`surefit compare`."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ from surefit.comparing import compare as compare_on
 from surefit.comparing.run import names_of
 from surefit.config import JobConfig
 from surefit.runtime.extractor import Extractor
+from surefit.runtime.telemetry import IS_FALLBACK
 
 
 @command
@@ -40,8 +42,13 @@ def compare(
         raise ConfigError(f"--html takes a name that ends in .html, not {html}.")
     options = given(table) | given(files) | given(pace) | {"template": template, "expected": expected, "limit": limit}
     contestants = _contestants(settings, job or [])
-    with showing_progress() as show:
-        result = compare_on(contestants, labelled, queue=queue, ledger=ledger, on_progress=show, **options)
+    log = logging.getLogger("surefit")
+    log.addFilter(_is_no_fallback)  # such a line names no contestant, and the table counts them
+    try:
+        with showing_progress() as show:
+            result = compare_on(contestants, labelled, queue=queue, ledger=ledger, on_progress=show, **options)
+    finally:
+        log.removeFilter(_is_no_fallback)
     emit(dumps(result.to_json()) if as_json else str(result))
     if html:
         html.parent.mkdir(parents=True, exist_ok=True)
@@ -49,6 +56,10 @@ def compare(
         say(f"Wrote {html}")
     if queue and result.disagreements:
         say(f"They differ on {plural(len(result.disagreements), 'row')}. To review: surefit ui")
+
+
+def _is_no_fallback(record: logging.LogRecord) -> bool:
+    return not hasattr(record, IS_FALLBACK)
 
 
 def _contestants(settings: JobConfig, paths: list[Path]) -> dict[str, Extractor[Any]]:

@@ -51,6 +51,8 @@ def replay(
         found.pin(*pin)
         found.save()
         say(f"Pinned in {path}: {', '.join(pin)}.")
+        if not (live or save or as_json):
+            return
     job = found.job
     today = settings.contract(None if settings.schema else running.baseline_contract(found))
     # Offline nothing is sent, so a second opinion must not ask for its key.

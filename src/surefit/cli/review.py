@@ -48,7 +48,7 @@ ContractOption = Annotated[
     str | None, typer.Option("--schema", metavar="SCHEMA", help="The task's contract again, if it is file.py:Name.")
 ]
 
-_MERGE_HINT = "Run the same `surefit run` again to merge corrections into its output."
+_MERGE_HINT = " Run the same `surefit run` again to merge corrections into its output."
 
 
 def open_queue(ledger: Path, schema: str | None = None, reviewer: str | None = None) -> Queue:
@@ -126,7 +126,8 @@ def resolve(
     with open_queue(ledger, schema, reviewer) as queue:
         item = queue.find(id, call=call, task=task, file=source)
         is_new = queue.resolve(item, read_value(read_text(value) if value == "-" else value), note)
-    say(f"Resolved {show(item.id)}. {_MERGE_HINT}" if is_new else f"Row {show(item.id)} already has that value.")
+    hint = _MERGE_HINT * (item.run.kind != "calls")
+    say(f"Resolved {show(item.id)}.{hint}" if is_new else f"Row {show(item.id)} already has that value.")
 
 
 @review.command()
@@ -212,12 +213,14 @@ def import_rows(
 
     with open_queue(ledger, schema, reviewer) as queue:
         done = import_sheet(queue, file, encoding=encoding)
+        has_batches = any(run.kind != "calls" for run in queue.ledger.runs())
     for line, id, error in done.refused:
         say(f"{file}, line {line}, id {show(id)}: {error}")
     say(
         f"{done.resolved:,} resolved, {done.dismissed:,} dismissed, {len(done.refused):,} refused, "
         f"{done.already_recorded:,} already recorded, {done.untouched:,} untouched."
-        + (f" {_MERGE_HINT}" if done.resolved else "")
+        + _MERGE_HINT
+        * bool(done.resolved and has_batches)
     )
     raise typer.Exit(2 if done.refused else 0)
 

@@ -6,7 +6,7 @@ from math import ceil, floor, log10
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json, show
-from surefit.base.paths import FieldPath, part_at
+from surefit.base.paths import FieldPath
 from surefit.base.rates import Rate, rate
 from surefit.base.wording import plural
 from surefit.evaluation import chance_of_losing
@@ -45,7 +45,7 @@ class Standing(NamedTuple):
     fallback: float
     """The share of rows with no value."""
     cost: float | None
-    """For 1,000 rows, retries included, whichever run paid. None where the prices are not known."""
+    """For 1,000 rows at today's prices, retries included. None where the prices or the tokens are not known."""
     currency: str
     seconds: float
     """The median that a row spent in requests."""
@@ -60,6 +60,12 @@ class Disagreement(NamedTuple):
     fields: list[FieldPath]
     values: dict[str, Json]
     """By contestant, of those that gave one."""
+    parts: dict[FieldPath, dict[str, Json]]
+    """For each of the fields, what each contestant has there."""
+
+
+def _are_priced(contestants: Sequence[Trial | Standing]) -> bool:
+    return all(each.cost is not None for each in contestants) and len({each.currency for each in contestants}) == 1
 
 
 class Comparison:
@@ -67,7 +73,7 @@ class Comparison:
 
     def __init__(self, trials: Sequence[Trial], rows: int, disagreements: list[Disagreement]) -> None:
         self._trials, self.rows, self.labelled, self.disagreements = trials, rows, len(trials[0].rights), disagreements
-        self._is_priced = all(each.cost is not None for each in trials) and len({each.currency for each in trials}) == 1
+        self._is_priced = _are_priced(trials)
         best = max(trials, key=lambda each: (sum(each.rights), -(each.cost or 0) * self._is_priced))
         self.models = [self._standing(each, best) for each in trials]
         self._best = self.models[trials.index(best)]
@@ -87,24 +93,30 @@ class Comparison:
             return "No model got a row wholly right, so look at the labels and the contract first."
         if len(fit) == 1:
             return f"Use {best.model}: it gets the most rows right, and every other is worse beyond chance."
-        cheapest = min(fit, key=lambda each: (each.cost or 0, each is not best)) if self._is_priced else best
+        is_priced = _are_priced(fit)
+        cheapest = min(fit, key=lambda each: (each.cost or 0, each is not best)) if is_priced else best
         rivals = [cheapest] if cheapest is not best else [each for each in fit if each is not best]
-        behind, rival = max(((each.behind, each) for each in rivals if each.behind), key=lambda pair: pair[0].high)
-        if behind.high > MARGIN:
+        gaps = [(each.behind, each) for each in rivals if each.behind]
+        if is_obvious := is_priced and cheapest is best:  # all that could tell against it is a rival's lead
+            gaps = [(Rate(-gap.share, -gap.high, -gap.low), each) for gap, each in gaps]
+        gap, rival = max(gaps, key=lambda pair: pair[0].high)
+        points = f"{ceil(gap.high * 1000) / 10:g} points {'ahead' if is_obvious else 'behind'}"
+        if gap.high > MARGIN:
             # With more rows, the interval shrinks until it leaves out either the margin or zero.
-            shrink = (behind.high - behind.low) / 2 / max(behind.share, MARGIN - behind.share)
+            shrink = (gap.high - gap.low) / 2 / max(gap.share, MARGIN - gap.share)
             needed = ceil(self.labelled * max(shrink**2, 1.5) / 50) * 50
             return (
-                f"The rows are too few to tell {best.model} from {rival.model}, which may be up to "
-                f"{behind.high * 100:.0f} points behind: label about {needed:,} in all."
+                f"The rows are too few to tell {best.model} from {rival.model}, which may be up to {points}: "
+                f"label about {needed:,} in all."
             )
-        if not self._is_priced:
+        if not is_priced:
             names = " and ".join(each.model for each in fit)
-            return f"{names} are within {MARGIN * 100:.0f} points of the best: give prices to choose by cost."
-        if cheapest is best:
+            unknown = " and ".join(each.model for each in fit if each.cost is None)
+            remedy = f"{unknown} must have prices and report tokens" if unknown else "give prices in one currency"
+            return f"{names} are within {MARGIN * 100:.0f} points of the best: to choose by cost, {remedy}."
+        if is_obvious:
             return f"Use {best.model}: it gets the most rows right, and none that is as good costs less."
-        gap = f"at most {behind.high * 100:.1f} points behind"
-        return f"Use {cheapest.model}: it costs less than {best.model}, and is {gap}."
+        return f"Use {cheapest.model}: it costs less than {best.model}, and is at most {points}."
 
     @property
     def fields(self) -> dict[str, Json]:
@@ -160,17 +172,10 @@ class Comparison:
             if self.labelled:
                 yield from (percent(each.rows_right or 0), f"{percent(each.low or 0)} to {percent(each.high or 0)}")
             yield percent(each.fallback)
-            yield "no prices" if each.cost is None else money(each.cost, each.currency)
+            yield "unknown" if each.cost is None else money(each.cost, each.currency)
             yield seconds(each.seconds)
-            yield (
-                ""
-                if not self.labelled
-                else "best"
-                if each is self._best
-                else "worse"
-                if each.is_worse
-                else "not shown worse"
-            )
+            verdict = "best" if each is self._best else "worse" if each.is_worse else "not shown worse"
+            yield verdict if self.labelled else ""
 
         header = [">rows right", ">95% interval"] * bool(self.labelled) + [
             ">fallback",
@@ -178,7 +183,7 @@ class Comparison:
             ">time a row",
             "",
         ]
-        labelled = "" if self.labelled == self.rows else f", {self.labelled or 'none':} of them scored"
+        labelled = "" if self.labelled == self.rows else f", {self.labelled or 'none'} of them scored"
         return Section(
             plural(self.rows, "row") + labelled, ["model", *header], [list(cells(each)) for each in self.models]
         )
@@ -196,7 +201,7 @@ class Comparison:
         names = [each.model for each in self.models]
         rows = [
             [str(row.id), path or _WHOLE]
-            + [show(part_at(row.values[name], path.steps), 40) if name in row.values else "no value" for name in names]
+            + [show(row.parts[path][name], 40) if name in row.values else "no value" for name in names]
             for row in self.disagreements[:_ROWS_SHOWN]
             for path in row.fields[:3]
         ]

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from surefit import tables
 from surefit.base.errors import ConfigError, InputError
-from surefit.base.jsontext import Json, Path, show
+from surefit.base.jsontext import Json, Path, dumps, show
 from surefit.base.paths import FieldPath, part_at
 from surefit.base.problems import Problem, Reason
 from surefit.base.wording import plural
@@ -23,9 +23,11 @@ from surefit.decide.inputs import input_of
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow
 from surefit.evaluation import as_table, has_seen, run_trial
+from surefit.exchange import Usage
 from surefit.job import JobSpec
 from surefit.ledger import Entry, Ledger
 from surefit.ledger.documents import text_of
+from surefit.model import Model
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.options import check_positive
 from surefit.schema import Field, field_tree
@@ -69,17 +71,20 @@ def compare(
     is_labelled = bool(expected) or any(label is not NO_VALUE for each in labels.values() for label in each)
     seen = _seen(list(named.values()), inputs) if is_labelled else set()
     running: Any = {"ledger": kept, "limit": limit, "on_progress": on_progress, **options}
+    if kept and len({each.job.fingerprint for each in named.values()}) < len(named):
+        log.warning("Some of these ask one model the same thing, so they share their replies and show no noise.")
     trials, batches = [], []
     for name, extractor in named.items():
         batch = run_trial(extractor.replace(learn=False), rows, expected=column if is_labelled else None, **running)
-        trials.append(_trial(name, batch, [NO_VALUE if at in seen else each for at, each in enumerate(labels[name])]))
+        scored = [NO_VALUE if at in seen else each for at, each in enumerate(labels[name])]
+        trials.append(_trial(name, batch, scored, extractor.models))
         batches.append(batch)
     fields, disagreements, problems = field_tree(first.contract.outline), [], {}
     for entries in zip(*(batch.ledger.entries(batch.run.id) for batch in batches), strict=True):
         if paths := _disputed(entries, fields):
-            disagreements.append(found := _disagreement(dict(zip(named, entries, strict=True)), paths))
+            disagreements.append(found := _disagreement(dict(zip(named, entries, strict=True)), paths, fields))
             if queue:
-                problems[_text(batches[0].ledger, entries[0].input)] = _problems(found, paths)
+                problems[_text(batches[0].ledger, entries[0].input)] = _problems(found)
     if problems:
         held = alone(first)[0].replace(calibration=_Disputes(problems), fallback=None, learn=False)
         run_batch(held, rows, **running)
@@ -119,17 +124,31 @@ def _seen(extractors: Sequence[Extractor[Any]], inputs: Sequence[tables.InputRow
     return seen
 
 
-def _trial(name: str, batch: Batch[Any], labels: Sequence[Json]) -> Trial:
+def _trial(name: str, batch: Batch[Any], labels: Sequence[Json], models: Sequence[Model]) -> Trial:
     score, report = Score(batch.contract), batch.report()
     rights = [
         not score.add(label, entry.value if entry.has_value else NO_VALUE)
         for entry, label in zip(batch.ledger.entries(batch.run.id), labels, strict=True)
         if label is not NO_VALUE
     ]
-    tokens, cost = report.per_row
-    cost = cost * 1000 if cost is not None and tokens else None
     fallback, seconds = report.fallback / len(batch), report.latency.get("p50", 0.0)
-    return Trial(name, rights, score, fallback, cost, batch.run.job.currency, seconds)
+    return Trial(name, rights, score, fallback, _cost(batch, models), batch.run.job.currency, seconds)
+
+
+def _cost(batch: Batch[Any], models: Sequence[Model]) -> float | None:
+    """Of 1,000 rows at today's prices, whatever was paid for the stored replies."""
+
+    def price(model: Model, used: Usage) -> float | None:
+        today = model.price(used.input_tokens, used.output_tokens, used.cached_tokens)
+        return used.cost if today is None else today  # some servers state the cost themselves
+
+    asked = [attempts for entry in batch.ledger.entries(batch.run.id) if (attempts := batch.ledger.attempts_of(entry))]
+    replies = [(each.rank, each.reply) for attempts in asked for each in attempts]
+    # An answer with no token counts has no known cost, where a failed request has none at all.
+    costs = [
+        price(models[rank], each.usage) for rank, each in replies if each.usage.total_tokens or each.stop.is_answer
+    ]
+    return sum(filter(None, costs)) / len(asked) * 1000 if costs and None not in costs else None
 
 
 def _disputed(entries: Sequence[Entry], fields: Field) -> list[Path]:
@@ -139,17 +158,25 @@ def _disputed(entries: Sequence[Entry], fields: Field) -> list[Path]:
     return list(dict.fromkeys(found)) or [()] * (0 < len(answers) < len(entries))
 
 
-def _disagreement(entries: Mapping[str, Entry], paths: Sequence[Path]) -> Disagreement:
+def _disagreement(entries: Mapping[str, Entry], paths: Sequence[Path], fields: Field) -> Disagreement:
     values = {name: entry.value for name, entry in entries.items() if entry.has_value}
-    return Disagreement(next(iter(entries.values())).id, list(map(FieldPath.of, paths)), values)
+    first = next(iter(values.values()))
+    # A path is the first value's, and another may have that item elsewhere in its list.
+    theirs = {name: dict(differences(first, value, fields)) for name, value in values.items()}
+    parts = {
+        FieldPath.of(path): {name: theirs[name].get(path, part_at(first, path)) for name in values} for path in paths
+    }
+    return Disagreement(next(iter(entries.values())).id, list(parts), values, parts)
 
 
-def _problems(found: Disagreement, paths: Sequence[Path]) -> tuple[Problem, ...]:
-    def message(path: Path) -> str:
-        given = "; ".join(f"{name} gives {show(part_at(value, path), 200)}" for name, value in found.values.items())
-        return f"the models differ: {given}" if path or len(found.values) > 1 else "another model gave no valid answer"
+def _problems(found: Disagreement) -> tuple[Problem, ...]:
+    def problem(path: FieldPath) -> Problem:
+        given = "; ".join(f"{name} gives {show(part, 200)}" for name, part in found.parts[path].items())
+        if not path and len(set(map(dumps, found.parts[path].values()))) == 1:
+            return Problem(Reason.UNCERTAIN, "another model gave no valid answer", code="unconfirmed")
+        return Problem(Reason.UNCERTAIN, f"the models differ: {given}", path, code="disputed")
 
-    return tuple(Problem(Reason.UNCERTAIN, message(path), path) for path in paths)
+    return tuple(map(problem, found.fields))
 
 
 def _text(ledger: Ledger, input: Json) -> str:

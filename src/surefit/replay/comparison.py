@@ -191,6 +191,8 @@ class Replay:
         worse, test = f"{plural(len(self.regressions), 'case')} got worse", self.gate and self.gate.passing
         counts = f"{test.lost:,} stopped passing and {test.gained:,} began to" if test else ""
         if self.is_worse:
+            if self.gate and (harmed := self.gate.harm.lost):
+                counts += f", and {harmed:,} that missed before now miss worse"
             why = f", beyond chance: {counts}" if test else ", in a set too small to allow for chance"
             return f"Failed: {worse}{why * self.is_live}. {gap}".rstrip()
         if self.broken_pins:

@@ -10,7 +10,8 @@ from surefit.scoring import NO_VALUE
 
 STATUSES = ("first_pass", "rescued", "fallback")
 
-_RISK, _LESSER_RISK = 0.03, 0.01  # of failing an unchanged model, by each of the two tests
+_RISK, _HARM_RISK, _TRIES_RISK = 0.03, 0.01, 0.005  # of failing an unchanged model, by each of the tests
+_FEWEST_LOST = 4
 
 
 class Grade(NamedTuple):
@@ -35,30 +36,44 @@ class PairedTest(NamedTuple):
     lost: int
     gained: int
     chance: float
+    cases: int
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[Any, Any]]) -> "PairedTest":
         lost, gained = sum(new < old for old, new in pairs), sum(new > old for old, new in pairs)
-        return cls(lost, gained, chance_of_losing(lost, gained))
+        return cls(lost, gained, chance_of_losing(lost, gained), len(pairs))
 
 
 class Gate(NamedTuple):
-    """Two tests, so that fewer retries cannot make up for wrong values."""
+    """Three tests, so that fewer retries cannot make up for wrong values."""
 
     passing: PairedTest
     """On whether each case has its expected value, or with no label any."""
-    lesser: PairedTest
-    """On the other cases: a wrong value for a fallback, more wrong fields, or more tries."""
+    harm: PairedTest
+    """On the cases that miss both times: a wrong value in place of a fallback, or more wrong fields."""
+    tries: PairedTest
+    """On the cases that are otherwise as before."""
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[Grade, Grade]]) -> "Gate | None":
         """None where even the loss of every case could be chance."""
         if chance_of_losing(len(pairs), 0) > _RISK:
             return None
-        passing = PairedTest.of([(old.passes, new.passes) for old, new in pairs])
-        return cls(passing, PairedTest.of([(old, new) for old, new in pairs if old.passes == new.passes]))
+        return cls(
+            PairedTest.of([(old.passes, new.passes) for old, new in pairs]),
+            PairedTest.of([(old[:3], new[:3]) for old, new in pairs if not (old.passes or new.passes)]),
+            PairedTest.of([(old.tries, new.tries) for old, new in pairs if old[:3] == new[:3]]),
+        )
 
     @property
     def is_worse(self) -> bool:
-        has_gained = self.passing.gained > self.passing.lost
-        return self.passing.chance <= _RISK or (self.lesser.chance <= _LESSER_RISK and not has_gained)
+        passing, harm, tries = self
+        gain = passing.gained - passing.lost
+        # The paired test needs five losses. Losing half of a small set is rare too, however noisy the model: under 4%.
+        has_collapsed = -gain >= max(_FEWEST_LOST, passing.cases / 2)
+        return (
+            passing.chance <= _RISK
+            or has_collapsed
+            or (harm.chance <= _HARM_RISK and harm.lost - harm.gained > gain)
+            or (tries.chance <= _TRIES_RISK and gain <= 0)
+        )

@@ -102,7 +102,8 @@ def replay(
         return offline(found, baseline_contract(found) if by is None else Contract.of(by))
     if not isinstance(by, Extractor):
         raise ConfigError("A live replay needs the extractor to send with: replay(path, extractor, live=True).")
-    by, plain = by.replace(ledger=None, fallback=None), [each for each in found.cases.values() if each.existing is None]
+    by = by.replace(ledger=None, fallback=None, learn=False)  # what it learned would show the model the answers
+    plain = [each for each in found.cases.values() if each.existing is None]
     rows = [case.context | {"(case)": at, "(text)": _to_send(case, found)} for at, case in enumerate(plain)]
     batch = run_batch(by, rows, id="(case)", column="(text)", **pace)
     sent, stopped = [(plain[number], outcome) for number, outcome in batch.items()], batch.stopped
@@ -135,7 +136,7 @@ def baseline_contract(found: RegressionSet) -> Contract[Any]:
     if found.job.code:
         raise ConfigError(
             "The baseline's contract is Python code, which a file of cases cannot hold. "
-            "Name it (by= or --schema file.py:Name)."
+            "Name it with --schema file.py:Name, or in Python as the second argument of replay."
         )
     return contract_of(found.job)
 

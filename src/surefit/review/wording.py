@@ -61,6 +61,9 @@ SENTENCES: dict[str, str] = {
     Code.ROUNDED: "Has more digits than this field can keep.",
     Reason.UNGROUNDED: "The text does not contain this value.",
     Reason.UNCERTAIN: "The model was not sure of this.",
+    "opposed": "A second model gives {}.",
+    "disputed": "The models differ: {}",
+    "unconfirmed": "Another model gave no valid answer to bear this out.",
     "row_missing": "The model gave no item for this line: {}",
     "row_repeated": "This line gave more than one item: {}",
     "row_mixed": "This value is not in its item's line: {}",
@@ -98,6 +101,7 @@ SENTENCES: dict[str, str] = {
 }
 """By a problem's code, alone or with what it expected."""
 
+_OPENINGS = {"opposed": "the second model gives ", "disputed": "the models differ: "}
 _SAMPLES = "A0a" + string.printable + "中"
 _CATEGORIES = {"CATEGORY_DIGIT": r"\d", "CATEGORY_WORD": r"\w", "CATEGORY_SPACE": r"\s"}
 _LONGEST_EXAMPLE = 60
@@ -127,6 +131,9 @@ def sentence(problem: Problem) -> Sentence:
     if problem.reason is Reason.UNREADABLE:
         is_encrypted = "cannot be read: it is encrypted" in problem.message
         return Sentence(SENTENCES["encrypted"]) if is_encrypted else Sentence("{}", problem.message)
+    if code in _OPENINGS:  # from the message, since a sheet leaves that out where it shows a secret
+        _, is_shown, given = problem.message.partition(_OPENINGS[code])
+        return Sentence(SENTENCES[code], given if is_shown else "…")
     if code == Code.TYPE and isinstance(expected, list):
         expected = next((name for name in expected if name != "null"), None)
     if particular := SENTENCES.get(f"{code} {expected}"):
