@@ -5,14 +5,14 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from surefit import Agent, ConfigError, Extractor, Outcome, Partial, ProviderError, Quoted, Restart, run_batch
 from surefit.batch import estimate_batch
 from surefit.calibration import calibrate
 from surefit.config import JobConfig, overlaid
 from surefit.replay import export, replay
-from surefit.review import Queue
+from surefit.review import Queue, export_sheet
 from surefit.review.wording import for_people
 from surefit.testing import Scripted
 from tests.command import run_surefit
@@ -88,6 +88,18 @@ def test_a_reviewer_is_told_the_other_value(ledger):
     )
     told = [for_people(item.problems[0]) for item in Queue(ledger).items()]
     assert told == ["n: A second model gives -1.", "Another model gave no valid answer to bear this out."]
+
+
+def test_the_other_value_of_a_secret_stays_out_of_tables(ledger, tmp_path):
+    class Login(BaseModel):
+        pin: int = Field(exclude=True)
+        tries: int
+
+    first, second = Scripted({"pin": 1111, "tries": 1}), Scripted({"pin": 987654, "tries": 1})
+    run_batch(Extractor(Login, first, second_opinion=second), ["x"], ledger=ledger).write(tmp_path / "out.csv")
+    export_sheet(Queue(ledger), tmp_path / "queue.csv")
+    for name in ("out.failures.csv", "queue.csv"):
+        assert "uncertain" in (text := (tmp_path / name).read_text("utf-8")) and "987654" not in text
 
 
 def test_the_next_model_is_held_to_the_same_opinion():

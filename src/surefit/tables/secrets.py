@@ -63,7 +63,8 @@ class Secrets:
 
     def masked(self, problem: Problem) -> Problem:
         """Without its message, where that may show a secret."""
-        if problem.reason in _QUOTING and self.touches(problem.path.steps):
+        is_quoting = problem.reason in _QUOTING or problem.code in ("opposed", "disputed")  # another model's value
+        if is_quoting and self.touches(problem.path.steps):
             return replace(problem, message=f"{problem.code} (the message may show a secret, and is left out)")
         return problem
 

@@ -238,5 +238,8 @@ export default {
   " or ": " 或 ",
   "This is not valid JSON.": "这不是有效的 JSON。",
   "The text does not contain this value.": "原文中没有这个值。",
+  "A second model gives {}.": "第二个模型给出的是 {}。",
+  "The models differ: {}": "各模型的答案不一致：{}",
+  "Another model gave no valid answer to bear this out.": "另一个模型没有给出有效答案，无法印证。",
   "The model was not sure of this.": "模型对此把握不足。",
 };
