@@ -5,7 +5,7 @@ usage: python benchmarks/encoder.py TASK_FOLDER LANGUAGE_MODEL ENCODER... [--row
 The models are folders that were trained on the task. The rows are its own, with values swapped so that no two are the
 same. An encoder answers all of them in one `surefit run`, start-up included. The language model answers --slow-rows,
 and its time beyond that of one row is scaled to all. Ollama has SmolLM2-360M loaded and its ten examples cached.
-Ratios are by CPU time, which other work on the machine changes least.
+Ratios are by CPU time, which other work on the machine changes least, and then by the clock.
 """
 
 import argparse
@@ -27,9 +27,11 @@ from surefit.training.data import Augmenter
 def texts_of(task, count):
     rows = [Example(row["text"], row["expected"]) for row in slots.read(task / "calibration.jsonl")]
     texts, augmenter = {}, Augmenter(rows, chance := Random(0))
-    while len(texts) < count:
+    for _ in range(100 * count):
         texts[augmenter.vary(chance.choice(rows)).text] = None
-    return list(texts)
+        if len(texts) == count:
+            return list(texts)
+    raise SystemExit(f"The task's rows give only {len(texts):,} different texts.")
 
 
 def run(task, model, texts):
@@ -63,7 +65,9 @@ def main(task, writer, encoders, rows, slow_rows, ollama_rows):
     peers = {writer.name: [one / rows + (many - one) / slow_rows for one, many in pairs]}
     peers |= {f"Ollama, {each} at once": ollama(task, ollama_rows, each) for each in local.PARALLEL if ollama_rows}
     for name, (cpu, wall) in (ours | peers).items():
-        ratios = [f"; {theirs / cpu:.1f} times {peer}" for peer, (theirs, _) in peers.items() if name in ours]
+        ratios = [
+            f"; {its[0] / cpu:.1f} and {its[1] / wall:.1f} times {peer}" for peer, its in peers.items() if name in ours
+        ]
         print(f"{name}: {1000 * cpu:.2f} ms of CPU a row, {1000 * wall:.2f} by the clock{''.join(ratios)}")
 
 

@@ -41,7 +41,7 @@ def wholly_right(pairs):
 
 def measure(method, task, folder, row_count, label_count, base):
     """The files of one task's rows and of its output."""
-    name = "-".join(map(str, filter(None, [task.name, label_count])))
+    name = "-".join(map(str, filter(None, [task.name, label_count, base and Path(base).name])))
     rows = first(row_count, task / "rows.jsonl", folder / f"{name}.rows.jsonl")
     labels = first(label_count, labels_of(task), folder / f"{name}.labels.jsonl")
     out, model = folder / f"{name}.{method}.jsonl", folder / name

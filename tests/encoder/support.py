@@ -6,7 +6,7 @@ from random import Random
 from typing import Annotated, Literal
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from surefit import Quoted
@@ -17,7 +17,9 @@ _WORDS = "ann lee bo cy young nuts red wire glue wants and for by asap gift boxe
 
 
 class Order(BaseModel):
-    buyer: Annotated[str, Quoted]
+    """What someone wants."""
+
+    buyer: Annotated[str, Quoted, Field(description="Who pays")]
     things: list[Annotated[str, Quoted]]
     price: Annotated[float | None, Quoted]
     due: Annotated[date | None, Quoted]

@@ -1,7 +1,7 @@
 """From a contract to fields, and from logits to values, with no model."""
 
 import math
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import combinations
 from random import Random
@@ -16,7 +16,6 @@ from surefit.encoder.decoding import Candidate, _best_apart, decode
 from surefit.encoder.fields import fields_of
 from surefit.encoder.network import BEGIN, END, INSIDE, SINGLE, Logits, passage_scores
 from surefit.encoder.words import Words
-from surefit.exchange import Usage
 from surefit.exchange.outcome import Example
 from surefit.training.targets import learned
 
@@ -38,7 +37,7 @@ def answer(fields, text, *passages, choices=()):
     for field, first, last, score in passages:
         own = [BEGIN, *[INSIDE] * (last - first - 1), END] if last > first else [SINGLE]
         tags[range(first, last + 1), field, own] = score / len(own)
-    return decode(Logits(tags, torch.tensor(choices)), words, fields, Usage())
+    return decode(Logits(tags, torch.tensor(choices)), words, fields)
 
 
 @pytest.mark.parametrize(
@@ -119,10 +118,22 @@ def test_a_list_repeats_an_item_only_if_the_labels_do(label, found):
         (date, ("2025-12-25", "2025-12-25"), "2026年4月3日", "2026-04-03"),
         (int, ("5", 5), "一万二千", 12000),
         (datetime, ("2025-12-25T10:00:00Z",) * 2, "2026-04-03T15:30:00Z", "2026-04-03T15:30:00Z"),
+        pytest.param(int, ("5", 5), "9" * 5000, None, id="huge"),
         (int, ("5", 5), "1.5", None),
         (float, ("5", 5), "1,234.50", 1234.5),
         (float, ("20%", 0.2), "15%", 0.15),
         (float, ("20%", 20), "15%", 15),
+        (float, ("7.60", 7.6), "2.5k", None),
+        (float, ("1.25k", 1250), "2.5k", 2500),
+        (date, ("24/12/2025", "2025-12-24"), "31/02/2026", None),
+        (datetime, ("25 Dec 2025 10:00", "2025-12-25T10:00:00"), "3 May 2026 15:30", "2026-05-03T15:30:00"),
+        (time, ("3 pm", "15:00:00"), "4 pm", "16:00:00"),
+        (date, ("March 14, 2026", "2026-03-14"), "03/04/2026", None),
+        (date, ("2025-12-24", "2025-12-24"), "13/04/26", None),
+        (float, ("12,50", 12.5), "1,250", None),
+        (float, ("1.234,50", 1234.5), "1.234", None),
+        (float, ("12,50", 12.5), "1.234,50", 1234.5),
+        (float, ("12.50", 12.5), "1,250", 1250),
         (Decimal, ("5", "5"), "19.90", "19.90"),
     ],
 )
@@ -130,6 +141,30 @@ def test_a_passage_is_read_as_the_labels_were_or_else_fails(kind, example, text,
     spec = Annotated[kind, Quoted]
     data = answer(fields(spec, example), text, (0, 0, len(Words(text).words) - 1, 9)).data
     assert data == value if value else Contract(spec).validate(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "run", "example", "value"),
+    [
+        ("1 234.50", (1, 3), ("2 100.00", 100), 234.5),
+        ("(12.50)", (1, 3), ("(7)", -7), -12.5),
+        ("12.50-", (0, 2), ("7.60-", -7.6), -12.5),
+    ],
+)
+def test_a_number_whose_neighbours_may_change_it_fails_unless_labels_had_the_like(text, run, example, value):
+    spec = Annotated[float | None, Quoted]
+    assert Contract(spec).validate(answer(fields(spec, ("7.60", 7.6)), text, (0, *run, 9)).data)
+    assert answer(fields(spec, example), text, (0, *run, 9)).data == value
+
+
+def test_equal_amounts_are_kept():
+    taught = fields(list[Annotated[int, Quoted]], ("1 and 2", [1, 2]))
+    assert answer(taught, "5 and 5", (0, 0, 0, 9), (0, 2, 2, 9)).data == [5, 5]
+
+
+def test_a_date_that_cannot_be_read_is_not_taken_for_none():
+    spec = Annotated[date | None, Quoted]
+    assert answer(fields(spec, ("24/12/2025", "2025-12-24")), "on 14/13/2026", (0, 1, 5, 9)).data == "14/13/2026 (?)"
 
 
 def test_nothing_is_said_as_the_labels_say_it():

@@ -91,11 +91,16 @@ def test_a_calibration_uses_its_scores_and_leaves_out_what_it_learned(trained):
 
 
 def test_the_gateway_asks_it_for_its_own_schema_alone(trained, ledger):
-    asked, hosted = [{"role": "system", "content": "Bo wants nuts"}, {"role": "user", "content": TEXT}], Scripted("Hi")
+    asked, hosted = (
+        [{"role": "system", "content": "Bo wants nuts"}, {"role": "user", "content": TEXT}],
+        Scripted("Hi", VALUE | {"buyer": "Lee"}),
+    )
     with serving([EncoderModel(trained.folder), hosted], ledger) as client:
         own = client.chat(model="auto", messages=asked, response_format=schema_format(Contract(Order).schema))
         assert json.loads(own.message["content"]) == VALUE
         assert client.chat(model="auto", messages=asked).message["content"] == "Hi"
+        other = json.loads(json.dumps(Contract(Order).schema).replace("Who pays", "Who is paid"))
+        assert '"Lee"' in client.chat(messages=asked, response_format=schema_format(other)).message["content"]
         assert client.chat(model=trained.model, messages=asked).status >= 400
 
 
@@ -130,8 +135,13 @@ def test_a_value_is_found_anywhere_in_a_long_text(base, tmp_path, monkeypatch):
         assert extract(text).spans[""] == (text.index(name), text.index(name) + len(name))
 
 
+def test_one_that_learned_short_texts_passes_a_long_one_on(trained):
+    outcome = Extractor(Order, [trained.model, Scripted(VALUE)])(TEXT + " hello there" * 50)
+    assert [attempt.reason for attempt in outcome.attempts] == ["input_too_long", None]
+
+
 def test_odd_texts_get_an_outcome(trained):
-    texts = ["\u200b", "\ud83d Bo", "x" * 100_000, "[SEP] [PAD]", "9" * 5000]
+    texts = ["\u200b", "\ud83d Bo", "x" * 499, "[SEP] [PAD]", "9" * 499]
     assert len(list(run_batch(Extractor(Order, trained.model), texts))) == len(texts)
 
 

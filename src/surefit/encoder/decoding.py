@@ -12,7 +12,7 @@ from surefit.decide.prompt import ABSTENTION
 from surefit.encoder.fields import ABSTAINS, Field
 from surefit.encoder.network import Logits, passage_scores
 from surefit.encoder.words import Run, Words
-from surefit.exchange import Reply, Usage
+from surefit.exchange import Reply
 
 _FLOOR = -12.0
 """Log-odds under which a passage counts for nothing."""
@@ -41,7 +41,7 @@ class _Answer(NamedTuple):
     runs: Sequence[Run] = ()
 
 
-def decode(logits: Logits, words: Words, fields: Sequence[Field], usage: Usage) -> Reply:
+def decode(logits: Logits, words: Words, fields: Sequence[Field]) -> Reply:
     passages = _Passages(logits.tags, words, [field for field in fields if field.is_passage]).answers()
     choices = iter(logits.choices.tolist())
     parts: dict[Path, Json] = {}
@@ -50,7 +50,7 @@ def decode(logits: Logits, words: Words, fields: Sequence[Field], usage: Usage) 
         answer = next(passages) if field.is_passage else _choice(field, [next(choices) for _ in field.answers])
         if field.kind == ABSTAINS:
             if answer.values:
-                return Reply(usage=usage, data=dict(ABSTENTION), scores={show_path(()): answer.scores[0]})
+                return Reply(data=dict(ABSTENTION), scores={show_path(()): answer.scores[0]})
             answerable = answer.score
             continue
         paths = [show_path((*field.path, at) if field.is_list else field.path) for at in range(len(answer.values))]
@@ -59,7 +59,7 @@ def decode(logits: Logits, words: Words, fields: Sequence[Field], usage: Usage) 
         for value in [answer.values] if field.is_list and answer.values else answer.values or field.blank:
             parts[field.path] = [] if value == [] else value  # no two answers share one list
     scores = {path: float(f"{score * answerable ** (1 / len(scores)):.7g}") for path, score in scores.items()}
-    return Reply(usage=usage, data=_nested(parts, fields), spans=spans, scores=scores)
+    return Reply(data=_nested(parts, fields), spans=spans, scores=scores)
 
 
 def _nested(parts: dict[Path, Json], fields: Sequence[Field]) -> Json:
@@ -100,8 +100,7 @@ class _Passages:
         self._candidates: list[list[Candidate]] = [[] for _ in fields]
         for each in sorted(_candidates(tags, fields), reverse=True) if fields else ():
             field, own = fields[each.field], self._candidates[each.field]
-            is_readable = not field.styles or each.run in words.readings(field.kind)
-            if is_readable and (field.is_list or len(own) < _MOST_RIVALS):
+            if field.is_list or len(own) < _MOST_RIVALS:
                 own.append(each)
         self._taken: defaultdict[int, list[Candidate]] = defaultdict(list)
         self._chosen: list[list[Candidate]] = [[] for _ in fields]

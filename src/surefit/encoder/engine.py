@@ -6,17 +6,13 @@ from collections.abc import Sequence
 import torch
 
 from surefit.encoder.decoding import decode
+from surefit.encoder.model import text_of
 from surefit.encoder.network import Network
 from surefit.encoder.words import Words
-from surefit.exchange import Reply, Request, Usage
+from surefit.exchange import Reply
 from surefit.local.worker import Ticket
 
 _BATCH_CHARACTERS = 50_000
-
-
-def text_of(request: Request) -> str:
-    """What a value may be quoted from. Instructions and the assistant's own turns are no part of it."""
-    return "\n".join(request.sources or (each.content for each in request.messages if each.role in ("user", "tool")))
 
 
 class Engine:
@@ -26,11 +22,8 @@ class Engine:
     @torch.inference_mode()
     def answer(self, texts: Sequence[str]) -> list[Reply]:
         words = [Words(text) for text in texts]
-        windows = [self.network.windows(each) for each in words]
-        return [
-            decode(logits, each, self.network.fields, Usage(sum(len(window.ids) for window in own)))
-            for logits, each, own in zip(self.network(windows), words, windows, strict=True)
-        ]
+        logits = self.network([self.network.windows(each) for each in words])
+        return [decode(*each, self.network.fields) for each in zip(logits, words, strict=True)]
 
     def serve(self, waiting: deque[Ticket]) -> None:
         """Answer calls until none is left. More may be added meanwhile."""

@@ -89,7 +89,7 @@ def _kind(shapes: list[Schema], path: Path, is_quoted: bool) -> tuple[str, tuple
     if all(listed):
         return CHOICE, tuple(option for options in listed for option in options if option is not None)
     types = {name for shape in shapes for name in implied_types(shape)} - {"null"}
-    formats = {shape.get("format") for shape in shapes if "string" in implied_types(shape)}
+    formats = {shape.get("format", "").removeprefix("iso-") for shape in shapes if "string" in implied_types(shape)}
     if types & {"object", "array"}:
         raise _unfit(path, "holds objects or lists")
     if formats == {"decimal"}:

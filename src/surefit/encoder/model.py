@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING
 from surefit.base.errors import ConfigError, ContractError
 from surefit.base.jsontext import Schema
 from surefit.decide.prompt import ABSTENTION_SCHEMA
-from surefit.encoder.fields import ABSTAINS, Field, fields_of
+from surefit.encoder.fields import Field, fields_of
 from surefit.exchange import Form, Mode, Reply, Request, Stop
 from surefit.local.model import InProcess
 from surefit.model import Tell
+from surefit.schema import normalize, places
 
 if TYPE_CHECKING:
     from surefit.encoder.engine import Engine
+
+_Meaning = tuple[list[Field], set[tuple[str, str]]]
+"""A schema's fields, and what it says of each."""
 
 
 class EncoderModel(InProcess):
@@ -37,11 +41,20 @@ class EncoderModel(InProcess):
         return Form(mode, schema)
 
     def answering(self, request: Request, tell: Tell) -> AbstractContextManager[object]:
-        """A gateway's client may ask for anything. What the encoder did not learn goes on to the next model."""
-        if _asked(request.answer.form) == [field for field in self.fields if field.kind != ABSTAINS]:
+        """What the encoder did not learn goes on to the next model. A gateway's client may ask for anything."""
+        assert self.trained
+        if _asked(request.answer.form) != self._learned:
+            tell(Reply(stop=Stop.MODE_REJECTED, detail="it answers only for the schema that it was trained for"))
+        elif 0 < self.trained.most_bytes < len(text_of(request).encode(errors="replace")):
+            tell(Reply(stop=Stop.INPUT_TOO_LONG, detail="this encoder learned from short texts. Train it on long ones"))
+        else:
             return super().answering(request, tell)
-        tell(Reply(stop=Stop.MODE_REJECTED, detail="it answers only for the schema that it was trained for"))
         return nullcontext()
+
+    @cached_property
+    def _learned(self) -> _Meaning | None:
+        assert self.trained
+        return _asked(Form(Mode.SCHEMA, normalize(self.trained.schema)))
 
     def _engine(self) -> "Engine":
         from surefit.encoder.engine import Engine
@@ -52,12 +65,18 @@ class EncoderModel(InProcess):
         return Engine(network)
 
 
+def text_of(request: Request) -> str:
+    """What a value may be quoted from. Instructions and the assistant's own turns are no part of it."""
+    return "\n".join(request.sources or (each.content for each in request.messages if each.role in ("user", "tool")))
+
+
 @lru_cache(64)
-def _asked(form: Form) -> list[Field] | None:
+def _asked(form: Form) -> _Meaning | None:
     schema = form.schema
     if len(choices := schema.get("anyOf", ())) == 2 and choices[1] == ABSTENTION_SCHEMA:
         schema = choices[0] | {"$defs": schema.get("$defs", {})}
+    said = {(each.path, str(words)) for each in places(schema) if each.path and (words := each.node.get("description"))}
     try:
-        return fields_of(schema, is_quoted=True)
+        return fields_of(schema, is_quoted=True), said
     except ContractError:
         return None

@@ -16,7 +16,7 @@ FILE = "surefit.json"
 MARK = "trained_by_surefit"
 """A key of the model's own config, which travels with the weights wherever they go."""
 _FORMAT = 2
-"""Format 1 lacks `fields`, as it knows only language models."""
+"""Format 1 lacks `fields` and `most_bytes`, as it knows only language models."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Manifest:
     """Of those texts and their labels, for a calibration."""
     fields: Sequence[Json] = field(default=(), repr=False)
     """What an encoder's heads stand for. A language model has none."""
+    most_bytes: int = 0
+    """Of an input, for an encoder that learned from short texts alone. 0 for any length."""
     folder: str = field(default="", compare=False)
     """Where this was read from."""
 
@@ -57,7 +59,10 @@ class Manifest:
 
     def opening(self, schema: Schema) -> tuple[Message, ...]:
         if how := self._difference(schema):
-            raise ContractError(f"local:{self.folder} was trained for another contract: {how}. Train one for this.")
+            raise ContractError(
+                f"local:{self.folder} was trained for another contract: {how}. Train one for this. "
+                "If it is the same, leave out split and existing=, which a trained model does not take."
+            )
         return () if self.fields else (Message("system", self.prompt),)
 
     def covers(self, text: str) -> bool:

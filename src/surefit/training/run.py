@@ -32,7 +32,7 @@ from surefit.schema import in_order
 from surefit.training.bases import LANGUAGE_MODEL, default_encoder, is_encoder
 from surefit.training.data import prepare
 from surefit.training.result import Progress, Training
-from surefit.training.targets import learned
+from surefit.training.targets import learned, most_bytes
 
 PRIVACY = "The weights hold the texts and labels that they learned from. Guard the folder as you guard that data."
 _MODEL_FILES = ("model*.safetensors*", "*tokenizer*", "*config.json", "chat_template.*")
@@ -123,6 +123,7 @@ def train(
 
         rows, before = dataset.training + dataset.held_out, None
         fields = learned(fields, rows, plan.may_abstain)
+        manifest = replace(manifest, most_bytes=most_bytes(rows))
         encoder = EncoderTrainer(base, fields, on_progress)
         after, save = encoder.train(dataset, closed, epochs), encoder.save
     else:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ from surefit.base.jsontext import Json, dumps, loads
 from surefit.base.paths import part_at
 from surefit.contract.outline import meaning
 from surefit.encoder.fields import ABSTAINS, Field
-from surefit.encoder.words import Run, Words, style_of
+from surefit.encoder.words import COMMA_STYLE, DECIMAL_COMMA, Run, Words
 from surefit.exchange.outcome import Example
 from surefit.grounding import Sources, Value
 from surefit.reader import same
+
+_SHORT = 500  # bytes, which is about one window
 
 
 class Mentions(NamedTuple):
@@ -61,12 +64,16 @@ def learned(fields: Sequence[Field], examples: Sequence[Example], may_abstain: b
     answered = [example for example in examples if example.expected is not None or not may_abstain]
     passages = [field for field in fields if field.is_passage]
     styles, overlaps = [Counter[str]() for _ in passages], [set[int]() for _ in passages]
-    longest = [0] * len(passages)
+    longest, restated = [0] * len(passages), set[int]()
     for words, mentions, _ in (target_of(example, fields) for example in answered):
         for number, value, runs in mentions:
             longest[number] = max(longest[number], runs[0][1] - runs[0][0] + 1)
             if not isinstance(value, str):
-                styles[number][style_of(words.passage(runs[0]), value)] += 1
+                styles[number][words.meanings(runs[0], passages[number].kind).get(value, "?")] += 1
+            if isinstance(value, Decimal) and DECIMAL_COMMA.search(words.passage(runs[0])):
+                styles[number][COMMA_STYLE] += 1
+            if len(runs) > 1:
+                restated.add(number)
         for one, other in combinations(mentions, 2):
             if one.field != other.field and all(a <= d and c <= b for a, b in one.runs for c, d in other.runs):
                 overlaps[one.field].add(other.field)
@@ -78,10 +85,17 @@ def learned(fields: Sequence[Field], examples: Sequence[Example], may_abstain: b
         if field.is_passage:
             number, lists = passages.index(field), (_values(example, field) for example in answered)
             repeats = any(len(set(values)) < len(values) for values in lists)
+            repeats |= bool(styles[number]) and number not in restated  # two equal amounts are two amounts
             field = replace(field, repeats=repeats, overlaps=sorted(overlaps[number]), styles=dict(styles[number]))
             field = replace(field, longest=field.longest + 2 * longest[number])
         found.append(field)
     return found
+
+
+def most_bytes(examples: Sequence[Example]) -> int:
+    """The longest input to answer. A model that never read on past a few sentences finds values in whatever follows."""
+    longest = max(len(example.text.encode(errors="replace")) for example in examples)
+    return max(4 * longest, _SHORT) if longest <= _SHORT else 0
 
 
 def _blank(expected: Json, field: Field) -> list[Json]:
