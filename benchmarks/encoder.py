@@ -62,13 +62,18 @@ def main(task, writer, encoders, rows, slow_rows, ollama_rows):
     texts, task = texts_of(task, rows), task.resolve()
     ours = {encoder.name: [each / rows for each in run(task, encoder, texts)] for encoder in encoders}
     pairs = zip(run(task, writer, texts[:1]), run(task, writer, texts[: slow_rows + 1]), strict=True)
-    peers = {writer.name: [one / rows + (many - one) / slow_rows for one, many in pairs]}
-    peers |= {f"Ollama, {each} at once": ollama(task, ollama_rows, each) for each in local.PARALLEL if ollama_rows}
-    for name, (cpu, wall) in (ours | peers).items():
-        ratios = [
-            f"; {its[0] / cpu:.1f} and {its[1] / wall:.1f} times {peer}" for peer, its in peers.items() if name in ours
-        ]
-        print(f"{name}: {1000 * cpu:.2f} ms of CPU a row, {1000 * wall:.2f} by the clock{''.join(ratios)}")
+
+    def show(name, cpu, wall, rivals):
+        ratios = "".join(
+            f"; {each} is {cpu / its[0]:.1f} and {wall / its[1]:.1f} times as fast" for each, its in rivals
+        )
+        print(f"{name}: {1000 * cpu:.2f} ms of CPU a row, {1000 * wall:.2f} by the clock{ratios}", flush=True)
+
+    for name, seconds in ours.items():
+        show(name, *seconds, ())
+    show(writer.name, *(one / rows + (many - one) / slow_rows for one, many in pairs), ours.items())
+    for parallel in local.PARALLEL if ollama_rows else ():
+        show(f"Ollama, {parallel} at once", *ollama(task, ollama_rows, parallel), ours.items())
 
 
 if __name__ == "__main__":

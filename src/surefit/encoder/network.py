@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from logging import ERROR
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ _MOST_PIECES, _LONGEST_WORD = 6, 40
 _CPU_TOKENS, _GPU_TOKENS = 256, 16_384
 """Of one pass. A CPU is at full speed with few, and so pads little."""
 _SHARPNESS = 20.0
-_SHAPE_PARTS = torch.block_diag(
+_SHAPE_PARTS = torch.block_diag(  # type: ignore[no-untyped-call]
     torch.ones(1), torch.eye(3)[torch.cartesian_prod(*[torch.arange(3)] * 3)].flatten(1), torch.ones(1)
 )
 """Each shape as its case and its two gaps, so that a rare one shares what the others have learned."""
@@ -95,7 +96,7 @@ class Network(nn.Module):
         super().__init__()
         verbosity = logging.get_verbosity()
         with reading(source), without_bars():
-            logging.set_verbosity(logging.ERROR)  # or it lists the base model's own head, which is not wanted
+            logging.set_verbosity(ERROR)  # or it lists the base model's own head, which is not wanted
             try:
                 self.tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
                 self.body = AutoModel.from_pretrained(source, dtype=torch.float32, trust_remote_code=False)
