@@ -330,7 +330,7 @@ def _settle_all(extractor: Extractor[T], recorder: Recorder, limits: Limits, eng
             raise ExtractionError(recorder.first_fallback)
 
     def may_need_no_request() -> Iterator[Pending]:
-        for row in ledger.pending_rows(run.id):
+        for row in ledger.pending_rows(run.id, skips_new=not recorder.rules.reply_column):
             source = stored_source(row.input)
             if isinstance(source, File) and row.attempts and reader.InLedger(ledger).is_outdated(source.sha256 or ""):
                 outdated.add(row.row)

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -79,37 +79,45 @@ def key_of(job: JobSpec, digest: bytes, id: Json, context: Mapping[str, Json]) -
     return owners.Key(digest, "" if id is None else codec.id_text(id), codec.context_digest(context))
 
 
-def add(db: sqlite3.Connection, day: Day, record: CallRecord) -> Stored:
-    (call,) = db.execute(_NEXT_CALL).fetchone()
-    id, item = f"call-{call}" if record.id is None else record.id, None
+def add(db: sqlite3.Connection, records: Iterable[tuple[Day, CallRecord]]) -> list[tuple[Stored, CallRecord]]:
+    """Enter the calls, with no attempts yet."""
+    (first,) = db.execute(_NEXT_CALL).fetchone()
+    return [(_add(db, day, record, call), record) for call, (day, record) in enumerate(records, first)]
+
+
+def _add(db: sqlite3.Connection, day: Day, record: CallRecord, call: int) -> Stored:
+    id = f"call-{call}" if record.id is None else record.id
+    row_id, input, item, own, cells = codec.id_text(id), _NO_INPUT, None, b"", "{}"
     if record.keeps_text:
-        input, row_id = codec.encode_input(record.input), codec.id_text(id)
+        input = codec.encode_input(record.input)
         item = owners.enter(db, day.task, record.claim or _unclaimed(record, input.digest, row_id))
-    else:
-        record, input, row_id = _without_texts(record), _NO_INPUT, codec.id_text(id)
-    own, words = codec.encode_instructions(record.instructions)
-    if words:
-        db.execute("INSERT OR IGNORE INTO instructions VALUES (?, CAST(? AS TEXT))", (own, words))
-    cells = codec.encode(record.cells) if record.cells else "{}"
+        own, words = codec.encode_instructions(record.instructions)
+        if words:
+            db.execute("INSERT OR IGNORE INTO instructions VALUES (?, CAST(? AS TEXT))", (own, words))
+        cells = codec.encode(record.cells) if record.cells else cells
     db.execute(_ADD_CALL, (call, day.job_id, row_id, input.digest, own, input.kind, input.text, cells))
     sql = "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?, NULL, NULL)"
-    stored = Stored(id, day.run, call, db.execute(sql, (day.run, call, item, codec.encode(id))).lastrowid or 0)
-    extend(db, stored, record)
-    return stored
+    return Stored(id, day.run, call, db.execute(sql, (day.run, call, item, codec.encode(id))).lastrowid or 0)
 
 
-def extend(db: sqlite3.Connection, stored: Stored, record: CallRecord) -> None:
-    """Add the record's attempts, and its outcome if it has one."""
-    attempts = record.attempts
-    if record.erasures is not None and any(each.examples for each in attempts):
-        sql = "SELECT erasures FROM tasks JOIN runs ON task = tasks.id WHERE runs.id = ?"
-        if db.execute(sql, (stored.run,)).fetchone()[0] != record.erasures:
-            attempts = [replace(each, examples=()) for each in attempts]
-    writing.add_attempts(db, stored.run, [(stored.call, attempt) for attempt in attempts])
-    if record.outcome:
-        correction = record.claim and record.claim.correction
-        row = Pending(stored.row, stored.call, stored.id, None, attempts=tuple(record.attempts), correction=correction)
-        writing.settle(db, [Settled(row, record.outcome)])
+def extend(db: sqlite3.Connection, run: int, records: Iterable[tuple[Stored, CallRecord]]) -> None:
+    """Add to a run's calls their records' attempts, and the outcomes of those that have one."""
+    added: list[tuple[int, Attempt]] = []
+    settled = []
+    for stored, record in records:
+        record = record if record.keeps_text else _without_texts(record)
+        attempts = record.attempts
+        if record.erasures is not None and any(each.examples for each in attempts):
+            sql = "SELECT erasures FROM tasks JOIN runs ON task = tasks.id WHERE runs.id = ?"
+            if db.execute(sql, (run,)).fetchone()[0] != record.erasures:
+                attempts = [replace(each, examples=()) for each in attempts]
+        added += [(stored.call, attempt) for attempt in attempts]
+        if record.outcome:
+            correction = record.claim and record.claim.correction
+            row = Pending(stored.row, stored.call, stored.id, None, {}, "", tuple(record.attempts), correction)
+            settled.append(Settled(row, record.outcome))
+    writing.add_attempts(db, run, added)
+    writing.settle(db, settled)
 
 
 def _unclaimed(record: CallRecord, digest: bytes, row_id: str) -> owners.Claim:
@@ -140,4 +148,4 @@ def _without_texts(record: CallRecord) -> CallRecord:
     if outcome := record.outcome:
         problems = codec.bare(outcome.problems)
         outcome = Outcome(outcome.status, reason=outcome.reason, problems=problems, attempts=tuple(attempts))
-    return replace(record, attempts=attempts, outcome=outcome, cells={}, instructions="")
+    return replace(record, attempts=attempts, outcome=outcome)

@@ -137,7 +137,7 @@ def encode_verdict(attempt: Attempt) -> tuple[str | None, ...]:
     return _encode_each(attempt.repairs), encode_problems(attempt.problems), data
 
 
-def encode_attempt(run: int, call: int, attempt: Attempt, examples: list[int]) -> tuple[Any, ...]:
+def encode_attempt(run: int, call: int, at: str, attempt: Attempt, examples: list[int]) -> tuple[Any, ...]:
     """The columns of `attempts`, in order."""
     reply, usage = attempt.reply, attempt.reply.usage
     parts = {name: part for name in _REPLY_PARTS if (part := getattr(reply, name))}
@@ -146,7 +146,7 @@ def encode_attempt(run: int, call: int, attempt: Attempt, examples: list[int]) -
     if reply.tool_calls:
         parts["tool_calls"] = [asdict(tool_call) for tool_call in reply.tool_calls]
     return (
-        *(call, attempt.number, None if reply.is_reused else run, now(), *attempt.question, attempt.reading),
+        *(call, attempt.number, None if reply.is_reused else run, at, *attempt.question, attempt.reading),
         *(attempt.model, attempt.rank, attempt.mode.value, attempt.max_tokens, reply.stop.value),
         *(usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost, usage.saved, attempt.seconds),
         *encode_verdict(attempt),

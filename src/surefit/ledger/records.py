@@ -56,7 +56,7 @@ class Run:
     is_scored: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Pending:
     """A row that has no outcome yet, and what earlier runs and reviewers left for it."""
 

@@ -33,6 +33,10 @@ _TWINS = f"""SELECT own.id, other.job, other.id FROM (
         AND EXISTS (SELECT 1 FROM attempts WHERE call = calls.id) GROUP BY job, digest, instructions, place
     ) AS other USING (digest, instructions, place) ORDER BY other.job DESC"""
 
+# A text that starts with a letter or a digit is not blank.
+_IS_NEW = """input GLOB '"[0-9A-Za-z一-龥]*' AND NOT EXISTS (SELECT 1 FROM attempts WHERE attempts.call = entries.call)
+    AND (SELECT coalesce(review, suggested) FROM items WHERE id = item) ISNULL"""
+
 _CARRIABLE = f"""CREATE TEMP TABLE carried AS SELECT * FROM (
         SELECT id AS new, (
             SELECT max(old.id) FROM rows AS old JOIN outcomes ON row = old.id JOIN runs ON runs.id = old.run
@@ -85,7 +89,7 @@ class Ledger(Database):
         return [each.id for each in self.add_calls(records)]
 
     def add_calls(self, records: Iterable[CallRecord], waits: bool = True) -> list[Stored]:
-        now, stored, added = codec.now(), [], dict[int, int]()
+        now, dated, by_run = codec.now(), [], defaultdict(list)
         entered: dict[int, calls.Day] = {}
         with self.transaction(waits) as db:
             for record in records:
@@ -93,19 +97,21 @@ class Ledger(Database):
                 if not day or day.date != now[:10]:
                     task = tasks.enter_task(db, record.job, self.folder)
                     day = entered[key] = calls.enter_day(db, record.job, now[:10], task)
-                stored.append(calls.add(db, day, record))
-                added[day.run] = added.get(day.run, 0) + 1
-            for run, count in added.items():
-                db.execute("UPDATE runs SET total = total + ?, updated = ? WHERE id = ?", (count, now, run))
+                dated.append((day, record))
+            for place, record in (added := calls.add(db, dated)):
+                by_run[place.run].append((place, record))
+            for run, own in by_run.items():
+                calls.extend(db, run, own)
+                db.execute("UPDATE runs SET total = total + ?, updated = ? WHERE id = ?", (len(own), now, run))
         if entered:  # only now are they committed
             self._days = (self._days if len(self._days) < _MOST_DAYS else {}) | dict(list(entered.items())[:_MOST_DAYS])
-        return stored
+        return [place for place, _ in added]
 
     def extend_call(self, stored: Stored, record: CallRecord, waits: bool = True) -> None:
         """Add to a pending single call the attempts that it lacks, and its outcome. One that was forgotten stays so."""
         with self.transaction(waits) as db:
             if db.execute("SELECT 1 FROM rows WHERE id = ?", (stored.row,)).fetchone():
-                calls.extend(db, stored, record)
+                calls.extend(db, stored.run, [(stored, record)])
 
     def look_up(
         self, job: JobSpec, key: Callable[[], owners.Key | None], waits: bool = True
@@ -170,14 +176,14 @@ class Ledger(Database):
             db.execute("DROP TABLE carried")
         return Carried(Counter({Status(status): count for status, count, _ in counts}), sum(row[2] for row in counts))
 
-    def pending_rows(self, run: int) -> Iterator[Pending]:
-        """A run's rows that have no outcome yet, in input order."""
+    def pending_rows(self, run: int, skips_new: bool = False) -> Iterator[Pending]:
+        """A run's rows that have no outcome yet, in input order. With `skips_new`, less those that are plainly new."""
         started = self.run(run)
         twins = {} if started.job.tools else self._twins(started)  # an agent's tools would run again on a spare reply
         sql = (
             "SELECT row, call, item, given_id, input, cells, instructions FROM entries WHERE run = ? AND status ISNULL"
         )
-        for page in self.pages(sql, run):
+        for page in self.pages(f"{sql} AND NOT ({_IS_NEW})" if skips_new and not twins else sql, run):
             attempts = self.attempts_by_call(row["call"] for row in page)
             spare = self._spare({row["call"]: twins.get(row["call"], []) for row in page}) if twins else {}
             with self.connection() as db:

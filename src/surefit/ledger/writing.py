@@ -43,8 +43,9 @@ def add_run(
 
 def add_attempts(db: sqlite3.Connection, run: int, attempts: Iterable[tuple[int, Attempt]]) -> None:
     """Each with its call. One whose number the call already has is left as it was."""
+    now = codec.now()
     encoded = [
-        codec.encode_attempt(run, call, attempt, [_enter_example(db, each) for each in attempt.examples])
+        codec.encode_attempt(run, call, now, attempt, [_enter_example(db, each) for each in attempt.examples])
         for call, attempt in attempts
     ]
     db.executemany(_ADD_ATTEMPT, encoded)
