@@ -85,15 +85,17 @@ def test_inside_a_running_loop():
 
 
 def test_a_plain_function_gets_the_whole_concurrency_and_no_more():
-    together, threads = threading.Barrier(40, timeout=20), set()
+    together, running, counts = threading.Barrier(40, timeout=20), [], []
 
     def model(messages):
-        threads.add(threading.current_thread())
+        running.append(1)
+        counts.append(len(running))
         together.wait()
+        running.pop()
         return echo(messages)
 
     assert len(list(run_batch(Extractor(SCHEMA, model), map(str, range(120)), concurrency=40))) == 120
-    assert len(threads) == 40
+    assert max(counts) == 40
 
 
 def test_a_default_fills_the_table_and_is_still_listed():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from surefit import Agent, Extractor, run_batch
+from surefit import Agent, ConfigError, Extractor, run_batch
 from surefit.providers import Endpoint
 from surefit.testing import Reply, Scripted, Stop
 
@@ -133,3 +133,30 @@ def test_objects_decorators_and_proxies(old, new, is_same):
         return Extractor(N, module["client"]).job.traits
 
     assert (traits(CLASSY) == traits(CLASSY.replace(old, new))) == is_same
+
+
+def test_adding_ocr_pays_for_no_text_again(tmp_path, server, ledger):
+    pytest.importorskip("rapidocr")
+    (file := tmp_path / "note.txt").write_text("one")
+    server.script({"n": 1}, {"n": 1})
+    for ocr in (False, True):
+        extract = Extractor({"n": int}, "compatible:m", base_url=server.url, ocr=ocr)
+        for rows in (["one"], [file]):
+            assert [outcome.value for outcome in run_batch(extract, rows, ledger=ledger)] == [{"n": 1}]
+    assert len(server.requests) == 2
+
+
+def test_a_files_history_serves_the_next_call(tmp_path):
+    (file := tmp_path / "note.txt").write_text("one")
+    extract = Extractor({"n": int}, model := Scripted({"n": 1}, {"n": 2}))
+    assert extract([*extract(file).messages, {"role": "user", "content": "Add one."}]).value == {"n": 2}
+    assert [each.content for each in model.requests[1].messages[-3:]] == ["one", '{"n": 1}', "Add one."]
+
+
+def test_a_copy_may_have_another_address_or_key(server):
+    server.script({"n": 1})
+    extract = Extractor({"n": int}, "compatible:m", base_url="http://127.0.0.1:1/v1", api_key="old")
+    assert extract.replace(base_url=server.url).replace(api_key="new")("one").value == {"n": 1}
+    assert server.keys == {"Bearer new"}
+    with pytest.raises(ConfigError, match="go with a served model"):
+        Extractor({"n": int}, Scripted()).replace(base_url=server.url)
