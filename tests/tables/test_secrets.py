@@ -90,3 +90,13 @@ def test_a_json_schema_marks_its_own(tmp_path):
 def test_a_value_that_is_all_secret_is_left_out(tmp_path):
     batch_of(list[SecretStr], ["hush"]).write(tmp_path / "out.jsonl")
     assert json.loads((tmp_path / "out.jsonl").read_text())["value"] is None
+
+
+@pytest.mark.parametrize(
+    "unlisted",
+    [{"patternProperties": {"^key_": {"writeOnly": True}}}, {"additionalProperties": {"format": "password"}}],
+)
+def test_keys_that_are_not_listed_may_be_the_only_secrets(tmp_path, unlisted):
+    schema = {"type": "object", "properties": {"user": {"type": "string"}}} | unlisted
+    batch_of(schema, {"user": "lin", "key_1": "hush"}).write(tmp_path / "out.csv")
+    assert b"lin" in written(tmp_path) and b"hush" not in written(tmp_path)

@@ -92,7 +92,9 @@ class Secrets:
         return kept if isinstance(value, dict) else list(kept.values())
 
     def _keys(self, node: Schema) -> list[str]:
-        return [key for key, child in node.get("properties", {}).items() if self._reaches_mark(child)]
+        """Its secret fields, and `*` if the keys that it does not list are secrets."""
+        named = [key for key, child in node.get("properties", {}).items() if self._reaches_mark(child)]
+        return [*named, "*"] if "properties" in node and any(map(self._reaches_mark, _mapped(node))) else named
 
     def _is_secret(self, node: Schema) -> bool:
         if id(node) not in self._known:
@@ -116,5 +118,8 @@ def _is_marked(node: Schema) -> bool:
 
 def _unnamed(node: Schema) -> list[Json]:
     """The subschemas for a list's items, or for a map's keys and values."""
-    mapped = [node.get("additionalProperties"), node.get("propertyNames"), *node.get("patternProperties", {}).values()]
-    return [node.get("items"), *node.get("prefixItems", ()), *([] if "properties" in node else mapped)]
+    return [node.get("items"), *node.get("prefixItems", ()), *([] if "properties" in node else _mapped(node))]
+
+
+def _mapped(node: Schema) -> list[Json]:
+    return [node.get("additionalProperties"), node.get("propertyNames"), *node.get("patternProperties", {}).values()]
