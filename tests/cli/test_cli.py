@@ -59,3 +59,22 @@ def test_run_takes_existing_replies_and_writes_secrets_only_when_asked(server, t
         table = csv.DictReader((tmp_path / "o.csv").read_text("utf-8-sig").splitlines())
         assert [row.get("pin") or None for row in table] == pins
     assert len(server.requests) == 1
+
+
+def test_parse_writes_secrets_when_asked(tmp_path):
+    (tmp_path / "s.json").write_text(json.dumps(SCHEMA | {"properties": {"city": {"writeOnly": True}, "n": {}}}))
+    (tmp_path / "in.jsonl").write_text(json.dumps({"text": '{"city": "杭州", "n": 1}'}))
+    for more, cities in [([], [None]), (["--include-secrets"], ["杭州"])]:
+        done = run_surefit("parse", "in.jsonl", "--schema", "s.json", "--out", "o.jsonl", *more, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        lines = (tmp_path / "o.jsonl").read_text("utf-8").splitlines()
+        assert [json.loads(line)["value"].get("city") for line in lines] == cities
+
+
+def test_a_secret_list_is_refused_for_explode_before_any_request(server, tmp_path):
+    pins = {"type": "array", "items": {"type": "string", "format": "password"}}
+    (tmp_path / "s.json").write_text(json.dumps(SCHEMA | {"properties": SCHEMA["properties"] | {"pins": pins}}))
+    (tmp_path / "in.txt").write_text("杭州")
+    line = f"run in.txt --schema s.json --model compatible:m --base-url {server.url} --out o.csv --explode pins"
+    done = run_surefit(*line.split(), cwd=tmp_path)
+    assert (done.returncode, len(server.requests)) == (2, 0) and "cannot explode" in done.stderr

@@ -28,6 +28,9 @@ def parse(
         typer.Option(metavar="NAME", help="What the model read, for quoted values: a table's column, or a file."),
     ] = None,
     no_source: Annotated[bool, typer.Option("--no-source", help="Take quoted values on trust.")] = False,
+    include_secrets: Annotated[
+        bool, typer.Option("--include-secrets", help="Write secret and excluded fields to the table too.")
+    ] = False,
 ) -> None:
     """Read replies that you already have, with no model."""
     held = job.contract()
@@ -48,5 +51,5 @@ def parse(
     with tempfile.TemporaryDirectory() as folder:  # so that a large table need not fit in memory
         batch = parse_batch(file, held, source=origin, ledger=Path(folder, "rows.db"), **given(table))
         with batch.ledger:
-            if not deliver(batch, out):
+            if not deliver(batch, out, include_secrets=include_secrets):
                 raise typer.Exit(1)

@@ -61,7 +61,7 @@ def run(
         check_output(out, [input, ledger, *job.files])
     sending = given(pace) | {"stop_on_fallback": stop_on_fallback, "engine": _engine(engine, workers)}
     extractor = job.extractor()
-    Layout(extractor.contract.outline, [], explode)  # so that a wrong field is refused before anything is paid for
+    Layout.of(extractor.contract, [], explode, include_secrets)  # refuses a wrong field before anything is paid for
     rows = given(table) | given(files) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
     rows |= {"reply_column": reply_column, "exclude": [out, failures_path(out)] if out else []}
     if dry_run:
