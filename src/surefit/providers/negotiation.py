@@ -144,7 +144,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class EndpointMemory:
-    """One endpoint's view of it. Asking `in` changes no cache, and so needs no lock."""
+    """What the process has learnt about one endpoint. Asking `in` changes no cache, and so needs no lock."""
 
     def __init__(self, endpoint: str, untuned: Tuning) -> None:
         self._endpoint, self._untuned = endpoint, untuned

@@ -11,10 +11,6 @@ from typing import Any, ClassVar, NamedTuple
 from surefit.base.jsontext import Json, decoder, dumps
 from surefit.exchange import Controls, Image, Message, Mode, Request, Stop, Token, Tool, ToolCall
 
-# Decodes JSON so that `dumps` writes the same digits and the same repeated keys again.
-# Some providers send a tool call's arguments as an object inside their own JSON. Read in the usual way, a long decimal
-# would be rounded and a repeated key would lose one of its values before the reader could object.
-
 UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 MALFORMED = (*UNREADABLE, TypeError, LookupError, AttributeError)
 """What comes of reading a body that is not in its format."""
@@ -43,6 +39,11 @@ def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
 
 
 loads = decoder(_AsWritten, object_pairs_hook=_object).decode
+"""Decodes JSON so that `dumps` writes the same digits and the same repeated keys again.
+
+Some providers send a tool call's arguments as an object inside their own JSON. Read in the usual way, a long decimal
+would be rounded and a repeated key would lose one of its values before the reader could object.
+"""
 
 
 ALTERNATIVES = 2
@@ -76,7 +77,7 @@ def in_openai_form(entries: Iterable[Json] | None) -> list[ScoredToken]:
 
 
 def covering(text: str, tokens: Sequence[ScoredToken]) -> tuple[Token, ...]:
-    """The tokens that spell `text`, without the reasoning before it or the end mark after. None if they do not."""
+    """The tokens that spell `text`, without the reasoning before it or the end mark after. Empty if none do."""
     wanted = text.encode(errors="surrogatepass").translate(_BEYOND_ASCII)
     for pieces in [token.data for token in tokens], [_with_bytes_restored(token.data) for token in tokens]:
         if (start := b"".join(pieces).translate(_BEYOND_ASCII).rfind(wanted)) >= 0:

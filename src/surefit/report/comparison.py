@@ -15,12 +15,7 @@ from surefit.report.summary import Summary
 from surefit.report.text import RATE_NAMES, Section, change, paired_change, percent, say, seconds
 
 _ABSENT = object()
-_DERIVED_SETTINGS = (
-    "checks",
-    "token_caps",
-    "marked",
-    "tools_take_context",
-)  # they follow from the other parts
+_DERIVED_SETTINGS = ("checks", "token_caps", "marked", "tools_take_context")  # they follow from the other parts
 _MOST_SHOWN = 50
 _WIDTH = 160
 _CONTEXT = 20

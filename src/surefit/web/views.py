@@ -92,7 +92,6 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
     except ContractError as error:
         contract, locked = Contract(item.run.job.schema), str(error)
     root, draft, best = field_tree(contract.schema), item.draft, item.best
-    is_python_type = len(contract.code) > len(contract.checks)
     draft = with_defaults(draft, defaults_of(item, contract, draft))
     return summary(item) | {
         "stamp": hashlib.sha256(ascii((queue.ledger.path, item.key, item.task, item.input)).encode()).hexdigest()[:24],
@@ -108,7 +107,7 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
         "locked": locked,
         "causes": problems((each for each in item.problems if each.reason is Reason.UNREADABLE), root),
         **evidence(queue.ledger, item),
-        "layout": form_of(root, has_defaults=is_python_type),
+        "layout": form_of(root, has_defaults=_is_python_type(contract)),
         "draft": None if draft is None else to_form(draft),
         "isCorrected": item.correction is not None,
         "problems": problems(item.draft_problems, root),
@@ -124,6 +123,11 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
             if each.problems or each.reply.raw
         ],
     }
+
+
+def _is_python_type(contract: Contract[Json]) -> bool:
+    """A JSON Schema has no code but its checks."""
+    return len(contract.code) > len(contract.checks)
 
 
 def _other_cells(item: Item) -> list[list[str]]:
@@ -148,7 +152,7 @@ def _as_corrected(queue: Queue, item: Item) -> list[list[str]]:
 def defaults_of(item: Item, contract: Contract[Json], data: Json) -> dict[Path, Json]:
     """What default factories put in the data's gaps: as it was delivered, where this is the row's own answer."""
     value = item.value if data == item.data else None
-    if value is None and len(contract.code) > len(contract.checks):
+    if value is None and _is_python_type(contract):
         with suppress(Exception):  # saving will tell what is wrong, with the data or with the user's validators
             value = contract.dump(contract.construct(contract.reread(data), item.cells))
     return dict(unseen_defaults(data, value, field_tree(contract.schema)))

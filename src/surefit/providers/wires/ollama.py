@@ -58,19 +58,8 @@ class Ollama(Wire):
     streams_lines = True
     takes_image_urls = False
     spellings: ClassVar[Mapping[str, str]] = {
-        **{
-            name: name
-            for name in [
-                "temperature",
-                "top_p",
-                "top_k",
-                "min_p",
-                "seed",
-                "stop",
-                "frequency_penalty",
-                "presence_penalty",
-            ]
-        },
+        **{name: name for name in ("temperature", "top_p", "top_k", "min_p", "seed", "stop")},
+        **{name: name for name in ("frequency_penalty", "presence_penalty")},
         "repetition_penalty": "repeat_penalty",
         "reasoning_effort": "think",
         "enable_thinking": "think",
