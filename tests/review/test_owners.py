@@ -266,8 +266,8 @@ def test_what_a_tool_told_one_caller_is_not_replayed_to_another(ids):
         return [each.value["v"] for each in run_batch(agent, [ids | {"text": "balance?", "user": u} for u in users])]
 
     assert [answers("ann"), answers("bob"), answers("ann")] == [["ann"], ["bob"], ["ann"]]
-    assert ids or answers("bob", "ann") == ["bob", "ann"]
     assert ran == ["ann", "bob"]
+    assert ids or answers("bob", "ann") == ["bob", "ann"]
 
 
 def test_an_agents_row_with_no_id_is_known_by_all_its_cells():
