@@ -40,7 +40,7 @@ def extractor(task):
 def conversation(task):
     """A function from a text to the messages that the local model gets."""
     opening = [
-        {"role": each.role, "content": each.content} for each in extractor(task).plan.rung(0, Mode.SCHEMA).opening
+        {"role": each.role, "content": each.content} for each in extractor(task).plan.for_mode(0, Mode.SCHEMA).opening
     ]
     return lambda text: [*opening, {"role": "user", "content": text}]
 

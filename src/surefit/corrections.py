@@ -12,7 +12,7 @@ from surefit.base.jsontext import Json, Path, Schema, dumps, loads, show
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
-from surefit.decide.call import RowState
+from surefit.decide.call import CallState
 from surefit.decide.judge import Verdict, checked, judge_data
 from surefit.decide.steps import Flow, Send, Step, Together
 from surefit.exchange.outcome import ANSWER, Attempt, Status
@@ -121,7 +121,7 @@ class Correcting:
         self._contract = contract
         self._change_since = lru_cache(_MOST_CHANGES)(lambda schema: Change(loads(schema), contract.schema))
 
-    def __call__(self, correction: Correction, ask: Callable[[], Flow[Verdict]], row: RowState) -> Flow[Verdict]:
+    def __call__(self, correction: Correction, ask: Callable[[], Flow[Verdict]], row: CallState) -> Flow[Verdict]:
         change, own = self._change_since(dumps(correction.schema)), None
         if correction.must_ask or (change.gained and not correction.is_suggested):
             own = yield from ask()

@@ -236,7 +236,7 @@ def _needs_words(shape: Shape, shapes: Shapes) -> bool:
 def for_model(contract: Contract[Any], spec: str | Model, spots: list[Spot]) -> Iterator[Finding]:
     model = abilities_of(spec)
     plan = CallPlan(contract.closed(), [model])
-    form = plan.rung(0, plan.ladders(input_of(""))[0].modes[0]).form
+    form = plan.for_mode(0, plan.policies(input_of(""))[0].modes[0]).form
     is_held = form.strict or form.mode is Mode.SCHEMA
     message = f"{model.name} gets the {form.mode} mode{', strict' if form.strict else ''}."
     message += "" if is_held else " No decoder holds it to the schema: only validation enforces the contract."

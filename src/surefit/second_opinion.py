@@ -16,7 +16,7 @@ from surefit.base.matching import match_items
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
 from surefit.contract.outline import is_free_text
-from surefit.decide.call import Asker, RowState
+from surefit.decide.call import Asker, CallState
 from surefit.decide.conversation import Turn
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow, Preview, Record, Send, Together
@@ -41,7 +41,7 @@ class SecondOpinion:
 
     def __init__(self, contract: Contract[Any], ask: Asker, rank: int) -> None:
         self.ask, self._rank, self._fields = ask, rank, field_tree(contract.outline)
-        self._verdicts = WeakKeyDictionary[RowState, Verdict]()  # one opinion serves every model of a list
+        self._verdicts = WeakKeyDictionary[CallState, Verdict]()  # one opinion serves every model of a list
         leaves = [each for each in self._fields.walk() if not (each.fields or each.item or each.variants)]
         if all(map(_is_prose, leaves)):
             raise ConfigError(
@@ -82,10 +82,10 @@ def held_back(verdict: Verdict, turn: Turn, problems: tuple[Problem, ...]) -> Ve
     return replace(verdict, problems=problems)
 
 
-class _SecondRow(RowState):
+class _SecondRow(CallState):
     """The row as the second model's own flow sees it. Outside, its attempts have a rank and questions of their own."""
 
-    def __init__(self, outer: RowState, rank: int) -> None:
+    def __init__(self, outer: CallState, rank: int) -> None:
         super().__init__(outer.context, outer.instructions, ())
         self.reading, self._outer, self._rank = outer.reading, outer, rank
 

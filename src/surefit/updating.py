@@ -11,7 +11,7 @@ from surefit.base.jsontext import Json, Path, Schema, dumps, show, show_path
 from surefit.base.paths import FieldPath, leaves, part_at
 from surefit.base.problems import Code, Problem, Reason
 from surefit.contract import Contract
-from surefit.decide.call import RowState
+from surefit.decide.call import CallState
 from surefit.decide.conversation import Conversation, FollowUp, Turn
 from surefit.decide.inputs import Input
 from surefit.decide.judge import Verdict, checked, judge_data
@@ -71,7 +71,7 @@ class Updater:
             mode=plan.mode,
         )
 
-    def __call__(self, existing: Json, input: Input, row: RowState) -> Flow[Verdict]:
+    def __call__(self, existing: Json, input: Input, row: CallState) -> Flow[Verdict]:
         record = Message("user", f"The record as it stands:\n{dumps(existing)}\n\nThe input:")
         input = replace(input, messages=(record, *input.messages), question=Question.about("update", existing))
         if not row.earlier(input.question):
@@ -80,7 +80,7 @@ class Updater:
         verdict = yield from Conversation(self._plan, input, row, follow_ups).flow()
         return replace(verdict, draft=existing if verdict.draft is None else verdict.draft)
 
-    def _refuse_unknown_keys(self, existing: Json, row: RowState) -> None:
+    def _refuse_unknown_keys(self, existing: Json, row: CallState) -> None:
         """A missing or wrong value may be what the input mends, but no model can mend these."""
         try:
             self._contract.construct(self._contract.reread(existing), row.context)

@@ -3,12 +3,12 @@
 import pytest
 
 from surefit.base.problems import Problem, Reason
-from surefit.decide.rules import Ask, Finish, GiveUp, Ladder, decide
+from surefit.decide.rules import Ask, Finish, GiveUp, RetryPolicy, decide
 from surefit.exchange import Mode, Reply, Stop, ToolCall
 from surefit.exchange.outcome import Attempt, ToolUse
 
 SCHEMA, TOOL, PROMPT = Mode.SCHEMA, Mode.TOOL, Mode.PROMPT
-LADDER = Ladder([SCHEMA, TOOL, PROMPT], first_limit=100, top_limit=1000)
+POLICY = RetryPolicy([SCHEMA, TOOL, PROMPT], first_limit=100, top_limit=1000)
 
 
 def attempt(reason=None, stop=Stop.COMPLETE, *, rank=0, mode=SCHEMA, limit=100, wait=None, uses=()):
@@ -61,13 +61,13 @@ NEXT_MODEL, SAME = Ask(1, SCHEMA, 100), None
     ],
 )
 def test_what_follows(attempts, alone, with_a_backup):
-    assert decide([LADDER], 2, attempts) == alone
-    assert decide([LADDER] * 2, 2, attempts) == (with_a_backup or alone)
+    assert decide([POLICY], 2, attempts) == alone
+    assert decide([POLICY] * 2, 2, attempts) == (with_a_backup or alone)
 
 
 def test_a_skipped_model_is_not_asked():
-    assert decide([LADDER] * 2, 2, [], skipped={0}) == decide([LADDER] * 2, 2, [BAD], skipped={0}) == NEXT_MODEL
+    assert decide([POLICY] * 2, 2, [], skipped={0}) == decide([POLICY] * 2, 2, [BAD], skipped={0}) == NEXT_MODEL
 
 
 def test_no_call_goes_back_to_an_earlier_model():
-    assert decide([LADDER] * 2, 0, [attempt("check", rank=1)]) == fallback("check")
+    assert decide([POLICY] * 2, 0, [attempt("check", rank=1)]) == fallback("check")

@@ -19,7 +19,7 @@ from surefit.exchange.outcome import Attempt, Outcome, Question, Status
 T = TypeVar("T")
 
 
-class RowState:
+class CallState:
     """The caller's context, and the attempts of this and earlier runs."""
 
     def __init__(self, context: Context, instructions: str | None, earlier: Sequence[Attempt]) -> None:
@@ -69,7 +69,7 @@ class RowState:
         return stored
 
 
-Asker: TypeAlias = Callable[[Input, RowState], Flow[Verdict]]
+Asker: TypeAlias = Callable[[Input, CallState], Flow[Verdict]]
 """A way to get an answer. `conversation.asker` is the plain one, and every other wraps one."""
 
 
@@ -98,7 +98,7 @@ def as_data(fallback: Fallback, contract: Contract[Any]) -> Fallback:
     )
 
 
-def outcome_of(verdict: Verdict, row: RowState, input: Json, **more: Any) -> Outcome[Any]:
+def outcome_of(verdict: Verdict, row: CallState, input: Json, **more: Any) -> Outcome[Any]:
     attempts = row.attempts
     status = Status.RESCUED if any(attempt.problems for attempt in attempts) else Status.FIRST_PASS
     return verdict.outcome(status, attempts, input, **more)

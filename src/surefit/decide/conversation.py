@@ -10,7 +10,7 @@ from surefit.base.errors import ConfigError, ProviderError
 from surefit.base.jsontext import Json, Path, dumps
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.decide import prompt, rules, tools
-from surefit.decide.call import Asker, RowState
+from surefit.decide.call import Asker, CallState
 from surefit.decide.inputs import Input, quotable
 from surefit.decide.judge import Verdict, checked, judge, judge_data, stop_problems
 from surefit.decide.plan import CallPlan
@@ -29,7 +29,7 @@ class Dialogue(ABC):
     attempts: list[Attempt]
 
     @abstractmethod
-    def ladders(self) -> Sequence[rules.Ladder]: ...
+    def policies(self) -> Sequence[rules.RetryPolicy]: ...
 
     @abstractmethod
     def send(self, ask: rules.Ask, has_backup: bool) -> Send: ...
@@ -40,13 +40,13 @@ class Dialogue(ABC):
 
     def converse(self, retries: int, skipped: set[int]) -> Flow[tuple[Problem, ...]]:
         """Gives the problems that it ends in: none if the last attempt is accepted."""
-        ladders = self.ladders()
-        while isinstance(decision := rules.decide(ladders, retries, self.attempts, skipped), rules.Ask):
-            has_backup = any(rank not in skipped for rank in range(decision.rank + 1, len(ladders)))
+        policies = self.policies()
+        while isinstance(decision := rules.decide(policies, retries, self.attempts, skipped), rules.Ask):
+            has_backup = any(rank not in skipped for rank in range(decision.rank + 1, len(policies)))
             if attempt := (yield self.send(decision, has_backup)):
                 yield from self.take(attempt)
                 if not rules.is_accepted(self.attempts[-1]):  # the model may just have told its real cap
-                    ladders = self.ladders()
+                    policies = self.policies()
             else:
                 skipped.add(decision.rank)
         if isinstance(decision, rules.GiveUp):
@@ -61,7 +61,7 @@ class Turn:
 
     plan: CallPlan[Any]
     input: Input
-    row: RowState
+    row: CallState
     sources: Sources
     rank: int
     retries: int
@@ -87,17 +87,17 @@ class Turn:
 
     def request(self, mode: Mode, max_tokens: int, *after: Message, is_retry: bool = False) -> Request:
         """The question, with what tools have given and then `after`. A retry has the exchanges so far too."""
-        plan, rung = self.plan, self.plan.rung(self.rank, mode)
-        opening = list(rung.opening)
-        if not rung.is_trained:
+        plan, mode_plan = self.plan, self.plan.for_mode(self.rank, mode)
+        opening = list(mode_plan.opening)
+        if not mode_plan.is_trained:
             own = [Message("system", self.row.instructions)] if self.row.instructions else []
-            opening = [*own, *opening, *rung.show(self.examples)]
+            opening = [*own, *opening, *mode_plan.show(self.examples)]
         asked = prompt.asked(self.input.messages, calls_tools=Mode.AGENT in plan.models[self.rank].modes)
         since = prompt.retried(self.steps, self.rank if is_retry else None, mode)
         messages = prompt.joined([*opening, *asked, *since, *after])
-        shared = len(rung.opening) if rung.opening and messages[0] is rung.opening[0] else 0
+        shared = len(mode_plan.opening) if mode_plan.opening and messages[0] is mode_plan.opening[0] else 0
         logprobs = is_retry and self.rank in plan.logprobs
-        return Request(messages, rung.answer, max_tokens, rung.tools, self.sources.texts, shared, logprobs)
+        return Request(messages, mode_plan.answer, max_tokens, mode_plan.tools, self.sources.texts, shared, logprobs)
 
     def ask(self, question: Question, request: Request) -> Flow[Attempt]:
         """The stored reply to a further question, or else the same model's. Only outages are retried."""
@@ -123,7 +123,7 @@ def asker(plan: CallPlan[Any], follow_ups: Sequence[FollowUp] = ()) -> Asker:
 
 
 class Conversation(Dialogue):
-    def __init__(self, plan: CallPlan[Any], input: Input, row: RowState, follow_ups: Sequence[FollowUp] = ()) -> None:
+    def __init__(self, plan: CallPlan[Any], input: Input, row: CallState, follow_ups: Sequence[FollowUp] = ()) -> None:
         self._plan, self._input, self._row, self._follow_ups = plan, input, row, follow_ups
         self.attempts = []
         self._sources = input.sources()
@@ -145,11 +145,11 @@ class Conversation(Dialogue):
         has_answer = self._verdict.data is not None or self._verdict.draft is not None
         return replace(self._verdict, problems=problems, draft=self._verdict.draft if has_answer else self._draft)
 
-    def ladders(self) -> Sequence[rules.Ladder]:
-        ladders = self._plan.ladders(self._input)[: self._last_rank + 1]
+    def policies(self) -> Sequence[rules.RetryPolicy]:
+        policies = self._plan.policies(self._input)[: self._last_rank + 1]
         for rank, spent in self._spent.items():
-            ladders[rank].spent = spent
-        return ladders
+            policies[rank].spent = spent
+        return policies
 
     def send(self, ask: rules.Ask, has_backup: bool) -> Send:
         request = self._turn(ask.rank, 0).request(ask.mode, ask.max_tokens, is_retry=True)
@@ -184,8 +184,8 @@ class Conversation(Dialogue):
         """Up to the first attempt that is accepted. Tools do not run again."""
         earlier = self._row.earlier(self._input.question)
         if self._input.reply and not earlier:
-            ladder = self.ladders()[0]
-            given = Attempt(GIVEN, ladder.modes[0], ladder.first_limit, self._input.reply)
+            policy = self.policies()[0]
+            given = Attempt(GIVEN, policy.modes[0], policy.first_limit, self._input.reply)
             yield from self.take(replace(given, question=self._input.question, reading=self._row.reading))
         for stored in earlier:
             self._examples = stored.examples or self._examples or ()
@@ -200,18 +200,18 @@ class Conversation(Dialogue):
 
     def _judge(self, attempt: Attempt, is_new: bool) -> Flow[None]:
         """Judge an attempt and run its tools. It is kept whatever is raised meanwhile, since it was paid for."""
-        plan, rung = self._plan, self._plan.rung(attempt.rank, attempt.mode)
+        plan, mode_plan = self._plan, self._plan.for_mode(attempt.rank, attempt.mode)
         verdict, uses = Verdict(attempt.problems, repairs=attempt.repairs), attempt.uses
         invocations: list[tools.Invocation] = []
         try:
             if uses:
                 return  # a stored step stands as it was judged
-            if plan.tools and (calls := tools.tool_calls(attempt, rung.form)):
+            if plan.tools and (calls := tools.tool_calls(attempt, mode_plan.form)):
                 invocations = tools.admit(
                     calls,
                     attempt,
                     self.attempts,
-                    rung.tools,
+                    mode_plan.tools,
                     plan.tools,
                     self._sources,
                     plan.max_steps,
@@ -224,7 +224,7 @@ class Conversation(Dialogue):
                 verdict = Verdict((leak,))
                 return
             verdict = judge(
-                attempt.reply, plan.contract, rung.form, self._sources, plan.may_abstain, context=self._row.context
+                attempt.reply, plan.contract, mode_plan.form, self._sources, plan.may_abstain, context=self._row.context
             )
             if plan.contract.checks:
                 verdict = yield from checked(verdict, plan.contract, self._row.context)
@@ -253,7 +253,7 @@ class Conversation(Dialogue):
         self._spent[last.rank] += left - turn.retries
         self._draft = self._draft if after.draft is None else after.draft
         if after.attempt is None and after.problems and after.data is not None:
-            form = self._plan.rung(last.rank, last.mode).form
+            form = self._plan.for_mode(last.rank, last.mode).form
             last = replace(last, reply=Reply(dumps(form.express(after.data))))
         elif after.attempt is None and not after.problems:
             last = replace(last, reply=Reply())
@@ -268,9 +268,9 @@ class _Aside(Dialogue):
         self._send = Send(name, turn.rank, request, question=question, reading=turn.row.reading, is_aside=True)
         self.attempts = [turn.row.restore(_by_stop(each)) for each in turn.row.earlier(question)]
 
-    def ladders(self) -> Sequence[rules.Ladder]:
+    def policies(self) -> Sequence[rules.RetryPolicy]:
         request = self._send.request
-        return [rules.Ladder([request.mode], request.max_tokens, request.max_tokens)] * (self._send.rank + 1)
+        return [rules.RetryPolicy([request.mode], request.max_tokens, request.max_tokens)] * (self._send.rank + 1)
 
     def send(self, ask: rules.Ask, has_backup: bool) -> Send:
         return replace(self._send, wait=ask.wait)

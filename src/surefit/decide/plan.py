@@ -1,4 +1,4 @@
-"""What stays the same from call to call: the contract, the prompt and each model's ladder of modes."""
+"""What stays the same from call to call: the contract, the prompt and each model's modes."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -9,7 +9,7 @@ from surefit.base.jsontext import Json, Schema
 from surefit.contract import Contract
 from surefit.decide import prompt
 from surefit.decide.inputs import Input
-from surefit.decide.rules import Ladder
+from surefit.decide.rules import RetryPolicy
 from surefit.decide.tools import AgentTool
 from surefit.exchange import Form, Message, Mode, Tool
 from surefit.exchange.outcome import Example
@@ -47,7 +47,7 @@ class PromptSpec:
     tools: Sequence[AgentTool]
     may_abstain: bool
 
-    def rung(self, model: Abilities, mode: Mode) -> ModePlan | None:
+    def for_mode(self, model: Abilities, mode: Mode) -> ModePlan | None:
         """None where the model cannot be asked for this contract in this mode."""
         # Where no decoder holds the model to the schema, a sentence is enough to offer abstaining.
         abstains_by_schema = self.may_abstain and mode not in (Mode.JSON, Mode.PROMPT)
@@ -59,14 +59,19 @@ class PromptSpec:
             if (parameters := model.form(mode, outline) if mode is Mode.AGENT else Form(mode, outline)) is None:
                 return None
             tools.append(Tool(tool.name, tool.description, parameters))
-        rung = ModePlan(Tool(prompt.ANSWER, prompt.ANSWER_DESCRIPTION, form), (), tuple(tools) * (mode is Mode.AGENT))
+        mode_plan = ModePlan(
+            Tool(prompt.ANSWER, prompt.ANSWER_DESCRIPTION, form), (), tuple(tools) * (mode is Mode.AGENT)
+        )
         if self.may_abstain:
-            rung.abstention = form.express(prompt.ABSTENTION) if abstains_by_schema else prompt.ABSTENTION
+            mode_plan.abstention = form.express(prompt.ABSTENTION) if abstains_by_schema else prompt.ABSTENTION
         if model.trained:
-            rung.opening, rung.is_trained = model.trained.opening(self.contract.schema), True
+            mode_plan.opening, mode_plan.is_trained = model.trained.opening(self.contract.schema), True
         else:
-            rung.opening = (prompt.system(form, self.instructions, rung.abstention, tools), *rung.show(self.examples))
-        return rung
+            mode_plan.opening = (
+                prompt.system(form, self.instructions, mode_plan.abstention, tools),
+                *mode_plan.show(self.examples),
+            )
+        return mode_plan
 
     def _schema(self, mode: Mode, with_abstention: bool) -> Schema:
         """Everything that the model may reply."""
@@ -122,37 +127,41 @@ class CallPlan(Generic[T]):
         # A token is never less than a byte, so this is twice what the keys and their punctuation can need.
         self._frame_tokens = 2 * sum(len(f'"{name}": "", '.encode(errors="replace")) for name in self.field_names)
         tools = list(self.tools.values())
-        self.brief = PromptSpec(asked, self.instructions, self.shown_examples, tools, offers_abstaining(asked))
-        self._rungs = [self._rungs_of(model) for model in self.models]
+        self.spec = PromptSpec(asked, self.instructions, self.shown_examples, tools, offers_abstaining(asked))
+        self._mode_plans = [self._mode_plans_of(model) for model in self.models]
 
-    def ladders(self, input: Input) -> list[Ladder]:
-        """Each model's ladder for an input of this size, less the rungs that it is known to reject."""
+    def policies(self, input: Input) -> list[RetryPolicy]:
+        """Each model's policy for an input of this size, less the modes that it is known to reject."""
         size = sum(len(m.content.encode(errors="replace")) + _BYTES_IN_AN_IMAGE * len(m.images) for m in input.messages)
         estimate = _BASE_TOKENS + self._frame_tokens + min(size // 2, _MOST_TOKENS_FOR_INPUT)
-        ladders = []
-        for model, rungs in zip(self.models, self._rungs, strict=True):
-            *stronger, weakest = rungs
-            modes = [mode for mode in stronger if not model.has_rejected(rungs[mode].form)]
+        policies = []
+        for model, plans in zip(self.models, self._mode_plans, strict=True):
+            *stronger, weakest = plans
+            modes = [mode for mode in stronger if not model.has_rejected(plans[mode].form)]
             first = self.max_tokens or min(estimate + model.thinking_tokens, model.max_output_tokens)
-            ladders.append(Ladder([*modes, weakest], first, model.max_output_tokens))
-        return ladders
+            policies.append(RetryPolicy([*modes, weakest], first, model.max_output_tokens))
+        return policies
 
-    def rung(self, rank: int, mode: Mode) -> ModePlan:
-        """A stored attempt may be in a mode that is not on today's ladder."""
-        rung = self._rungs[rank].get(mode) or self.brief.rung(self.models[rank], mode)
-        return rung or ModePlan(Tool(prompt.ANSWER, "", Form(mode, self.brief.contract.outline)))
+    def for_mode(self, rank: int, mode: Mode) -> ModePlan:
+        """A stored attempt may be in a mode that is not among today's."""
+        mode_plan = self._mode_plans[rank].get(mode) or self.spec.for_mode(self.models[rank], mode)
+        return mode_plan or ModePlan(Tool(prompt.ANSWER, "", Form(mode, self.spec.contract.outline)))
 
-    def _rungs_of(self, model: Abilities) -> dict[Mode, ModePlan]:
+    def _mode_plans_of(self, model: Abilities) -> dict[Mode, ModePlan]:
         pinned = Mode(self.mode) if self.mode else None
         if self.tools:  # a forced answer tool would leave no way to call the others
             modes = sorted(set(model.modes) - {Mode.TOOL}, key=[Mode.AGENT, *Mode].index)
             pinned = Mode.AGENT if pinned is Mode.TOOL else pinned
         else:
             modes = [each for each in model.modes if each is not Mode.AGENT]
-        rungs = {each: rung for each in ([pinned] if pinned else modes) if (rung := self.brief.rung(model, each))}
-        if not rungs:
+        plans = {
+            each: mode_plan
+            for each in ([pinned] if pinned else modes)
+            if (mode_plan := self.spec.for_mode(model, each))
+        }
+        if not plans:
             raise ContractError(f"{model.name} cannot be asked for this contract in the mode {pinned or modes[-1]}.")
-        return rungs
+        return plans
 
 
 def offers_abstaining(contract: Contract[Any]) -> bool:

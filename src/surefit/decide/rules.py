@@ -19,7 +19,7 @@ _HELD_BY_THE_SERVER = (Mode.SCHEMA, Mode.JSON)
 
 
 @dataclass(slots=True)
-class Ladder:
+class RetryPolicy:
     """The ways of asking one model, strongest first, and its token limits."""
 
     modes: Sequence[Mode]
@@ -51,15 +51,15 @@ class GiveUp:
 
 
 def decide(
-    ladders: Sequence[Ladder], retries: int, attempts: Sequence[Attempt], skipped: Collection[int] = ()
+    policies: Sequence[RetryPolicy], retries: int, attempts: Sequence[Attempt], skipped: Collection[int] = ()
 ) -> Ask | Finish | GiveUp:
-    """`ladders` has one for each model. `skipped` are the ranks of those not to ask, and never holds the last."""
+    """`policies` has one for each model. `skipped` are the ranks of those not to ask, and never holds the last."""
     last = attempts[-1] if attempts else None
     if last and (last.reason in _FINAL or is_accepted(last)):
         return Finish(last.problems)
-    for rank in range(last.rank if last else 0, len(ladders)):
+    for rank in range(last.rank if last else 0, len(policies)):
         own = [attempt for attempt in attempts if attempt.rank == rank]
-        if rank not in skipped and (ask := _next_request(rank, ladders[rank], retries, own)):
+        if rank not in skipped and (ask := _next_request(rank, policies[rank], retries, own)):
             return ask
     last = attempts[-1]
     if not last.problems:
@@ -78,21 +78,21 @@ def failures(own: Sequence[Attempt]) -> int:
     return _streak([each for each in own if each.reply.stop.is_answer], lambda attempt: bool(attempt.problems))
 
 
-def _next_request(rank: int, ladder: Ladder, retries: int, own: Sequence[Attempt]) -> Ask | None:
+def _next_request(rank: int, policy: RetryPolicy, retries: int, own: Sequence[Attempt]) -> Ask | None:
     """The next request to one model, or None when that model has had its chance."""
     if not own:
-        return Ask(rank, ladder.modes[0], ladder.first_limit)
-    if failures(own) + ladder.spent > retries or own[-1].reason in _FOR_THE_NEXT_MODEL:
+        return Ask(rank, policy.modes[0], policy.first_limit)
+    if failures(own) + policy.spent > retries or own[-1].reason in _FOR_THE_NEXT_MODEL:
         return None
     if own[-1].reply.is_data:  # a model that writes no text reads no feedback, and would answer the same
         return None
-    mode, limit, wait = _mode(ladder, own), _token_limit(ladder, own[-1]), _wait(own)
+    mode, limit, wait = _mode(policy, own), _token_limit(policy, own[-1]), _wait(own)
     return None if mode is None or limit is None or wait is None else Ask(rank, mode, limit, wait)
 
 
-def _mode(ladder: Ladder, own: Sequence[Attempt]) -> Mode | None:
+def _mode(policy: RetryPolicy, own: Sequence[Attempt]) -> Mode | None:
     rejected = {attempt.mode for attempt in own if attempt.reply.stop is Stop.MODE_REJECTED}
-    allowed = [mode for mode in ladder.modes if mode not in rejected]
+    allowed = [mode for mode in policy.modes if mode not in rejected]
     # Some servers take a response format and then blank the answer.
     blanked = {each.mode for each in own if each.reason is Reason.EMPTY and each.mode in _HELD_BY_THE_SERVER}
     return next((mode for mode in allowed if mode not in blanked), allowed[-1] if allowed else None)
@@ -102,12 +102,12 @@ def _streak(attempts: Sequence[Attempt], holds: Callable[[Attempt], bool]) -> in
     return len(list(takewhile(holds, reversed(attempts))))
 
 
-def _token_limit(ladder: Ladder, last: Attempt) -> int | None:
-    if last.reply.stop is Stop.LENGTH and last.max_tokens >= ladder.top_limit:
+def _token_limit(policy: RetryPolicy, last: Attempt) -> int | None:
+    if last.reply.stop is Stop.LENGTH and last.max_tokens >= policy.top_limit:
         return None  # asking for a shorter answer would invite a partial one
     if last.reason is Reason.TRUNCATED:  # some servers cut a reply and still call it complete
-        return max(last.max_tokens, min(last.max_tokens * LIMIT_GROWTH, ladder.top_limit))
-    return max(last.max_tokens, ladder.first_limit)
+        return max(last.max_tokens, min(last.max_tokens * LIMIT_GROWTH, policy.top_limit))
+    return max(last.max_tokens, policy.first_limit)
 
 
 def _wait(own: Sequence[Attempt]) -> float | None:

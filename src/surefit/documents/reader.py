@@ -14,7 +14,7 @@ from typing import Any, Self, TypeAlias
 from surefit.base.errors import needs_extra
 from surefit.base.jsontext import Json
 from surefit.base.problems import Problem, Reason
-from surefit.decide.call import Asker, RowState
+from surefit.decide.call import Asker, CallState
 from surefit.decide.inputs import File, Input, Passage
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow, Invoke
@@ -143,7 +143,7 @@ class Reader:
         except Unreadable as error:
             raise type(error)(f"{path} cannot be read: {error}.") from None
 
-    def ask(self, inner: Asker, source: File, row: RowState) -> Flow[Verdict]:
+    def ask(self, inner: Asker, source: File, row: CallState) -> Flow[Verdict]:
         """Read a file, and put it to `inner`.
 
         OCR goes in short steps, so that a deadline or Ctrl-C ends it soon, and the next run goes on from there.

@@ -11,7 +11,7 @@ from surefit.base.jsontext import Json, Schema, dumps
 
 
 class Mode(StrEnum):
-    """How the answer's shape is asked for. The first four are the ladder, strongest first."""
+    """How the answer's shape is asked for. The first four are tried in order, strongest first."""
 
     SCHEMA = "schema"
     TOOL = "tool"

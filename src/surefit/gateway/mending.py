@@ -18,7 +18,7 @@ class MendingPlan(CallPlan[Any]):
 
     way: Way
 
-    def rung(self, rank: int, mode: Mode) -> ModePlan:
+    def for_mode(self, rank: int, mode: Mode) -> ModePlan:
         return ModePlan(self.way.answer, (Message("system", self.way.instructions),))
 
 

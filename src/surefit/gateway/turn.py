@@ -12,7 +12,7 @@ from surefit.base.jsontext import Json, dumps, show
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
 from surefit.decide import conversation, prompt, rules, tools
-from surefit.decide.call import RowState
+from surefit.decide.call import CallState
 from surefit.decide.inputs import Input, Passage
 from surefit.decide.judge import Verdict, judge, judge_data, stop_problems
 from surefit.decide.steps import Expired, Flow, Record, Send
@@ -59,7 +59,7 @@ class Turn(conversation.Dialogue):
     ) -> None:
         self.request, self.plan, self.models, self._natives = request, plan, models, natives
         self.attempts: list[Attempt] = []
-        self.row = RowState({}, None, ())
+        self.row = CallState({}, None, ())
         """It has every attempt, those for patches too."""
         self._retries = retries
         self._spent: Counter[int] = Counter()
@@ -82,10 +82,10 @@ class Turn(conversation.Dialogue):
         """That of an answer given now."""
         return Status.RESCUED if any(attempt.problems for attempt in self.row.new) else Status.FIRST_PASS
 
-    def ladders(self) -> Sequence[rules.Ladder]:
-        return [self._ladder(model, self._spent[rank]) for rank, model in enumerate(self.models)]
+    def policies(self) -> Sequence[rules.RetryPolicy]:
+        return [self._policy(model, self._spent[rank]) for rank, model in enumerate(self.models)]
 
-    def _ladder(self, model: Model, spent: int) -> rules.Ladder:
+    def _policy(self, model: Model, spent: int) -> rules.RetryPolicy:
         """A client's token limit is never raised."""
         *stronger, weakest = self.plan.modes(model)
         modes: list[Mode] = []
@@ -102,7 +102,7 @@ class Turn(conversation.Dialogue):
             first = top - 1
         else:
             first = min(_FIRST_LIMIT + model.thinking_tokens, top)
-        return rules.Ladder([*modes, weakest], first, top, spent)
+        return rules.RetryPolicy([*modes, weakest], first, top, spent)
 
     def send(self, ask: rules.Ask, has_backup: bool) -> Send:
         model, controls = self.models[ask.rank], self.request.controls
@@ -173,7 +173,7 @@ class Turn(conversation.Dialogue):
 
     def _way(self, rank: int, mode: Mode) -> Way:
         way = self.plan.way(self.models[rank], mode)
-        assert way is not None  # the ladder holds no other modes
+        assert way is not None  # the policy holds no other modes
         return way
 
     def _messages(self, model: Model, way: Way, since: list[Message]) -> tuple[Message, ...]:

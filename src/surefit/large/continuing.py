@@ -66,9 +66,12 @@ class _Mismatch(Exception):
 def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     """A follow-up. A reply that adds items costs no retry, and one that does not fit at the seam costs one."""
     first, model = verdict.attempt, turn.plan.models[turn.rank]
-    if not (first and first.reply.stop is Stop.LENGTH) or (rung := turn.plan.rung(turn.rank, first.mode)).is_trained:
+    if (
+        not (first and first.reply.stop is Stop.LENGTH)
+        or (mode_plan := turn.plan.for_mode(turn.rank, first.mode)).is_trained
+    ):
         return verdict
-    parse = partial(_parse, form=rung.form, exact=turn.plan.contract.exact)
+    parse = partial(_parse, form=mode_plan.form, exact=turn.plan.contract.exact)
     kept, limit, misses, size = parse(first.reply), first.max_tokens, 0, len(first.reply.raw)
     longest = max(LONGEST, GROWTH * len(turn.input.text))
     attempt = first
@@ -76,7 +79,7 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     while isinstance(kept, _OPEN) and (seam := _find_seam(kept, size)):
         if written > longest or (turn.retries <= 0 and not turn.row.earlier(question)):
             break
-        yield Preview(_whole_items(kept), rung.form.restore)
+        yield Preview(_whole_items(kept), mode_plan.form.restore)
         limit = max(limit, min(limit * LIMIT_GROWTH, model.max_output_tokens))
         request = turn.request(first.mode, limit, Message("user", _request(kept, seam, is_again=misses > 0)))
         try:
@@ -101,8 +104,8 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     if kept is None:
         return verdict
     if isinstance(kept, _OPEN):
-        return _unfinished(verdict, kept, rung.form)
-    whole = judge(Reply(dumps(kept)), turn.plan.contract, rung.form, None, context=turn.row.context)
+        return _unfinished(verdict, kept, mode_plan.form)
+    whole = judge(Reply(dumps(kept)), turn.plan.contract, mode_plan.form, None, context=turn.row.context)
     if whole.data is not None:
         whole = yield from turn.judge(whole.data, whole.repairs)
     if whole.problems:

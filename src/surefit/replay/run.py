@@ -10,7 +10,7 @@ from surefit.base.errors import ConfigError, InputError, ProviderError
 from surefit.base.jsontext import show
 from surefit.batch import run_batch
 from surefit.contract import Contract
-from surefit.decide.call import RowState, outcome_of
+from surefit.decide.call import CallState, outcome_of
 from surefit.decide.conversation import Turn
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow
@@ -48,7 +48,7 @@ def rejudger(
             contract_of(job) if as_asked else contract, asked[: last_rank + 1], own, tools, asked=contract_of(job)
         )
 
-    def answer(case: Case, attempts: list[Attempt], own: Pipeline[Any], row: RowState) -> Flow[Verdict]:
+    def answer(case: Case, attempts: list[Attempt], own: Pipeline[Any], row: CallState) -> Flow[Verdict]:
         if case.existing is not None:
             return own.updating(case.existing, case.input(), row)
         if attempts[0].question.kind == ANSWER.kind and attempts[0].question.key:  # it came as `reply=`
@@ -58,12 +58,12 @@ def rejudger(
     def rejudge(case: Case) -> Outcome[Any] | None:
         attempts = [reply.attempt(number) for number, reply in enumerate(case.replies)]
         rank = max(each.rank for each in attempts if each.question.kind != second_opinion.KIND)
-        own, row = plan(case.job, rank), RowState(case.context, "", attempts)
+        own, row = plan(case.job, rank), CallState(case.context, "", attempts)
         try:
             verdict = run_offline(answer(case, attempts, own, row))
             if verdict.problems and any(each.question.kind == "patch" for each in attempts):
                 # A patch answers for the very parts that failed then, so it is joined under the contract of that day.
-                then = RowState(case.context, "", attempts)
+                then = CallState(case.context, "", attempts)
                 joined = run_offline(answer(case, attempts, plan(case.job, rank, as_asked=True), then))
                 if not joined.problems:
                     turn = Turn(own, case.input(), then, case.input().sources(), rank, 0)

@@ -15,7 +15,7 @@ from surefit.base.errors import ConfigError, ContractError
 from surefit.base.jsontext import Json
 from surefit.contract import Context, Contract
 from surefit.decide import conversation
-from surefit.decide.call import Asker, RowState, as_data, outcome_of, with_fallback
+from surefit.decide.call import Asker, CallState, as_data, outcome_of, with_fallback
 from surefit.decide.conversation import FollowUp, Turn
 from surefit.decide.inputs import File, Input, Source
 from surefit.decide.judge import Verdict
@@ -149,7 +149,7 @@ class Pipeline(CallPlan[T]):
 
         return Updater(self, [go_on])
 
-    def ask_after(self, reply: Reply, input: Input, row: RowState) -> Flow[Verdict]:
+    def ask_after(self, reply: Reply, input: Input, row: CallState) -> Flow[Verdict]:
         """With `reply` as the first attempt. Only the answer is asked for again, so no tool runs."""
         if input.messages and (last := input.messages[-1]).role == "assistant" and last.content == reply.text:
             input = replace(input, messages=input.messages[:-1])  # a history that already ends in it
@@ -236,7 +236,7 @@ class Call(Generic[T]):
         if context and plan.tools and plan.takes_context:
             refuse_filled_context(plan.tools.values())
         self.reply, self.existing, self.input = reply, existing, _NOTHING_SHOWN
-        self.plan, self.source, self.row, self._kept = plan, source, RowState(context, instructions, earlier), kept
+        self.plan, self.source, self.row, self._kept = plan, source, CallState(context, instructions, earlier), kept
         self._of_file: dict[str, Any] = {}
 
     @property
@@ -266,11 +266,11 @@ class Call(Generic[T]):
             return (yield from reader(self.plan.options, self._kept).ask(self._ask_of_file, self.source, self.row))
         return (yield from self._ask_of(self.source.shown(), self.row))
 
-    def _ask_of_file(self, input: Input, row: RowState) -> Flow[Verdict]:
+    def _ask_of_file(self, input: Input, row: CallState) -> Flow[Verdict]:
         self._of_file = {"_shown": input.messages[0], "unread": input.unread}
         return self._ask_of(input, row)
 
-    def _ask_of(self, input: Input, row: RowState) -> Flow[Verdict]:
+    def _ask_of(self, input: Input, row: CallState) -> Flow[Verdict]:
         self.input = input
         if self.existing is not None:
             return self.plan.updating(self.existing, input, row)

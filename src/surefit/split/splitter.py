@@ -12,7 +12,7 @@ from surefit.base.jsontext import Json, Path, show, show_path
 from surefit.base.paths import part_at
 from surefit.base.problems import Code, Problem, Reason
 from surefit.base.wording import plural
-from surefit.decide.call import Asker, RowState
+from surefit.decide.call import Asker, CallState
 from surefit.decide.conversation import Conversation, FollowUp, Turn, followed_up
 from surefit.decide.inputs import Input, Passage
 from surefit.decide.judge import Verdict
@@ -67,7 +67,7 @@ class Splitter:
         if longer := sum(len(example.text) > size for example in (*plan.shown_examples, *pool)):
             log.warning("The parts of a long input are not shown %s longer than a part.", plural(longer, "example"))
 
-    def __call__(self, input: Input, row: RowState) -> Flow[Verdict]:
+    def __call__(self, input: Input, row: CallState) -> Flow[Verdict]:
         """A short input, or a chat, is asked as it would be with no `split`."""
         if input.problem or input.is_chat or len(input.text) + SCAN_SIZE * len(input.scans) <= self.size:
             return self._inner(input, row)
@@ -100,7 +100,7 @@ class _Placed(Sources):
 
 
 class _InParts:
-    def __init__(self, splitter: Splitter, input: Input, row: RowState) -> None:
+    def __init__(self, splitter: Splitter, input: Input, row: CallState) -> None:
         self._whole, self._parts, self._size = splitter.whole, splitter.parts, splitter.size
         self._follow_ups, self._input, self._row = splitter.follow_ups, input, row
         [(self._text, self._pages)] = input.passages

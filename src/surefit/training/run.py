@@ -174,7 +174,7 @@ def _encoder_fields(
 def _writer(contract: Contract[Any], model: LocalModel) -> Callable[[Json], str]:
     """Gives the reply that a language model is taught for a label."""
     plan = CallPlan(contract, [model], mode=Mode.SCHEMA)
-    form = plan.rung(0, Mode.SCHEMA).form
+    form = plan.for_mode(0, Mode.SCHEMA).form
 
     def write(data: Json) -> str:
         data = prompt.ABSTENTION if data is None and plan.may_abstain else data
