@@ -36,9 +36,13 @@ def each_page(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@each_page([page for page in PAGES if blocks(page, "python")])
+def code_of(page):
+    return "\n".join(text for _, text in blocks(page, "python"))
+
+
+@each_page(list({code_of(page): page for page in reversed(PAGES) if code_of(page)}.values()))
 def test_examples_run(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(text for _, text in blocks(page, "python")), "utf-8")
+    (tmp_path / "page.py").write_text(code_of(page), "utf-8")
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
 

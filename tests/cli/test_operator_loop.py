@@ -67,7 +67,7 @@ def test_the_operators_loop(server, tmp_path):
     with chromium() as browser, ui(tmp_path) as address:
         page = browser.new_page()
         page.goto(address)
-        expect(page.locator("mark")).to_have_text("北京")
+        expect(page.locator("mark")).to_have_text(["北京", "零下五"])
         page.get_by_label("Degrees").fill("-5")
         page.keyboard.press("Enter")
         expect(page.locator("#title")).to_have_text("Row 003")

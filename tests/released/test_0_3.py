@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import tempfile
 from contextlib import chdir, closing
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from surefit.calibration import Calibration, calibrate
 from surefit.replay import export, replay
 from surefit.review import Queue
 from tests.calibration.support import SPEC, Guesser, rows
-from tests.large.support import ORDER, Clerk, once, order
+from tests.large.support import ORDER, Clerk, order
 
 STORED = Path(__file__).with_name("0.3.0")
 ROWS = [{"id": "ann", "text": "an order"}, {"id": "bob", "text": "an order"}]
@@ -78,7 +79,8 @@ if __name__ == "__main__":
     calibrate(Extractor(SPEC, Guesser()), rows(150), max_error=0.1).save(STORED / "calibration.json")
     (STORED / "outcomes.json").write_text(json.dumps(calibrated()))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        run(Clerk(order(60), once(3), lambda: 1500), "surefit.db")
+        is_wrong = cycle([True, False])  # in each answer, and not in its patch
+        run(Clerk(order(60), lambda index: index == 3 and next(is_wrong), lambda: 1500), "surefit.db")
         export("surefit.db", STORED / "regression.jsonl")
         with Queue("surefit.db", reviewer="tester") as queue:
             queue.resolve("bob", order(1))

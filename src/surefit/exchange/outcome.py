@@ -182,9 +182,10 @@ class Outcome(Generic[T]):
 
     @property
     def repairs(self) -> tuple[Repair, ...]:
-        """The repairs made to the accepted reply."""
-        own = (attempt.repairs for attempt in reversed(self.attempts) if attempt.question.kind == ANSWER.kind)
-        return next(own, ()) if self.reason is None else ()
+        """The repairs made to the accepted reply, and to those that followed it up."""
+        answers = [place for place, each in enumerate(self.attempts) if each.question.kind == ANSWER.kind]
+        accepted = self.attempts[answers[-1] :] if answers and self.reason is None else ()
+        return tuple(repair for each in accepted if each.rank == accepted[0].rank for repair in each.repairs)
 
     @property
     def usage(self) -> Usage:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from surefit.base.errors import ParseError, ProviderError
 from surefit.base.jsontext import Json, Path, dumps
 from surefit.base.paths import FieldPath, entries, part_at
-from surefit.base.problems import Problem, Reason
+from surefit.base.problems import Problem, Reason, Repair
 from surefit.decide import prompt
 from surefit.decide.conversation import Turn
 from surefit.decide.judge import Verdict, judge, stop_problems
@@ -72,7 +72,7 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
     ):
         return verdict
     parse = partial(_parse, form=mode_plan.form, exact=turn.plan.contract.exact)
-    kept, limit, misses, size = parse(first.reply), first.max_tokens, 0, len(first.reply.raw)
+    kept, limit, misses, size = parse(first.reply)[0], first.max_tokens, 0, len(first.reply.raw)
     longest = max(LONGEST, GROWTH * len(turn.input.text))
     attempt = first
     question, written = Question.about("more", [turn.input.question, turn.rank, first.reply.raw]), size
@@ -92,12 +92,14 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         if attempt.reply.stop is Stop.REFUSED:
             return Verdict(attempt.problems)
         question = Question.about("more", [question, attempt.reply.raw])
+        more, repairs = parse(attempt.reply)
         try:
-            joined = _join(kept, parse(attempt.reply), seam.path, seam.anchor)
+            joined = _join(kept, more, seam.path, seam.anchor)
             if isinstance(joined, _OPEN) and _extent(joined) <= _extent(kept):
                 raise _Mismatch
             kept, size = joined, len(attempt.reply.raw)
             written += size
+            turn.row.blame(attempt := replace(attempt, repairs=repairs), attempt.problems)
         except _Mismatch:
             turn.row.blame(attempt, stop_problems(attempt.reply) or (_BAD_SEAM,))
             turn.retries, misses = turn.retries - 1, misses + 1
@@ -147,19 +149,19 @@ def _whole_items(value: Json) -> Json:
     return [*whole, _whole_items(value[-1])] if holds_records else whole
 
 
-def _parse(reply: Reply, form: Form, exact: bool) -> Json:
-    """What a reply holds, as far as it is whole. None where that is not plain."""
+def _parse(reply: Reply, form: Form, exact: bool) -> tuple[Json, tuple[Repair, ...]]:
+    """What a reply holds, as far as it is whole, and its repairs. None where that is not plain."""
     calls = reply.tool_calls
     if reply.stop not in (Stop.COMPLETE, Stop.LENGTH) or len(calls) > 1 or any(c.name != prompt.ANSWER for c in calls):
-        return None
+        return None, ()
     text, depth, goes_on = calls[0].arguments if calls else reply.text, 0, False
     if reply.stop is Stop.LENGTH:
         text, depth, goes_on = _closed(text)
     with suppress(ParseError):
-        data = read(text, accepts=lambda _: False, schemas=[form.schema], exact=exact).data
+        data, repairs, *_ = read(text, accepts=lambda _: False, schemas=[form.schema], exact=exact)
         # A reply that closes its JSON just as it is cut has still not ended by itself.
-        return _opened(data, max(depth, 1), goes_on) if reply.stop is Stop.LENGTH else data
-    return None
+        return (_opened(data, max(depth, 1), goes_on), ()) if reply.stop is Stop.LENGTH else (data, repairs)
+    return None, ()
 
 
 def _closed(text: str) -> tuple[str, int, bool]:
