@@ -54,24 +54,24 @@ def main(out, hosted=stand_in):
     (out := Path(out)).mkdir(parents=True, exist_ok=True)
     for earlier in out.glob("surefit.db*"):
         earlier.unlink()
+    monday, tuesday, rows = requests("monday", 100, 8), requests("tuesday", 400, 10), requests("wednesday", 1000, 10)
     contract = Contract(json.loads(Path(__file__).with_name("schema.json").read_text("utf-8")))
     extract = Extractor(contract, hosted, ledger=out / "surefit.db", fallback=Review())
     teacher = extract.models[0].name
 
     print(f"1. {teacher} answers 100 rows.")
-    run_batch(extract, requests("monday", 100, patterns=8))
+    run_batch(extract, monday)
 
     print("2. An encoder learns from those answers.", flush=True)
-    training = train(contract, None, (), out / "model", ledger=out / "surefit.db", learn_from=teacher, epochs=5)
+    training = train(contract, None, (), out / "model", ledger=out / "surefit.db", learn_from=teacher, epochs=10)
     print(training)
 
     print("\n3. Checked rows show which of its answers can be trusted. Some are of kinds that it never saw.")
     extract = extract.replace(model=[training.model, hosted])
-    calibration = calibrate(extract, requests("tuesday", 400, patterns=10), max_error=0.05)
+    calibration = calibrate(extract, tuesday, max_error=0.05)
     print(calibration)
 
     print("\n4. The encoder goes first, and only the rows that it doubts cost money.")
-    rows = requests("wednesday", 1000, patterns=10)
     outcomes = list(run_batch(extract.replace(calibration=calibration), rows))
     paid = sum(any(attempt.model == teacher for attempt in outcome.attempts) for outcome in outcomes)
     wrong = sum(each.has_value and each.value != row["expected"] for each, row in zip(outcomes, rows, strict=True))
