@@ -5,6 +5,7 @@ from typing import Annotated
 
 import pytest
 import torch
+from transformers import PretrainedConfig
 
 from surefit import Quoted
 from surefit.exchange import Stop
@@ -19,7 +20,12 @@ NULLABLE = {"city": Annotated[str, Quoted] | None, "n": int}
 def write(spec, source, wishes):
     """The answer of a model that, after each key of `wishes`, gives those chances to what comes next."""
     pieces = []
-    answer = Answer(Network(None), SimpleNamespace(vocabulary=VOCABULARY, stops={1}), 50, pieces.append)
+    answer = Answer(
+        Network(SimpleNamespace(config=PretrainedConfig())),
+        SimpleNamespace(vocabulary=VOCABULARY, stops={1}),
+        50,
+        pieces.append,
+    )
     steps = answer.write_masked(Context(), [0], matcher_for(form(spec).schema, [source], VOCABULARY))
     try:
         next(steps)

@@ -76,6 +76,7 @@ def _adapters(model: Any) -> peft.LoraConfig:
         if isinstance(module, torch.nn.Linear | Conv1D)
         and (layer := re.search(r"\.(\d+)\.", name))
         and int(layer[1]) >= lowest
+        and not (name.endswith("out_proj") and "mamba" in model.config.model_type)  # its kernels bypass adapters
     }
     is_transposed = any(isinstance(module, Conv1D) for module in targets.values())
     return peft.LoraConfig(r=RANK, lora_alpha=_SCALE * RANK, target_modules=[*targets], fan_in_fan_out=is_transposed)
