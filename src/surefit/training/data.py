@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from surefit.base.errors import InputError, ParseError
 from surefit.base.jsontext import Json, Path, dumps, show, show_path
@@ -16,9 +16,11 @@ from surefit.evaluation import hold_out
 from surefit.exchange import Message
 from surefit.exchange.outcome import Example
 from surefit.grounding.typesetting import spellings
-from surefit.local.chat import ChatCodec
 from surefit.local.trained import digest
 from surefit.nearest import plain
+
+if TYPE_CHECKING:  # it needs the extra, whose lack `train` reports in words
+    from surefit.local.chat import ChatCodec
 
 _SWAP_CHANCE, _SPLICE_CHANCE = 0.5, 0.6
 _OPEN_SHARE = 0.7
@@ -193,7 +195,9 @@ class Schedule:
 class Encoder:
     """Turns examples into the tokens that are trained on."""
 
-    def __init__(self, chat: ChatCodec, opening: Sequence[Message], write: Callable[[Json], str], window: int) -> None:
+    def __init__(
+        self, chat: "ChatCodec", opening: Sequence[Message], write: Callable[[Json], str], window: int
+    ) -> None:
         self._chat, self._opening, self._write, self._window = chat, opening, write, window
         empty_turn = chat.encode([*opening, Message("user", "")])
         self._end = next((token for token in reversed(empty_turn) if token in chat.stops), min(chat.stops))
