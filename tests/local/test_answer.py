@@ -14,6 +14,7 @@ from surefit.local.grammar import matcher_for
 from surefit.local.network import Context, Network
 from tests.local.test_grammar import VOCABULARY, form
 
+NETWORK = Network(SimpleNamespace(config=PretrainedConfig()))
 NULLABLE = {"city": Annotated[str, Quoted] | None, "n": int}
 
 
@@ -21,7 +22,7 @@ def write(spec, source, wishes):
     """The answer of a model that, after each key of `wishes`, gives those chances to what comes next."""
     pieces = []
     answer = Answer(
-        Network(SimpleNamespace(config=PretrainedConfig())),
+        NETWORK,
         SimpleNamespace(vocabulary=VOCABULARY, stops={1}),
         50,
         pieces.append,
@@ -64,7 +65,7 @@ def test_a_bare_number_ends_when_the_model_ends_it():
 
 @pytest.mark.parametrize(("period", "length"), [(3, 259), (100, 900), (128, 1152), (129, 1500)])
 def test_a_loop_is_stopped_after_256_tokens_and_eight_rounds(period, length):
-    answer = Answer(Network(None), SimpleNamespace(vocabulary=VOCABULARY, stops={1}), 1500, lambda piece: None)
+    answer = Answer(NETWORK, SimpleNamespace(vocabulary=VOCABULARY, stops={1}), 1500, lambda piece: None)
     steps = answer.write_freely(Context(), [0])
     next(steps)
     with pytest.raises(StopIteration) as end:
