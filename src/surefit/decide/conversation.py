@@ -106,6 +106,17 @@ class Turn:
             yield from aside.converse(0, set(range(self.rank)))
         return aside.attempts[-1]
 
+    def together(self, flows: Sequence[Flow[Verdict]]) -> Flow[list[Verdict] | None]:
+        """The verdicts on further questions, asked side by side. None where an outage leaves it to the next model."""
+        try:
+            answers: list[Verdict] = yield Together(flows)
+        except ProviderError as error:
+            if not (error.transient and self.has_backup):
+                raise
+            self.retries = 0
+            return None
+        return answers
+
 
 FollowUp: TypeAlias = Callable[[Verdict, Turn], Flow[Verdict]]
 """Sees each answer before the retry rules do. It may ask more, and gives the verdict that they go by."""

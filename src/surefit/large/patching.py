@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from surefit.base.errors import ContractError, ProviderError
+from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Path, Schema, dumps, sha256, show, show_path
 from surefit.base.paths import entries, leaves, part_at
 from surefit.base.problems import Code, Problem, Reason
@@ -16,7 +16,7 @@ from surefit.decide.conversation import Conversation, Turn
 from surefit.decide.inputs import Input, Passage
 from surefit.decide.judge import Verdict
 from surefit.decide.plan import CallPlan
-from surefit.decide.steps import Flow, Together
+from surefit.decide.steps import Flow
 from surefit.exchange import Message, Mode
 from surefit.exchange.outcome import Question
 from surefit.schema import resolve, schema_at, with_definitions
@@ -54,12 +54,7 @@ def patch(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         except ContractError:  # as for a model that was trained for the one contract
             break
         turn.retries -= 1
-        try:
-            answers: list[Verdict] = yield Together(flows)
-        except ProviderError as error:
-            if not (error.transient and turn.has_backup):
-                raise
-            turn.retries = 0
+        if (answers := (yield from turn.together(flows))) is None:
             break
         if final := [problem for each in answers for problem in each.problems if problem.reason in _FINAL]:
             return replace(verdict, problems=(*final[:1], *verdict.problems), draft=verdict.data, attempt=None)

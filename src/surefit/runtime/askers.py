@@ -178,7 +178,7 @@ class Pipeline(CallPlan[T]):
             [ModelId(model.name, model.base_url) for model in self.all_models],
             contract.code,
             options.get("name") or contract.name,
-            origin="" if options.get("name") else getattr(contract, "origin", ""),
+            origin="" if options.get("name") else contract.origin,
             share_corrections=bool(options.get("share_corrections")),
             instructions=self.instructions,
             examples=self.shown_examples,

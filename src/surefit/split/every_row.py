@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from surefit.base.errors import ConfigError, ProviderError
+from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json, Path, dumps, sha256, show, show_path
 from surefit.base.paths import FieldPath, part_at, with_part
 from surefit.base.problems import Problem, Reason
@@ -16,7 +16,7 @@ from surefit.decide.conversation import Conversation, Turn
 from surefit.decide.inputs import Input, Passage
 from surefit.decide.judge import Verdict
 from surefit.decide.plan import CallPlan
-from surefit.decide.steps import Flow, Together
+from surefit.decide.steps import Flow
 from surefit.exchange import Message, Mode
 from surefit.exchange.outcome import Question, Status
 from surefit.large.continuing import go_on
@@ -261,14 +261,7 @@ class _Rows:
     def _ask(self, questions: Sequence[Input]) -> Flow[list[Verdict]]:
         turn = self._turn
         flows = [Conversation(self._plan, each, turn.row, [_go_on]).flow(turn.rank) for each in questions]
-        try:
-            answers: list[Verdict] = yield Together(flows)
-        except ProviderError as error:
-            if not (error.transient and turn.has_backup):
-                raise
-            turn.retries = 0
-            return []
-        return answers
+        return (yield from turn.together(flows)) or []
 
     def _amended(
         self,
