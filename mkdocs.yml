@@ -40,6 +40,7 @@ nav:
       - reference/calls.md
       - reference/retries.md
       - reference/large.md
+      - reference/long-inputs.md
       - reference/every-row.md
       - reference/agents.md
       - reference/gateway.md
