@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,7 +14,9 @@ from surefit.base.errors import ConfigError
 from surefit.base.jsontext import dumps
 from surefit.contract import Contract
 from surefit.decide.call import Default
+from surefit.ledger import Ledger
 from surefit.loading import load_contract, load_examples
+from surefit.runtime.askers import prepare
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.models import ModelLike
 from surefit.runtime.options import Options
@@ -186,11 +188,19 @@ class JobConfig:
         return second
 
     def extractor(
-        self, model: ModelLike | Sequence[ModelLike] | None = None, **changes: Unpack[Options]
+        self,
+        model: ModelLike | Sequence[ModelLike] | None = None,
+        open_ledger: Callable[[], Ledger] | None = None,
+        **changes: Unpack[Options],
     ) -> Extractor[Any]:
-        """The job's extractor, with this model and these options in place of its own."""
+        """The job's extractor, with this model and these options in place of its own.
+
+        For a batch, whose extractor has no ledger, `open_ledger` gives the one that keeps the texts of examples' files.
+        """
         contract = self.contract()
-        return Extractor(contract, model or self.resolve_models(), **self.options(contract) | changes)
+        models = model or self.resolve_models()
+        prepare(options := self.options(contract) | changes, open_ledger)
+        return Extractor(contract, models, **options)
 
 
 def given(record: object) -> Any:

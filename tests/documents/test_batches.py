@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from surefit import ContractError, Extractor, Quoted
 from surefit.batch import estimate_batch, run_batch
+from surefit.config import JobConfig
 from surefit.documents import ocr, reader
 from surefit.documents.limits import Unreadable
 from surefit.documents.pages import Page, pack
@@ -154,6 +155,20 @@ def test_examples_may_be_files(folder, recognized):
         "Total 3",
         "Total 7",
     ]
+
+
+def test_a_scan_among_the_examples_is_read_once(folder, ledger, recognized):
+    picture("Total 3").save(folder / "c.png")
+    (table := folder / "examples.csv").write_text("file,expected\nc.png,3\n")
+    (schema := folder / "bill.json").write_text(json.dumps(Bill.model_json_schema()))
+    job = JobConfig(schema=str(schema), examples=table, ocr=True)
+    extractors = [
+        job.extractor(Reads(total_in), open_ledger=lambda: Ledger(ledger)),
+        job.extractor(Reads(total_in), open_ledger=lambda: Ledger.rehearsal(ledger)),
+        Extractor(Bill, Reads(total_in), examples=load_examples(table, Bill), ocr=True, ledger=ledger),
+    ]
+    assert [each.plan.examples[0].text for each in extractors] == ["Total 3"] * 3
+    assert len(recognized) == 1
 
 
 def test_a_correction_follows_the_content_and_teaches_later_runs(folder, ledger):

@@ -1,7 +1,9 @@
 """`surefit compare`."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +19,7 @@ from surefit.cli.progress import showing_progress
 from surefit.comparing import compare as compare_on
 from surefit.comparing.run import names_of
 from surefit.config import JobConfig
+from surefit.ledger import Ledger
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import IS_FALLBACK
 
@@ -41,7 +44,7 @@ def compare(
     if html and html.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot overwrite the ledger or the data
         raise ConfigError(f"--html takes a name that ends in .html, not {html}.")
     options = given(table) | given(files) | given(pace) | {"template": template, "expected": expected, "limit": limit}
-    contestants = _contestants(settings, job or [])
+    contestants = _contestants(settings, job or [], partial(Ledger, ledger))
     log = logging.getLogger("surefit")
     log.addFilter(_is_no_fallback)  # such a line names no contestant, and the table counts them
     try:
@@ -62,14 +65,14 @@ def _is_no_fallback(record: logging.LogRecord) -> bool:
     return not hasattr(record, IS_FALLBACK)
 
 
-def _contestants(settings: JobConfig, paths: list[Path]) -> dict[str, Extractor[Any]]:
+def _contestants(settings: JobConfig, paths: list[Path], open_ledger: Callable[[], Ledger]) -> dict[str, Extractor[Any]]:
     """A job file takes from the options what it leaves out. Models that one takes are not compared by themselves."""
     jobs = {str(path): load_job(path) for path in paths}
     models = settings.models if all(each.models for each in jobs.values()) else ()
     if len(models) + len(jobs) < 2:
         raise ConfigError("Name two or more to compare, by repeating --model or --job.")
-    named = names_of([replace(settings, models=(each,)).extractor() for each in models])
+    named = names_of([replace(settings, models=(each,)).extractor(open_ledger=open_ledger) for each in models])
     for name, own in jobs.items():
         said = given(own) | {"models": own.models or settings.models, "ledger": None}
-        named[name] = replace(settings, **said).extractor()
+        named[name] = replace(settings, **said).extractor(open_ledger=open_ledger)
     return named

@@ -16,7 +16,7 @@ from surefit.cli.progress import showing_progress
 from surefit.cli.summary import deliver
 from surefit.config import JobConfig
 from surefit.exchange.outcome import ExtractionError
-from surefit.ledger import LedgerError
+from surefit.ledger import Ledger, LedgerError
 from surefit.ledger.audits import audit
 from surefit.report.sections import NOT_MEASURED
 from surefit.runtime.extractor import Extractor
@@ -60,7 +60,7 @@ def run(
     if out:
         check_output(out, [input, ledger, *job.files])
     sending = given(pace) | {"stop_on_fallback": stop_on_fallback, "engine": _engine(engine, workers)}
-    extractor = job.extractor()
+    extractor = job.extractor(open_ledger=lambda: Ledger.rehearsal(ledger) if dry_run else Ledger(ledger))
     Layout.of(extractor.contract, [], explode, include_secrets)  # refuses a wrong field before anything is paid for
     rows = given(table) | given(files) | {"template": template, "expected": expected, "limit": limit, "ledger": ledger}
     rows |= {"reply_column": reply_column, "exclude": [out, failures_path(out)] if out else []}

@@ -5,9 +5,9 @@ Each capability is imported only where it is used.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
@@ -294,8 +294,11 @@ def as_instructions(result: object) -> str:
     return result
 
 
-def prepare(options: Options) -> None:
-    """Hide the password from pickles, miss an extra now, and read the examples that are files."""
+def prepare(options: Options, open_ledger: Callable[[], Ledger] | None = None) -> None:
+    """Hide the password from pickles, miss an extra now, and read the examples that are files.
+
+    Their texts are kept for the next start in the options' ledger, or in the one that `open_ledger` gives.
+    """
     if isinstance(password := options.get("password"), str):
         from surefit.providers.secrets import Secret
 
@@ -304,7 +307,15 @@ def prepare(options: Options) -> None:
         from surefit.documents import ocr
 
         ocr.engine()
-    options["examples"] = [_with_text(each, options) for each in options.get("examples", ())]
+
+    @cache
+    def files() -> Reader:
+        from surefit.ledger import Ledger
+
+        kept = open_ledger() if open_ledger else options.get("ledger")
+        return reader(options, Ledger(kept) if isinstance(kept, str | PathLike) else kept)
+
+    options["examples"] = [_with_text(each, files) for each in options.get("examples", ())]
 
 
 def identify(path: PathLike[str]) -> Json:
@@ -322,10 +333,10 @@ def reader(options: Options, kept: Ledger | Readings | None) -> Reader:
     return Reader(bool(options.get("ocr")), getattr(password, "text", None), readings, bool(options.get("scan")))
 
 
-def _with_text(example: Any, options: Options) -> Any:
+def _with_text(example: Any, files: Callable[[], Reader]) -> Any:
     match example:
         case (PathLike() as path, expected) | {"text": PathLike() as path, "expected": expected}:
-            document = reader(options, None).read(path)
+            document = files().read(path)
             if document.scans:
                 raise ContractError(f"An example is text, so {path} needs OCR: ocr=True, or --ocr.")
             return document.text, expected
