@@ -201,6 +201,31 @@ def test_other_formats_are_read_as_the_sheet_shows_them(name):
     ]
 
 
+@pytest.mark.parametrize("name", ["marked.xls", "marked.ods"])
+def test_other_formats_mark_struck_and_raised_text(name):
+    """LibreOffice saved both from one workbook, in which the id `a` is struck too."""
+    assert read(Path(__file__).with_name(name), template="{text} {price}") == [
+        ("a", "😀  10² of CO₂ ~~30.00~~"),
+        ("b", "~~30~~45 days\nnet ~~40~~"),
+        ("c", "~~Void~~ ~~50~~"),
+        ("d", "~~Old~~ new 60"),
+    ]
+
+
+def test_a_cell_that_is_struck_whole_is_marked_only_for_the_model(workbook):
+    book = openpyxl.load_workbook(path := workbook(Data=[["id", "text"], ["a", 30], ["b"]], merged=["B2:B3"]))
+    book.active["A2"].font = book.active["B2"].font = openpyxl.styles.Font(strike=True)
+    book.save(path)
+    assert [(row.id, row.text, row.cells["text"]) for row in read_inputs(path)] == [(id, "~~30~~", 30) for id in "ab"]
+
+
+def test_a_formula_with_no_saved_result_is_refused_where_it_is_needed(workbook):
+    path = workbook(Data=[["text", "total"], ["Tea", "=1+1"]])
+    assert read(path) == [(1, "Tea")]
+    with pytest.raises(ContractError, match='row 2: the formula in column "total" was saved with no result'):
+        read(path, template="{text}: {total}")
+
+
 def test_xlsb_is_read_as_the_sheet_shows_it(tmp_path):
     def record(kind, data=b""):
         return bytes([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]) + bytes([len(data)]) + data
@@ -217,6 +242,9 @@ def test_xlsb_is_read_as_the_sheet_shows_it(tmp_path):
         )
         return record(0, pack("<I21x", number)) + b"".join(written)
 
+    fonts = [record(43, pack("<4H", 220, flags, 400, shift)) for flags, shift in ((0, 0), (8, 0), (0, 1))]
+    marked = record(19, b"\1" + text("30102") + pack("<I6H", 3, 0, 1, 2, 0, 4, 2))
+
     styles = [record(47, pack("<2H12x", 0, code)) for code in (0, 164, 9)]
     parts = {
         "workbook.bin": record(156, pack("<2I", 0, 1) + text("r1") + text("S")) + record(144) + record(132),
@@ -224,14 +252,19 @@ def test_xlsb_is_read_as_the_sheet_shows_it(tmp_path):
         "styles.bin": b"".join(
             [
                 *(record(615, pack("<I", 1)), record(44, pack("<H", 164) + text("00000"))),
+                *fonts,
                 *(record(617, pack("<I", 3)), *styles),
             ]
         ),
+        "sharedStrings.bin": record(159, pack("<2I", 1, 1)) + marked,
         "worksheets/1.bin": b"".join(
-            [record(148, pack("<4I", 0, 1, 0, 1)), record(145), row(0, "id", "text"), row(1, 7, 0.15), record(146)]
+            [
+                *(record(148, pack("<4I", 0, 2, 0, 1)), record(145), row(0, "id", "text"), row(1, 7, 0.15)),
+                *(row(2, 8), record(7, pack("<3I", 1, 0, 0)), record(146)),
+            ]
         ),
     }
     with ZipFile(tmp_path / "in.xlsb", "w") as book:
         for name, content in parts.items():
             book.writestr(f"xl/{name}", content)
-    assert read(tmp_path / "in.xlsb") == [("00007", "15%")]
+    assert read(tmp_path / "in.xlsb") == [("00007", "15%"), ("00008", "~~30~~10²")]

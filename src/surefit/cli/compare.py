@@ -65,7 +65,9 @@ def _is_no_fallback(record: logging.LogRecord) -> bool:
     return not hasattr(record, IS_FALLBACK)
 
 
-def _contestants(settings: JobConfig, paths: list[Path], open_ledger: Callable[[], Ledger]) -> dict[str, Extractor[Any]]:
+def _contestants(
+    settings: JobConfig, paths: list[Path], open_ledger: Callable[[], Ledger]
+) -> dict[str, Extractor[Any]]:
     """A job file takes from the options what it leaves out. Models that one takes are not compared by themselves."""
     jobs = {str(path): load_job(path) for path in paths}
     models = settings.models if all(each.models for each in jobs.values()) else ()

@@ -26,7 +26,7 @@ from surefit.documents.pages import Box, Document, Page
 from surefit.exchange import Image, Message
 from surefit.ledger import Ledger, documents
 
-VERSION = 2
+VERSION = 3
 """Of how files are read. Raise it with any change to what a reader gives, and stored files are read again."""
 TEXT, OCR, FORCED_OCR = _WAYS = [f"{way} {VERSION}" for way in ("text", "ocr", "forced ocr")]
 

@@ -115,19 +115,23 @@ class _Deck:
                 lines.append(text)
         return "\n".join(lines)
 
-    def _run(self, run: Element) -> Run:
-        text = "\n" if run.tag == "br" else "".join(each.text or "" for each in run.iter("t"))
-        if (style := run.find("rPr")) is None:
-            return Run(text)
-        usual, private = (next((each.get("typeface", "") for each in style.iter(tag)), "") for tag in ("latin", "sym"))
-        text = "".join(
-            symbols.printed(each, private or usual if "\uf000" < each < "\uf100" else usual) for each in text
-        )
-        if (click := style.find("hlinkClick")) is not None and (link := self._links.get(click.get("r:id", ""))):
-            self._addresses += [(text, link.target)] * (link.kind == "hyperlink")
-        lift = float(style.get("baseline", "0").rstrip("%"))
-        shift: Shift = "up" if lift > 0 else "down" if lift else ""
-        return Run(text, style.get("strike", "noStrike") != "noStrike", shift)
+    def _run(self, element: Element) -> Run:
+        run, click = drawn_run(element), element.find("rPr/hlinkClick")
+        if click is not None and (link := self._links.get(click.get("r:id", ""))) and link.kind == "hyperlink":
+            self._addresses.append((run.text, link.target))
+        return run
+
+
+def drawn_run(run: Element) -> Run:
+    """A piece of a shape's text, on a slide or a sheet."""
+    text = "\n" if run.tag == "br" else "".join(each.text or "" for each in run.iter("t"))
+    if (style := run.find("rPr")) is None:
+        return Run(text)
+    usual, private = (next((each.get("typeface", "") for each in style.iter(tag)), "") for tag in ("latin", "sym"))
+    text = "".join(symbols.printed(each, private or usual if "\uf000" < each < "\uf100" else usual) for each in text)
+    lift = float(style.get("baseline", "0").rstrip("%"))
+    shift: Shift = "up" if lift > 0 else "down" if lift else ""
+    return Run(text, style.get("strike", "noStrike") != "noStrike", shift)
 
 
 def _shapes(group: Element | None) -> Iterator[Element]:

@@ -23,6 +23,8 @@ class Row(NamedTuple):
     cells: dict[str, Json]
     formats: dict[str, str] | None = None
     """In a workbook, the number format of each cell that has one."""
+    struck: Sequence[str] = ()
+    """In a workbook, the cells that are struck through whole."""
 
     def shown(self, name: str) -> str:
         """A cell as text. A workbook's number is spelt as the sheet shows it."""

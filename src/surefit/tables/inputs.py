@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, show
+from surefit.base.richtext import Run, paragraph
 from surefit.tables.cells import is_chat
 from surefit.tables.header import LOOKAHEAD, Row, fold, is_blank
 from surefit.tables.rows import Source, name_source, named_file, read_rows
@@ -88,14 +89,19 @@ def read_inputs(
         elif file_column and not is_blank(text):
             file = str(text) if isinstance(text, Path) else row.shown(file_column)
             text = named_file(file, folder, allow_outside, f"{name}, line {row.line}")
-        elif not isinstance(text, str) and not is_chat(text):
-            text = text.absolute() if isinstance(text, Path) else row.shown(needed[0])
+        elif row.struck or not (isinstance(text, str) or is_chat(text)):
+            text = text.absolute() if isinstance(text, Path) else _seen(row, needed[0])
         for key, cell in row.cells.items() if may_hold_paths else ():
             if isinstance(cell, Path):
                 row.cells[key] = str(cell)
         if not has_ids and id_column in row.cells:
             raise InputError(f"{name}, line {row.line}: this row has an id, but the rows before it have none")
         yield InputRow(_id(row, id_column, name) if has_ids else number, text or "", row.cells, row.line, row.formats)
+
+
+def _seen(row: Row, name: str) -> str:
+    """A cell as the model reads it. Only here is a struck one marked, so that ids and copied cells stay as they are."""
+    return paragraph([Run(row.shown(name), True)]) if name in row.struck else row.shown(name)
 
 
 def _both_ways(option: str) -> str:
@@ -144,4 +150,4 @@ def _fill(template: str, names: list[str], row: Row, source: str) -> str:
     for cell in cells:
         if isinstance(cell, Path):
             raise InputError(f"{source}: a template takes texts, but {cell} is a document")
-    return _PLACEHOLDER.sub(lambda match: row.shown(match[1]) if match[1] else match[0][0], template)
+    return _PLACEHOLDER.sub(lambda match: _seen(row, match[1]) if match[1] else match[0][0], template)

@@ -27,7 +27,8 @@ _BLOCKS_SHOWN = 8  # the detector has no limit of its own, and reads only 5 MB a
 _EASTERN = {"gb18030": ("gb18030", 0xF8), "Big5": ("big5hkscs", 0xC7), "Shift_JIS": ("cp932", 0x99)}
 """For the detector's name: the codec, and the lead byte at which its rare characters start."""
 _NOT_WESTERN = re.compile(
-    r"[ðýþÐÝÞ¹‚ƒˆ]|õ(?!e)|ñ(?![aeiouáéíóú])|[a-z][À-ÖŠŽŸì³º¿„][a-z]|[À-ÿ]{3}|(?<!\w)[¡-ÿ]{2}(?!\w)|[ÂÃâ][\x80-\xbf€]"
+    r"[ðýþÐÝÞ¹‚ƒˆ]|õ(?!e)|ñ(?![aeiouáéíóú])|[a-z][À-ÖŠŽŸì³º¿][a-z]|\w[„”][a-z]"
+    r"|[À-ÿ]{3}|(?<!\w)[¡-ÿ]{2}(?!\w)|[ÂÃâ][\x80-\xbf€]"
 )
 """How the letters of other code pages, or of UTF-8, look in Windows-1252."""
 _REMEDY = "Save it as UTF-8, or name its encoding (encoding= or --encoding)"

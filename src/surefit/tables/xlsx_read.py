@@ -17,12 +17,14 @@ from python_calamine import (
 
 from surefit.base.errors import InputError
 from surefit.base.jsontext import Json, show
+from surefit.base.richtext import Run, paragraph
 from surefit.tables.cells import to_json
 from surefit.tables.header import LOOKAHEAD, Header, Row, count_wanted, find_header, fold, is_blank, warn_of_title
 from surefit.tables.number_format import date_length, is_label, show_cell
 from surefit.tables.ods import survey_ods
+from surefit.tables.survey import Packed, Place, Style, Survey
 from surefit.tables.xls import survey_xls, survey_xlsb
-from surefit.tables.xlsx_styles import PACKED_WIDTH, Package, Packed, Place, Survey, marked
+from surefit.tables.xlsx_styles import PACKED_WIDTH, Package
 from surefit.tables.xlsx_write import MAX_DIGITS, continues
 
 Lines: TypeAlias = Iterator[tuple[int, list[Json]]]
@@ -161,20 +163,29 @@ def _read_sheet(sheet: Sheet, name: str, wanted: Sequence[str]) -> Iterator[Row]
     if merged := [corners for corners in sheet.survey.merged if corners[0][0] > start]:
         body = _filled(body, merged, sheet, [place for place, title in enumerate(titles) if not is_blank(title)])
     names, coded = dict(enumerate(header.names, sheet.left)), sheet.survey.formats
+    for row, column in sheet.survey.uncalculated:
+        if row > start and names.get(column) in wanted:
+            raise InputError(
+                f"{name}, row {row + 1}: the formula in column {show(names[column])} was saved with no result. "
+                "Open the file in a spreadsheet program, and save it again"
+            )
+    struck = sheet.survey.struck
     for row, cells in body:
         if named := header.name(_joined(cells, parts) if parts else cells):
             codes = coded.pop(row) if row in coded else None
-            yield Row(row + 1, named, _apply_formats(named, names, codes) if codes else {})
+            lined = [names[column] for column in names if (row, column) in struck] if struck else ()
+            yield Row(row + 1, named, _apply_formats(named, names, codes) if codes else {}, lined)
 
 
 def _with_marks(sheet: Sheet) -> Lines:
     """Where text is struck, or a mark would join digits. So a header such as m² keeps its plain name."""
     for row, cells in sheet.lines:
         for place in range(len(cells)):
-            runs = sheet.survey.runs.get((row, place + sheet.left), [])
-            texts = [text for text, _ in runs]
-            if sum(any(map(str.isdigit, text)) for text in texts) > 1 or "~~" in (marked(runs) if runs else ""):
-                cells[place] = marked(runs)
+            runs = sheet.survey.runs.get(at := (row, place + sheet.left), [])
+            if any(run.is_struck for run in runs) or sum(any(map(str.isdigit, run.text)) for run in runs) > 1:
+                cells[place] = paragraph(runs)
+            if runs:
+                sheet.survey.struck.discard(at)
         yield row, cells
 
 
@@ -194,21 +205,21 @@ def _apply_formats(cells: dict[str, Json], names: dict[int, str], codes: dict[in
 
 def _filled(lines: Lines, merged: list[tuple[Place, Place]], sheet: Sheet, named: list[int]) -> Lines:
     """A merged cell belongs to each named column that it covers, and to each row that has data of its own."""
-    waiting, formats = sorted(merged, reverse=True), sheet.survey.formats
-    covering: list[tuple[int, list[int], Json, str | None]] = []
+    waiting, survey = sorted(merged, reverse=True), sheet.survey
+    covering: list[tuple[int, list[int], Json, Style]] = []
     for row, cells in lines:
         while waiting and waiting[-1][0][0] <= row:
             (top, left), (bottom, right) = waiting.pop()
             if top == row and 0 <= left - sheet.left < len(cells):
                 places = [place for place in named if left <= place + sheet.left <= right]
-                covering.append((bottom, places, cells[left - sheet.left], formats.get(row, {}).get(left)))
+                style = Style(survey.formats.get(row, {}).get(left, ""), Run("", (row, left) in survey.struck))
+                covering.append((bottom, places, cells[left - sheet.left], style))
         covering = [each for each in covering if each[0] >= row]
         if covering and not all(map(is_blank, cells)):
-            for _, places, cell, code in covering:
+            for _, places, cell, style in covering:
                 for place in places:
                     cells[place] = cell
-                    if code:
-                        formats[row][place + sheet.left] = code
+                    survey.add((row, place + sheet.left), style)
         yield row, cells
 
 

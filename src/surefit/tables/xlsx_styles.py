@@ -3,27 +3,14 @@
 import io
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import IO, NamedTuple, TypeAlias
-from xml.etree import ElementTree
+from typing import IO
+from xml.etree.ElementTree import Element, fromstring
 from zipfile import ZipFile
 
-from surefit.base.richtext import Run, Shift, paragraph
-from surefit.tables.number_format import date_length, shows_numbers
-
-Place: TypeAlias = tuple[int, int]
-"""A row and a column, from 0."""
-Runs: TypeAlias = list[tuple[str, ElementTree.Element | None]]
-"""A cell's text in pieces, each with its font unless that is the cell's."""
-
-# The number formats that a file names by their number alone. The currency of 5 to 8, 42 and 44 is the viewer's.
-_AMOUNTS = ("#,##0;(#,##0)", "#,##0.00;(#,##0.00)")
-BUILT_IN = {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%", 11: "0.00E+00", 48: "##0.0E+0"}
-BUILT_IN |= {12: "# ?/?", 13: "# ??/??"} | dict.fromkeys((5, 6, 37, 38, 41, 42), _AMOUNTS[0])
-BUILT_IN[17] = "mmm-yy"
-BUILT_IN |= dict.fromkeys((7, 8, 39, 40, 43, 44), _AMOUNTS[1])
+from surefit.base.richtext import Run, Shift
+from surefit.tables.survey import BUILT_IN, PLAIN, Font, Packed, Place, Style, Survey
 
 PACKED_WIDTH = 256
 _FREE_CELLS = 1_000_000
@@ -39,33 +26,9 @@ _ENDS = re.compile(rb"""\s(r|min|max)=["'](\d+)["']""")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
 _MARKS = re.compile(rb"strike\b(?! val=.[0f])|vertAlign val=.su")
 _STRING = re.compile(rb"""\st=["']s["'].*?>(\d+)<""", re.DOTALL)
+_NO_RESULT = re.compile(rb"f>\s*(?:<(?:\w+:)?v\s*/>\s*|<(?:\w+:)?v></(?:\w+:)?v>\s*)?</(?:\w+:)?c>")
 _PREFIXES = re.compile(rb"(</?)\w+:")
 _SHIFTS: dict[str, Shift] = {"superscript": "up", "subscript": "down"}
-
-
-class Packed(NamedTuple):
-    """A sheet with its cells moved together, so that calamine spends nothing on the room between them."""
-
-    workbook: IO[bytes]
-    places: list[Place]
-    """Where each cell stood. They now fill rows of `PACKED_WIDTH` in this order."""
-
-
-class Survey(NamedTuple):
-    formats: dict[int, dict[int, str]]
-    """For a row and a column, the cell's number format."""
-    merged: list[tuple[Place, Place]]
-    packed: Packed | None = None
-    """For a sheet that is mostly empty, or spelt in an unusual way."""
-    hidden_rows: Sequence[range] = ()
-    hidden_columns: Sequence[range] = ()
-    runs: Mapping[Place, Runs] = {}
-    """The cells of which a part may be struck, raised or lowered."""
-
-
-def matters(code: str) -> bool:
-    """Whether a cell of this format shows other than its bare value."""
-    return shows_numbers(code) or bool(date_length(code))
 
 
 class Package:
@@ -76,43 +39,50 @@ class Package:
 
     def survey(self, title: str) -> Survey:
         xml = self._zip.read(part := self._sheets[title])
+        survey = Survey()
         if not (data := _PREFIX.search(xml)):
-            return Survey({}, [])
+            return survey
         prefix, end = data[1], xml.rfind(b"sheetData")
-        merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
-        formats: dict[int, dict[int, str]] = defaultdict(dict)
-        rest = (*_hidden(xml), self._runs(xml, prefix))
-        if _is_ordinary(xml, prefix, data.end(), end):
-            styles = b"|".join(self._formats)
-            cell = rb'<%bc r="%b"[^>s]*+s="(%b)"' % (prefix, _ADDRESS, styles)
-            for column, row, style in re.findall(cell, xml) if styles else ():
-                formats[int(row) - 1][_column(column)] = self._formats[style]
-            return Survey(formats, merged, None, *rest)
+        survey.merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
+        survey.hidden_rows, survey.hidden_columns = _hidden(xml)
+        is_ordinary = _is_ordinary(xml, prefix, data.end(), end)
+        if is_ordinary and not (self._strings or _has_marks(xml) or _NO_RESULT.search(xml)):  # the usual, quick case
+            cell = rb'<%bc r="%b"[^>s]*+s="(%b)"' % (prefix, _ADDRESS, b"|".join(self._styles))
+            for column, row, style in re.findall(cell, xml) if self._styles else ():
+                survey.add(_place(column, row), self._styles[style])
+            return survey
         places, cells = [], []
-        for (row, column), attributes, content in _cells(xml, prefix):
-            if (style := _STYLE.search(attributes)) and style[1] in self._formats:
-                formats[row][column] = self._formats[style[1]]
-            places.append((row, column))
-            cells.append(b"<%bc%b>%b" % (prefix, _REFERENCE.sub(b"", attributes), content))
+        for place, attributes, content in _cells(xml, prefix):
+            own = self._styles.get(style[1], Style()) if (style := _STYLE.search(attributes)) else Style()
+            survey.add(place, own, self._runs(attributes, content, own.font))
+            if _NO_RESULT.search(content) and b"str" not in attributes:  # a formula may give empty text
+                survey.uncalculated.append(place)
+            if not is_ordinary:
+                places.append(place)
+                cells.append(b"<%bc%b>%b" % (prefix, _REFERENCE.sub(b"", attributes), content))
+        if is_ordinary:
+            return survey
         rows = (b"".join(cells[at : at + PACKED_WIDTH]) for at in range(0, len(cells), PACKED_WIDTH))
         packed = b"".join(b"<%brow>%b</%brow>" % (prefix, each, prefix) for each in rows)
         sheet = b"%b>%b</%b%b" % (xml[: data.end()], packed, prefix, xml[end:])
-        return Survey(formats, merged, Packed(self._with(part, sheet), places), *rest)
+        survey.packed = Packed(self._with(part, sheet), places)
+        return survey
 
-    def _runs(self, xml: bytes, prefix: bytes) -> dict[Place, Runs]:
-        found = {}
-        for place, attributes, content in _cells(xml, prefix) if self._strings or _has_marks(xml) else ():
-            if shared := _STRING.search(b"%b %b" % (attributes, content)):
-                found[place] = self._strings.get(int(shared[1]), [])
-            elif _has_marks(content):
-                found[place] = _runs_in(ElementTree.fromstring(b"<c>" + _PREFIXES.sub(rb"\1", content)))
-        return {place: runs for place, runs in found.items() if runs}
+    def _runs(self, attributes: bytes, content: bytes, font: Font) -> list[Run]:
+        """A cell's text in pieces, if any may have a mark. `font` is the cell's."""
+        if shared := self._strings and _STRING.search(b"%b %b" % (attributes, content)):
+            pieces = self._strings.get(int(shared[1]), [])
+        elif _has_marks(content):
+            pieces = fromstring(b"<c>" + _PREFIXES.sub(rb"\1", content)).findall(".//{*}r")
+        else:
+            return []
+        return [_font(each.find("{*}rPr"), font)._replace(text=each.findtext("{*}t", "")) for each in pieces]
 
     @cached_property
-    def _strings(self) -> dict[int, Runs]:
-        """The shared strings that are in pieces, if any has a mark."""
+    def _strings(self) -> dict[int, list[Element]]:
+        """The pieces of each shared string, if any has a mark."""
         xml = self.read(part) if self.has(part := "xl/sharedStrings.xml") else b""
-        return dict(enumerate(map(_runs_in, ElementTree.fromstring(xml)))) if _has_marks(xml) else {}
+        return {at: each.findall("{*}r") for at, each in enumerate(fromstring(xml))} if _has_marks(xml) else {}
 
     @cached_property
     def _sheets(self) -> dict[str, str]:
@@ -126,15 +96,18 @@ class Package:
         }
 
     @cached_property
-    def _formats(self) -> dict[bytes, str]:
-        """The number format of each style that has one."""
+    def _styles(self) -> dict[bytes, Style]:
+        """Those that change what a cell shows."""
         if not self.has("xl/styles.xml"):
             return {}
-        styles = self.xml("xl/styles.xml")
-        own = {int(each.attrib["numFmtId"]): each.attrib["formatCode"] for each in styles.iterfind("{*}numFmts/*")}
-        known = BUILT_IN | own
-        codes = (known.get(int(each.get("numFmtId", 0)), "") for each in styles.iterfind("{*}cellXfs/*"))
-        return {b"%d" % style: code for style, code in enumerate(codes) if matters(code)}
+        root = self.xml("xl/styles.xml")
+        own = {int(each.attrib["numFmtId"]): each.attrib["formatCode"] for each in root.iterfind("{*}numFmts/*")}
+        codes, fonts = BUILT_IN | own, dict(enumerate(root.iterfind("{*}fonts/*")))
+        styles = (
+            Style.of(codes.get(int(each.get("numFmtId", 0)), ""), _font(fonts.get(int(each.get("fontId", 0)))))
+            for each in root.iterfind("{*}cellXfs/*")
+        )
+        return {b"%d" % at: style for at, style in enumerate(styles) if style != Style()}
 
     def _name(self, path: str) -> str:
         """A part's name as the file spells it."""
@@ -144,8 +117,8 @@ class Package:
     def has(self, path: str) -> bool:
         return self._name(path) in self._zip.namelist()
 
-    def xml(self, path: str) -> ElementTree.Element:
-        return ElementTree.fromstring(self.read(path))
+    def xml(self, path: str) -> Element:
+        return fromstring(self.read(path))
 
     def read(self, path: str) -> bytes:
         return self._zip.read(self._name(path))
@@ -169,24 +142,12 @@ def _has_marks(xml: bytes) -> bool:
     return b"rPr>" in xml and _MARKS.search(xml) is not None
 
 
-def _runs_in(string: ElementTree.Element) -> Runs:
-    return [(run.findtext("{*}t", ""), run.find("{*}rPr")) for run in string.iterfind(".//{*}r")]
-
-
-def is_struck(font: ElementTree.Element) -> bool:
-    return (strike := font.find("{*}strike")) is not None and strike.get("val") not in ("0", "false")
-
-
-def marked(runs: Runs, is_cell_struck: bool = False) -> str:
-    """A cell's text, as `~~30~~45` or `500¹`."""
-
-    def run(text: str, font: ElementTree.Element | None) -> Run:
-        if font is None:
-            return Run(text, is_cell_struck)
-        lift = font.find("{*}vertAlign")
-        return Run(text, is_struck(font), _SHIFTS.get("" if lift is None else lift.get("val", ""), ""))
-
-    return paragraph(run(*each) for each in runs)
+def _font(font: Element | None, otherwise: Font = PLAIN) -> Font:
+    if font is None:
+        return otherwise
+    strike, lift = font.find("{*}strike"), font.find("{*}vertAlign")
+    is_struck = strike is not None and strike.get("val") not in ("0", "false")
+    return Run("", is_struck, _SHIFTS.get("" if lift is None else lift.get("val", ""), ""))
 
 
 def _hidden(xml: bytes) -> tuple[list[range], list[range]]:
@@ -229,12 +190,6 @@ def _cells(xml: bytes, prefix: bytes) -> Iterator[tuple[Place, bytes, bytes]]:
             row, column = _place(*reference.groups()) if reference else (row, column + 1)
             if found[3]:
                 yield (row, column), found[2], found[3]
-
-
-def place_of(address: str) -> Place:
-    """For an address such as `B7`."""
-    letters = address.rstrip("0123456789")
-    return _place(letters.encode(), address[len(letters) :].encode())
 
 
 def _place(column: bytes, row: bytes) -> Place:
