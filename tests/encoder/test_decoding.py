@@ -157,6 +157,72 @@ def test_a_number_whose_neighbours_may_change_it_fails_unless_labels_had_the_lik
     assert answer(fields(spec, example), text, (0, *run, 9)).data == value
 
 
+def pointing(spec, text, *parts, labels=()):
+    """The value, or None if it is marked as unclear, where the model points at these parts, the first most surely."""
+    runs = [Words(text).run(text.index(part), text.index(part) + len(part)) for part in parts]
+    reply = answer(fields(spec, *labels), text, *((0, *run, score) for run, score in zip(runs, (9, 5), strict=False)))
+    return reply.data if all(reply.scores.values()) else None
+
+
+@pytest.mark.parametrize(
+    ("text", "parts", "label", "value"),
+    [
+        ("to Jean-Paul now", ["Jean", "Jean-Paul"], None, "Jean-Paul"),
+        ("to Jean-Paul now", ["Jean"], None, None),
+        ("to Jean-Paul now", ["-Paul"], None, None),
+        ("to Jean-Paul now", ["Jean-"], None, None),
+        ("to Ann O'Brien's desk", ["Ann O"], None, "Ann O'Brien"),
+        ("to O’Brien", ["Brien"], None, "O’Brien"),
+        ("to Ann's desk", ["Ann"], None, "Ann"),
+        ("see INV-2026-7", ["INV-2026"], None, None),
+        ("ann.lee@x.org", ["lee@x.org"], None, None),
+        ("RM7.60.", ["7.60"], None, "7.60"),
+        ("北京-上海", ["上海"], None, "上海"),
+        ("Ann - Bo", ["Bo"], None, "Bo"),
+        ("Oslo-based", ["Oslo"], ("Rome-based", "Rome"), "Oslo"),
+        ("Winston-Salem", ["Winston"], ("Rome-based", "Rome"), None),
+        ("London-Paris", ["Paris"], ("Oslo-Rome", "Rome"), "Paris"),
+    ],
+)
+def test_a_word_is_cut_only_as_labels_cut_one(text, parts, label, value):
+    assert pointing(Text, text, *parts, labels=[label] if label else []) == value
+
+
+def test_a_passage_is_not_widened_into_another():
+    reply = answer(fields({"first": Text, "last": Text}), "O'Brien", (0, 0, 0, 9), (1, 2, 2, 9))
+    assert reply.scores == {"first": 0, "last": 0}
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "part", "value"),
+    [
+        (float, "for $8.10.", "$8.10.", 8.1),
+        (float, "for 8.10", "8", 8.1),
+        (float, "共1.2万元", "1.2", 12000),
+        (float, "raised $2.5M", "2.5", 2_500_000),
+        (float, "at -7.60", "7.60", -7.6),
+        (float, "2 x 7.60", "2 x 7.60", None),
+        (float, "1 234.50", "50", None),
+        (date, "Monday, 4 May 2026", "Monday, 4 May 2026", "2026-05-04"),
+        (date, "31/02/2026 or 4 May 2026", "31/02/2026 or 4 May 2026", None),
+        (time, "at 3:30 pm", "3:30", "15:30:00"),
+        (datetime, "3 May 2026 15:30", "3 May 2026", "2026-05-03T15:30:00"),
+        (datetime, "3 May 2026 15:30 +08:00", "3 May 2026 15:30 +08:00", None),
+        (datetime, "3 May 2026 15:30 UTC", "3 May 2026 15:30", None),
+        (datetime, "2026-05-03T15:30:00-05:00", "2026-05-03T15:30:00", None),
+        (datetime, "2026-05-03T15:30:00-05:00", "2026-05-03T15:30:00-05:00", "2026-05-03T15:30:00-05:00"),
+    ],
+)
+def test_a_number_or_a_date_is_read_whole_wherever_the_model_points(kind, text, part, value):
+    assert pointing(Annotated[kind, Quoted], text, part) == value
+
+
+def test_a_time_zone_is_left_out_if_the_labels_leave_it_out():
+    labels = [("1 May 2026 10:00 UTC", "2026-05-01T10:00:00")]
+    found = pointing(Annotated[datetime, Quoted], "3 May 2026 15:30 UTC", "3 May 2026 15:30", labels=labels)
+    assert found == "2026-05-03T15:30:00"
+
+
 def test_equal_amounts_are_kept():
     taught = fields(list[Annotated[int, Quoted]], ("1 and 2", [1, 2]))
     assert answer(taught, "5 and 5", (0, 0, 0, 9), (0, 2, 2, 9)).data == [5, 5]

@@ -7,10 +7,11 @@ from importlib.util import find_spec
 
 import pytest
 
-from surefit import Contract, ContractError, ExtractionError, Extractor
+from surefit import Contract, ContractError, ExtractionError, Extractor, ProviderError
 from surefit.batch import run_batch
 from surefit.calibration import calibrate
 from surefit.encoder import EncoderModel
+from surefit.encoder.decoding import decode
 from surefit.encoder.network import WINDOW, Network
 from surefit.encoder.words import Words
 from surefit.exchange.outcome import Example
@@ -143,6 +144,21 @@ def test_one_that_learned_short_texts_passes_a_long_one_on(trained):
 def test_odd_texts_get_an_outcome(trained):
     texts = ["\u200b", "\ud83d Bo", "x" * 499, "[SEP] [PAD]", "9" * 499]
     assert len(list(run_batch(Extractor(Order, trained.model), texts))) == len(texts)
+
+
+def test_a_text_that_breaks_it_fails_alone(trained, monkeypatch):
+    def breaking(logits, words, fields):
+        if broken in words.text:
+            raise IndexError
+        return decode(logits, words, fields)
+
+    monkeypatch.setattr("surefit.encoder.engine.decode", breaking)
+    broken, extract = "hello", Extractor(Order, trained.model)
+    outcomes = list(run_batch(extract, [TEXT, "hello", f"{TEXT} "]))
+    assert [each.has_value for each in outcomes] == [True, False, True] and "IndexError" in str(outcomes[1].problems[0])
+    broken = ""
+    with pytest.raises(ProviderError, match="encoder failed"):
+        extract(TEXT)
 
 
 def test_what_it_cannot_do_is_refused(base, trained, tmp_path):

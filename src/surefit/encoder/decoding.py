@@ -2,20 +2,22 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from torch import Tensor
 
 from surefit.base.jsontext import Json, Path, show_path
 from surefit.decide.prompt import ABSTENTION
-from surefit.encoder.fields import ABSTAINS, Field
+from surefit.encoder.fields import ABSTAINS, TEXT, Field
 from surefit.encoder.network import Logits, passage_scores
 from surefit.encoder.words import Run, Words
 from surefit.exchange import Reply
 
 _FLOOR = -12.0
 """Log-odds under which a passage counts for nothing."""
+_IN_A_NAME = {"'A", "A'", "’A", "A’"}
+"""The cuts of O'Brien, which is never two values."""
 _ENDS, _MOST_RIVALS, _CHUNK = 3, 12, 2048
 
 
@@ -28,6 +30,14 @@ class Candidate(NamedTuple):
     @property
     def run(self) -> Run:
         return self.first, self.last
+
+
+class _Value(NamedTuple):
+    pointed: Candidate
+    run: Run
+    value: Json
+    is_clear: bool
+    """If not, its score is 0, which fails the row."""
 
 
 class _Answer(NamedTuple):
@@ -127,11 +137,23 @@ class _Passages:
                     is_same = other.field == each.field and self._is_same(each, other)
                     (twins if is_same else rivals)[other].append(gain + other.score)
         for field, chosen, gains in zip(self._fields, self._chosen, missing, strict=True):
-            found = [(self._words.value(each.run, field), each) for each in sorted(chosen, key=lambda each: each.first)]
+            likely = {each.run for each in self._candidates[chosen[0].field] if each.score > 0} if chosen else set()
+            found = [self._settled(each, field, likely) for each in sorted(chosen, key=lambda each: each.first)]
             if not field.repeats:
-                found = sorted(dict(reversed(found)).items(), key=lambda pair: pair[1].first)
-            scores = [_share(twins[each], rivals[each]) for _, each in found]
-            yield _Answer([value for value, _ in found], scores, _share([0], gains), [each.run for _, each in found])
+                firsts = {each.value: each for each in reversed(found)}
+                found = [each for each in found if not each.is_clear or firsts[each.value] is each]
+            scores = [_share(twins[each.pointed], rivals[each.pointed]) * each.is_clear for each in found]
+            yield _Answer([each.value for each in found], scores, _share([0], gains), [each.run for each in found])
+
+    def _settled(self, pointed: Candidate, field: Field, likely: Container[Run]) -> _Value:
+        """Paris may be a part of London-Paris, so a text is widened only if the model finds the whole likely too."""
+        run = self._words.whole(pointed.run, field)
+        is_apart = self._displaced(Candidate(0, pointed.field, *run)) <= {pointed}
+        is_whole = field.kind != TEXT or run in likely or self._words.cuts(pointed.run, TEXT) <= _IN_A_NAME
+        value = self._words.value(run, field) if is_apart and is_whole else None
+        if value is None:
+            return _Value(pointed, pointed.run, f"{self._words.passage(pointed.run)} (?)", False)
+        return _Value(pointed, run, value, True)
 
     def _displaced(self, candidate: Candidate) -> set[Candidate]:
         shared, words = self._fields[candidate.field].overlaps, range(candidate.first, candidate.last + 1)

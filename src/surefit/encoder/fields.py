@@ -31,7 +31,9 @@ class Field:
     overlaps: Sequence[int] = field(default=(), compare=False)
     """The other passages that it may share words with, by their place among the passages."""
     styles: Mapping[str, int] = field(default_factory=dict, compare=False)
-    """How often a number or a date was read in each way, such as day first. With none, passages are copied."""
+    """How often a number or a date was read in each way, such as day first."""
+    cuts: Sequence[str] = field(default=(), compare=False)
+    """What labels left out of the words at a passage's ends, such as "-based"."""
 
     @classmethod
     def from_json(cls, parts: Mapping[str, Json]) -> "Field":

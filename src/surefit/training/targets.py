@@ -64,7 +64,7 @@ def learned(fields: Sequence[Field], examples: Sequence[Example], may_abstain: b
     answered = [example for example in examples if example.expected is not None or not may_abstain]
     passages = [field for field in fields if field.is_passage]
     styles, overlaps = [Counter[str]() for _ in passages], [set[int]() for _ in passages]
-    longest, restated = [0] * len(passages), set[int]()
+    longest, restated, cuts = [0] * len(passages), set[int](), [set[str]() for _ in passages]
     for words, mentions, _ in (target_of(example, fields) for example in answered):
         for number, value, runs in mentions:
             longest[number] = max(longest[number], runs[0][1] - runs[0][0] + 1)
@@ -72,6 +72,7 @@ def learned(fields: Sequence[Field], examples: Sequence[Example], may_abstain: b
                 styles[number][words.meanings(runs[0], passages[number].kind).get(value, "?")] += 1
             if isinstance(value, Decimal) and DECIMAL_COMMA.search(words.passage(runs[0])):
                 styles[number][COMMA_STYLE] += 1
+            cuts[number] |= min((words.cuts(run, passages[number].kind) for run in runs), key=len)
             if len(runs) > 1:
                 restated.add(number)
         for one, other in combinations(mentions, 2):
@@ -87,7 +88,7 @@ def learned(fields: Sequence[Field], examples: Sequence[Example], may_abstain: b
             repeats = any(len(set(values)) < len(values) for values in lists)
             repeats |= bool(styles[number]) and number not in restated  # two equal amounts are two amounts
             field = replace(field, repeats=repeats, overlaps=sorted(overlaps[number]), styles=dict(styles[number]))
-            field = replace(field, longest=field.longest + 2 * longest[number])
+            field = replace(field, longest=field.longest + 2 * longest[number], cuts=sorted(cuts[number]))
         found.append(field)
     return found
 
