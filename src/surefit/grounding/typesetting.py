@@ -17,8 +17,9 @@ POWER = (
 )
 
 _FOOTNOTE = rf"(?<=[^\s{_SUPERSCRIPTS}])(?:(?!{POWER})[{_SUPERSCRIPTS}]+(?:,[{_SUPERSCRIPTS}]+)*|[†‡™®]+)"
-_INVISIBLE = "[\u200b\u200e\u200f\u2060\ufeff]+"
-_ACCENTED = "[^ ][\u0300-\u036f\u1160-\u11ff\u3099\u309a]+"
+_ZERO_WIDTH = "\u200b\u200e\u200f\u2060\ufeff"
+_INVISIBLE = f"[{_ZERO_WIDTH}]+"
+_ACCENT = "[\u0300-\u036f\u1160-\u11ff\u3099\u309a]"
 _LETTER = r"[^\W\d]"
 _EXPANDS = "\uffff"
 _LOOKALIKES = {
@@ -39,10 +40,11 @@ _LOOKALIKES = {
 }
 
 _EDIT = re.compile(
-    rf"""(?P<hyphen>(?<=\w)[-{SOFT_HYPHENS}]\ *(?=\w))
+    rf"""(?=[-\ †‡™®{SOFT_HYPHENS}{_ZERO_WIDTH}{_SUPERSCRIPTS}{_EXPANDS}]|[^\ ]{_ACCENT})  # only for speed
+    (?:  (?P<hyphen>(?<=\w)[-{SOFT_HYPHENS}]\ *(?=\w))
        | (?P<nothing>(?<=[{UNSPACED}])\ +|\ ++(?=[{UNSPACED}])|[{SOFT_HYPHENS}]|{_INVISIBLE}|{_FOOTNOTE})
        | (?P<space>\ {{2,}})
-       | {_ACCENTED} | {_EXPANDS}""",
+       | [^\ ]{_ACCENT}+ | {_EXPANDS})""",
     re.VERBOSE,
 )
 _MAY_BE_A_BREAK = re.compile(rf"[{SOFT_HYPHENS}]|(?<={_LETTER})- +{_LETTER}")

@@ -28,6 +28,8 @@ _SIDE_AFTER = re.compile(
 _SIDE_BEFORE = re.compile(
     rf"(?:(?<!\w){_SIDE}\.?(?: \|)?|[△▲]|(?:红字|红冲|冲红)(?:发票)?(?:金额|合计)?:?) ?(?:{CURRENCY} ?)?\Z"
 )
+_HINT_BEFORE = re.compile(r"-|−|—|±|\(|下|负|minus|negative|dr|cr|db|od|借|贷|△|▲|红")
+"""Each sign and side holds one of these. Most numbers follow none, and a search for plain words is far quicker."""
 _MONEY = re.compile(rf"[.,]\d\d+\Z|[壹贰叁肆伍柒捌玖拾]|\d ?元|{CURRENCY}")
 # 3胜2负1平, 正负5, 欺负3个, 10 minus 3
 _OTHER_SENSE = re.compile(r"(?:[\d一二三四五六七八九十正欺辜肩担背抱胜]|\d |\bor )\Z")
@@ -42,6 +44,8 @@ _COLD_RANGE = re.compile(r"零下[\d.一二两三四五六七八九十]+[度℃]
 
 def signed(text: str, number: Spelled[Decimal]) -> list[Spelled[Decimal]]:
     start, end, value, _ = number
+    if not (before(_HINT_BEFORE, text, start) or _AFTER.match(text, end) or _SIDE_AFTER.match(text, end)):
+        return [number]
     sign, after = before(_SIGN, text, start), _AFTER.match(text, end)
     negative = number._replace(value=value.copy_negate() if value else value)
     if after and after["below"]:
@@ -94,7 +98,10 @@ Number = Spelled[Decimal]
 _PRECISION = 60
 
 _VULGAR = "[¼-¾⅐-⅞]"
-_START = re.compile(rf"(?P<digits>{DIGITS})|(?P<chinese>{chinese.START})|(?P<sign>{_VULGAR}|半)|{english.START}")
+_START = re.compile(
+    rf"(?=[\d.a-z半{_VULGAR[1:-1]}{chinese.NUMERAL[1:-1]}])"  # one test passes over the characters that start nothing
+    rf"(?:(?P<digits>{DIGITS})|(?P<chinese>{chinese.START})|(?P<sign>{_VULGAR}|半)|{english.START})"
+)
 _POWER = re.compile(r"\^|(?<=\b10)[⁻⁰¹²³⁴-⁹]")
 _CURRENCY = re.compile(f" ?{CURRENCY}")
 _RAISED = re.compile(r"(?P<top>[⁰¹²³⁴-⁹]{1,3})(?:/(?P<bottom>[₁-₉][₀-₉]{0,2}))?")
