@@ -284,11 +284,16 @@ _TIME = re.compile(
 # The half of the day may be named once for both ends of a range.
 _STARTS_A_RANGE = re.compile(r" ?(?:[-~—]|to) ?\d\d?(?:[:.]\d\d)? ?p\.?m\b")
 _ENDS_A_RANGE = re.compile(rf"(?:{_PERIOD}) ?[\d:点半]+ ?[-~—到至] ?\Z")
+_OFFSET = re.compile(r"(?:0?\d|1[0-4]):(?:00|30|45)")
+# 15:30+08:00, GMT-5:00 and T15:30:00-08:00, but not the range 22:00-08:00.
+_STARTS_AN_OFFSET = re.compile(r"(?:[\dm] ?\+|(?:utc|gmt) ?[-+−] ?|\dt[\d:.]{5,12}-)\Z")
 _BESIDE = 24
 
 
 def read_times(text: str) -> Iterator[Spelled[time]]:
     for found in _TIME.finditer(text):
+        if _is_offset(found):
+            continue
         minute = whole_number(found["minute"] or found["minutes"] or found["dotted"] or "0")
         minute += 30 * bool(found["half"]) + 15 * whole_number(found["quarters"] or "0")
         second = whole_number(found["second"] or found["seconds"] or "0")
@@ -307,6 +312,10 @@ def read_moments(text: str) -> Iterator[Spelled[datetime]]:
         beside = following or [each for each in near if 0 <= start - each.end <= _BESIDE]
         for each in beside or [Spelled(start, end, time())]:
             yield Spelled(min(start, each.start), max(end, each.end), datetime.combine(day, each.value))
+
+
+def _is_offset(found: re.Match[str]) -> bool:
+    return bool(_OFFSET.fullmatch(found[0]) and before(_STARTS_AN_OFFSET, found.string, found.start()))
 
 
 def _hours(found: re.Match[str]) -> list[int]:
