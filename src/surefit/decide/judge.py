@@ -17,6 +17,7 @@ from surefit.reader import Limits, Reading, read, same
 
 DEFAULT_LIMITS = Limits()
 
+_UNCLEAR = "the passage is only a part of a word, or has no one reading"
 _BAD_STOPS = {
     Stop.LENGTH: (Reason.TRUNCATED, "the reply was cut off by the token limit"),
     Stop.BROKEN: (Reason.TRUNCATED, "the reply broke off before its end"),
@@ -79,6 +80,9 @@ def judge(
     verdict = judge_data(data, contract, sources, may_abstain, repairs + mended, context)
     if sources and reply.spans:  # of a value's places, the model knows which one it meant
         verdict.spans |= {path: sources.span(*reply.spans[path]) for path in verdict.spans if path in reply.spans}
+    if unclear := [path for path, score in reply.scores.items() if not score]:
+        others = (each for each in verdict.problems if each.path not in unclear)
+        verdict.problems = (*(Problem(Reason.AMBIGUOUS, _UNCLEAR, path) for path in unclear), *others)
     return verdict
 
 

@@ -224,7 +224,10 @@ class Reply:
     spans: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """By path: the start and the end of the passage that a value of `data` was taken from."""
     scores: Mapping[str, float] = field(default_factory=dict)
-    """By path: the probability of each field of `data`. For a list, that no item is missing."""
+    """By path: the probability of each field of `data`. For a list, that no item is missing.
+
+    Zero says that the passage does not settle the value, which is then refused.
+    """
 
     @property
     def is_data(self) -> bool:
