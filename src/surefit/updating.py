@@ -19,7 +19,7 @@ from surefit.decide.plan import CallPlan
 from surefit.decide.steps import Flow
 from surefit.exchange import Message
 from surefit.exchange.outcome import Question
-from surefit.schema import QUOTED, resolve, rewrite, with_definitions
+from surefit.schema import QUOTED, Field, resolve, rewrite, with_definitions
 
 _INSTRUCTIONS = (
     "You keep a record up to date. Give only what the input changes or adds, in its own words, and leave out every "
@@ -101,7 +101,7 @@ class Updater:
         fields = {}
         for name, child in plain.get("properties", {}).items():
             fields[name] = self._changes(child, (*path, name), (*within, id(plain)))
-            if name not in plain.get("required", ()) or _is_nullable(child, self._outline):
+            if name not in plain.get("required", ()) or Field(child, self._outline).nullable:
                 self._clearable.append(show_path((*path, name)))
         if others := plain.get("additionalProperties"):
             self._clearable.append(None)
@@ -157,7 +157,7 @@ class _Edit:
             erases = here in self._cleared
             if name in given and given[name] is None and old.get(name) is not None and not erases:
                 # Only a model that leaves out some field is known not to write null for "no change".
-                erases = _is_nullable(child, self._outline) and bool((old.keys() | declared.keys()) - given.keys())
+                erases = Field(child, self._outline).nullable and bool((old.keys() | declared.keys()) - given.keys())
                 if not erases:
                     self._doubt(
                         f'null is unclear: leave this field out to keep it, or name it in "{self._clear}"', here
@@ -166,7 +166,7 @@ class _Edit:
                 value = self.applied(child, None if erases else old.get(name), given[name], here)
                 is_idle = isinstance(given[name], dict) and not value and old.get(name) is None  # no change in it
                 new |= {} if is_idle else {name: value}
-            elif erases and _is_nullable(child, self._outline):
+            elif erases and Field(child, self._outline).nullable:
                 new[name] = None
             elif erases and isinstance(old[name], list):
                 new[name] = []
@@ -221,11 +221,6 @@ def _single(node: Schema, outline: Schema) -> Schema:
     if isinstance(types := node.get("type"), list) and types != ["null"]:
         return node | {"type": [each for each in types if each != "null"]} if "null" in types else node
     return _single(options[0], outline) if len(options) == 1 else node | {"anyOf": options} if options else node
-
-
-def _is_nullable(node: Schema, outline: Schema) -> bool:
-    node = resolve(node, outline)
-    return any("null" in each.get("type", ()) for each in (node, *node.get("anyOf", ())))
 
 
 def _is_record(node: Schema) -> bool:

@@ -19,7 +19,7 @@ from surefit.decide.plan import CallPlan
 from surefit.decide.steps import Flow
 from surefit.exchange import Message, Mode
 from surefit.exchange.outcome import Question
-from surefit.schema import resolve, schema_at, with_definitions
+from surefit.schema import Field, resolve, schema_at, with_definitions
 
 LARGE = 1500
 """Characters of JSON. A shorter answer is asked for whole, which costs little and lets the model rethink it."""
@@ -144,8 +144,7 @@ def _may_be_taken_out(outline: Schema, data: Json, path: Path) -> bool:
     """Not an item whose place has a meaning, as in a tuple, nor one for which null is a value."""
     if not isinstance(path[-1], int) or "prefixItems" in resolve(schema_at(outline, data, path[:-1]), outline):
         return False
-    node = resolve(schema_at(outline, data, path), outline)
-    return not any("null" in each.get("type", ()) for each in (node, *node.get("anyOf", ())))
+    return not Field(schema_at(outline, data, path), outline).nullable
 
 
 def _request(data: Json, parts: _Parts, objections: Mapping[str, str], outline: Schema) -> str:

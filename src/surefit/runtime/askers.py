@@ -63,6 +63,7 @@ class Pipeline(CallPlan[T]):
         tools: Sequence[AgentTool] = (),
         max_steps: int = 1,
         asked: Contract[Any] | None = None,
+        pick_examples: Callable[[Input], tuple[Example, ...]] | None = None,
     ) -> None:
         check_options(options, has_tools=bool(tools))
         (asked or contract).refuse_mistakes()
@@ -76,7 +77,7 @@ class Pipeline(CallPlan[T]):
             asked=asked,
             instructions=instructions if isinstance(instructions, str) else "",
             shown_examples=() if options.get("nearest") else given,
-            pick_examples=self._nearest,
+            pick_examples=pick_examples or self._nearest,
             tools={tool.name: tool for tool in tools},
             max_steps=max_steps,
             retries=options.get("retries", DEFAULT_RETRIES),
@@ -98,9 +99,7 @@ class Pipeline(CallPlan[T]):
         if self.second:
             from surefit.second_opinion import SecondOpinion
 
-            alone: Options = {**self.options, "second_opinion": None, "calibration": None, "logprobs": False}
-            other = Pipeline(self.contract, [self.second], alone, asked=self.asked)
-            other.pick_examples = self._nearest
+            other = self._variant([self.second], {"second_opinion": None, "calibration": None, "logprobs": False})
             self.opinion = SecondOpinion(self.contract, other.ask, len(self.models))
             follow_ups.append(self._weigh if self.assessor else self.opinion.follow_up)
         elif self.assessor:
@@ -115,6 +114,11 @@ class Pipeline(CallPlan[T]):
 
             ask = Splitter(self, ask, size, follow_ups, self.pool.examples)
         return ask
+
+    def _variant(self, models: Sequence[Abilities], changes: Options) -> Pipeline[T]:
+        """One with no tools, which is shown the same examples. The pool is not built again."""
+        options: Options = {**self.options, "examples": self.shown_examples, **changes}
+        return Pipeline(self.contract, models, options, asked=self.asked, pick_examples=self.pick_examples)
 
     def _weigh(self, verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         """Under a calibration, a second opinion is one more signal."""
@@ -162,10 +166,8 @@ class Pipeline(CallPlan[T]):
     def _answering(self) -> Pipeline[T]:
         if not (self.tools or self.options.get("split")):
             return self
-        options: Options = {**self.options, "split": None, "mode": None if self.mode == Mode.AGENT else self.mode}
-        options["retries"] = 0 if self.options.get("split") else self.retries
-        answering = Pipeline(self.contract, self.models, options, asked=self.asked)
-        answering.pick_examples = self._nearest
+        mode, retries = None if self.mode == Mode.AGENT else self.mode, 0 if self.options.get("split") else self.retries
+        answering = self._variant(self.models, {"split": None, "mode": mode, "retries": retries})
         if self.second:
             answering.opinion.ask = self.opinion.ask
         return answering
