@@ -1,6 +1,7 @@
 """Each rule, on replies written to get round it."""
 
 import json
+import random
 from decimal import Decimal
 
 import pytest
@@ -416,3 +417,62 @@ def test_the_depth_limit_is_exact_and_nothing_recurses(depth, core):
 )
 def test_same(a, b, expected):
     assert same(a, b) is same(b, a) is expected
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        *["[12,500, 3,200]", "[800, 12,500]", "[-1,250.50, 3]", '["rent, May", 12,500]', "[1,25,500, 7]"],
+        *["[\n  12,500,\n  3,200\n]", "[\n  12,500\n]", "[12,50, 3,20]", "[[1], [1,234,567, 8]]"],
+    ],
+)
+@pytest.mark.parametrize("form", ["%s", '{"n": %s}', "Here: {n: %s,}", '```json\n{"n": %s}\n```'])
+def test_a_bare_comma_in_a_spaced_list_may_be_part_of_a_number(numbers, form):
+    assert refusal(form % numbers).reason == "ambiguous"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["[12,500]", "[100,200,300]", '{"box": [135,114,510,480], "label": "cat"}', "[[12,500], [3,200]]"],
+        *["[1,2,300,\n 4,500]", "[1,2, 3]", "[10,20, 30]", "[1000,200, 3]", '["pay 12,500, then", 1, 2]'],
+    ],
+)
+def test_a_compact_list_is_json(text):
+    assert data_of(text) == json.loads(text)
+
+
+def test_no_way_of_writing_json_is_taken_for_grouped_digits():
+    dice = random.Random(0)
+    for _ in range(200):
+        value = {"n": [[dice.randrange(1000) for _ in range(dice.randrange(5))] for _ in range(3)], "t": " 1,200, 5"}
+        for layout in ({}, {"indent": 2}, {"separators": (",", ":")}, {"separators": (",", ": ")}):
+            assert data_of(json.dumps(value, **layout)) == value
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "Example: ",
+        "Sure. For example, ",
+        "**Example output:**\n```json\n",
+        "The format is ",
+        "好的。示例：\n",
+        "格式例如",
+    ],
+)
+def test_a_reply_that_is_cut_anywhere_after_its_example_gives_no_value(label):
+    reply = label + '{"a": 0}\n\nAnd the real one:\n```json\n{"a": 1}'
+    assert {refusal(reply[:end]).reason for end in range(reply.index("}") + 1, len(reply))} == {"no_json", "truncated"}
+
+
+@pytest.mark.parametrize("rest", ["\nAnswer:", "\n**答案：**\n", "\nNow yours:\n```", "\n```json\n"])
+def test_a_reply_that_announces_more_was_cut(rest):
+    assert refusal('Like {"a": 0}' + rest).reason == "truncated"
+
+
+@pytest.mark.parametrize(
+    "before", ["Following your example: ", "In JSON format:\n", "根据示例：", "For example, I could. So: "]
+)
+def test_an_answer_may_speak_of_examples(before):
+    assert data_of(before + '{"a": 1}\nFor example: none') == A

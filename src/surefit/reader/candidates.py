@@ -107,6 +107,25 @@ def is_aside(text: str, start: int, end: int) -> bool:
     return not _INTRODUCTION.search(before)
 
 
+_EXAMPLE = pattern(
+    r"(?i)(?:(?:^|[\n.!?,;(。！？，；（])[ \t#*>-]*+"
+    r"(?:(?:for |an )?example(?: (?:output|format|response|answer|json))?|for instance|e\.g\.|the format is"
+    r"|(?:输出|格式)?(?:示例|样例)(?:输出|格式)?(?:如下)?|举例)|例如|比如)[\s*:：,，]*+(?:`++\w*+\s*+)?\Z"
+)
+_OPEN_END = pattern(r"(?:[:：][\s*]*+(?:```++\w*+)?|\n```++[a-zA-Z]++)\s*+\Z")
+
+
+def is_example(text: str, start: int) -> bool:
+    """Whether the words just before the value at `start` call it an example."""
+    return bool(_EXAMPLE.search(text, max(start - _LOOK_BACK, 0), start))
+
+
+def refuse_open_end(text: str, end: int) -> None:
+    """Raise if, after the value that stops at `end`, the reply announces something that never comes."""
+    if found := _OPEN_END.search(text, max(end, len(text) - _LOOK_BACK)):
+        raise Fault(Reason.TRUNCATED, "the reply ends before what it announces", found.start(), "give the value alone")
+
+
 def reasoning_end(text: str, opening: re.Match[str]) -> int:
     """Where the block that starts with the tag `opening` ends."""
     for found in _TAG_IN_REASONING.finditer(text, opening.end()):

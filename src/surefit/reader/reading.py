@@ -12,7 +12,7 @@ from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json, Path, Schema
 from surefit.base.problems import Problem, Reason, Repair
 from surefit.reader import scalars
-from surefit.reader.candidates import Candidate, Findings, Search, is_aside
+from surefit.reader.candidates import Candidate, Findings, Search, is_aside, is_example, refuse_open_end
 from surefit.reader.scanner import repairs_around
 from surefit.reader.tokens import (
     BLANK,
@@ -106,12 +106,13 @@ def read(
     if usual is not None:
         data = load(text[usual.start : usual.end], exact, limits.max_depth)
         if data is not None and not is_echo(data, schemas):
-            return Reading(data, *usual[1:])
+            return _ungrouped(text, Reading(data, *usual[1:]))
     if BLANK.fullmatch(text):
         raise _refusal(Reason.EMPTY, "the reply is empty")
 
     def answer_in(text: str) -> Reading:
-        return _answer(Search(text, accepts, schemas, exact, limits.max_depth, try_compiled=usual is None))
+        search = Search(text, accepts, schemas, exact, limits.max_depth, try_compiled=usual is None)
+        return _ungrouped(text, _answer(search))
 
     answer = answer_in(text)
     if isinstance(answer.data, str) and re.search(OPEN, answer.data) and not accepts(answer.data):
@@ -147,6 +148,7 @@ def _answer(search: Search) -> Reading:
     try:
         found = search.run()
         data, start, end, mended, scanned = _only(found, text)
+        refuse_open_end(text, end)
     except Fault as fault:
         raise fault.error(text) from None
     if scanned and not search.exact and has_extreme_number(text[start:end].encode(errors="replace")):
@@ -179,6 +181,8 @@ def _only(found: Findings, text: str) -> Candidate:
     ):
         what = f"{text[first.start : first.end]} reads as a citation or a to-do box"
         raise Fault(Reason.NO_JSON, what, first.start, "give the JSON value alone")
+    if found.answers and all(is_example(text, each.start) for each in found.answers):
+        raise Fault(Reason.NO_JSON, "the only value is called an example", first.start, "give the answer itself, alone")
     return first
 
 
@@ -278,3 +282,42 @@ def locate(text: str, reading: Reading) -> dict[Path, tuple[int, int]]:
         else:
             places.setdefault(path, step.span("value"))
     return places
+
+
+_GROUPED = pattern(r"-?[1-9][0-9]{0,2}+(?:,[0-9]{2}(?=,)){0,3}+(?:,[0-9]{3}){1,4}+(?:\.[0-9]++)?+")  # or as in 1,25,000
+_WITH_CENTS = pattern(r"-?[0-9]++(?:\.[0-9]{3})?+,[0-9]{2}")
+_TIGHT_COMMA = pattern(r",(?<=[0-9],)[0-9]{2}")
+_RUN = r"-?[0-9.]++(?:,[0-9.]++)++"
+_SPACED_RUN = pattern(rf"\s{_RUN}\s*+[,\]]|\[{_RUN},\s")
+
+
+def _ungrouped(text: str, reading: Reading) -> Reading:
+    """Refuses `[12,500, 3,200]`: where a list's other commas have a space, one without may be inside a number."""
+    span = reading.start, reading.end
+    if not (_TIGHT_COMMA.search(text, *span) and _SPACED_RUN.search(text, *span)):  # far quicker than the walk below
+        return reading
+    open_lists: list[list[list[re.Match[str]]]] = []  # of each, its items in runs that only a bare comma parts
+    for step in _STEP.finditer(text, *span):
+        if step["close"]:
+            if doubtful := _one_number_or_more(open_lists.pop()):
+                what = "a comma that may be part of a number"
+                advice = 'write numbers with no comma inside, and ", " between all items'
+                raise Fault(Reason.AMBIGUOUS, what, doubtful.end(), advice).error(text)
+            continue
+        if open_lists and not step["key"]:
+            if text[step.start() : step.start("value")] != ",":
+                open_lists[-1].append([])
+            open_lists[-1][-1].append(step)
+        if step["open"]:
+            open_lists.append([])
+    return reading
+
+
+def _one_number_or_more(runs: list[list[re.Match[str]]]) -> re.Match[str] | None:
+    """The first item before a bare comma, if the list is spaced out and every such comma could be a number's."""
+    tight = [run for run in runs if len(run) > 1]
+    if not tight or (len(runs) == 1 and "\n" not in runs[0][0]["gap"]):
+        return None
+    written = [(",".join(step["value"] for step in run), len(run)) for run in runs]
+    has_thousands = all(_GROUPED.fullmatch(each) for each, count in written if count > 1)
+    return tight[0][0] if has_thousands or all(_WITH_CENTS.fullmatch(each) for each, _ in written) else None
