@@ -207,3 +207,49 @@ def test_the_former_job_is_what_the_release_stored(load):
         "fd5644bb38002d5d",
         "1a3e2c9d",
     )
+
+
+GROWING = """
+import collections, functools, heapq
+LOG, TABLE, SEEN = ["first"], {"first": 1}, collections.defaultdict(int, first=1)
+def note(entry, log):
+    log.append(entry)
+def note_twice(log, entry):
+    note(entry, log=log)
+def store(table, key):
+    table[key] = 1
+def on_a_copy(table):
+    table = dict(table)
+    table["more"] = 1
+"""
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "def model(text):\n    log = LOG\n    log.append(text)",
+        "def model(text):\n    note_twice(LOG, text)",
+        "def model(text):\n    store(TABLE, text)",
+        "def model(text):\n    heapq.heappush(LOG, text)",
+        "def model(text):\n    return SEEN[text]",
+        "def model(text, log=LOG):\n    log.append(text)",
+        "model = functools.partial(store, TABLE)",
+        "class Model:\n    def __call__(self, text):\n        self.last = text + LOG[0]\nmodel = Model()",
+    ],
+)
+def test_what_it_grows_under_another_name_counts_as_it_was_at_first(load, monkeypatch, model):
+    monkeypatch.setitem(FILES, "shop.py", GROWING + model)
+    shop = load()
+    before = identity.digest(shop.model)
+    shop.model("hello")
+    assert identity.digest(shop.model) == before == identity.digest(load().model)
+    assert identity.digest(load(GROWING, GROWING.replace("first", "other")).model) != before
+
+
+@pytest.mark.parametrize("body", ["on_a_copy(TABLE)", "store(dict(TABLE), text)", "store({}, len(TABLE))"])
+def test_what_it_only_reads_counts_as_it_is_now(load, monkeypatch, body):
+    monkeypatch.setitem(FILES, "shop.py", f"{GROWING}def model(text):\n    {body}")
+    shop = load()
+    before = identity.digest(shop.model)
+    shop.TABLE["second"] = 2
+    assert identity.digest(shop.model) != before

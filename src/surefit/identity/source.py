@@ -4,18 +4,27 @@ import ast
 import dis
 import linecache
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 _GROWING = {"append", "extend"}
 MUTATORS = _GROWING | {"add", "appendleft", "clear", "insert", "pop", "popleft", "remove", "setdefault", "update"}
+"""Also part of how 0.2.0 knew a function, so it must not change."""
+_ALL_MUTATORS = MUTATORS | {"discard", "extendleft", "move_to_end", "popitem"}
+_CHANGE_THEIR_FIRST = {"heappush", "heappop", "insort"}
 
 
-def source_of(code: CodeType) -> str | None:
+class Source(NamedTuple):
+    text: str
+    tree: ast.AST
+
+
+def source_of(code: CodeType) -> Source | None:
     """None where there is none, or where the file has been edited since this code was loaded."""
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename)
@@ -28,7 +37,7 @@ def source_of(code: CodeType) -> str | None:
     node = found[-1]  # of lambdas inside one another, the innermost
     own = [line.encode() for line in lines[node.lineno - 1 : node.end_lineno]]
     own[-1] = own[-1][: node.end_col_offset]
-    return b"".join(own)[node.col_offset :].decode()
+    return Source(b"".join(own)[node.col_offset :].decode(), node)
 
 
 @lru_cache(maxsize=32)
@@ -86,7 +95,7 @@ def names_in(code: CodeType) -> Names:
                 names.globals.add(name)
             elif action in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"):
                 names.attributes.add(name)
-                if name in MUTATORS:
+                if name in _ALL_MUTATORS:
                     (names.grown if name in _GROWING else names.altered).update(chain)
             elif action == "LOAD_CONST" and isinstance(name, str) and _is_to_import(steps[max(place - 2, 0) : place]):
                 names.imports.append((name, ("__name__",), 0))
@@ -99,6 +108,49 @@ def names_in(code: CodeType) -> Names:
             if action.endswith(("_GLOBAL", "_DEREF", "_ATTR")):
                 chain.add(name)
     return names
+
+
+Changes = Mapping[str, str]
+"""For each name, or `.attribute`, whether what it stands for is "grown" or "altered"."""
+
+
+def changes_in(tree: ast.AST, changed_by: Callable[[str], tuple[tuple[str, ...], Changes]]) -> Changes:
+    """What a function changes in place, also under another name: `log = CALLS`, or `note(CALLS)`.
+
+    `changed_by` gives a helper's parameters and changes. A name that is bound again may be a copy, and is left out.
+    """
+    changes: dict[str, str] = {}
+    bound: Counter[str] = Counter()
+    aliases: list[tuple[str, ast.expr]] = []
+
+    def note(target: ast.expr, change: str) -> None:
+        while isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Slice):  # a slice is a copy
+            target = target.value
+        if isinstance(target, ast.Name | ast.Attribute):
+            changes[target.id if isinstance(target, ast.Name) else f".{target.attr}"] = change
+
+    for node in ast.walk(tree):
+        match node:
+            case ast.arg(arg=name) | ast.Name(id=name, ctx=ast.Store()):
+                bound[name] += 1
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Name() | ast.Attribute() as value):
+                aliases.append((name, value))
+            case ast.Attribute(value=target, attr=name) if name in _ALL_MUTATORS:
+                note(target, "grown" if name in _GROWING else "altered")
+            case ast.Subscript(value=target, ctx=ast.Store() | ast.Del()):
+                note(target, "altered")
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [target, *_]) if name in _CHANGE_THEIR_FIRST:
+                note(target, "altered")
+            case ast.Call(ast.Name(name), arguments, keywords):
+                parameters, inner = changed_by(name)
+                given = [*zip(parameters, arguments, strict=False), *((each.arg, each.value) for each in keywords)]
+                for parameter, argument in given:
+                    if parameter in inner:
+                        note(argument, inner[parameter])
+    for name, value in reversed(aliases):
+        if name in changes and bound[name] == 1:
+            note(value, changes[name])
+    return {name: change for name, change in changes.items() if bound[name] <= 1}
 
 
 def _is_to_import(before: list[dis.Instruction]) -> bool:

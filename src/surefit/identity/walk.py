@@ -10,7 +10,7 @@ import json
 import re
 import sys
 import weakref
-from collections import ChainMap, UserDict, UserList, deque
+from collections import ChainMap, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from configparser import RawConfigParser
 from contextlib import suppress
@@ -36,7 +36,7 @@ from types import (
 from typing import Any
 from uuid import UUID
 
-from surefit.identity.source import Names, names_in, source_of
+from surefit.identity.source import Changes, Names, changes_in, names_in, source_of
 
 _PLAIN = (str, bytes, int, float, complex, range, Decimal, Fraction, date, time, timedelta, UUID, PurePath, Enum)
 _MAPPINGS = (dict, MappingProxyType, ChainMap, UserDict)  # not every Mapping: one may be a database, or the environment
@@ -55,6 +55,7 @@ _FIELDS = FIELDS | {
     re.Pattern: ("pattern", "flags"),
     Template: ("template",),
 }
+_BLANKS = (int, float, str, list, set, dict)
 _WRAPPED = ("__wrapped__", "root_render_func")  # the second is a Jinja template's code
 _BY_NAME = {"getattr", "vars", "globals"}
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
@@ -82,6 +83,7 @@ class _Walk:
         while type(root) is partial:
             root = root.func
         self._home, self._followed = str(getattr(root, "__module__", "")), set[CodeType]()
+        self._changes: dict[FunctionType, Changes] = {}
 
     @property
     def known(self) -> int:
@@ -114,6 +116,8 @@ class _Walk:
             return self._of_function(value)
         if issubclass(kind, _CONTAINERS):
             return self._of_container(value)
+        if kind is partial and type(value.func) is FunctionType:
+            return [value.func, *self._as_bound(value.func, value.args, value.keywords)]
         if kind in _FIELDS:
             return [getattr(value, name) for name in _FIELDS[kind]]
         if issubclass(kind, RawConfigParser):
@@ -145,7 +149,12 @@ class _Walk:
         if code.co_name not in _CONSTRUCTORS:
             for changes in ("assigned", "grown", "altered"):
                 getattr(self._names, changes).update(getattr(names, changes))
-        yield from (source_of(code) or code, function.__defaults__, function.__kwdefaults__)
+            for name, change in self._changes_of(function).items():
+                if name.startswith(".") or name in names.globals or name in code.co_freevars:
+                    getattr(self._names, change).add(name.removeprefix("."))
+        source, defaults = source_of(code), function.__defaults__
+        yield source.text if source else code
+        yield from self._as_bound(function, defaults, function.__kwdefaults__, code.co_argcount - len(defaults or ()))
         for name in sorted(_without_dunders(scope) if "globals" in names.globals else names.globals & scope.keys()):
             yield self._as_found(scope, name, scope[name])
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -156,6 +165,33 @@ class _Walk:
                 top = module.partition(".")[0]
                 if dots or self._is_own(top, find_spec(top).origin):  # type: ignore[union-attr]
                     yield __import__(module, scope, None, taken, dots)
+
+    def _changes_of(self, function: FunctionType) -> Changes:
+        def changed_by(name: str) -> tuple[tuple[str, ...], Changes]:
+            helper = function.__globals__.get(name)
+            return (_parameters(helper), self._changes_of(helper)) if type(helper) is FunctionType else ((), {})
+
+        if function not in self._changes:
+            self._changes[function] = {}  # it may call itself
+            if self._is_own(function.__globals__.get("__name__", "")) and (source := source_of(function.__code__)):
+                self._changes[function] = changes_in(source.tree, changed_by)
+        return self._changes[function]
+
+    def _as_bound(self, function: FunctionType, values: Any, keywords: Any, start: int = 0) -> list[object]:
+        """Defaults, or a partial's arguments. One that the function changes counts as it was first found."""
+        changes, names = self._changes_of(function), dict(enumerate(_parameters(function)[start:]))
+
+        def as_found(name: str, value: Any) -> object:
+            if name not in changes or type(value) not in (list, dict, set):
+                return value
+            if changes[name] == "grown" and type(value) is list:
+                return value[: _first(value, "length", value.__len__)]
+            return _first(value, "copy", value.copy)
+
+        if changes.keys() & {*names.values(), *(keywords or ())}:
+            values = values and tuple(as_found(names.get(place, ""), each) for place, each in enumerate(values))
+            keywords = keywords and {name: as_found(name, each) for name, each in keywords.items()}
+        return [values, keywords]
 
     def _of_class(self, kind: type) -> Iterator[object]:
         yield kind.__name__
@@ -179,6 +215,10 @@ class _Walk:
             slots = {name for name in self._names.attributes if type(attribute(kind, name)) is MemberDescriptorType}
             settings = {name for name in public if self._is_dynamic or type(held[name]) is str}
             read = {*fields, *slots, *settings, *(held.keys() & self._names.attributes)}
+            methods = (part.__code__ for part in vars(kind).values() if type(part) is FunctionType)
+            stored = {name for code in methods if code.co_name not in _CONSTRUCTORS for name in names_in(code).assigned}
+            if stored := stored & self._names.assigned:  # such as `self.last`, which only a call creates
+                read -= stored - _first(value, "__dict__", lambda: {*held, *slots})
             return [kind, *self._read(value, read)]
         if kind.__module__.partition(".")[0] in (*sys.stdlib_module_names, "surefit"):
             return self._settings(value)
@@ -209,6 +249,9 @@ class _Walk:
 
     def _of_container(self, container: Any) -> list[object]:
         change = self._logs.get(id(container))
+        if not change and type(container) is defaultdict and container.default_factory in _BLANKS:
+            blank = container.default_factory  # merely to read a key adds an empty one of these
+            return _members({key: each for key, each in list(container.items()) if type(each) is not blank or each})
         if change == "grown" and type(container) is list:
             return _members(container[: _first(container, "length", container.__len__)])
         return _first(container, "members", partial(_members, container)) if change else _members(container)
@@ -222,6 +265,10 @@ class _Walk:
         if module == self._home or not _INSTALLED.search(file):
             return True
         return package == self._home.partition(".")[0] and len(self._followed) < _MOST_IN_A_PACKAGE
+
+
+def _parameters(function: FunctionType) -> tuple[str, ...]:
+    return function.__code__.co_varnames[: function.__code__.co_argcount]
 
 
 def _without_dunders(scope: Iterable[str]) -> list[str]:
