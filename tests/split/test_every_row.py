@@ -228,3 +228,9 @@ def test_a_wrong_use_is_refused(tmp_path):
     picture("nut").save(path := tmp_path / "a.png")
     with pytest.raises(ContractError, match="OCR"):
         Extractor(Annotated[list[str], EveryRow], Reads(lambda _: []))(path)
+
+
+@pytest.mark.parametrize("given", [["螺栓"], ["bolt", "nut", "screw"]])
+def test_an_item_that_stands_in_no_row_cannot_be_vouched_for(given):
+    outcome = failure(Annotated[list[str], EveryRow], Reads(lambda text: given), "bolt\nnut")
+    assert (outcome.reason, outcome.problems[0].code) == ("incomplete", "row_unknown")

@@ -270,10 +270,12 @@ def test_scanned_pages_are_split_too(tmp_path):
 
 
 @pytest.mark.parametrize("fragment", [[], [{"name": "nut", "count": None}], [{"name": "nu", "count": None}]])
-def test_an_item_across_two_scans_is_kept_or_the_call_falls_back(tmp_path, fragment):
+@pytest.mark.parametrize("is_misread", [False, True])
+def test_an_item_across_two_scans_is_kept_or_the_call_falls_back(tmp_path, fragment, is_misread):
     path = pdf(tmp_path / "a.pdf", picture("one", ground="red"), picture("two", ground="blue"))
     bolt, nut, cog = ({"name": name, "count": 1} for name in ("bolt", "nut", "cog"))
-    by_redness = {(True,): [bolt, *fragment], (False,): [cog], (True, False): [bolt, nut, cog]}
+    pin, again = {"name": "pin", "count": 1}, {"name": "pm" if is_misread else "pin", "count": 1}
+    by_redness = {(True,): [bolt, *fragment], (False,): [cog, pin], (True, False): [bolt, nut, cog, again]}
 
     class Sees(Reads):
         def send(self, request):
@@ -282,7 +284,7 @@ def test_an_item_across_two_scans_is_kept_or_the_call_falls_back(tmp_path, fragm
             return Reply(json.dumps(by_redness[pages]))
 
     extract = Extractor([{"name": str, "count": int | None}], Sees(None), split=3000, fallback=lambda _: [])
-    assert extract(path).value == ([] if "'nu'" in str(fragment) else [bolt, nut, cog])
+    assert extract(path).value == ([] if "'nu'" in str(fragment) else [bolt, nut, cog, pin])
 
 
 def test_adding_split_pays_only_for_the_long_rows(ledger):
@@ -383,3 +385,53 @@ def test_a_group_that_the_text_has_twice_is_kept_twice(size):
     word = Annotated[str, Quoted]
     contract = [{"depot": word, "rows": [{"name": word, "count": Annotated[int, Quoted]}]}]
     assert Extractor(contract, Reads(answer), split=size)(text).data == answer(text)
+
+
+def settling_on_the_first(answer):
+    """A model that reads a part with `answer`, and picks the first rival when it is asked to choose."""
+
+    def read(text):
+        rival = re.search(r"^- (\S+): (.*?) or ", text, re.MULTILINE)
+        return {rival[1]: json.loads(rival[2])} if rival else answer(text)
+
+    return read
+
+
+PAYMENTS = f"Pay Acme. Pay Bolt. {FILLER}Pay Cog. {FILLER}"
+
+
+@pytest.mark.parametrize(
+    ("field", "kind", "text", "answer"),
+    [
+        ("payments", int, PAYMENTS, lambda text: text.count("Pay")),
+        ("payment_count", int, PAYMENTS, lambda text: text.count("Pay Acme") or None),
+        ("付款次数", int, f"1. Pay Acme. {FILLER}1. Pay Cog.", lambda text: text.count("Pay")),
+        ("paymentCount", int, f"2 or 1. Pay Acme. Pay Bolt. {FILLER}1. Pay Cog.", lambda text: text.count("Pay")),
+        ("total", int, f"Pay 5. Pay 7. {FILLER}Pay 8. Pay 4.", lambda text: 12 if "Pay" in text else 0),
+        ("summary", str, PAYMENTS, lambda text: "Two are paid." if "Acme" in text else None),
+        ("summary", str, PAYMENTS, lambda text: text[:30]),
+        ("about", str, PAYMENTS, lambda text: f"This is a text that tells of {text.count('Pay')} payments."),
+    ],
+)
+def test_what_sums_up_one_part_does_not_pass_for_the_whole(field, kind, text, answer):
+    outcome, _ = failing({field: kind}, settling_on_the_first(lambda text: {field: answer(text)}), text)
+    assert (outcome.reason, outcome.problems[0].path) == ("ambiguous", field)
+    assert "sums up one part" in outcome.problems[0].message
+
+
+@pytest.mark.parametrize(
+    ("field", "kind", "said", "value", "times", "otherwise"),
+    [
+        ("payment_count", int, "Pay Acme. Pay Bolt.", 2, 1, 0),
+        ("number_of_days", int, "Give 30 days of notice.", 30, 2, None),
+        ("number_of_nights", Annotated[int, Quoted], "Stay 3 nights.", 3, 2, None),
+        ("months", int, "It runs for two years.", 24, 2, None),
+        ("total", int, "It comes to 1.2万.", 12000, 2, None),
+        ("摘要", str, "摘要：差旅费。", "差旅费", 1, None),
+        ("penalty", str, "Late? Pay double.", "The buyer pays twice as much if it is late", 1, None),
+    ],
+)
+def test_a_fact_that_a_part_states_holds_for_the_whole(field, kind, said, value, times, otherwise):
+    text = f"{said} {FILLER}" * times
+    outcome, _ = failing({field: kind}, lambda text: {field: value if said in text else otherwise}, text)
+    assert outcome.data == {field: value}

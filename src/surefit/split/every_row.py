@@ -129,6 +129,10 @@ class _Rows:
                 is_free = len({item.line for item in self._items(data)}) > len({item.line for item in items})
                 if not all(problem.reason in _MENDABLE for problem in verdict.problems):
                     break
+        else:
+            # With no line to show, there is nothing to ask. Where they are quoted, a patch will take such items out.
+            if not verdict.problems and (strangers := [item for item in items if item.line < 0 and item.values]):
+                return self._blamed(replace(verdict, draft=verdict.data), tuple(map(_in_no_row, strangers)))
         return verdict
 
     def _blamed(self, verdict: Verdict, problems: tuple[Problem, ...]) -> Verdict:
@@ -303,6 +307,11 @@ class _Rows:
                 if doubts[line].is_missing and ((is_clear and not is_cut_short) or not doubts[line].is_plain):
                     self._declined.add(self._lines.texts[line])
         return _with_items(data, items, changes) if changes else data
+
+
+def _in_no_row(item: _Item) -> Problem:
+    message = "no line of the input has any of this item's values. Give at least one as it is written there"
+    return Problem(Reason.INCOMPLETE, message, item.path, code="row_unknown")
 
 
 def _go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:

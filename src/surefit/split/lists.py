@@ -101,8 +101,12 @@ class _List:
         """
         known, items = {item.key for item in (*self._items[before], *self._items[after])}, self._items_in(both)
         new = [at for at, item in enumerate(items) if item.key not in known]
-        if len(new) != 1:
+        if len(new) > 1:  # a scan may be read a little differently each time, so only the one at the cut counts
+            new = [at for at in new if _is_at_the_cut(at, items, earlier[-1:], later[:1])]
+        if not new:
             return later
+        if len(new) > 1:
+            raise Unjoined(after, _ACROSS_PAGES)
         [at] = new
         if earlier and is_piece(earlier[-1], items[at]):
             earlier.pop()
@@ -273,6 +277,14 @@ class _List:
 
 def _has_begun_as(item: Item, other: Item) -> bool:
     return item.key == other.key or (bool(item.list_end) and is_piece(item, other))
+
+
+def _is_at_the_cut(at: int, items: Sequence[Item], last: Sequence[Item], first: Sequence[Item]) -> bool:
+    """Whether an item of two pages lies between one page's `last` and the next's `first`, or completes either."""
+    beside = [item.key for item in (*items[:at][-1:], *items[at + 1 :][:1])]
+    return beside == [item.key for item in (*last, *first)] or any(
+        is_piece(each, items[at]) for each in (*last, *first)
+    )
 
 
 def _overlap(before: Part, after: Part) -> Part:

@@ -28,6 +28,7 @@ from surefit.split import contracts
 from surefit.split.cutting import SCAN_SIZE, Cutter, Part, cut
 from surefit.split.lists import Lists, Unjoined
 from surefit.split.merging import Dispute, Found, is_empty, key_of, merged
+from surefit.split.summing import of_one_part
 
 _SHORTEST_PASSAGE = 400
 _SHOWN = 1000  # characters of a rival value
@@ -126,6 +127,8 @@ class _InParts:
             winners = yield from self._settle(disputed)
             found, disputed = self._merge(answers, winners)
         problems += map(_problem, disputed)
+        if found and not problems:
+            problems += of_one_part(self._root, found, answers)
         data = found.value if found else None
         verdict = Verdict(tuple(problems), data) if problems else (yield from self._judge(data, found))
         return replace(verdict, draft=data if verdict.data is None else verdict.data)
@@ -258,6 +261,7 @@ def _question(disputes: Sequence[Dispute]) -> str:
     return (
         "These passages are from one long text, and gave different values:\n" + "\n".join(lines) + "\n"
         "For each, give the one that holds for the text as a whole, or null if the passages do not decide it. "
+        "Give null too if the field counts or adds up the whole text, and each value covers only its own passage. "
         "Leave the other fields empty."
     )
 
