@@ -3,7 +3,7 @@ from decimal import Decimal
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from surefit import Contract, ParseError, parse
 
@@ -138,3 +138,8 @@ def test_a_long_number_goes_where_it_keeps_its_digits():
 def test_a_fraction_too_fine_for_a_float_is_no_integer(spec, beside):
     with pytest.raises(ParseError):
         parse('{"n": 2.0000000000000000001, "other": 1}', {"n": spec, "other": beside})
+
+
+def test_an_item_that_a_validator_adds_is_faulted_at_its_list():
+    [problem] = Contract({"n": Annotated[list[int], BeforeValidator(lambda items: [*items, "x"])]}).validate({"n": [1]})
+    assert problem.path == "n"

@@ -16,7 +16,7 @@ from surefit.base.problems import Problem, Reason, Repair
 from surefit.contract.checks import BoundCheck, Check, Context, name_of
 from surefit.contract.mending import Mender
 from surefit.contract.outline import Grounding, Outline, is_deeper, is_free_text, locate
-from surefit.contract.validation import Mistake, compile_schema, find_mistakes, misses
+from surefit.contract.validation import Mistake, compile_schema, find_mistakes, misses, passes
 from surefit.exchange.outcome import Span
 from surefit.grounding import Sources
 from surefit.schema import QUOTED, normalize, rewrite
@@ -161,7 +161,7 @@ class Contract(Generic[T]):
 
     def mend(self, data: Json) -> tuple[Json, tuple[Repair, ...]]:
         """A model's data with the repairs that the contract leaves one way to make. Data that fits is left alone."""
-        if self._passes(data):
+        if passes(self._validator, data):
             return data, ()
         mender = Mender(self._structure, self.exact)
         mended = mender.mended(data, [self._structure.schema])
@@ -175,7 +175,7 @@ class Contract(Generic[T]):
 
     def fits(self, data: Json) -> bool:
         """Whether `data` has the right shape. Runs none of the user's code."""
-        return self._passes(data) and not (self._is_closed and any(self._structure.undeclared(data)))
+        return passes(self._validator, data) and not (self._is_closed and any(self._structure.undeclared(data)))
 
     def validate(self, data: Json, context: Context | None = None) -> list[Problem]:
         """Every problem of decoded JSON; none if it is valid."""
@@ -285,15 +285,9 @@ class Contract(Generic[T]):
         is_own_type = self.spec in type(given).__mro__
         return self._type.as_answer(given) if self._type and is_own_type else as_answer(given)
 
-    def _passes(self, data: Json) -> bool:
-        try:
-            return self._validator.is_valid(data)
-        except ValueError:  # no JSON data at all
-            return False
-
     def _shape_misses(self, data: Json) -> list[Problem]:
         found: list[Problem] = []
-        if not self._passes(data):
+        if not passes(self._validator, data):
             found += self._structure.innermost_misses(data) if self._structure.is_costly(data) else []
             found = found or misses(self._validator, data)
         if self._is_closed and self._structure.has_silent_object:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json, Path, Schema, show_path
 from surefit.base.problems import Repair
-from surefit.contract.outline import Outline, children_of, is_required
+from surefit.contract.outline import Outline, is_required
 from surefit.reader import Limits, read
-from surefit.schema import implied_types, listed_values
+from surefit.schema import children_of, implied_types, listed_values
 
 
 class Mender:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
-from functools import lru_cache
 from typing import NamedTuple
 
 from jsonschema_rs import Validator
@@ -17,6 +16,7 @@ from surefit.contract.validation import compile_schema, miss, misses, missing_ke
 from surefit.exchange.outcome import Span
 from surefit.grounding import Sources, Value
 from surefit.schema import DEFS, EVERY_ROW, QUOTED, listed_values, resolve, subschemas, types_of
+from surefit.schema import children_of as children_of
 
 _SHALLOW = 6
 _NARROWING = ("enum", "const", "format", "pattern", "anyOf", "oneOf")
@@ -311,25 +311,6 @@ def _admits_others(node: Schema) -> bool:
 
 def is_required(nodes: list[Schema], key: str) -> bool:
     return any(key in node.get("required", ()) for node in nodes)
-
-
-def children_of(nodes: list[Schema], step: str | int) -> list[Schema]:
-    """The subschemas for one key or index."""
-    found: list[Json] = []
-    for node in nodes:
-        if isinstance(step, int):
-            found += node.get("prefixItems", [])[step : step + 1] or [node.get("items", False)]
-            continue
-        named = [child for pattern, child in node.get("patternProperties", {}).items() if _matcher(pattern)(step)]
-        if step in node.get("properties", ()):
-            named.append(node["properties"][step])
-        found += named or [node.get("additionalProperties", False)]
-    return [child for child in found if child is not False]
-
-
-@lru_cache(maxsize=256)
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    return compile_schema({"pattern": pattern}).is_valid
 
 
 _CLOCKS: dict[str, type[datetime] | type[time]] = {

@@ -268,7 +268,7 @@ def _path_of(detail: ErrorDetails, data: Json, aliases: Mapping[str, list[str]])
     for step in detail["loc"]:  # it also names union branches, which are no part of the data
         if isinstance(data, dict):
             step = next((key for key in (step, *aliases.get(str(step), ())) if key in data), step)
-        if step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int):
+        if step in data if isinstance(data, dict) else isinstance(data, list) and step in range(len(data)):
             path, data = (*path, step), data[step]
         else:
             unions.append(path)

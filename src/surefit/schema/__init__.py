@@ -1,7 +1,7 @@
 """JSON Schemas as data: walking, rewriting and normalizing them."""
 
 from surefit.schema.fields import FORMAT_HINTS, Field, FieldKind, field_tree
-from surefit.schema.parts import schema_at, with_definitions
+from surefit.schema.parts import children_of, schema_at, with_definitions
 from surefit.schema.walking import (
     DEFS,
     EVERY_ROW,
@@ -30,6 +30,7 @@ __all__ = [
     "FieldKind",
     "Place",
     "alternatives",
+    "children_of",
     "embed",
     "field_tree",
     "implied_types",

@@ -1,5 +1,8 @@
 """The schema of one part of a value, so that the part can be asked for alone."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import jsonschema_rs
 
 from surefit.base.jsontext import Json, Path, Schema
@@ -37,7 +40,7 @@ def _child(node: Json, root: Schema, value: Json, step: str | int, followed: fro
         return {}
     followed |= {node["$ref"]} if "$ref" in node else set()
     node = resolve(node, root)
-    rules = [*_declared(node, step), *(_child(each, root, value, step, followed) for each in node.get("allOf", ()))]
+    rules = children_of([node], step) + [_child(each, root, value, step, followed) for each in node.get("allOf", ())]
     for keyword in ("anyOf", "oneOf"):
         branches = _likely([each for each in node.get(keyword, ()) if isinstance(each, dict)], root, value, step)
         options = [_child(branch, root, value, step, followed) for branch in branches]
@@ -45,13 +48,23 @@ def _child(node: Json, root: Schema, value: Json, step: str | int, followed: fro
     return _combined("allOf", rules) | ({QUOTED: True} if node.get(QUOTED) else {})
 
 
-def _declared(node: Schema, step: str | int) -> list[Json]:
-    if isinstance(step, int):
-        return node.get("prefixItems", [])[step : step + 1] or [node.get("items")]
-    patterns = node.get("patternProperties", {})
-    named = [child for pattern, child in patterns.items() if jsonschema_rs.is_valid({"pattern": pattern}, step)]
-    named += [node["properties"][step]] if step in node.get("properties", ()) else []
-    return named or [node.get("additionalProperties")]
+def children_of(nodes: list[Schema], step: str | int) -> list[Schema]:
+    """The subschemas for one key or index."""
+    found: list[Json] = []
+    for node in nodes:
+        if isinstance(step, int):
+            found += node.get("prefixItems", [])[step : step + 1] or [node.get("items", False)]
+            continue
+        named = [child for pattern, child in node.get("patternProperties", {}).items() if _matcher(pattern)(step)]
+        if step in node.get("properties", ()):
+            named.append(node["properties"][step])
+        found += named or [node.get("additionalProperties", False)]
+    return [child for child in found if child is not False]
+
+
+@lru_cache(maxsize=256)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    return jsonschema_rs.validator_for({"pattern": pattern}).is_valid
 
 
 def _likely(branches: list[Schema], root: Schema, value: Json, step: str | int) -> list[Schema]:
