@@ -12,7 +12,16 @@ from jsonschema_rs import Validator
 from surefit.base.jsontext import Json, Path, Schema, dumps, show, show_path
 from surefit.base.paths import FieldPath, entries
 from surefit.base.problems import Code, Problem, Reason
-from surefit.contract.validation import compile_schema, miss, misses, missing_key, one_of, passes, unknown_key
+from surefit.contract.validation import (
+    UNROUNDED,
+    compile_schema,
+    miss,
+    misses,
+    missing_key,
+    one_of,
+    passes,
+    unknown_key,
+)
 from surefit.exchange.outcome import Span
 from surefit.grounding import Sources, Value
 from surefit.schema import DEFS, EVERY_ROW, QUOTED, listed_values, resolve, subschemas, types_of
@@ -160,7 +169,7 @@ class Outline:
             own = nodes if is_narrowed else self._expand(nodes, lambda node: [])
             self._positions[key] = _Position(
                 own,
-                has_branches=not is_narrowed and len(self.possible(own)) > len(own),
+                has_branches=not is_narrowed and any(map(_says_more, self.possible(own)[len(own) :])),
                 is_quoted=any(node.get(QUOTED) for node in own),
                 quotes_keys=any(self._is_marked(node.get("propertyNames")) for node in own),
                 places=max((len(node.get("prefixItems", ())) for node in own), default=0),
@@ -289,6 +298,11 @@ def is_deeper(data: Json, levels: int) -> bool:
 
 def _branches(node: Schema) -> list[Json]:
     return [*node.get("anyOf", ()), *node.get("oneOf", ())]
+
+
+def _says_more(branch: Schema) -> bool:
+    """Whether it may bear on quoting, unlike a bare type or the branches that keep a long number's digits."""
+    return not branch.keys() <= {"type", "if", "else", "exclusiveMinimum", "exclusiveMaximum", UNROUNDED}
 
 
 def _may_nest(node: Json) -> bool:

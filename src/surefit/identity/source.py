@@ -143,13 +143,16 @@ def changes_in(tree: ast.AST, changed_by: Callable[[str], tuple[tuple[str, ...],
                 note(target, "altered")
             case ast.Call(ast.Name(name), arguments, keywords):
                 parameters, inner = changed_by(name)
-                given = [*zip(parameters, arguments, strict=False), *((each.arg, each.value) for each in keywords)]
+                given = [
+                    *zip(parameters, arguments, strict=False),
+                    *((each.arg or "", each.value) for each in keywords),
+                ]
                 for parameter, argument in given:
                     if parameter in inner:
                         note(argument, inner[parameter])
-    for name, value in reversed(aliases):
+    for name, aliased in reversed(aliases):
         if name in changes and bound[name] == 1:
-            note(value, changes[name])
+            note(aliased, changes[name])
     return {name: change for name, change in changes.items() if bound[name] <= 1}
 
 
