@@ -2,14 +2,19 @@
 
 import asyncio
 import pickle
+import re
+import signal
 import sqlite3
 import threading
-from contextlib import closing
+import time
+from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from surefit import Extractor, Review
+from surefit import ContractError, Extractor, Review
 from surefit.ledger import CallRecord, Ledger, LedgerError, reviews
 from surefit.ledger.erase import forget
 from surefit.report import report
@@ -35,19 +40,56 @@ def test_each_reply_is_committed_before_the_next_request(ledger):
     assert (seen, count(ledger, "attempts"), count(ledger, "entries")) == ([0, 1, 2], 3, 1)
 
 
-def test_ctrl_c_while_the_ledger_is_locked_keeps_the_reply(ledger, monkeypatch):
-    def interrupt(seconds):
-        if threading.current_thread() is threading.main_thread():
-            raise KeyboardInterrupt
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield partial(signal.pthread_kill, threading.main_thread().ident, signal.SIGINT)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
-    extract, before = Extractor(SCHEMA, Scripted({"n": 1}), ledger=ledger), set(threading.enumerate())
-    monkeypatch.setattr("surefit.ledger.database.time.sleep", interrupt)
-    with Ledger(ledger).transaction(), pytest.raises(KeyboardInterrupt):
-        extract("text")
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_ctrl_c_while_the_ledger_is_locked_keeps_the_reply(ledger, monkeypatch, ctrl_c, is_closed):
+    presses = [ctrl_c]
+
+    def nap(seconds):
+        if presses:
+            presses.pop()()
+        time.sleep(seconds)
+
+    store, before = Ledger(ledger), set(threading.enumerate())
+    monkeypatch.setattr("surefit.ledger.database.time", SimpleNamespace(sleep=nap, monotonic=time.monotonic))
+    with Ledger(ledger).transaction(), pytest.raises(KeyboardInterrupt), store if is_closed else nullcontext():
+        Extractor(SCHEMA, Scripted({"n": 1}), ledger=store)("text")
     for thread in set(threading.enumerate()) - before:
-        assert not thread.daemon
-        thread.join()
+        if not thread.daemon:  # as the program does at its exit
+            thread.join()
     assert count(ledger, "outcomes") == count(ledger, "attempts") == 1
+
+
+def test_ctrl_c_during_a_commit_does_not_enter_the_call_twice(ledger, ctrl_c):
+    class Interrupted(Ledger):
+        def add_calls(self, records, waits=True):
+            stored = super().add_calls(records, waits)
+            if stored[0].call == 1:
+                ctrl_c()
+            return stored
+
+    with pytest.raises(KeyboardInterrupt):
+        Extractor(SCHEMA, Scripted({"n": 1}), ledger=Interrupted(ledger))("text")
+    assert count(ledger, "calls") == count(ledger, "outcomes") == 1
+
+
+def test_a_cancelled_call_is_counted_as_one_and_waits_for_nobody(ledger):
+    async def model(messages):
+        await asyncio.Event().wait()
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(Extractor(SCHEMA, model, ledger=ledger).acall("text", id="a"), 0.05))
+    assert re.search(r"cancelled or failed, in no share +1", str(report(ledger)))
+    assert Queue(ledger).states().total() == 0
+    with pytest.raises(ContractError, match="was cancelled"):
+        Queue(ledger).find("a")
 
 
 def test_the_wait_for_another_writer_is_bounded(ledger):

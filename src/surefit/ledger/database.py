@@ -180,6 +180,10 @@ class Busy(LedgerError):
     """Another thread or process is using the ledger, and the caller could wait no longer."""
 
 
+class Closed(LedgerError):
+    """The ledger was used after `close`."""
+
+
 class Database:
     """One connection, safe to share between threads and across a fork. With no path it lives in memory.
 
@@ -242,7 +246,7 @@ class Database:
         try:
             if link.db is None:
                 if not self._drop.alive:
-                    raise sqlite3.ProgrammingError("it was closed")
+                    raise Closed(f"cannot use the ledger {self.path or 'in memory'}: it was closed")
                 link.db = open_ledger(self.path)
             if link.timeout != timeout:
                 link.db.execute(f"PRAGMA busy_timeout = {round(timeout * 1000)}")

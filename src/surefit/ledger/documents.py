@@ -20,9 +20,9 @@ class StoredText(NamedTuple):
 
 
 def keep_reading(ledger: Database, sha256: str, way: str, reading: StoredText) -> None:
-    ledger.query(
-        "INSERT OR REPLACE INTO readings VALUES (NULL, ?, ?, ?, ?, ?)", (sha256, way, *map(codec.encode, reading))
-    )
+    columns = (sha256, way, *map(codec.encode, reading))
+    with ledger.transaction() as db:
+        db.execute("INSERT OR REPLACE INTO readings VALUES (NULL, ?, ?, ?, ?, ?)", columns)
 
 
 def reading(ledger: Database, sha256: str, way: str | None = None) -> StoredText | None:

@@ -243,7 +243,8 @@ class Ledger(Database):
 
     def end_run(self, run: int, ending: Ending, score: Scored | None = None) -> None:
         parts = (codec.encode(ending._asdict()), score and codec.encode(score._asdict()))
-        self.query("UPDATE runs SET ending = ?, score = ?, updated = ? WHERE id = ?", (*parts, codec.now(), run))
+        with self.transaction() as db:
+            db.execute("UPDATE runs SET ending = ?, score = ?, updated = ? WHERE id = ?", (*parts, codec.now(), run))
 
     def run(self, id: int | None = None, job: int | None = None) -> Run:
         """The run of that number, or the latest. Single calls may each have a `job` of their own."""

@@ -26,7 +26,8 @@ CHINESE = {
         "以上是模型自己的回答。输出中有 {}采用了人工更正。"
     ),
     "pending": "未完成",
-    "pending, in no share": "未完成，不计入占比",
+    "cancelled or failed": "已取消或出错",
+    "{}, in no share": "{}，不计入占比",
     ">rows": ">行数",
     ">share": ">占比",
     ">95% interval": ">95% 区间",

@@ -22,7 +22,7 @@ def outcome_bar(summary: Summary, language: Language) -> str:
         "rescued": (say("rescued"), summary.rescued),
         "fallback": (say("fallback"), summary.fallback),
         "reviewed": (say("reviewed"), summary.reviewed),
-        "pending": (say("pending"), summary.pending),
+        "pending": (summary.pending_name, summary.pending),
     }
     parts, keys, start = [], {}, 0.0
     for kind, (name, count) in counts.items():

@@ -85,7 +85,7 @@ def _outcomes(summary: Summary) -> Section:
     ]
     others = {
         say("corrected and not asked, in no share"): summary.unasked,
-        say("pending, in no share"): summary.pending,
+        say("{}, in no share", summary.pending_name): summary.pending,
     }
     rows += [[name, f"{count:,}", "", "", ""] for name, count in others.items() if count]
     note = say("These are the model's own answers. The output has a correction in {}.", rows_of(summary.reviewed))

@@ -15,7 +15,7 @@ from surefit.exchange.outcome import Status
 from surefit.ledger import Run
 from surefit.ledger.audits import Audit
 from surefit.ledger.statistics import Figures, Requests
-from surefit.report.text import RATE_NAMES, money
+from surefit.report.text import RATE_NAMES, money, say
 from surefit.schema import Field, field_tree
 from surefit.scoring import Score, as_output
 
@@ -114,6 +114,11 @@ class Summary:
     @property
     def total(self) -> int:
         return sum(rows.number for rows in self.figures.outcomes)
+
+    @property
+    def pending_name(self) -> str:
+        """No later run takes up a single call that has no outcome."""
+        return say("cancelled or failed") if self.run.kind == "calls" else say("pending")
 
     @property
     def settled(self) -> int:

@@ -135,6 +135,8 @@ class Queue:
         if not (
             items := [self._item(each) for each in entries if each.status and reviews.standing(self.ledger, each.item)]
         ):
+            if self._run(entries[-1].run).kind == "calls":
+                raise ContractError(f"Call {show(id)} has no outcome: it was cancelled, failed, or is under way.")
             raise ContractError(f"Row {show(id)} is still pending, so there is nothing to review yet.")
         items = [each for each in items if self._is_current(each)] or items
         items = [each for each in items if any(_is_of(given, each.run) for given in self._given)] or items

@@ -5,10 +5,11 @@ The ledger is used on the caller's own thread while it is free, as a hop to anot
 
 import asyncio
 import os
+import signal
 import threading
 from collections import deque
-from collections.abc import Awaitable, Hashable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass, replace
 from datetime import date, time, timedelta
 from enum import Enum
@@ -18,14 +19,16 @@ from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from surefit.base import blocking
+from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, dumps
 from surefit.contract import Context
 from surefit.corrections import Change, Correction, corrected
+from surefit.decide.inputs import File
 from surefit.decide.steps import Expired, Flow, Invoke, Send
 from surefit.exchange.outcome import Outcome, Status
 from surefit.job import JobSpec
 from surefit.ledger import CallRecord, Ledger, LedgerError, as_stored, calls, codec, labels, owners, reviews
-from surefit.ledger.database import Busy
+from surefit.ledger.database import Busy, Closed
 from surefit.ledger.store import Revision
 from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.drivers import run_offline
@@ -107,9 +110,10 @@ class LoggedCall(Sender, Generic[T]):
         return self._claim and self._claim.correction
 
     def send(self, send: Send, endpoint: Hashable) -> Awaitable[None] | None:
-        if self._saved < len(self._call.row.new):
+        # A file's text is in the ledger by now, and `forget` finds it only through its call.
+        if self._saved < len(self._call.row.new) or (not self._stored and isinstance(self._call.source, File)):
             try:
-                self._save(waits=False)
+                self._save_at_once()
             except Busy:
                 return self._save_soon()
             except LedgerError as error:  # the call's end tries again, and raises
@@ -125,9 +129,9 @@ class LoggedCall(Sender, Generic[T]):
                 yield _NEXT_TURN
                 self._save_together()
             try:
-                self._save(waits=False)
+                self._save_at_once()
             except Busy:
-                yield Invoke(self._save, must_finish=True, patience=_PATIENCE)
+                yield Invoke(self._save_in_turn, must_finish=True, patience=_PATIENCE)
         except Expired:
             self._save_aside()
             return outcome
@@ -140,10 +144,18 @@ class LoggedCall(Sender, Generic[T]):
         return outcome if self._id is not None else replace(outcome, id=self._stored and self._stored.id)
 
     def abandon(self) -> Flow[None]:
-        """Keep the replies of a call that ends in an error, which a failure here must not hide."""
-        if self._saved < len(self._call.row.new) and (thread := self._save_aside()):
+        """Keep a call that is cancelled or ends in an error, which a failure here must not hide."""
+        if (self._saved < len(self._call.row.new) or not self._stored) and (thread := self._save_aside()):
             with suppress(Expired):
                 yield Invoke(partial(thread.join, _PATIENCE), must_finish=True, patience=_PATIENCE)
+
+    def _save_at_once(self) -> None:
+        with _uninterrupted():
+            self._save(self._log.ledger, waits=False)
+
+    async def _save_in_turn(self) -> None:
+        """On a thread even for a sync call, so that Ctrl-C ends the wait and not the write."""
+        await blocking.in_thread(partial(self._save, self._log.ledger), must_finish=True)
 
     async def _save_soon(self) -> None:
         await asyncio.wait([blocking.in_thread(self._try_to_save, must_finish=True)], timeout=_PATIENCE)
@@ -151,16 +163,22 @@ class LoggedCall(Sender, Generic[T]):
     def _save_aside(self) -> threading.Thread | None:
         """At once if the ledger is free, and else on a thread that the program waits for at its exit."""
         with suppress(LedgerError):
-            self._save(waits=False)
+            self._save_at_once()
             return None
         thread = threading.Thread(target=self._try_to_save, daemon=False)
         thread.start()
         return thread
 
     def _try_to_save(self) -> None:
+        """The caller does not wait for this, and may close the ledger meanwhile."""
+        ledger = self._log.ledger
         try:
-            self._save()
-        except LedgerError as error:
+            try:
+                self._save(ledger)
+            except Closed:
+                with Ledger(ledger.path, create=False, timeout=ledger.timeout) as reopened:
+                    self._save(reopened)
+        except (LedgerError, ContractError) as error:
             log.error("The replies of an interrupted call were not kept: %s", error)
 
     def _save_together(self) -> None:
@@ -180,7 +198,7 @@ class LoggedCall(Sender, Generic[T]):
             for each in group:
                 each._saving.release()
 
-    def _save(self, waits: bool = True) -> None:
+    def _save(self, ledger: Ledger, waits: bool = True) -> None:
         """Commit what the ledger lacks of the call."""
         if not self._saving.acquire(blocking=waits):
             raise Busy("the call is being written")
@@ -188,9 +206,9 @@ class LoggedCall(Sender, Generic[T]):
             if not self._is_settled:
                 record = self._record()
                 if self._stored:
-                    self._log.ledger.extend_call(self._stored, record, waits)
+                    ledger.extend_call(self._stored, record, waits)
                 else:
-                    (self._stored,) = self._log.ledger.add_calls([record], waits)
+                    (self._stored,) = ledger.add_calls([record], waits)
                 self._saved += len(record.attempts)
                 self._is_settled = record.outcome is not None
         finally:
@@ -227,6 +245,23 @@ class LoggedCall(Sender, Generic[T]):
 def learn_from(ledger: Ledger, plan: Pipeline[Any], job: JobSpec) -> None:
     if plan.options.get("learn"):
         plan.learn(labels.reviewed(ledger, job))
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back. In the midst of a write it would leave a lock held, or a commit unnoticed and so made twice."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler):
+        yield
+        return
+    held: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, frame: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if held:
+            raise KeyboardInterrupt
 
 
 def _storable(context: Context) -> dict[str, Json]:
