@@ -4,7 +4,8 @@ from datetime import date
 
 import pytest
 
-from surefit import ContractError
+from surefit import ContractError, Extractor
+from surefit.batch import run_batch
 from surefit.exchange.outcome import Example
 from surefit.ledger import Ending, Ledger, lock_name, submissions
 from surefit.ledger import documents as files
@@ -147,3 +148,43 @@ def test_the_command_names_unreviewed_rows_and_asks_before_it_takes_them(ledger)
     for answer, code in [("", 2), ("n\n", 2), ("y\n", 0)]:
         done = run_surefit("forget", "--ledger", ledger, "--before", "2999-01-01", input=answer)
         assert (done.returncode, '["open"]' in done.stderr, holds(ledger, "text open")) == (code, True, bool(code))
+
+
+def test_an_id_takes_no_numbered_row_of_another_file(ledger):
+    store = Ledger(ledger)
+    for source in ("/a.csv", "/b.csv"):
+        answer_all(store, [Row(1, "Thanks", {}, 1)], source=source)
+    answer_all(store, inputs("T-1", text=lambda id: "Thanks"), source="/a.csv")
+    assert forget(store, ["T-1"])[:3] == (2, ["/a.csv"], ["1"])
+    assert [each.total for each in store.runs()] == [0, 1, 0]
+
+
+def test_a_runs_score_no_longer_counts_a_forgotten_row(ledger):
+    rows = [{"id": id, "text": id, "label": {"n": n}} for id, n in (("a", 1), ("b", 2), ("c", 2))]
+    run_batch(Extractor({"n": int}, lambda messages: '{"n": 1}'), rows, ledger=ledger, expected="label")
+    store, scores = Ledger(ledger), []
+    for id in "bac":
+        forget(store, [id])
+        scores.append(store.run().score)
+    assert scores == [(2, 1), (1, 1), None]
+
+
+def test_a_run_that_starts_meanwhile_keeps_its_rows(ledger, monkeypatch):
+    store, other = Ledger(ledger), Ledger(ledger)
+    answer_all(store, inputs("a"))
+    monkeypatch.setattr(store, "is_running", lambda run: not other.start_run(JOB, inputs("a")))
+    with pytest.raises(ContractError, match="Run 2 is still at work"):
+        forget(store, ["a"])
+
+
+def test_the_text_of_a_file_goes_although_its_call_got_no_reply(ledger, tmp_path_factory):
+    def model(messages):
+        assert [item["row_id"] for item in store.query("SELECT row_id FROM calls")] == ["a"]
+        raise KeyboardInterrupt
+
+    store, page = Ledger(ledger), tmp_path_factory.mktemp("in") / "page.html"
+    page.write_text("<p>SECRET words</p>")
+    files.keep_reading(store, "f00d", "ocr", files.StoredText("SECRET of a process that was killed"))
+    with pytest.raises(KeyboardInterrupt):
+        Extractor({"n": int}, model, ledger=store)(page, id="a")
+    assert (holds(ledger, "SECRET words"), forget(store, ["a"]).rows, holds(ledger, "SECRET")) == (True, 1, False)

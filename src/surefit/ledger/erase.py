@@ -20,14 +20,16 @@ _NAMED = """SELECT rows.id AS row, source, has_ids, calls.digest, coalesce(rows.
     FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run LEFT JOIN items ON items.id = item
     WHERE calls.row_id = ?
     AND (has_ids OR NOT EXISTS (SELECT 1 FROM rows AS last WHERE last.id = items.row AND last.run > rows.run))"""
-# A numbered row was the same row under another number, before it moved.
+# A numbered row is known by its input, under any number. A row with an id was numbered before its file had ids.
 _CHOSEN = """CREATE TEMP TABLE gone AS WITH named AS (
-        SELECT rows.id, digest FROM rows JOIN calls ON calls.id = call
+        SELECT rows.id, digest, source, has_ids FROM rows JOIN calls ON calls.id = call JOIN runs ON runs.id = run
         WHERE rows.id IN (SELECT value FROM json_each(:rows))
     ), moved AS (
         SELECT rows.id FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run
-        WHERE digest IN (SELECT digest FROM named) AND NOT has_ids
-        AND (:files ISNULL OR source IN (SELECT value FROM json_each(:files)))
+        WHERE NOT has_ids AND (
+            digest IN (SELECT digest FROM named WHERE NOT has_ids)
+            OR (digest, source) IN (SELECT digest, source FROM named)
+        ) AND (:files ISNULL OR source IN (SELECT value FROM json_each(:files)))
     )
     SELECT id AS row, run, call, item FROM rows WHERE run IN (SELECT id FROM runs WHERE started < :before)
     OR id IN (SELECT id FROM named UNION SELECT id FROM moved)"""
@@ -43,6 +45,11 @@ _OPEN_BATCHES = """SELECT key, state, models FROM submissions JOIN jobs ON jobs.
 _DELETE_ROWS = (
     """UPDATE tasks SET revision = revision + 1, erasures = erasures + 1
         WHERE id IN (SELECT task FROM runs WHERE id IN (SELECT run FROM gone))""",
+    """UPDATE runs SET score = json_object(
+        'checked', json_extract(score, '$.checked') - lost.checked, 'wrong', json_extract(score, '$.wrong') - lost.wrong
+    ) FROM (
+        SELECT run, count(*) AS checked, sum(NOT is_right) AS wrong FROM gone JOIN marks USING (row) GROUP BY run
+    ) AS lost WHERE lost.run = runs.id AND score NOTNULL""",
     "DELETE FROM marks WHERE row IN (SELECT row FROM gone)",
     "DELETE FROM verdicts WHERE row IN (SELECT row FROM gone)",
     "DELETE FROM outcomes WHERE row IN (SELECT row FROM gone)",
@@ -50,7 +57,7 @@ _DELETE_ROWS = (
     """UPDATE runs SET total = (SELECT count(*) FROM rows WHERE run = runs.id),
         ending = iif(ending NOTNULL, json_set(ending, '$.stopped', ''), NULL) WHERE id IN (SELECT run FROM gone)""",
     # A run of one document is named for it.
-    "UPDATE runs SET source = '' WHERE id IN (SELECT run FROM gone) AND total = 0",
+    "UPDATE runs SET source = '', score = NULL WHERE id IN (SELECT run FROM gone) AND total = 0",
     "DELETE FROM samples WHERE run IN (SELECT id FROM runs WHERE total = 0)",
     """CREATE TEMP TABLE gone_calls AS SELECT id, digest, kind, input, row_id FROM calls
         WHERE id IN (SELECT call FROM gone) AND NOT EXISTS (SELECT 1 FROM rows WHERE call = calls.id)""",
@@ -82,6 +89,10 @@ _DELETE_ROWS = (
         WHERE run IN (SELECT id FROM runs WHERE kind != 'trial') GROUP BY item
     ) AS last WHERE last.item = items.id AND items.row ISNULL AND items.id IN (SELECT item FROM gone)""",
 )
+# Those of no call at all go too: a process may have been killed between reading a file and entering its call.
+_DELETE_READINGS = """DELETE FROM readings WHERE sha256 NOT IN (
+    SELECT coalesce(json_extract(input, '$.sha256'), '') FROM calls WHERE kind = 'file'
+)"""
 
 
 class Forgotten(NamedTuple):
@@ -115,13 +126,13 @@ def forget(
     rows in different files is refused, unless it is to go `everywhere`.
     """
     files = None if file is None else sources_named(ledger, file) if file else [""]
-    running = {run.id for run in ledger.runs() if ledger.is_running(run)}
+    idle = {run.id for run in ledger.runs() if not ledger.is_running(run)}  # one that starts from now on is not idle
     with ledger.transaction(is_synced=True) as db:
         rows = [row for id in ids for row in _rows_named(db, codec.id_text(id), files, everywhere)]
         day = before and before.isoformat()
         db.execute(_CHOSEN, {"rows": codec.encode(rows), "before": day, "files": files and codec.encode(files)})
         runs = db.execute("SELECT source, count(*) FROM gone JOIN runs ON runs.id = run GROUP BY run").fetchall()
-        if busy := running & {run for (run,) in db.execute(_AFFECTED_RUNS)}:
+        if busy := {run for (run,) in db.execute(_AFFECTED_RUNS)} - idle:
             raise ContractError(f"Run {min(busy)} is still at work on those rows. Stop it, or let it end, first.")
         batches = [_batch_name(*each) for each in db.execute(_OPEN_BATCHES)]
         digests = "SELECT digest FROM calls WHERE id IN (SELECT call FROM gone) AND kind != 'counted'"
@@ -129,7 +140,8 @@ def forget(
         for statement in _DELETE_ROWS:
             db.execute(statement)
         shared = _detach_reviews(db, keeps_notes=not ids)
-        _delete_examples(db, set(_delete_texts(ledger, db)))
+        _delete_examples(db, set(_gone_texts(ledger, db)))
+        db.execute(_DELETE_READINGS)
         twins = "SELECT DISTINCT row_id FROM calls WHERE kind != 'counted' AND digest IN ({})"
         held = twins.format("SELECT digest FROM gone_calls UNION SELECT digest FROM gone_inputs")
         still_held = [row_id for (row_id,) in db.execute(held)]
@@ -179,18 +191,15 @@ def _batch_name(key: str, stored: str, models: str) -> str:
     return f"{name} at {codec.decode(models)[state.get('rank', 0)]['name']}"
 
 
-def _delete_texts(ledger: Ledger, db: sqlite3.Connection) -> Iterator[bytes]:
-    """Delete the readings of the files that no call has now. Gives each input's digest, as examples have it."""
-    sql = "SELECT kind, input, digest IN (SELECT digest FROM calls) FROM gone_calls"
-    for kind, stored, is_held in db.execute(sql).fetchall():
+def _gone_texts(ledger: Ledger, db: sqlite3.Connection) -> Iterator[bytes]:
+    """The digest of each deleted input, in the form in which it would have been shown as an example."""
+    for kind, stored in db.execute("SELECT kind, input FROM gone_calls"):
         input = codec.decode(stored)
-        if kind != "file":
+        if kind == "file":
+            readings = db.execute("SELECT text FROM readings WHERE sha256 = ?", (input["sha256"],))
+            yield from (codec.digest(text) for (text,) in readings)
+        else:
             yield codec.digest(codec.encode(example_text(ledger, input)))
-            continue
-        readings = db.execute("SELECT text FROM readings WHERE sha256 = ?", (input["sha256"],))
-        yield from (codec.digest(text) for (text,) in readings.fetchall())
-        if not is_held:
-            db.execute("DELETE FROM readings WHERE sha256 = ?", (input["sha256"],))
 
 
 def _delete_examples(db: sqlite3.Connection, texts: set[bytes]) -> None:
