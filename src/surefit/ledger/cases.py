@@ -45,7 +45,7 @@ def troubles(ledger: Ledger, runs: Collection[int], preferred: int, schema: Sche
     """
     change_since = cache(lambda earlier: Change(codec.decode(earlier), schema))
     for row, review, _ in ledger.query(_TROUBLED, {"runs": codec.encode(list(runs)), "preferred": preferred}):
-        (entry,) = ledger.query("SELECT * FROM entries WHERE row = ?", (row,))
+        (entry,) = ledger.query(f"{codec.ENTRIES} WHERE row = ?", (row,))
         correction = None
         for value, earlier in ledger.query(_CORRECTION, (review,)):
             correction = (change_since(earlier).merged(codec.decode(value), None, as_draft=True),)

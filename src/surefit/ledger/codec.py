@@ -24,6 +24,7 @@ ACCEPTED = "status IN ('first_pass', 'rescued')"
 """SQL for an outcome whose value is the model's."""
 
 _PROBLEM_PARTS = [each.name for each in fields(Problem)]
+_STATUSES = {each.value: each for each in Status}
 _TOKEN = struct.Struct("<Idd")
 _KEPT_APART = ("stop", "usage", "tokens", "tool_calls")
 _REPLY_PARTS = [each.name for each in fields(Reply) if each.name not in _KEPT_APART]
@@ -208,35 +209,41 @@ def _encode_span(span: Span) -> list[int | None]:
     return [*span, span.source, span.page] if span.source or span.page else [*span]
 
 
-def decode_entry(row: sqlite3.Row) -> Entry:
-    """From a row of the view `entries`."""
-    value, own = decode(row["value"]), None
-    data = value if row["data"] is None else decode(row["data"])
-    if own_status := row["own_status"]:
-        own_data = decode(row["own_data"]) if row["review"] else data
-        own = Own(Status(own_status), row["own_reason"] and Reason(row["own_reason"]), own_data)
+ENTRIES = """SELECT row, run, call, item, given_id, input, cells, instructions, status, reason, problems, value,
+    data, spans, confidence, review, numbers, attempts, job, unread, own_status, own_reason,
+    iif(review ISNULL, NULL, own_data) FROM entries"""
+"""The start of a query whose rows `decode_entry` reads."""
+
+
+def decode_entry(columns: Sequence[Any]) -> Entry:
+    """By position, and with no call for an empty column, since a finished run is written out as fast as this goes."""
+    row, run, call, item, id, input, cells, instructions, status, reason, problems, stored, data = columns[:13]
+    spans, confidence, review, numbers, attempts, job, unread, own_status, own_reason, own_data = columns[13:]
+    value = stored and _decode(stored)[0]
+    data = _decode(data)[0] if data else value
+    own_data = decode(own_data) if review else data
     return Entry(
-        row=row["row"],
-        run=row["run"],
-        call=row["call"],
-        item=row["item"],
-        id=decode(row["given_id"]),
-        input=decode(row["input"]),
-        cells=decode(row["cells"]),
-        instructions=decode(row["instructions"]) or "",
-        status=row["status"] and Status(row["status"]),
-        reason=row["reason"] and Reason(row["reason"]),
-        problems=decode_problems(row["problems"]),
-        has_value=row["value"] is not None,
-        value=value,
-        data=data,
-        spans={path: Span(*span) for path, span in (decode(row["spans"]) or {}).items()},
-        confidence=decode(row["confidence"]) or {},
-        review=row["review"],
-        numbers=tuple(map(int, row["numbers"].split())) if row["numbers"] else range(row["attempts"] or 0),
-        job=row["job"],
-        unread=tuple(decode(row["unread"]) or ()),
-        own=own,
+        row,
+        run,
+        call,
+        item,
+        _decode(id)[0],
+        _decode(input)[0],
+        _decode(cells)[0],
+        decode(instructions) if instructions else "",
+        status and _STATUSES[status],
+        reason and Reason(reason),
+        decode_problems(problems) if problems else (),
+        stored is not None,
+        value,
+        data,
+        {path: Span(*span) for path, span in decode(spans).items()} if spans else {},
+        decode(confidence) if confidence else {},
+        review,
+        tuple(map(int, numbers.split())) if numbers else range(attempts or 0),
+        job,
+        tuple(decode(unread)) if unread else (),
+        own_status and Own(_STATUSES[own_status], own_reason and Reason(own_reason), own_data),
     )
 
 

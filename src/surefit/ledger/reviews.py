@@ -193,7 +193,7 @@ def _containing(text: str) -> str:
 
 def entries_named(ledger: Ledger, id: Json, call: int | None = None) -> list[Entry]:
     """The latest row with the user's `id`, for each item that had one. A settled row comes before others."""
-    sql = """SELECT * FROM entries WHERE row IN (
+    sql = f"""{codec.ENTRIES} WHERE row IN (
         SELECT coalesce(max(iif(status NOTNULL, row, NULL)), max(row)) FROM entries
         WHERE row_id = ?1 AND call = coalesce(?2, call) AND run IN (SELECT id FROM runs WHERE kind != 'trial')
         AND item NOTNULL GROUP BY item
@@ -203,8 +203,8 @@ def entries_named(ledger: Ledger, id: Json, call: int | None = None) -> list[Ent
 
 def latest_call(ledger: Ledger, job: JobSpec, id: Json) -> tuple[Entry, Correction | None] | None:
     """The latest ended single call of the job's task that has the user's `id`, and what a reviewer has left for it."""
-    sql = """SELECT entries.* FROM entries CROSS JOIN runs ON runs.id = run WHERE row_id = ? AND entries.task = ?
-        AND runs.kind = 'calls' AND status NOTNULL AND item NOTNULL ORDER BY row DESC LIMIT 1"""
+    sql = f"""{codec.ENTRIES} WHERE row_id = ? AND task = ? AND (SELECT kind FROM runs WHERE id = run) = 'calls'
+        AND status NOTNULL AND item NOTNULL ORDER BY row DESC LIMIT 1"""
     with ledger.connection() as db:
         if not (found := db.execute(sql, (codec.id_text(id), find_task(db, job, ledger.folder))).fetchone()):
             return None
@@ -212,7 +212,7 @@ def latest_call(ledger: Ledger, job: JobSpec, id: Json) -> tuple[Entry, Correcti
 
 
 def entry_at(ledger: Ledger, row: int) -> Entry | None:
-    found = ledger.query("SELECT * FROM entries WHERE row = ? AND status NOTNULL", (row,))
+    found = ledger.query(f"{codec.ENTRIES} WHERE row = ? AND status NOTNULL", (row,))
     return codec.decode_entry(found[0]) if found else None
 
 
@@ -249,9 +249,7 @@ def _decisions(ledger: Ledger, where: str, parameter: object) -> tuple[Decision,
 
 def answer(ledger: Ledger, call: int) -> Entry | None:
     """The latest row in which a call's own value was accepted."""
-    found = ledger.query(
-        f"SELECT * FROM entries WHERE call = ? AND {codec.ACCEPTED} ORDER BY row DESC LIMIT 1", (call,)
-    )
+    found = ledger.query(f"{codec.ENTRIES} WHERE call = ? AND {codec.ACCEPTED} ORDER BY row DESC LIMIT 1", (call,))
     return codec.decode_entry(found[0]) if found else None
 
 

@@ -266,9 +266,7 @@ class Ledger(Database):
 
     def entries(self, run: int, status: Status | None = None) -> Iterator[Entry]:
         """A run's rows in input order: all, or those of one status."""
-        for page in self.pages(
-            "SELECT * FROM entries WHERE run = ? AND (? IS NULL OR status = ?)", run, status, status
-        ):
+        for page in self.pages(f"{codec.ENTRIES} WHERE run = ? AND (? IS NULL OR status = ?)", run, status, status):
             yield from map(codec.decode_entry, page)
 
     def attempts_of(self, entry: Entry) -> tuple[Attempt, ...]:
