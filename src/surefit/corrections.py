@@ -1,24 +1,20 @@
 """Putting a reviewer's value in place of a model's, even where the contract has changed since."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-from surefit.base.errors import ContractError
 from surefit.base.jsontext import Json, Path, Schema, dumps, loads, show
+from surefit.base.matching import match_surely
 from surefit.base.paths import FieldPath
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
 from surefit.decide.call import CallState
 from surefit.decide.judge import Verdict, checked, judge_data
-from surefit.decide.steps import Flow, Send, Step, Together
+from surefit.decide.steps import Flow
 from surefit.exchange.outcome import ANSWER, Attempt, Status
 from surefit.schema import field_tree
-
-T = TypeVar("T")
 
 _MOST_CHANGES = 64
 _CHANGED = Problem(Reason.CHANGED, "an earlier correction may no longer apply, so a person must look again")
@@ -70,7 +66,9 @@ class Change:
         """
         inner = partial(self.merged, as_draft=as_draft)
         if isinstance(reviewed, list):
-            twins = _twins(reviewed, answered if isinstance(answered, list) else [])
+            # The reviewer may have added, removed, moved or changed items.
+            pairs = match_surely(reviewed, answered) if self.gained and isinstance(answered, list) else {}
+            twins = {ours: answered[theirs] for ours, theirs in pairs.items()}
             return [inner(item, twins.get(index), (*path, index)) for index, item in enumerate(reviewed)]
         if not isinstance(reviewed, dict):
             return reviewed
@@ -121,40 +119,24 @@ class Correcting:
         self._contract = contract
         self._change_since = lru_cache(_MOST_CHANGES)(lambda schema: Change(loads(schema), contract.schema))
 
-    def __call__(self, correction: Correction, ask: Callable[[], Flow[Verdict]], row: CallState) -> Flow[Verdict]:
+    def __call__(
+        self,
+        correction: Correction,
+        ask: Callable[[], Flow[Verdict]],
+        recall: Callable[[], Flow[Verdict | None]],
+        row: CallState,
+    ) -> Flow[Verdict]:
+        """`recall` gives the model's own answer from stored replies, if they are enough."""
         change, own = self._change_since(dumps(correction.schema)), None
         if correction.must_ask or (change.gained and not correction.is_suggested):
             own = yield from ask()
         elif correction.was_asked:
-            with suppress(_NotStored, ContractError):  # such as a scan, where OCR is off now
-                own = yield from _without_requests(ask())
+            own = yield from recall()
         earlier = [attempt for attempt in reversed(row.attempts) if attempt.question.kind == ANSWER.kind]
         drafts: list[Verdict | Attempt] = [own, *earlier] if own and change.gained else []
         answers = [draft.data for draft in drafts if change.supplies(draft)]
         verdict = yield from corrected(correction, change, answers, self._contract, row.context)
         return replace(verdict, status=Status.REVIEWED, own=own)
-
-
-class _NotStored(Exception):
-    pass
-
-
-def _without_requests(flow: Flow[T]) -> Flow[T]:
-    """The flow as far as stored replies take it."""
-    resume: Callable[[], Step] = partial(next, flow)
-    while True:
-        try:
-            step = resume()
-        except StopIteration as end:
-            return cast(T, end.value)
-        try:
-            if isinstance(step, Send):
-                raise _NotStored
-            if isinstance(step, Together):
-                step = replace(step, flows=list(map(_without_requests, step.flows)))
-            resume = partial(flow.send, (yield step))
-        except BaseException as error:
-            resume = partial(flow.throw, error)
 
 
 def corrected(
@@ -189,45 +171,3 @@ def _values(data: dict[str, Json], path: Path = ()) -> Iterator[tuple[Path, Json
 
 def _with(data: Json, path: Path, value: Json) -> Json:
     return data | {path[0]: _with(data[path[0]], path[1:], value)} if path else value
-
-
-def _twins(reviewed: list[Json], answered: list[Json]) -> dict[int, Json]:
-    """The model's item for each of the reviewer's, who may have added, removed, moved or changed some.
-
-    An item has none where that would be a guess.
-    """
-    mine = {
-        place: {key: child for key, child in item.items() if child is not None}
-        for place, item in enumerate(reviewed)
-        if isinstance(item, dict)
-    }
-    theirs = {place: item for place, item in enumerate(answered) if isinstance(item, dict)}
-    keys, twins = sorted({key for item in mine.values() for key in item}), {}
-    equal = defaultdict[str, tuple[list[int], list[int]]](lambda: ([], []))
-    for side, items in enumerate((mine, theirs)):
-        for place, item in items.items():
-            equal[dumps([item.get(key) for key in keys])][side].append(place)
-    for ours, others in equal.values():
-        if len(ours) == len(others) or all(theirs[each] == theirs[others[0]] for each in others):
-            for place, other in zip(ours, others, strict=False):
-                twins[place] = theirs.pop(other)
-                del mine[place]
-    found = {
-        place: _changed_twin(place, item, theirs, len(reviewed) == len(answered))
-        for place, item in mine.items()
-        if item
-    }
-    claims = Counter(found.values())
-    return twins | {
-        place: answered[other] for place, other in found.items() if other is not None and claims[other] == 1
-    }
-
-
-def _changed_twin(place: int, item: dict[str, Json], others: dict[int, Json], is_as_long: bool) -> int | None:
-    """The one item that has most of its values, or half in the same place, where no other has any of the rest."""
-    shared = {other: {key for key in item if each.get(key) == item[key]} for other, each in others.items()}
-    best = max(shared, key=lambda other: len(shared[other]), default=None)
-    if best is None or not all(keys < shared[best] for other, keys in shared.items() if other != best):
-        return None
-    share = len(shared[best]) / len(item)
-    return best if share > 0.5 or (share == 0.5 and is_as_long and best == place) else None

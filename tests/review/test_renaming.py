@@ -1,9 +1,11 @@
 import json
+import random
 
 import pytest
 from pydantic import BaseModel
 
-from surefit import Extractor, Review
+from surefit import Contract, Extractor, Review
+from surefit.corrections import Change
 from surefit.ledger import labels
 from surefit.replay import export
 from surefit.review import Queue
@@ -79,3 +81,12 @@ def test_a_field_that_items_gain_never_comes_from_another_item(ledger, answered,
     reply = {"items": [dict(zip(("name", "qty", "price"), each, strict=True)) for each in answered]}
     data, drafts = after_change(ledger, {"items": [fields]}, reviewed, {"items": [fields | {"price": int}]}, reply)
     assert (data and [each["price"] for each in data["items"]], len(drafts)) == (prices, prices is None)
+
+
+def test_each_item_of_a_shuffled_and_edited_list_gains_its_own_value():
+    rng, fields = random.Random(0), {"name": str, "qty": int, "unit": str}
+    change = Change(Contract.of([fields]).schema, Contract.of([fields | {"price": int}]).schema)
+    for size in (1, 5, 3000):
+        answered = [{"name": f"part {n}", "qty": rng.randrange(9), "unit": "kg", "price": n} for n in range(size)]
+        right = [each | {"qty": rng.choice([each["qty"], 99])} for each in rng.sample(answered, size)]
+        assert change.merged([{key: each[key] for key in fields} for each in right], answered) == right

@@ -33,6 +33,32 @@ def match_items(old: Sequence[Json], new: Sequence[Json]) -> list[tuple[int | No
     return [*((index, matches.get(index)) for index in range(len(old))), *((None, index) for index in news)]
 
 
+def match_surely(old: Sequence[Json], new: Sequence[Json]) -> dict[int, int]:
+    """The new item for each old one, where that takes no guess. Fields that only the new items have do not count.
+
+    A changed item's match alone has all its values that are left. They are most of them, or half in the same place.
+    """
+    olds = {a: set[Hashable](_values(item)) for a, item in enumerate(old)}
+    paths = {path for item in old for path, _ in _values(item)}
+    news = {b: set[Hashable](each for each in _values(item) if each[0] in paths) for b, item in enumerate(new)}
+    old_equals, new_equals = (_holders({at: {frozenset(own)} for at, own in side.items()}) for side in (olds, news))
+    matches = {}
+    for values, ours in old_equals.items():
+        theirs = new_equals[values]
+        if len(ours) == len(theirs) or all(new[b] == new[theirs[0]] for b in theirs):
+            for a, b in zip(ours, theirs, strict=False):
+                matches[a] = b
+                del olds[a], news[b]
+    holders, claims = {value: set(own) for value, own in _holders(news).items()}, defaultdict(list)
+    for a, values in olds.items():
+        shared = sorted((holders[value] for value in values if value in holders), key=len)
+        if shared and len(found := set.intersection(*shared)) == 1:
+            b, share = found.pop(), len(shared) / len(values)
+            if share > 0.5 or (share == 0.5 and a == b and len(old) == len(new)):
+                claims[b].append(a)
+    return matches | {ours[0]: b for b, ours in claims.items() if len(ours) == 1}
+
+
 def _candidates(olds: dict[int, set[Hashable]], news: dict[int, set[Hashable]]) -> set[tuple[int, int]]:
     """The n-th old item that has a value, beside the new items that are about the n-th to have it."""
     old_holders, new_holders = _holders(olds), _holders(news)

@@ -20,13 +20,14 @@ from surefit.decide.conversation import FollowUp, Turn
 from surefit.decide.inputs import File, Input, Source
 from surefit.decide.judge import Verdict
 from surefit.decide.plan import DEFAULT_RETRIES, CallPlan, offers_abstaining
-from surefit.decide.steps import Flow, Invoke
+from surefit.decide.steps import Flow, Invoke, Send, Together
 from surefit.decide.tools import AgentTool, refuse_filled_context
 from surefit.exchange import Mode, Reply
 from surefit.exchange.outcome import ANSWER, Attempt, Example, Outcome, Question
 from surefit.job import JobSpec, ModelId, ToolSpec
 from surefit.model import Abilities
 from surefit.nearest import ExamplePool
+from surefit.runtime.drivers import Stepper, WouldSend
 from surefit.runtime.models import with_code
 from surefit.runtime.options import DEFAULT_NEAREST, Options, check_options
 
@@ -251,8 +252,9 @@ class Call(Generic[T]):
 
     def answer(self, correction: Correction | None = None) -> Flow[Outcome[T]]:
         """The outcome, with no fallback's value yet."""
-        flow = self._ask() if correction is None else self.plan.correcting(correction, self._ask, self.row)
-        return self.outcome((yield from flow))
+        if correction is None:
+            return self.outcome((yield from self._ask()))
+        return self.outcome((yield from self.plan.correcting(correction, self._ask, self._recall, self.row)))
 
     def outcome(self, verdict: Verdict) -> Outcome[T]:
         return outcome_of(verdict, self.row, self.source.to_json(), **self._of_file)
@@ -268,6 +270,12 @@ class Call(Generic[T]):
             return (yield from reader(self.plan.options, self._kept).ask(self._ask_of_file, self.source, self.row))
         return (yield from self._ask_of(self.source.shown(), self.row))
 
+    def _recall(self) -> Flow[Verdict | None]:
+        try:
+            return (yield from _unsent(self._ask()))
+        except (WouldSend, ContractError):  # such as a scan, where OCR is off now
+            return None
+
     def _ask_of_file(self, input: Input, row: CallState) -> Flow[Verdict]:
         self._of_file = {"_shown": input.messages[0], "unread": input.unread}
         return self._ask_of(input, row)
@@ -277,6 +285,18 @@ class Call(Generic[T]):
         if self.existing is not None:
             return self.plan.updating(self.existing, input, row)
         return self.plan.ask_after(self.reply, input, row) if self.reply else self.plan.ask(input, row)
+
+
+def _unsent(flow: Flow[T]) -> Flow[T]:
+    """The flow as far as stored replies take it. Its other steps go to the call's own driver."""
+    for step in (stepper := Stepper(flow)):
+        with stepper:
+            if isinstance(step, Send):
+                raise WouldSend([step])
+            if isinstance(step, Together):
+                step = replace(step, flows=list(map(_unsent, step.flows)))
+            stepper.result = yield step
+    return stepper.value
 
 
 def _refuse_unfit(plan: Pipeline[Any], has_reply: bool, has_existing: bool) -> None:
