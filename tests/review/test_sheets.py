@@ -156,9 +156,33 @@ def test_accepting_and_dismissing(queue, sheet):
 
 
 def test_a_guarded_text_can_be_changed_on_purpose(queue, sheet):
-    edit(sheet, {"007": {"code": "'0043", "price": "1"}, "7": {"code": "99"}}, EXCEL)
+    edit(sheet, {"007": {"code": "'0043", "price": "1"}, "7": {"code": "'99"}}, EXCEL)
     assert import_sheet(queue, sheet) == Imported(resolved=2, untouched=2)
     assert [value["code"] for value in values(queue).values()] == ["0043", "99"]
+
+
+@pytest.mark.parametrize(
+    ("text", "draft", "saved", "is_taken"),
+    [
+        ("order 0042", None, "42", False),
+        ("no number", "0041", "42", False),
+        ("room 3-4", "3", "4-Mar", False),
+        ("3-4 号楼", "3", "3月4日", False),
+        ("order 42 of 0042", "0041", "42", True),
+        ("order forty-two, at 10042", "41", "42", True),
+        ("3月4日发货", None, "3月4日", True),
+    ],
+)
+def test_a_typed_text_that_the_spreadsheet_may_have_converted_is_refused(
+    ledger, tmp_path, text, draft, saved, is_taken
+):
+    run(ledger, {1: (text, BAD | {"code": draft})})
+    export_sheet(queue := Queue(ledger), sheet := tmp_path / "sheet.csv")
+    edit(sheet, {"1": {"code": saved, "price": "1"}})
+    imported = import_sheet(queue, sheet)
+    assert (imported.resolved, ["apostrophe" in str(each.error) for each in imported.refused]) == (
+        (1, []) if is_taken else (0, [True])
+    )
 
 
 @pytest.mark.parametrize(("name", "wrong", "right"), [("price", "1,234", 1234), ("day", "2026/1/5", "2026-01-05")])

@@ -29,6 +29,7 @@ _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MONTHS = "jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz]"
+_SHORT_DATE = re.compile(rf"\d\d?-(?:{_MONTHS})|(?:{_MONTHS})-\d\d|\d\d?月\d\d?日", re.IGNORECASE)  # a typed 3-4
 _PART_OF_A_VALUE = re.compile(rf"(?:{_MONTHS})[a-z]*|[ap]m|[上下]午|[etz年月日时時分秒]|[\W\d]+", re.IGNORECASE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _DOTTED_DATE = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})")
@@ -84,6 +85,14 @@ def could_be_respelt(written: str, found: str) -> bool:
     if _ISO_DATE.fullmatch(written):
         return not _days(written).isdisjoint(_days(found))
     return _same_number(written, found)
+
+
+def may_be_converted(found: str, written: str, input: str) -> bool:
+    """Whether a text that is not in the input looks like what a spreadsheet makes of a typed 0042 or 3-4."""
+    if not (found.isdecimal() or _SHORT_DATE.fullmatch(found)) or re.search(rf"(?<!\d){found}(?!\d)", input):
+        return False
+    was_padded = written.isdecimal() and written.startswith("0") and len(written) > len(found)
+    return not found.isdecimal() or was_padded or bool(re.search(rf"(?<!\d)0+{found}(?!\d)", input))
 
 
 def standard(column: Column, cell: Json, has_decimal_commas: bool = False) -> Json:
@@ -180,12 +189,13 @@ def guarded(layout: Layout, value: Json) -> dict[str, Json]:
 class Edits:
     """Whatever may be an edit is taken or refused. `is_guarded`: the sheet went out `guarded`."""
 
-    def __init__(self, layout: SheetLayout, draft: Json, row: Row, is_guarded: bool, saved: Saved) -> None:
-        self._layout, self._draft, self._is_guarded, self._saved = layout, draft, is_guarded, saved
+    def __init__(self, layout: SheetLayout, item: Item, row: Row, is_guarded: bool, saved: Saved) -> None:
+        self._layout, self._is_guarded, self._saved = layout, is_guarded, saved
+        self._draft, self._input = item.draft, item.text
         columns = [*layout.columns, layout.other]
         names = respell(row.cells, [column.name for column in columns], "The sheet")
         found = dict(zip(names, (_typed(row, name) for name in row.cells), strict=True))
-        written = layout.flatten(draft)
+        written = layout.flatten(self._draft)
         found = {name: written.get(name) for name in layout.hidden} | found
         if missing := [column.name for column in layout.columns if column.name not in found]:
             raise ContractError(f"The sheet has lost the columns {show(missing, 300)}.")
@@ -215,11 +225,11 @@ class Edits:
                 f"{column.name} lost characters as it was saved: {show(after)}. Save as xlsx or CSV UTF-8."
             )
         cell = standard(column, found, self._saved.has_decimal_commas)
-        if self._is_untouchable(column, written, found):
-            return cell
-        if column.read(cell) == column.read(written):
+        is_untouchable, is_text = self._is_untouchable(column, written, found), self._saved.is_typed and after == found
+        if not is_untouchable and column.read(cell) == column.read(written):
             return _NO_EDIT
-        if unguarded(found) == found and could_be_respelt(before, after):
+        is_respelt = not is_untouchable and unguarded(found) == found and could_be_respelt(before, after)
+        if is_respelt or (column.kind == "string" and not is_text and may_be_converted(after, before, self._input)):
             raise ContractError(
                 f"{column.name} was {show(before)} and is now {show(after)}, which may be the spreadsheet's doing. "
                 "Type the value that is meant behind an apostrophe."
@@ -367,7 +377,7 @@ def _verdict(item: Item, layout: SheetLayout, row: Row, saved: Saved) -> _Verdic
         return _Verdict(True, None, note)
     if decision not in ("", "accept"):
         raise ContractError(f"{DECISION} must be accept, dismiss or empty, not {show(decision)}.")
-    edits = Edits(layout, item.draft, row, row.cells[KEY].strip().startswith("g"), saved)
+    edits = Edits(layout, item, row, row.cells[KEY].strip().startswith("g"), saved)
     if decision == "accept":
         return _Verdict(False, edits.value(), note)
     if not edits.edited:
