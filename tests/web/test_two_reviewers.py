@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from surefit.ledger import Ledger
+from surefit.ledger.erase import forget
 from tests.review.shop import BAD, run
 from tests.web.browser import decisions, expect_all_done, expect_row, serving, show
 
@@ -89,3 +91,18 @@ def test_typing_and_a_dismissals_reason_outlive_a_restart(browser, ledger):
             expect(page.get_by_label("Price")).to_have_value("7")
             page.keyboard.press("Alt+x")
             expect(page.locator("#note")).to_have_value("not ours")
+
+
+def test_typing_on_a_forgotten_row_leaves_the_browser(visit, ledger):
+    run(ledger, ROWS)
+    page = visit()
+    page.get_by_label("Price").fill("7777")
+    page.keyboard.press("Alt+ArrowDown")
+    expect(page.locator("#title")).not_to_have_text("Row 007")
+    page.get_by_label("Price").fill("8888")
+    assert "7777" in page.evaluate("JSON.stringify(localStorage)")
+    with page.expect_response("**/api/forgotten*"):
+        forget(Ledger(ledger), ["007"])
+    page.reload()
+    expect(page.get_by_label("Price")).to_have_value("8888")
+    assert "7777" not in page.evaluate("JSON.stringify(localStorage)")

@@ -216,6 +216,10 @@ def entry_at(ledger: Ledger, row: int) -> Entry | None:
     return codec.decode_entry(found[0]) if found else None
 
 
+def has_item(ledger: Ledger, item: int) -> bool:
+    return bool(ledger.query("SELECT 1 FROM items WHERE id = ?", (item,)))
+
+
 def standing(ledger: Ledger, item: int) -> Standing | None:
     found = ledger.query("SELECT state, reason, row, version FROM standings WHERE item = ?", (item,))
     return Standing(*found[0]) if found else None

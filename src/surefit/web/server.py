@@ -72,6 +72,10 @@ class _Typed(pydantic.BaseModel):
     value: str
 
 
+class _Kept(pydantic.BaseModel):
+    stamps: list[str]
+
+
 class _Unseen(InvalidCorrection):
     """A default factory would add what the reviewer has not seen."""
 
@@ -184,6 +188,10 @@ def create_app(queue: Queue, token: str, host: str = "127.0.0.1") -> Flask:
             current_app.logger.exception("A check crashed on row %r", item.id)
             return {"message": "A check crashed.", "crash": f"{type(error).__name__}: {error}"}, 500
         return {"version": asked.version + is_new, "isNew": is_new}
+
+    @app.post("/api/forgotten")
+    def forgotten() -> ResponseReturnValue:
+        return {"stamps": views.forgotten(queue, _Kept.model_validate(request.get_json()).stamps)}
 
     @app.post("/api/read")
     def read() -> ResponseReturnValue:

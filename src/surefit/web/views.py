@@ -1,6 +1,7 @@
 """The queue as the page shows it."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
@@ -12,7 +13,7 @@ from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
 from surefit.decide.inputs import File, source_of
 from surefit.exchange.outcome import Status
-from surefit.ledger import Run
+from surefit.ledger import Run, reviews
 from surefit.review import Item, Queue
 from surefit.review.wording import REASONS, sentence
 from surefit.schema import Field, field_tree
@@ -94,7 +95,7 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
     root, draft, best = field_tree(contract.schema), item.draft, item.best
     draft = with_defaults(draft, defaults_of(item, contract, draft))
     return summary(item) | {
-        "stamp": hashlib.sha256(ascii((queue.ledger.path, item.key, item.task, item.input)).encode()).hexdigest()[:24],
+        "stamp": _stamp(queue, item),
         "why": REASONS.get(item.reason or "", ""),
         "cells": _other_cells(item),
         "before": _as_corrected(queue, item),
@@ -123,6 +124,21 @@ def detail(queue: Queue, item: Item) -> dict[str, Json]:
             if each.problems or each.reply.raw
         ],
     }
+
+
+def forgotten(queue: Queue, stamps: Iterable[str]) -> list[str]:
+    """Of the stamps that a browser keeps typing under, those of this ledger whose rows are gone."""
+    own = filter(None, map(re.compile(rf"{_digest(queue.ledger.path)}-(\d{{1,12}})-\w+").fullmatch, stamps))
+    return [found[0] for found in own if not reviews.has_item(queue.ledger, int(found[1]))]
+
+
+def _stamp(queue: Queue, item: Item) -> str:
+    """Another ledger may later have this one's port, or its path."""
+    return f"{_digest(queue.ledger.path)}-{item.key}-{_digest((item.task, item.input))}"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _is_python_type(contract: Contract[Json]) -> bool:

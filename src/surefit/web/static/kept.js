@@ -1,5 +1,6 @@
 // Typing that is not saved yet. The browser keeps it through reloads, and restarts of the server on the same port.
 
+import { post } from "./api.js";
 import { child, isGiven, isLeaf, isObject } from "./tree.js";
 
 const PREFIX = "typing:";
@@ -18,10 +19,12 @@ export function store(stamp, typing) {
   }
 }
 
-export function dropOld() {
-  for (const key of Object.keys(localStorage)) {
-    if (key.startsWith(PREFIX) && Date.now() - JSON.parse(localStorage.getItem(key)).at > KEPT_MS) localStorage.removeItem(key);
-  }
+/** Drop what is too old, and what was typed on rows that the ledger has since forgotten. */
+export async function dropStale() {
+  const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
+  const stamps = keys.map((key) => key.slice(PREFIX.length));
+  for (const stamp of stamps) if (Date.now() - load(stamp).at > KEPT_MS) store(stamp, {});
+  if (stamps.length) for (const stamp of (await post("forgotten", { stamps })).stamps) store(stamp, {});
 }
 
 /** Each place at which `mine` differs from `other`: its name, and my value there. */

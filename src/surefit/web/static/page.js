@@ -3,7 +3,7 @@
 import { address, go, readAddress } from "./address.js";
 import { get, post } from "./api.js";
 import { $, afterTyping, isEnter } from "./dom.js";
-import { dropOld } from "./kept.js";
+import { dropStale } from "./kept.js";
 import * as list from "./list.js";
 import { Row } from "./row.js";
 import { language, t, translatePage } from "./words.js";
@@ -196,7 +196,10 @@ async function watch() {
       changing = revision === (seen ?? revision) ? 0 : changing + 1;
       seen = revision;
       const isDue = changing <= 1 || changing % BUSY_POLLS === 0;
-      if (revision !== (shown ??= revision) && isDue && (await catchUp())) shown = revision;
+      if (revision !== (shown ??= revision) && isDue && (await catchUp())) {
+        shown = revision;
+        await dropStale();
+      }
     } catch {
       // The reviewer hears of an outage at the next action.
     }
@@ -271,6 +274,6 @@ $("#language").onclick = () => {
 };
 $("#reviewer").value = localStorage.getItem("reviewer") ?? "";
 $("#reviewer").oninput = () => localStorage.setItem("reviewer", $("#reviewer").value);
-dropOld();
+dropStale().catch(complain);
 watch();
 inTurn(() => start())();
