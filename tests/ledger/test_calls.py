@@ -181,3 +181,18 @@ def test_a_running_service_learns_new_corrections_and_unlearns_forgotten_ones(le
     for text in ("hello again", "hello while it is forgotten", "hello at last"):
         service(text)
     assert (shown, holds(ledger, "SECRET")) == ([False, True, True, False], False)
+
+
+def test_the_revision_moves_when_a_call_that_was_overtaken_falls_back(ledger):
+    seen = []
+
+    def model(messages):
+        if messages[-1]["content"] == "quick":
+            return '{"n": 1}'
+        if len(seen) == 1:
+            extract("quick")
+        seen.append(Queue(ledger).revision())
+        return "No idea."
+
+    extract = Extractor(SCHEMA, model, retries=1, fallback=Review(), ledger=ledger)
+    assert (extract("slow").status, Queue(ledger).revision() in seen) == ("fallback", False)

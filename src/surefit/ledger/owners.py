@@ -11,11 +11,11 @@ from surefit.ledger import codec
 _CORRECTION = """SELECT reviews.id, value, schema, fingerprint, reviews.id IS NOT items.review, items.id FROM items
     JOIN reviews ON reviews.id = coalesce(review, suggested) AND action = 'resolved' JOIN jobs ON jobs.id = job"""
 _OF_KEY = "task = ? AND digest = ? AND items.row_id = ? AND context = ?"
-_DECIDED = """SELECT items.id, digest, items.row_id, context, action, row FROM items
-    CROSS JOIN reviews ON reviews.id = review WHERE task = ? AND digest = ? AND review NOTNULL ORDER BY review DESC"""
-_DECIDED_UNDER_ID = """SELECT items.id, digest, items.row_id, context, action, row FROM reviews
-    CROSS JOIN items ON items.id = item AND review = reviews.id WHERE task = ? AND reviews.row_id = ?
-    ORDER BY review DESC"""
+_DECIDED = """SELECT items.id, digest, items.row_id, context, action, row FROM {}
+    WHERE review = reviews.id AND item = items.id AND task = ? AND {} ORDER BY review DESC"""
+_OF_INPUT = _DECIDED.format("items CROSS JOIN reviews", "digest = ? AND review NOTNULL")
+_OF_INPUT_AND_ID = _DECIDED.format("items CROSS JOIN reviews", "digest = ? AND items.row_id = ?")
+_MADE_UNDER_ID = _DECIDED.format("reviews CROSS JOIN items", "reviews.row_id = ?")
 _RUN_OF_ROW = """SELECT runs.id, runs.kind, source, total, coalesce(rows.cells, calls.cells) AS cells
     FROM rows JOIN runs ON runs.id = run JOIN calls ON calls.id = call WHERE rows.id = ?"""
 _LOOKALIKES = """SELECT count(*) FROM rows JOIN items ON items.id = item
@@ -57,8 +57,11 @@ def unclaimed(job: JobSpec, key: Key) -> Claim:
 
 def claim(db: sqlite3.Connection, task: int, job: JobSpec, key: Key, batch: Batch | None = None) -> Claim:
     """A row gets the decision on its own item. Failing that, one made under its id is put before a person."""
-    same_input = db.execute(_DECIDED, (task, key.digest)).fetchall()
-    same_id = db.execute(_DECIDED_UNDER_ID, (task, key.row_id)).fetchall() if key.row_id else []
+    if job.share_corrections:
+        same_input = db.execute(_OF_INPUT, (task, key.digest)).fetchall()
+    else:  # thousands of other ids may have the input, such as a blank one
+        same_input = db.execute(_OF_INPUT_AND_ID, (task, key.digest, key.row_id)).fetchall()
+    same_id = db.execute(_MADE_UNDER_ID, (task, key.row_id)).fetchall() if key.row_id else []
     own = [
         *(each for each in same_input if job.share_corrections or _key(each) == key),
         *(each for each in same_id if _key(each) == key._replace(row_id="")),  # it had no id then, or they were shared
@@ -105,7 +108,7 @@ def _key(item: sqlite3.Row) -> Key:
 
 def _differs_only_in_use_of_cells(db: sqlite3.Connection, item: sqlite3.Row, key: Key, batch: Batch) -> bool:
     """Whether it is the same row of a batch, from before a check that takes the cells was added or removed."""
-    if item["row_id"] != key.row_id or (item["context"] and key.context):
+    if item["context"] and key.context:
         return False
     run = db.execute(_RUN_OF_ROW, (item["row"],)).fetchone()
     if not run or run["kind"] == "calls":

@@ -24,6 +24,7 @@ _MOST_DAYS = 64  # jobs remembered; a service may have a new schema for each cal
 
 _RUNS = """SELECT runs.*, jobs.id AS job_id, fingerprint, schema, prompt, models, traits, name, is_named
     FROM runs JOIN jobs ON jobs.id = coalesce(:job, job) JOIN tasks ON tasks.id = task"""
+_TOUCH = "UPDATE runs SET updated = ? WHERE id = ?"
 _TWINS = f"""SELECT own.id, other.job, other.id FROM (
         SELECT calls.id, digest, instructions, {staging.PLACE} AS place
         FROM rows CROSS JOIN calls ON calls.id = call WHERE run = :run
@@ -112,6 +113,7 @@ class Ledger(Database):
         with self.transaction(waits) as db:
             if db.execute("SELECT 1 FROM rows WHERE id = ?", (stored.row,)).fetchone():
                 calls.extend(db, stored.run, [(stored, record)])
+                db.execute(_TOUCH, (codec.now(), stored.run))
 
     def look_up(
         self, job: JobSpec, key: Callable[[], owners.Key | None], waits: bool = True
@@ -239,7 +241,7 @@ class Ledger(Database):
         """Give rows their outcomes, whose attempts must be stored already."""
         with self.transaction() as db:
             writing.settle(db, rows)
-            db.execute("UPDATE runs SET updated = ? WHERE id = ?", (codec.now(), run))
+            db.execute(_TOUCH, (codec.now(), run))
 
     def end_run(self, run: int, ending: Ending, score: Scored | None = None) -> None:
         parts = (codec.encode(ending._asdict()), score and codec.encode(score._asdict()))
