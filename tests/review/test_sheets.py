@@ -173,9 +173,7 @@ def test_a_guarded_text_can_be_changed_on_purpose(queue, sheet):
         ("3月4日发货", None, "3月4日", True),
     ],
 )
-def test_a_typed_text_that_the_spreadsheet_may_have_converted_is_refused(
-    ledger, tmp_path, text, draft, saved, is_taken
-):
+def test_a_text_that_a_spreadsheet_may_have_converted_is_refused(ledger, tmp_path, text, draft, saved, is_taken):
     run(ledger, {1: (text, BAD | {"code": draft})})
     export_sheet(queue := Queue(ledger), sheet := tmp_path / "sheet.csv")
     edit(sheet, {"1": {"code": saved, "price": "1"}})

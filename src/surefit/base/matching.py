@@ -43,8 +43,8 @@ def match_surely(old: Sequence[Json], new: Sequence[Json]) -> dict[int, int]:
     news = {b: set[Hashable](each for each in _values(item) if each[0] in paths) for b, item in enumerate(new)}
     old_equals, new_equals = (_holders({at: {frozenset(own)} for at, own in side.items()}) for side in (olds, news))
     matches = {}
-    for values, ours in old_equals.items():
-        theirs = new_equals[values]
+    for content, ours in old_equals.items():
+        theirs = new_equals[content]
         if len(ours) == len(theirs) or all(new[b] == new[theirs[0]] for b in theirs):
             for a, b in zip(ours, theirs, strict=False):
                 matches[a] = b
