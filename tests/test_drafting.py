@@ -101,3 +101,9 @@ def test_documents_are_not_taken_for_texts(tmp_path):
     assert (row.text, column) == (tmp_path / "a.pdf", None)
     with pytest.raises(ContractError, match="file_column"):
         sample_inputs([{"id": 1, "scan": "a.pdf"}], "expected")
+
+
+def test_a_comparison_is_no_bracket_and_a_dates_picture_no_choice():
+    fields = from_fields("age:int (<18), score:int (must be >0), tags:list<a, b>, day:yyyy/mm/dd")["properties"]
+    assert [field["description"] for field in fields.values()][:2] == ["Age (<18).", "Score (must be >0)."]
+    assert (fields["tags"]["items"]["enum"], fields["day"]["format"]) == (["a", "b"], "date")

@@ -90,7 +90,7 @@ _TYPES: dict[str, Node] = {
     "float number double decimal numeric 数字 数值 小数 浮点数 數字 數值": {"type": "number"},
     "money amount price 金额 金額 价格": {"type": "number"},
     "bool boolean 布尔 布尔值 是否": {"type": "boolean"},
-    "date 日期": {"type": "string", "format": "date"},
+    "date 日期 yyyy-mm-dd yyyy/mm/dd dd/mm/yyyy mm/dd/yyyy 年/月/日": {"type": "string", "format": "date"},
     # JSON Schema's own formats demand an offset, which a model would have to invent.
     "time 时间 時間": {"type": "string", "pattern": r"^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$"},
     "datetime 日期时间": {
@@ -117,7 +117,8 @@ _SEPARATORS = ",;\n，；、"
 _OPTIONAL = re.compile(
     r"\?|\((optional|可选|选填|可空)\)|^optional\s+|\s+optional$|^可选的?|可选$|\|\s*(None|null)$", re.IGNORECASE
 )
-_WRAPPED = re.compile(r"(optional|list|array|列表|数组|enum|literal|枚举|)\s*[\[<](.+)[\]>]", re.IGNORECASE)
+_WRAPPERS = "optional|list|array|列表|数组|enum|literal|枚举"
+_WRAPPED = re.compile(rf"({_WRAPPERS}|)\s*[\[<](.+)[\]>]", re.IGNORECASE)
 _RANGE = re.compile(r"(-?\d+)\s*(?:-|~|\.\.)\s*(-?\d+)")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 
@@ -136,9 +137,13 @@ def from_fields(text: str) -> Node:
 
 def _pieces(text: str) -> list[str]:
     """Split at separators outside brackets, and at a space before the next `name:`."""
-    pieces, depth = [""], 0
+    pieces, depth, angles = [""], 0, 0
     for place, character in enumerate(text):
-        depth += (character in "([<") - (character in ")]>")
+        # As in list<a, b>. Elsewhere these compare, as in (must be >0).
+        opens = character == "<" and bool(re.search(f"(?i)(?:{_WRAPPERS})$", pieces[-1]))
+        closes = character == ">" and angles > 0
+        angles += opens - closes
+        depth += (opens or character in "([") - (closes or character in ")]")
         starts_next = character == " " and re.search(r":\s*\S", pieces[-1]) and re.match(r" \w+\??:", text[place:])
         if not depth and (character in _SEPARATORS or starts_next):
             pieces.append("")

@@ -111,6 +111,6 @@ def show(data: Json, width: int = 80) -> str:
 def show_path(path: Path) -> str:
     """`items[0].price`; empty for the root."""
     shown = ""
-    for step in path:  # twice as quick as a join, and called for every quoted value
+    for step in path:  # quicker than a join, and called for every quoted value
         shown += f"[{step}]" if isinstance(step, int) else f".{step}"
     return shown.removeprefix(".")

@@ -143,11 +143,8 @@ def changes_in(tree: ast.AST, changed_by: Callable[[str], tuple[tuple[str, ...],
                 note(target, "altered")
             case ast.Call(ast.Name(name), arguments, keywords):
                 parameters, inner = changed_by(name)
-                given = [
-                    *zip(parameters, arguments, strict=False),
-                    *((each.arg or "", each.value) for each in keywords),
-                ]
-                for parameter, argument in given:
+                named = [(each.arg, each.value) for each in keywords if each.arg]
+                for parameter, argument in (*zip(parameters, arguments, strict=False), *named):
                     if parameter in inner:
                         note(argument, inner[parameter])
     for name, aliased in reversed(aliases):

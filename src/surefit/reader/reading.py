@@ -288,7 +288,7 @@ _GROUPED = pattern(r"-?[1-9][0-9]{0,2}+(?:,[0-9]{2}(?=,)){0,3}+(?:,[0-9]{3}){1,4
 _WITH_CENTS = pattern(r"-?[0-9]++(?:\.[0-9]{3})?+,[0-9]{2}")
 _TIGHT_COMMA = pattern(r",(?<=[0-9],)[0-9]{2}")
 _RUN = r"-?[0-9.]++(?:,[0-9.]++)++"
-_SPACED_RUN = pattern(rf"\s{_RUN}\s*+[,\]]|\[{_RUN},\s")
+_SPACED_RUN = pattern(rf"\s{_RUN}\s*+[,\]/#]|\[{_RUN},\s")
 
 
 def _ungrouped(text: str, reading: Reading) -> Reading:
