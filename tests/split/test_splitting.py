@@ -427,6 +427,7 @@ def test_what_sums_up_one_part_does_not_pass_for_the_whole(field, kind, text, an
         ("number_of_nights", Annotated[int, Quoted], "Stay 3 nights.", 3, 2, None),
         ("months", int, "It runs for two years.", 24, 2, None),
         ("total", int, "It comes to 1.2万.", 12000, 2, None),
+        ("total_cents", int, "It comes to $1,200.10.", 120010, 1, None),
         ("摘要", str, "摘要：差旅费。", "差旅费", 1, None),
         ("penalty", str, "Late? Pay double.", "The buyer pays twice as much if it is late", 1, None),
     ],

@@ -128,7 +128,7 @@ class _InParts:
             found, disputed = self._merge(answers, winners)
         problems += map(_problem, disputed)
         if found and not problems:
-            problems += of_one_part(self._root, found, answers)
+            problems += of_one_part(self._text, self._root, found, answers)
         data = found.value if found else None
         verdict = Verdict(tuple(problems), data) if problems else (yield from self._judge(data, found))
         return replace(verdict, draft=data if verdict.data is None else verdict.data)
