@@ -57,3 +57,9 @@ def test_a_field_knows_what_the_schema_says_of_it():
 def test_finds_the_field_for_a_path_into_a_value():
     assert TREE.at(("earlier", "paid", 3, "change")).keyword("default") == 0
     assert TREE.at(("paid", 0, "nothing")) is None
+
+
+def test_a_field_is_quoted_by_its_own_mark_or_one_around_it():
+    text = {"type": "string"}
+    marked = {"a": {"type": "array", "items": text, "x-quoted": True}, "b": text, "c": text | {"x-quoted": True}}
+    assert [each.path for each in field_tree({"properties": marked}).walk() if each.is_quoted] == ["a", "c", "a[]"]

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from surefit.base.jsontext import Json, Path, Schema
-from surefit.schema.walking import alternatives, implied_types, listed_values, normalize
+from surefit.schema.walking import QUOTED, alternatives, implied_types, listed_values, normalize
 
 
 class FormatHint(NamedTuple):
@@ -111,6 +111,11 @@ class Field:
     @property
     def title(self) -> str:
         return str(self.keyword("title", ""))
+
+    @property
+    def is_quoted(self) -> bool:
+        """Whether it, or a field around it, is marked as quoted."""
+        return bool(self.keyword(QUOTED)) or (self.parent is not None and self.parent.is_quoted)
 
     def keyword(self, name: str, otherwise: Json = None) -> Json:
         """What the field, or else the first of its options, gives for a keyword such as `default`."""
