@@ -280,11 +280,10 @@ def _has_begun_as(item: Item, other: Item) -> bool:
 
 
 def _is_at_the_cut(at: int, items: Sequence[Item], last: Sequence[Item], first: Sequence[Item]) -> bool:
-    """Whether an item of two pages lies between one page's `last` and the next's `first`, or completes either."""
-    beside = [item.key for item in (*items[:at][-1:], *items[at + 1 :][:1])]
-    return beside == [item.key for item in (*last, *first)] or any(
-        is_piece(each, items[at]) for each in (*last, *first)
-    )
+    """Whether an item of two pages follows one page's `last` or precedes the next's `first`, or completes either."""
+    neighbours = (*zip(items[:at][-1:], last, strict=False), *zip(items[at + 1 :], first, strict=False))
+    is_beside = any(one.key == other.key for one, other in neighbours)
+    return is_beside or any(is_piece(each, items[at]) for each in (*last, *first))
 
 
 def _overlap(before: Part, after: Part) -> Part:
