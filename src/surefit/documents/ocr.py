@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from surefit.base.errors import ContractError, needs_extra
 from surefit.base.waiting import waiting
 from surefit.documents.layout import Rule, Sheet, Word, lay_out
+from surefit.documents.ocr_marks import marked
 from surefit.documents.pages import Page
 
 _MODELS = ("Det", "Cls", "Rec")
@@ -37,6 +39,7 @@ def engine() -> Any:
 
     onnxruntime.disable_telemetry_events()
     settings: dict[str, object] = {"Global.log_level": "critical", "Global.max_side_len": _LONGEST_SIDE}
+    settings["Global.return_word_box"] = True
     for name in _MODELS:  # a model that is not named by its path may be downloaded
         if not (found := sorted(Path(rapidocr.__path__[0], "models").glob(f"*_{name.lower()}_*.onnx"))):
             raise ContractError("rapidocr is installed without its models. Install it again.")
@@ -83,9 +86,20 @@ def _read(pixels: Any, boxes: Sequence[Sequence[complex]]) -> list[tuple[str, fl
     tall = [at for at, box in enumerate(boxes) if int(abs(box[3] - box[0])) >= _TALL * int(abs(box[1] - box[0]))]
     found = engine().recognize_txt(crops + [numpy.rot90(crops[at], -1) for at in tall])
     read = list(zip(found.txts, found.scores, strict=True))
+    for at, (crop, words) in enumerate(zip(crops, found.word_results, strict=False)):
+        if words.words and at not in tall:
+            read[at] = marked(read[at][0], _middles(read[at][0], words, crop.shape[1]), crop), read[at][1]
     for at, other in zip(tall, read[len(boxes) :], strict=True):
         read[at] = max(other, read[at], key=lambda each: each[1] + 0.1 * (len(each[0]) > 1))
     return read[: len(boxes)]
+
+
+def _middles(text: str, words: Any, width: int) -> list[float]:
+    """Where each character stands. The model reads a line in narrow columns, and tells those of all but spaces."""
+    columns, middles = chain.from_iterable(words.word_cols), [0.0]
+    for character in text:
+        middles.append(middles[-1] if character.isspace() else (next(columns) + 0.5) * width / words.line_txt_len)
+    return middles[1:]
 
 
 def sheet_of(prints: Sequence[Print], size: tuple[int, int], pixels: Any = None) -> Sheet:

@@ -18,7 +18,6 @@ from surefit.decide.call import Asker, CallState
 from surefit.decide.inputs import File, Input, Passage
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow, Invoke
-from surefit.documents import ocr
 from surefit.documents.attachments import pictures, read_whole
 from surefit.documents.files import content, identify, named_kind
 from surefit.documents.limits import MOST_PICTURES, Unreadable, refuse_over
@@ -170,6 +169,8 @@ class Reader:
         return _as_scans(document) if self.scan else document
 
     def _recognize_more(self, file: Json, document: Document) -> Document:
+        from surefit.documents import ocr  # with the layout, it would slow the start of every run
+
         way = FORCED_OCR if self.scan else OCR
         document = self.readings.get(file["sha256"], way) or document
         if numbers := document.scans[: len(document.pages) // _MOST_STEPS + 1]:

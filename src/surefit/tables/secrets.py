@@ -8,9 +8,9 @@ from surefit.base.jsontext import Json, Path, Schema
 from surefit.base.paths import entries
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
-from surefit.contract.outline import Outline, children_of
+from surefit.contract.outline import Outline
 from surefit.job import JobSpec
-from surefit.schema import places, rewrite, subschemas
+from surefit.schema import children_of, places, rewrite, subschemas
 from surefit.tables.text import log
 
 _QUOTING = (Reason.SCHEMA, Reason.CHECK, Reason.UNGROUNDED, Reason.AMBIGUOUS, Reason.SYNTAX, Reason.NO_JSON)
