@@ -60,6 +60,20 @@ def test_each_cell_of_a_random_table_is_in_its_column(reading, seed):
 
 
 @pytest.mark.parametrize(
+    ("style", "text"),
+    [
+        ("vertical-align: top; font-size: 50%", "$19⁹⁹"),
+        ("position: relative; top: -0.5em; font-size: .75em", "$19⁹⁹"),
+        ("margin-left: 40px", "$19 99"),
+        ("float: right", "$19 99"),
+        ("vertical-align: top; padding-left: 1px", "$1999"),
+    ],
+)
+def test_digits_that_a_style_sets_apart_join_no_number(reading, style, text):
+    assert reading(".html", f'<p>$19<span style="{style}">99</span>').text == text
+
+
+@pytest.mark.parametrize(
     ("label", "codec"), [("gb2312", "gbk"), ("big5", "big5hkscs"), ("gbk", "utf-8"), ("utf-8", "gbk"), ("", "utf-16")]
 )
 def test_chinese_is_read_whatever_its_label(reading, label, codec):

@@ -181,3 +181,10 @@ def test_an_attachment_with_a_location_is_no_part_of_a_saved_page(reading):
     mail.set_content("See the bill")
     mail.add_attachment(b"Total 5", "text", "plain", filename="bill.txt", headers=["Content-Location: bill.txt"])
     assert reading(".eml", bytes(mail)).text.endswith("[Attachment: bill.txt]\n\nTotal 5")
+
+
+def test_a_mail_that_is_cut_short_is_refused(reading):
+    start = "Content-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/plain\n\nTotal 12"
+    assert reading(".eml", start + "50\n").text == "Total 1250"
+    with pytest.raises(Unreadable, match="cut short"):
+        reading(".eml", start)

@@ -193,3 +193,18 @@ def test_a_table_of_inputs_keeps_struck_and_raised_digits_apart(tmp_path, is_inl
         sheet.write_rich_string(1, 1, struck, "30", "45 days")
         sheet.write_rich_string(1, 2, "$500", raised, "1")
     assert [row.cells for row in read_inputs(path)] == [{"text": "~~30~~45 days", "m2": "$500¹"}]
+
+
+def test_the_first_piece_of_a_text_has_its_cells_font(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "text")
+        sheet.write_rich_string("A2", "30", book.add_format(), "45 days", book.add_format({"font_strikeout": 1}))
+    assert [row.text for row in read_inputs(path)] == ["~~30~~45 days"]
+
+
+@pytest.mark.parametrize("name", ["marked.xls", "marked.ods"])
+def test_other_workbooks_show_marks_and_name_comments(name):
+    document = read(Path(__file__).parents[1] / "tables" / name)
+    assert "| ~~a~~ | 😀 10² of CO₂ | ~~30.00~~ |\n| b | ~~30~~45 days net | ~~40~~ |" in document.text
+    assert document.unread == ("1 comment",)

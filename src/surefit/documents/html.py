@@ -44,7 +44,8 @@ _BROWSER = """
 """
 _PROPERTIES = {"display", "visibility", "opacity", "overflow", "height", "max-height", "font-size", "font-family"}
 _PROPERTIES |= {"text-decoration", "vertical-align", "white-space", "list-style-type", "left", "text-indent"}
-_PROPERTIES |= {"color", "background", "background-image", "position", "content"}
+_PROPERTIES |= {"color", "background", "background-image", "position", "content", "top", "float"}
+_PROPERTIES |= {"margin-left", "margin-right", "padding-left", "padding-right"}
 _SYNONYMS = {"text-decoration-line": "text-decoration", "list-style": "list-style-type", "overflow-y": "overflow"}
 _SYNONYMS |= {"background-color": "background"}
 _UNREAD = {"img": "picture", "svg": "picture", "canvas": "picture", "iframe": "frame", "frame": "frame"}
@@ -66,6 +67,8 @@ _NEVER_NESTED = re.compile(
 )
 _ITEMS = ("li", "dd", "dt")
 _ZERO = re.compile(r"(0+\.?0*|\.0+)([a-z]*|%)")
+_WIDE = re.compile(r"([4-9]|\d\d+)(\.\d+)?p[xt]|(0?\.[3-9]\d*|[1-9][\d.]*)r?em")
+_SMALL = re.compile(r"[1-8]\d(\.\d+)?%|0?\.[1-8]\d*em|smaller|x+-small")
 _FAR_LEFT = re.compile(r"-(999|\d{4}).*")
 _GENERATED = re.compile(r"(?s)(.*?)::?(before|after)\s*")
 _ICONS = re.compile("[\ue000-\uf8ff]")
@@ -134,7 +137,7 @@ class _Look(NamedTuple):
             _colour(css["color"]) if "color" in css else self.colour,
             None if may_overlap or not self.ground else self.ground if is_clear else _colour(ground),
             self.is_struck or "line-through" in css.get("text-decoration", ""),
-            _SHIFTS.get(css.get("vertical-align", ""), self.shift),
+            _shift(css) or self.shift,
             css["white-space"].startswith("pre") if "white-space" in css else self.keeps_spaces,
             css["font-family"].partition(",")[0].strip("\"' ") if "font-family" in css else self.font,
             css.get("list-style-type", self.bullet),
@@ -219,8 +222,10 @@ class _Page:
             box.rows.append([])
             yield from children
         elif display in ("inline", "contents"):
+            self._gap(css, "left")
             start = len(box.runs)
             yield from children
+            self._gap(css, "right")
             if tag == "a" and _ADDRESS.fullmatch(address := attributes.get("href", "").strip()):
                 self.links.append((paragraph(box.runs[start:]), address))
         elif display.startswith("inline") or "flex" in display or "grid" in display:
@@ -239,6 +244,12 @@ class _Page:
             box.label *= display != "list-item"
             if is_list:
                 self._counters.pop()
+
+    def _gap(self, css: Css, side: str) -> None:
+        """Room that a style leaves beside a piece of a line. Without it, 2 and 50 would read as 250."""
+        room = (_WIDE.fullmatch(css.get(f"{name}-{side}", "")) for name in ("margin", "padding"))
+        if css.get("float", "none") != "none" or any(room):
+            self._boxes[-1].runs.append(Run(" "))
 
     def _children(self, node: LexborNode, css: Css, look: _Look) -> Iterator[tuple[LexborNode, _Look]]:
         """With the text that a style puts around them, such as a currency or a minus sign."""
@@ -342,6 +353,15 @@ def _declared(style: str) -> tuple[Css, Css]:
 def _specificity(selector: str) -> int:
     classes, tags = re.findall(r"[.\[]|:(?!not\()", selector), re.findall(r"(?:^|[\s>+~])[a-zA-Z]", selector)
     return 10_000 * selector.count("#") + 100 * len(classes) + len(tags)
+
+
+def _shift(css: Css) -> Shift:
+    """Shops lift a price's cents by other means than `super`: they make them small, and move them to the top."""
+    align, display = css.get("vertical-align", ""), css.get("display", "inline")
+    is_moved = css.get("position") == "relative" and css.get("top", "").startswith("-")
+    is_lifted = is_moved or align in ("top", "text-top") or _WIDE.fullmatch(align)
+    is_small = display == "inline" and _SMALL.fullmatch(css.get("font-size", ""))
+    return "up" if is_lifted and is_small else _SHIFTS.get(align, "")
 
 
 def _is_hidden(css: Css) -> bool:

@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
 from email import message_from_bytes
-from email.errors import HeaderParseError
+from email.errors import CloseBoundaryNotFoundDefect, HeaderParseError
 from email.header import decode_header
 from email.message import Message
 from email.policy import Compat32
@@ -73,6 +73,8 @@ def attached(message: Message) -> Iterator[tuple[str, bytes]]:
 def _parsed(data: bytes) -> Message:
     spend(data.count(b"\n--"), 10 * _MOST_PARTS, "parts")
     message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=POLICY)
+    if not data.endswith(b"\n") and any(isinstance(each, CloseBoundaryNotFoundDefect) for each in message.defects):
+        raise Unreadable("it is cut short. Save it again from the mail program")
     if not any(name in message for name in (*_HEADERS, "Content-Type")):  # text that only has a mail's extension
         message = Message(POLICY)
         message.set_payload(data.decode("ascii", "surrogateescape"))

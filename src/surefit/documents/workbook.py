@@ -24,6 +24,8 @@ _UNREAD = {
     r"xl/embeddings/": "embedded object",
     r"xl/(comments|threadedcomments/)": "sheet of comments",
 }
+_XLS_OBJECT = re.compile(rb"(?s)\x5d\0..\x15\0\x12\0(.)\0")  # an Obj record of [MS-XLS], up to its kind
+_XLS_UNREAD = {b"\x05": "chart", b"\x06": "text box", b"\x08": "picture", b"\x19": "comment"}
 
 
 def read(data: bytes, password: str | None) -> Document:
@@ -34,6 +36,7 @@ def read(data: bytes, password: str | None) -> Document:
         markup = sum(each.file_size for name, each in parts.items() if name.endswith((".xml", ".bin")))
         spend(markup, MOST_MARKUP, "bytes of sheets")
         unread = [kind for name in parts for pattern, kind in _UNREAD.items() if re.match(pattern, name)]
+        unread += [_XLS_UNREAD[kind] for kind in _XLS_OBJECT.findall(data) if kind in _XLS_UNREAD and not archive]
         boxes = _text_boxes(archive) if archive and archive.has("xl/workbook.xml") else {}
         blocks = []
         try:

@@ -55,7 +55,7 @@ class Survey:
     uncalculated: list[Place] = field(default_factory=list)
     """The formulas that were saved with no result, as programs other than spreadsheets write them."""
     unread: list[str] = field(default_factory=list)
-    """Such as "comment", once for each, in a format that keeps them inside the sheet."""
+    """Such as "comment", once for each, in ods, which keeps them inside the sheet."""
     packed: Packed | None = None
     """For a sheet that is mostly empty, or spelt in an unusual way."""
 

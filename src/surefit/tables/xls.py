@@ -34,7 +34,7 @@ def survey_xls(stream: IO[bytes]) -> dict[str, Survey]:
     styles = [Style.of(codes.get(each.format_key, ""), fonts.get(each.font_index, PLAIN)) for each in book.xf_list]
     surveys = {}
     for sheet in book.sheets():
-        survey = surveys[sheet.name] = Survey(unread=["comment"] * len(sheet.cell_note_map))
+        survey = surveys[sheet.name] = Survey()
         for row in range(sheet.nrows):
             for column, cell in enumerate(sheet.row(row)):
                 if cell.value != "":

@@ -27,6 +27,7 @@ _MERGED = re.compile(rb"""mergeCell\s+ref=["']%b:%b""" % (_ADDRESS, _ADDRESS))
 _MARKS = re.compile(rb"strike\b(?! val=.[0f])|vertAlign val=.su")
 _STRING = re.compile(rb"""\st=["']s["'].*?>(\d+)<""", re.DOTALL)
 _NO_RESULT = re.compile(rb"f>\s*(?:<(?:\w+:)?v\s*/>\s*|<(?:\w+:)?v></(?:\w+:)?v>\s*)?</(?:\w+:)?c>")
+_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _PREFIXES = re.compile(rb"(</?)\w+:")
 _SHIFTS: dict[str, Shift] = {"superscript": "up", "subscript": "down"}
 
@@ -46,7 +47,9 @@ class Package:
         survey.merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
         survey.hidden_rows, survey.hidden_columns = _hidden(xml)
         is_ordinary = _is_ordinary(xml, prefix, data.end(), end)
-        if is_ordinary and not (self._strings or _has_marks(xml) or _NO_RESULT.search(xml)):  # the usual, quick case
+        if is_ordinary and not (
+            self._strings or self._has_marks(xml) or _NO_RESULT.search(xml)
+        ):  # the usual, quick case
             cell = rb'<%bc r="%b"[^>s]*+s="(%b)"' % (prefix, _ADDRESS, b"|".join(self._styles))
             for column, row, style in re.findall(cell, xml) if self._styles else ():
                 survey.add(_place(column, row), self._styles[style])
@@ -68,21 +71,29 @@ class Package:
         survey.packed = Packed(self._with(part, sheet), places)
         return survey
 
+    def _has_marks(self, xml: bytes) -> bool:
+        """Excel gives a text's first piece no font of its own, so that piece's mark is in the cell's style."""
+        return b"rPr>" in xml and (self._has_marked_styles or _MARKS.search(xml) is not None)
+
+    @cached_property
+    def _has_marked_styles(self) -> bool:
+        return any(style.font != PLAIN for style in self._styles.values())
+
     def _runs(self, attributes: bytes, content: bytes, font: Font) -> list[Run]:
         """A cell's text in pieces, if any may have a mark. `font` is the cell's."""
         if shared := self._strings and _STRING.search(b"%b %b" % (attributes, content)):
             pieces = self._strings.get(int(shared[1]), [])
-        elif _has_marks(content):
+        elif self._has_marks(content):
             pieces = fromstring(b"<c>" + _PREFIXES.sub(rb"\1", content)).findall(".//{*}r")
         else:
             return []
-        return [_font(each.find("{*}rPr"), font)._replace(text=each.findtext("{*}t", "")) for each in pieces]
+        return [_font(each.find("{*}rPr"), font)._replace(text=_text_of(each)) for each in pieces]
 
     @cached_property
     def _strings(self) -> dict[int, list[Element]]:
         """The pieces of each shared string, if any has a mark."""
         xml = self.read(part) if self.has(part := "xl/sharedStrings.xml") else b""
-        return {at: each.findall("{*}r") for at, each in enumerate(fromstring(xml))} if _has_marks(xml) else {}
+        return {at: each.findall("{*}r") for at, each in enumerate(fromstring(xml))} if self._has_marks(xml) else {}
 
     @cached_property
     def _sheets(self) -> dict[str, str]:
@@ -138,8 +149,8 @@ class Package:
         return stream
 
 
-def _has_marks(xml: bytes) -> bool:
-    return b"rPr>" in xml and _MARKS.search(xml) is not None
+def _text_of(run: Element) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), run.findtext("{*}t", ""))
 
 
 def _font(font: Element | None, otherwise: Font = PLAIN) -> Font:
