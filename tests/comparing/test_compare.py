@@ -9,6 +9,9 @@ from surefit import ConfigError, Extractor, InputError, run_batch
 from surefit.comparing import Comparison, compare
 from surefit.comparing.result import Trial
 from surefit.evaluation import chance_of_losing
+from surefit.exchange import Reply, Stop
+from surefit.local import LocalAbilities
+from surefit.replay import export, replay
 from surefit.review import Queue
 from surefit.review.wording import for_people
 from surefit.scoring import Score
@@ -89,6 +92,36 @@ def test_disagreements_are_queued_and_their_corrections_stay_unseen(ledger):
     assert compare([shared, second], rows(5), ledger=ledger).models[0].rows_right == 0.8
 
 
+def test_queued_rows_do_not_fail_an_unchanged_model_in_a_replay(ledger, tmp_path):
+    first, second = (Extractor(SPEC, model) for model in (Counting("a", wrong=[1]), Counting("b")))
+    compare([first, second], [{"id": row["id"], "text": row["text"]} for row in rows(3)], ledger=ledger, queue=True)
+    Queue(ledger, SPEC).resolve("r1", {"n": 1, "odd": True})
+    assert export(ledger, cases := tmp_path / "regression.jsonl").added == 1
+    for found in (replay(cases, SPEC), replay(cases, first, live=True)):
+        assert found.passed and not found.differs
+
+
+def test_a_local_model_is_free_and_a_failed_request_leaves_the_cost_known():
+    class Local(Counting, LocalAbilities):
+        trained = None
+
+        def form(self, mode, schema):
+            return Counting.form(self, mode, schema)
+
+    class Rejecting(Counting):
+        currency = "CNY"
+
+        def send(self, request):
+            return Reply(stop=Stop.BROKEN, invalid=True) if request.sources[0] == "0" else super().send(request)
+
+        def price(self, read, *others):
+            return 0.001 if read else None
+
+    found = compare([Extractor(SPEC, each) for each in (Rejecting("hosted"), Local("mine", wrong=[1, 2]))], rows(200))
+    assert [each.cost for each in found.models] == [pytest.approx(0.995), 0]
+    assert found.advice.startswith("Use mine: it costs less")
+
+
 def test_an_item_is_shown_beside_its_match_in_the_other_list(ledger):
     answers = [[{"name": "tea", "n": 1}, {"name": "rice", "n": 2}], [{"name": "rice", "n": 5}, {"name": "tea", "n": 1}]]
     spec = {"items": [{"name": str, "n": int}]}
@@ -142,3 +175,6 @@ def test_the_command_compares_models_and_job_files(server, tmp_path):
     models = json.loads(done.stdout)["models"]
     assert [(each["model"], each["is_worse"]) for each in models] == [("old.toml", True), ("new.toml", False)]
     assert len(server.requests) == 3 * 12
+
+    (tmp_path / "new.toml").write_text('template = "Number {text}"')
+    assert "differ in template" in run_surefit(*command, "--job", "old.toml", "--job", "new.toml", cwd=tmp_path).stderr

@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from surefit.base.jsontext import Path
 from surefit.calibration.calibration import RISK, OperatingPoint, Scorer, flawless_rows_needed, percent, row_confidence
@@ -51,7 +51,7 @@ def rows_needed(max_error: float, error: float) -> int:
 
 def upper_bound(wrong: float, count: float) -> float:
     """Clopper and Pearson's one-sided bound on an error rate."""
-    return float(stats.beta.ppf(1 - RISK, wrong + 1, count - wrong)) if wrong < count else 1.0
+    return float(special.betaincinv(wrong + 1, count - wrong, 1 - RISK)) if wrong < count else 1.0
 
 
 def candidates(fitting: Sequence[RatedRow]) -> list[float]:

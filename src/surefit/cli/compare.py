@@ -18,10 +18,12 @@ from surefit.cli.options import FileFlags, PaceFlags, TableFlags, flag, given, o
 from surefit.cli.progress import showing_progress
 from surefit.comparing import compare as compare_on
 from surefit.comparing.run import names_of
-from surefit.config import JobConfig
+from surefit.config import JobConfig, JobFile
 from surefit.ledger import Ledger
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import IS_FALLBACK
+
+_LAYOUT = ("column", "file_column", "template")
 
 
 @command
@@ -73,8 +75,13 @@ def _contestants(
     models = settings.models if all(each.models for each in jobs.values()) else ()
     if len(models) + len(jobs) < 2:
         raise ConfigError("Name two or more to compare, by repeating --model or --job.")
+    written = {str(path): JobFile(path).sections[()] for path in paths}
+    for key in _LAYOUT:
+        if len({str(each.get(key)) for each in written.values()}) > 1:
+            raise ConfigError(f"The job files differ in {key}, but a comparison gives every job the same input.")
     named = names_of([replace(settings, models=(each,)).extractor(open_ledger=open_ledger) for each in models])
     for name, own in jobs.items():
-        said = given(own) | {"models": own.models or settings.models, "ledger": None}
+        said = {key: value for key, value in vars(own).items() if key in written[name]}
+        said |= {"models": own.models or settings.models, "ledger": None}
         named[name] = replace(settings, **said).extractor(open_ledger=open_ledger)
     return named

@@ -65,7 +65,12 @@ class Disagreement(NamedTuple):
 
 
 def _are_priced(contestants: Sequence[Trial | Standing]) -> bool:
-    return all(each.cost is not None for each in contestants) and len({each.currency for each in contestants}) == 1
+    currencies = {each.currency for each in contestants if each.cost}  # what is free is so in any
+    return all(each.cost is not None for each in contestants) and len(currencies) <= 1
+
+
+def _cost(model: Standing) -> str:
+    return "unknown" if model.cost is None else money(model.cost, model.currency) if model.cost else "free"
 
 
 class Comparison:
@@ -172,7 +177,7 @@ class Comparison:
             if self.labelled:
                 yield from (percent(each.rows_right or 0), f"{percent(each.low or 0)} to {percent(each.high or 0)}")
             yield percent(each.fallback)
-            yield "unknown" if each.cost is None else money(each.cost, each.currency)
+            yield _cost(each)
             yield seconds(each.seconds)
             verdict = "best" if each is self._best else "worse" if each.is_worse else "not shown worse"
             yield verdict if self.labelled else ""
@@ -193,6 +198,7 @@ class Comparison:
         rows = [
             [name, f"{each['rows']:,}", *(percent(each["right"][at]) if at in each["right"] else "" for at in names)]
             for name, each in self.fields.items()
+            if each["right"] or name != _WHOLE or not names  # the table has the fallbacks
         ]
         title = "Fields on which they differ" + ", and how often each is right" * bool(names)
         return Section(title, ["field", ">rows that differ", *(f">{name}" for name in names)], rows)
@@ -214,7 +220,7 @@ class Comparison:
         sizes = [(each.cost or 0) if self._is_priced else each.seconds for each in self.models]
         least = min(filter(None, sizes), default=1) / (1 if all(sizes) else 10)  # what is free stands to the left
         span = log10(max(*sizes, least) / least)
-        bottom = floor(min(each.low or 0 for each in self.models) * 10) / 10
+        bottom = floor(min(each.low or 0 for each in self.models) * 4) / 4  # so that the grid is at round shares
 
         def y(share: float | None) -> str:
             return f"{14 + 220 * (1 - (share or 0)) / (1 - bottom):.1f}"
@@ -231,7 +237,7 @@ class Comparison:
                 f"{right:.1f}%",
                 "first_pass" if each is self._best else "fallback" if each.is_worse else "retries",
             )
-            label = money(size, each.currency) if self._is_priced else seconds(size)
+            label = _cost(each) if self._is_priced else seconds(size)
             parts.append(
                 f'<g class="{tone}"><line x1="{x}" x2="{x}" y1="{y(each.low)}" y2="{y(each.high)}"/>'
                 f'<circle cx="{x}" cy="{y(each.rows_right)}" r="9"/>'

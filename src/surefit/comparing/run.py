@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
+from statistics import median_low
 from typing import Any, Unpack
 from uuid import uuid4
 
@@ -22,11 +23,13 @@ from surefit.decide.conversation import Turn
 from surefit.decide.inputs import input_of
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow
-from surefit.evaluation import as_table, has_seen, run_trial
-from surefit.exchange import Usage
+from surefit.evaluation import DISPUTES, as_table, has_seen, run_trial
+from surefit.exchange import Stop, Usage
+from surefit.exchange.outcome import Attempt
 from surefit.job import JobSpec
 from surefit.ledger import Entry, Ledger
 from surefit.ledger.documents import text_of
+from surefit.local import LocalAbilities
 from surefit.model import Model
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.options import check_positive
@@ -68,19 +71,21 @@ def compare(
     if not inputs:
         raise InputError("There are no rows to compare on.")
     labels = {name: [expected_in(row.cells, column, named[name].contract, row.id) for row in inputs] for name in named}
-    is_labelled = bool(expected) or any(label is not NO_VALUE for each in labels.values() for label in each)
-    seen = _seen(list(named.values()), inputs) if is_labelled else set()
+    is_labelled = any(label is not NO_VALUE for each in labels.values() for label in each)
+    if expected and not is_labelled:
+        raise InputError(f"No row has an expected value in a column {show(column)}.")
+    seen = _seen(list(named.values()), inputs, labels[next(iter(named))]) if is_labelled else set()
     running: Any = {"ledger": kept, "limit": limit, "on_progress": on_progress, **options}
     if kept and len({each.job.fingerprint for each in named.values()}) < len(named):
         log.warning("Some of these ask one model the same thing, so they share their replies and show no noise.")
-    trials, batches = [], []
+    trials, batches, answers = [], [], []
     for name, extractor in named.items():
-        batch = run_trial(extractor.replace(learn=False), rows, expected=column if is_labelled else None, **running)
+        batches.append(batch := run_trial(extractor.replace(learn=False), rows, **running))
+        answers.append(list(batch.ledger.entries(batch.run.id)))
         scored = [NO_VALUE if at in seen else each for at, each in enumerate(labels[name])]
-        trials.append(_trial(name, batch, scored, extractor.models))
-        batches.append(batch)
+        trials.append(_trial(name, batch, answers[-1], scored, extractor.models))
     fields, disagreements, problems = field_tree(first.contract.outline), [], {}
-    for entries in zip(*(batch.ledger.entries(batch.run.id) for batch in batches), strict=True):
+    for entries in zip(*answers, strict=True):
         if paths := _disputed(entries, fields):
             disagreements.append(found := _disagreement(dict(zip(named, entries, strict=True)), paths, fields))
             if queue:
@@ -113,42 +118,50 @@ def _rereadable(rows: Any, encoding: str | None) -> tables.Source:
     return as_table(list(rows) if isinstance(rows, Iterator) else rows)
 
 
-def _seen(extractors: Sequence[Extractor[Any]], inputs: Sequence[tables.InputRow]) -> set[int]:
-    """The rows whose answer some contestant was shown or taught. They count for none."""
+def _seen(extractors: Sequence[Extractor[Any]], inputs: Sequence[tables.InputRow], labels: Sequence[Json]) -> set[int]:
+    """The labelled rows whose answer some contestant was shown or taught. They count for none."""
     tests = [has_seen(each.plan) for each in extractors]
-    seen = {at for at, row in enumerate(inputs) if any(test(row.text) for test in tests)}
-    if len(seen) == len(inputs):
-        raise InputError("Every row is among a model's examples or training rows. Compare on rows that none has seen.")
+    labelled = [at for at, label in enumerate(labels) if label is not NO_VALUE]
+    seen = {at for at in labelled if any(test(inputs[at].text) for test in tests)}
+    if seen and len(seen) == len(labelled):
+        raise InputError("Every label is among a model's examples or training rows. Compare on rows that none has seen.")
     if seen:
         log.warning("Not scoring %s that a model has among its examples or training rows.", plural(len(seen), "row"))
     return seen
 
 
-def _trial(name: str, batch: Batch[Any], labels: Sequence[Json], models: Sequence[Model]) -> Trial:
-    score, report = Score(batch.contract), batch.report()
+def _trial(
+    name: str, batch: Batch[Any], entries: Sequence[Entry], labels: Sequence[Json], models: Sequence[Model]
+) -> Trial:
+    score = Score(batch.contract)
     rights = [
         not score.add(label, entry.value if entry.has_value else NO_VALUE)
-        for entry, label in zip(batch.ledger.entries(batch.run.id), labels, strict=True)
+        for entry, label in zip(entries, labels, strict=True)
         if label is not NO_VALUE
     ]
-    fallback, seconds = report.fallback / len(batch), report.latency.get("p50", 0.0)
-    return Trial(name, rights, score, fallback, _cost(batch, models), batch.run.job.currency, seconds)
+    asked = [attempts for attempts in map(batch.ledger.attempts_of, entries) if attempts]
+    seconds = median_low([sum(each.seconds for each in attempts) for attempts in asked] or [0.0])
+    fallback = sum(not entry.has_value for entry in entries) / len(entries)
+    return Trial(name, rights, score, fallback, _cost(asked, models), batch.run.job.currency, seconds)
 
 
-def _cost(batch: Batch[Any], models: Sequence[Model]) -> float | None:
+def _cost(rows: Sequence[Sequence[Attempt]], models: Sequence[Model]) -> float | None:
     """Of 1,000 rows at today's prices, whatever was paid for the stored replies."""
 
     def price(model: Model, used: Usage) -> float | None:
+        if isinstance(model, LocalAbilities):
+            return 0.0
         today = model.price(used.input_tokens, used.output_tokens, used.cached_tokens)
         return used.cost if today is None else today  # some servers state the cost themselves
 
-    asked = [attempts for entry in batch.ledger.entries(batch.run.id) if (attempts := batch.ledger.attempts_of(entry))]
-    replies = [(each.rank, each.reply) for attempts in asked for each in attempts]
-    # An answer with no token counts has no known cost, where a failed request has none at all.
+    # A whole answer with no token counts has no known cost, where a request that failed has none at all.
     costs = [
-        price(models[rank], each.usage) for rank, each in replies if each.usage.total_tokens or each.stop.is_answer
+        price(models[each.rank], each.reply.usage)
+        for attempts in rows
+        for each in attempts
+        if each.reply.usage.total_tokens or each.reply.stop is Stop.COMPLETE
     ]
-    return sum(filter(None, costs)) / len(asked) * 1000 if costs and None not in costs else None
+    return sum(filter(None, costs)) / len(rows) * 1000 if costs and None not in costs else None
 
 
 def _disputed(entries: Sequence[Entry], fields: Field) -> list[Path]:
@@ -193,7 +206,7 @@ class _Disputes:
         """It suits any job."""
 
     def describe(self) -> Json:
-        return {"disputes": uuid4().hex}  # so that no accepted row is carried over from an earlier run
+        return {DISPUTES: uuid4().hex}  # so that no accepted row is carried over from an earlier run
 
     def wants_logprobs(self, rank: int) -> bool:
         return False

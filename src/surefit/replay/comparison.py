@@ -171,6 +171,7 @@ class Replay:
         if self.differs:
             return Section(f"Differs from the baseline: {', '.join(self.differs)}", notes=notes)
         suspects = ["the code of the checks"] * bool(self._job.code) + ["what answers under that name"] * self.is_live
+        suspects += ["the calibration, which must be given again"] * bool(self._job.calibration and not self.is_live)
         notes = [f"That leaves {' or '.join([*suspects, 'the version of surefit'])}."] if self.regressions else []
         return Section("The setup is the same as the baseline's.", notes=notes)
 

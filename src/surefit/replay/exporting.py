@@ -1,12 +1,15 @@
 """From the ledger into the regression set."""
 
 import os
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from surefit.base.errors import InputError
+from surefit.base.problems import Reason
 from surefit.decide.inputs import File
+from surefit.evaluation import DISPUTES
 from surefit.exchange.outcome import Outcome
 from surefit.job import JobSpec
 from surefit.ledger import Ledger, Run
@@ -43,7 +46,8 @@ def export(
 
 def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
     """As `export`, without saving."""
-    runs = {each.id: each for each in ledger.runs() if each.job.models and each.kind != "trial"}  # parse has no model
+    asked = [each for each in ledger.runs() if each.job.models and each.kind != "trial"]  # parse has no model
+    runs = {each.id: _without_disputes(each) for each in asked}
     if not runs or (run is not None and run not in runs):
         raise InputError(f"the ledger {ledger.path} has no run{'' if run is None else f' {run}'} that asked a model")
     chosen = max(runs.values(), key=lambda each: (each.id == run, each.updated))
@@ -71,6 +75,11 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
     relabelled = sum(_label(found.cases[key], trouble) and key in known for key, trouble in reviewed.items())
     left_out = [id for id in runs if id not in own]
     return Exported(found, len(found.cases) - len(known), relabelled, left_out)
+
+
+def _without_disputes(run: Run) -> Run:
+    """What `compare` held back for review is no part of the job that a replay tests."""
+    return replace(run, job=replace(run.job, calibration=None)) if DISPUTES in (run.job.calibration or ()) else run
 
 
 def _portable(file: File, path: Path) -> File:
@@ -101,6 +110,7 @@ def _record(case: Case, trouble: Trouble, run: Run, ledger: Ledger, found: Regre
         return
     attempts = ledger.attempts_of(entry)
     case.record(found.enter(run.job), run.job, attempts, ledger)
-    if run.job.schema == found.job.schema:  # a verdict by another contract is no baseline for this one
-        status, reason, data = entry.own
+    status, reason, data = entry.own
+    was_disputed = reason is Reason.UNCERTAIN and not (run.job.calibration or run.job.second_opinion)
+    if run.job.schema == found.job.schema and not was_disputed:  # a verdict by other rules is no baseline for these
         case.baseline = CaseResult.of(Outcome(status, data=data, reason=reason, attempts=attempts))
