@@ -12,10 +12,12 @@ import torch
 from pydantic import BaseModel
 
 from surefit import Contract, ContractError, EveryRow, Quoted
+from surefit.decide.judge import judge
 from surefit.encoder.decoding import Candidate, _best_apart, decode
 from surefit.encoder.fields import fields_of
 from surefit.encoder.network import BEGIN, END, INSIDE, SINGLE, Logits, passage_scores
 from surefit.encoder.words import Words
+from surefit.exchange import Form, Mode
 from surefit.exchange.outcome import Example
 from surefit.training.targets import learned
 
@@ -139,8 +141,8 @@ def test_a_list_repeats_an_item_only_if_the_labels_do(label, found):
 )
 def test_a_passage_is_read_as_the_labels_were_or_else_fails(kind, example, text, value):
     spec = Annotated[kind, Quoted]
-    data = answer(fields(spec, example), text, (0, 0, len(Words(text).words) - 1, 9)).data
-    assert data == value if value else Contract(spec).validate(data)
+    found = pointing(spec, text, text, labels=[example])
+    assert found == value if value else found is None or Contract(spec).validate(found)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +155,7 @@ def test_a_passage_is_read_as_the_labels_were_or_else_fails(kind, example, text,
 )
 def test_a_number_whose_neighbours_may_change_it_fails_unless_labels_had_the_like(text, run, example, value):
     spec = Annotated[float | None, Quoted]
-    assert Contract(spec).validate(answer(fields(spec, ("7.60", 7.6)), text, (0, *run, 9)).data)
+    assert answer(fields(spec, ("7.60", 7.6)), text, (0, *run, 9)).scores == {"": 0}
     assert answer(fields(spec, example), text, (0, *run, 9)).data == value
 
 
@@ -230,7 +232,14 @@ def test_equal_amounts_are_kept():
 
 def test_a_date_that_cannot_be_read_is_not_taken_for_none():
     spec = Annotated[date | None, Quoted]
-    assert answer(fields(spec, ("24/12/2025", "2025-12-24")), "on 14/13/2026", (0, 1, 5, 9)).data == "14/13/2026 (?)"
+    assert answer(fields(spec, ("24/12/2025", "2025-12-24")), "on 14/13/2026", (0, 1, 5, 9)).data == "14/13/2026"
+
+
+def test_an_unclear_passage_fails_even_where_nothing_is_quoted():
+    contract = Contract({"name": str})
+    reply = answer(fields({"name": Text}), "Jean-Paul", (0, 0, 0, 9))
+    [problem] = judge(reply, contract, Form(Mode.SCHEMA, contract.outline), None).problems
+    assert (problem.reason, problem.path) == ("ambiguous", "name")
 
 
 def test_nothing_is_said_as_the_labels_say_it():

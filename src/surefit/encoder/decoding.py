@@ -152,7 +152,7 @@ class _Passages:
         is_whole = field.kind != TEXT or run in likely or self._words.cuts(pointed.run, TEXT) <= _IN_A_NAME
         value = self._words.value(run, field) if is_apart and is_whole else None
         if value is None:
-            return _Value(pointed, pointed.run, f"{self._words.passage(pointed.run)} (?)", False)
+            return _Value(pointed, pointed.run, self._words.passage(pointed.run), False)
         return _Value(pointed, run, value, True)
 
     def _displaced(self, candidate: Candidate) -> set[Candidate]:
