@@ -96,7 +96,8 @@ def test_queued_rows_do_not_fail_an_unchanged_model_in_a_replay(ledger, tmp_path
     first, second = (Extractor(SPEC, model) for model in (Counting("a", wrong=[1]), Counting("b")))
     compare([first, second], [{"id": row["id"], "text": row["text"]} for row in rows(3)], ledger=ledger, queue=True)
     Queue(ledger, SPEC).resolve("r1", {"n": 1, "odd": True})
-    assert export(ledger, cases := tmp_path / "regression.jsonl").added == 1
+    cases = tmp_path / "regression.jsonl"
+    assert export(ledger, cases).added == 1
     for found in (replay(cases, SPEC), replay(cases, first, live=True)):
         assert found.passed and not found.differs
 

@@ -1,7 +1,7 @@
 """How tokens are chosen, with a model's wishes written out."""
 
 from types import SimpleNamespace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pytest
 import torch
@@ -38,7 +38,7 @@ def write(spec, source, wishes):
             steps.send(chances.log())
     except StopIteration as end:
         assert (end.value.stop, "".join(pieces)) == (Stop.COMPLETE, end.value.text)
-        return end.value.text
+        return answer.bent_quote(form(spec).schema) or end.value.text
 
 
 OPENS = {'"city":': {' "': 0.8, " null": 0.2}}
@@ -57,6 +57,19 @@ OPENS = {'"city":': {' "': 0.8, " null": 0.2}}
 )
 def test_a_string_that_the_mask_would_bend_becomes_null(source, wishes, city):
     assert write(NULLABLE, source, OPENS | wishes) == f'{{"city": {city}, "n": 1}}'
+
+
+@pytest.mark.parametrize(
+    ("kind", "wish", "result"),
+    [
+        (Annotated[str, Quoted], "x", ("city",)),
+        (Annotated[str, Quoted], "Oslo", '{"city": "Oslo", "n": 1}'),
+        (Annotated[Literal["Oslo", "Rome"], Quoted], "x", '{"city": "Oslo", "n": 1}'),
+    ],
+)
+def test_a_required_quote_that_the_mask_chose_is_named(kind, wish, result):
+    wishes = {'"city":': {' "': 1}, ' "': {"Oslo": 0.001} | {wish: 0.99}, "Oslo": {'",': 1}}
+    assert write({"city": kind, "n": int}, "Oslo in rain", wishes) == result
 
 
 def test_a_bare_number_ends_when_the_model_ends_it():

@@ -323,7 +323,8 @@ def test_making_an_extractor_imports_no_torch():
 
 
 @pytest.mark.parametrize("mode", [Mode.PROMPT, Mode.SCHEMA])
-def test_log_probabilities_are_those_before_the_mask(model, folder, mode):
+def test_log_probabilities_are_those_before_the_mask(model, folder, mode, monkeypatch):
+    monkeypatch.setattr("surefit.local.answer._OVERRULED", 1e30)  # random weights never mean what they quote
     asked = request(model, "rain in Oslo", {"city": Annotated[str, Quoted]}, mode, 1 if mode is Mode.PROMPT else 30)
     reply = model.send(replace(asked, logprobs=True))
     assert replace(reply, tokens=()) == model.send(asked)
@@ -340,6 +341,11 @@ def test_log_probabilities_are_those_before_the_mask(model, folder, mode):
             weighed += 1
         ids.append(chosen)
     assert weighed
+
+
+def test_a_quote_that_the_mask_chose_is_no_answer(model):
+    reply = model.send(request(model, "rain in Oslo", {"city": Annotated[str, Quoted]}, Mode.SCHEMA, 30))
+    assert (reply.text, reply.invalid) == ("", True) and reply.detail.startswith("city must be copied")
 
 
 def test_a_temperature_gives_other_readings_within_the_mask(model):

@@ -124,7 +124,7 @@ def _seen(extractors: Sequence[Extractor[Any]], inputs: Sequence[tables.InputRow
     labelled = [at for at, label in enumerate(labels) if label is not NO_VALUE]
     seen = {at for at in labelled if any(test(inputs[at].text) for test in tests)}
     if seen and len(seen) == len(labelled):
-        raise InputError("Every label is among a model's examples or training rows. Compare on rows that none has seen.")
+        raise InputError("Every label is among a model's examples or training rows. Compare on other rows.")
     if seen:
         log.warning("Not scoring %s that a model has among its examples or training rows.", plural(len(seen), "row"))
     return seen

@@ -8,16 +8,22 @@ import torch
 from llguidance import LLMatcher
 from torch import Tensor
 
+from surefit.base.jsontext import Path, Schema
+from surefit.contract.outline import is_free_text
 from surefit.exchange import Reply, Stop, Token
 from surefit.local.chat import ChatCodec
 from surefit.local.network import Context, Feed, Network
 from surefit.local.speculation import guesses, open_string
+from surefit.reader import locate, read
+from surefit.schema import QUOTED, field_tree
 
 Steps = Generator[Feed, Tensor, Reply]
 """An answer in progress: it yields what the network is to read next, and is sent the logits that follow."""
 
 _LOOP_TOKENS, _LOOP_ROUNDS, _LONGEST_PERIOD = 256, 8, 128
 _LOOPING = "it kept repeating itself"
+_OVERRULED = 20
+"""Where a forbidden token is so many times likelier than all the allowed ones, the choice is not the model's."""
 
 
 @dataclass
@@ -55,6 +61,19 @@ class Answer:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._null = chat.vocabulary.tokenize_str(" null")[0]
         self._matcher: LLMatcher | None = None
+        self._bent: list[int] = []
+        """The offsets in the text at which the mask chose for the model, with no null to go back to."""
+
+    def bent_quote(self, schema: Schema) -> Path | None:
+        """A quoted string of the whole answer that the model never meant: it set out to write something else."""
+        if not self._bent:
+            return None
+        fields = field_tree(schema)
+        for path, (start, end) in locate(self._text, read(self._text, accepts=lambda data: True, exact=True)).items():
+            is_bent = self._text[start] == '"' and any(start < offset < end for offset in self._bent)
+            if is_bent and (field := fields.at(path)) and field.keyword(QUOTED) and any(map(is_free_text, field.options)):
+                return path
+        return None
 
     def guesses(self, sources: Sequence[str]) -> list[list[int]]:
         """What it may ask the network to read after the tokens that it now waits on."""
@@ -94,9 +113,11 @@ class Answer:
             scores = self._allowed(logits, matcher)
             if matcher.is_error():  # it would now take the end of the text as if all were well
                 continue
-            token = self._choose(scores)
+            token, kept = self._choose(scores), float(scores.clamp(min=0).sum())
+            if not (doubt or self.temperature) and _OVERRULED * kept < logits.float().softmax(0).max():
+                self._bent.append(len(self._bytes(self.tokens).decode(errors="ignore")))
             if doubt:
-                doubt.lead *= float(scores.clamp(min=0).sum())
+                doubt.lead *= kept
                 if doubt.lead < 1:
                     del self.tokens[doubt.length :]
                     self._odds = {at: odds for at, odds in self._odds.items() if at < doubt.length}

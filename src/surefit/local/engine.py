@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from surefit.base.errors import ProviderError
+from surefit.base.jsontext import show_path
 from surefit.exchange import Message, Mode, Reply, Request, Stop, Usage
 from surefit.local.answer import Answer, Steps
 from surefit.local.chat import ChatCodec, ImageCodec
@@ -144,6 +145,10 @@ class Engine:
         if request.mode is Mode.SCHEMA:
             matcher = matcher_for(request.answer.form.schema, request.sources, self.chat.vocabulary)
             reply = yield from answer.write_masked(context, unread, matcher)
+            if reply.stop is Stop.COMPLETE and (path := answer.bent_quote(request.answer.form.schema)) is not None:
+                # With no text, or a retry would be shown the stretch, and copy it.
+                why = f"{show_path(path) or 'the answer'} must be copied from the input, which lacks the intended value"
+                reply = Reply(stop=Stop.BROKEN, detail=why, invalid=True)
         else:
             reply = yield from answer.write_freely(context, unread)
         if reply.stop is Stop.LENGTH and room <= request.max_tokens:  # a higher limit would not help
