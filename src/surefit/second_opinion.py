@@ -22,7 +22,7 @@ from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow, Preview, Record, Send, Together
 from surefit.exchange.outcome import ANSWER, Attempt, Question
 from surefit.reader import same
-from surefit.schema import QUOTED, Field, field_tree
+from surefit.schema import Field, field_tree
 
 KIND = "second"
 """Of every question that is put to the second model."""
@@ -184,11 +184,8 @@ def _is_prose(field: Field, *values: Json) -> bool:
     """A list of prose counts too. Of a field that may be text or else, the `values` tell which it is."""
     if field.item and not field.is_recursive:
         return _is_prose(field.item, *(item for each in values if isinstance(each, list) for item in each))
-    around: Field | None = field
-    while around and not around.keyword(QUOTED):
-        around = around.parent
     is_text = all(isinstance(each, str | None) for each in values) if values else field.types == {"string"}
-    return not around and is_text and any(map(is_free_text, field.options))
+    return not field.is_quoted and is_text and any(map(is_free_text, field.options))
 
 
 def _agree(ours: Json, theirs: Json, field: Field | None) -> bool:

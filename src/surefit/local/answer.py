@@ -15,7 +15,7 @@ from surefit.local.chat import ChatCodec
 from surefit.local.network import Context, Feed, Network
 from surefit.local.speculation import guesses, open_string
 from surefit.reader import locate, read
-from surefit.schema import QUOTED, field_tree
+from surefit.schema import field_tree
 
 Steps = Generator[Feed, Tensor, Reply]
 """An answer in progress: it yields what the network is to read next, and is sent the logits that follow."""
@@ -61,17 +61,22 @@ class Answer:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._null = chat.vocabulary.tokenize_str(" null")[0]
         self._matcher: LLMatcher | None = None
-        self._bent: list[int] = []
-        """The offsets in the text at which the mask chose for the model, with no null to go back to."""
+        self._overruled: dict[int, int] = {}
+        """By position, the model's wish where the mask chose for it, with no null to go back to."""
 
     def bent_quote(self, schema: Schema) -> Path | None:
         """A quoted string of the whole answer that the model never meant: it set out to write something else."""
-        if not self._bent:
+        bent = [
+            len(self._bytes(self.tokens[:at]).decode(errors="ignore"))
+            for at, wish in self._overruled.items()
+            if not self._bytes(self.tokens[at:]).lower().lstrip().startswith(self._bytes([wish]).lower().strip())
+        ]  # to change only a wish's case or spaces is not to bend it
+        if not bent:
             return None
         fields = field_tree(schema)
         for path, (start, end) in locate(self._text, read(self._text, accepts=lambda data: True, exact=True)).items():
-            is_bent = self._text[start] == '"' and any(start < offset < end for offset in self._bent)
-            if is_bent and (field := fields.at(path)) and field.keyword(QUOTED) and any(map(is_free_text, field.options)):
+            is_bent = self._text[start] == '"' and any(start < offset < end for offset in bent)
+            if is_bent and (field := fields.at(path)) and field.is_quoted and any(map(is_free_text, field.options)):
                 return path
         return None
 
@@ -115,7 +120,7 @@ class Answer:
                 continue
             token, kept = self._choose(scores), float(scores.clamp(min=0).sum())
             if not (doubt or self.temperature) and _OVERRULED * kept < logits.float().softmax(0).max():
-                self._bent.append(len(self._bytes(self.tokens).decode(errors="ignore")))
+                self._overruled[len(self.tokens)] = int(logits.argmax())
             if doubt:
                 doubt.lead *= kept
                 if doubt.lead < 1:
