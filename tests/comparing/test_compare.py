@@ -123,6 +123,11 @@ def test_a_local_model_is_free_and_a_failed_request_leaves_the_cost_known():
     assert found.advice.startswith("Use mine: it costs less")
 
 
+def test_models_that_answer_nothing_are_not_said_to_agree():
+    silent = Extractor(SPEC, [Counting(name, silent=[1]) for name in "ab"])
+    assert compare(silent, ["1"]).advice.startswith("No model gave a value")
+
+
 def test_an_item_is_shown_beside_its_match_in_the_other_list(ledger):
     answers = [[{"name": "tea", "n": 1}, {"name": "rice", "n": 2}], [{"name": "rice", "n": 5}, {"name": "tea", "n": 1}]]
     spec = {"items": [{"name": str, "n": int}]}

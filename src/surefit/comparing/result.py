@@ -87,8 +87,10 @@ class Comparison:
     def advice(self) -> str:
         """One sentence."""
         if not self.labelled:
+            if all(each.fallback == 1 for each in self.models):
+                return "No model gave a value for any row, so look at the rows and the contract first."
             if not self.disagreements:
-                return "The models agree on every row, but they can share a mistake: only labels show who is right."
+                return "The models differ on no row, but they can share a mistake: only labels show who is right."
             return (
                 f"The models differ on {len(self.disagreements):,} of {plural(self.rows, 'row')}; "
                 "only labels show who is right, so add a column expected, or review those rows with --queue."
