@@ -9,6 +9,7 @@ from surefit.base.richtext import Run, paragraph
 _NUMBER = re.compile(r"[0-9][-0-9.,]*[0-9]")
 _FIGURE = re.compile(r"[^-–—一]*\d[.,]?\d[^-–—一]*")
 _BARE = 0.15  # of a line through text lies between its characters. Blotted digits that touch leave no such gaps
+_SPECK = 7  # pixels high. Faded print falls into such pieces
 _RAISED = 0.35  # of a digit's height. Old-style figures differ by a quarter
 
 
@@ -75,6 +76,6 @@ def _raised(text: str, middles: Sequence[float], ink: Any, trace: Any) -> Iterat
 
 def _is_raised(glyph: _Glyph, body: _Glyph, trace: Any) -> bool:
     foot, own_foot = body.top + body.height, glyph.top + glyph.height
-    is_small = 0.45 * body.height < glyph.height < 0.85 * body.height
+    is_small = max(0.45 * body.height, _SPECK) < glyph.height < 0.85 * body.height
     is_high = glyph.top < body.top and foot - own_foot > _RAISED * body.height
     return is_small and is_high and not trace[own_foot + 2 : foot, glyph.left + 2 : glyph.left + glyph.width].any()
