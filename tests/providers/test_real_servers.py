@@ -37,7 +37,7 @@ def need(program):
 @pytest.fixture(scope="module")
 def ollama():
     need("ollama")
-    with servers.ollama() as server:
+    with servers.ollama(settings="PARAMETER num_thread 1") as server:
         yield server
 
 
@@ -92,7 +92,6 @@ def test_an_agent_steps_down_to_a_contract_for_its_next_step(ollama):
     assert stops(outcome)[:2] == [("agent", Stop.MODE_REJECTED), ("schema", Stop.COMPLETE)]
 
 
-@pytest.mark.parametrize("model", ["ollama", "llama.cpp"], indirect=True)
 def test_a_long_input_is_refused_not_cut(model):
     assert extractor(model)("I live in Paris. " * 2000).reason == "input_too_long"
 
@@ -111,7 +110,6 @@ def test_log_probabilities_cover_a_chinese_answer(model):
     assert all(token.logprob <= 0 and token.rival is not None for token in reply.tokens)
 
 
-@pytest.mark.parametrize("model", ["ollama", "llama.cpp"], indirect=True)
 def test_a_text_model_is_not_left_to_make_up_what_an_image_shows(model):
     with pytest.raises(ProviderError, match="ocr=True"):
         model.send(showing(model, image()))

@@ -128,7 +128,7 @@ class Completions:
 
 
 def _objection(model: Model, request: ClientRequest) -> Refusal | None:
-    wire = WIRES[model.profile.wire] if isinstance(model, Endpoint) else None
+    wire = WIRES[model.client.profile.wire] if isinstance(model, Endpoint) else None
     known = wire.spellings if wire else ("temperature",)
     for name, value in request.controls.settings.items():
         if name not in known and name not in HINTS and (name, value) != ("top_p", 1):

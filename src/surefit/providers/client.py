@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json
@@ -13,8 +14,9 @@ from surefit.providers import images, transport
 from surefit.providers.address import Address
 from surefit.providers.failures import ErrorResponse, RejectedRequest, vendor_error
 from surefit.providers.negotiation import MOST_POSTS, USE_OCR, EndpointMemory, Negotiation, Tuning
-from surefit.providers.profiles import WIRES, Profile
+from surefit.providers.profiles import PROFILES, WIRES, Profile
 from surefit.providers.translator import Translator, as_bytes
+from surefit.providers.truncation import TruncationCheck
 from surefit.providers.wire import MALFORMED, UNREADABLE, Body, Piece, Wire, loads
 
 
@@ -105,12 +107,16 @@ class Collector:
             raise transport.ConnectionLost(f"the response is not JSON: {_start_of(data)}") from None
 
 
+class FoundOllama(Exception):
+    """The server is Ollama, whose Chat Completions route cuts a long input in silence. No piece was passed on."""
+
+
 class Receiver(Collector):
     """Takes a model's reply, whole or as a stream."""
 
-    def __init__(self, wire: Wire, show: AnswerFilter | None) -> None:
+    def __init__(self, wire: Wire, show: AnswerFilter | None, stops_at_ollama: bool = False) -> None:
         super().__init__()
-        self._wire, self._show = wire, show
+        self._wire, self._show, self._stops_at_ollama = wire, show, stops_at_ollama
         self._events: Events | None = None
         self._is_known = self._has_own_event = False
         self._complaint: Json = None
@@ -138,7 +144,7 @@ class Receiver(Collector):
     def body(self) -> Body:
         """The whole body. Raises `ErrorResponse` for an error, wherever in the response it stands."""
         if not self._events:
-            return checked(self._wire, self.json(), self._headers)
+            return self._unless_ollamas(checked(self._wire, self.json(), self._headers))
         self._add(self._events.finish())
         if self._complaint or not self._has_own_event:
             raise ErrorResponse(self._status, self._complaint or "the stream holds no reply", self._headers)
@@ -147,8 +153,13 @@ class Receiver(Collector):
             raise ErrorResponse(self._status, error, self._headers)
         return body
 
+    def _unless_ollamas(self, body: Body) -> Body:
+        if self._stops_at_ollama and body.get("system_fingerprint") == "fp_ollama":
+            raise FoundOllama
+        return body
+
     def _add(self, events: Iterable[str]) -> None:
-        for event in map(loads, events):
+        for event in map(self._unless_ollamas, map(loads, events)):
             if (error := self._wire.error(event)) and not self._assembler.is_cut():
                 raise ErrorResponse(self._status, error, self._headers)
             if self._wire.is_own(event):
@@ -179,6 +190,10 @@ class _Malformed(Exception):
     """The response is not what its wire format describes."""
 
 
+_ollamas: set[tuple[str, str]] = set()
+"""The addresses and models at which Ollama's own route was found, so that only the first reply is thrown away."""
+
+
 class Client:
     def __init__(
         self,
@@ -199,10 +214,16 @@ class Client:
         self.memory = EndpointMemory(repr(endpoint), untuned)
         self._optional = {*profile.parameters, *profile.switches}
         self._sees_images = False
+        self._rebuilt = partial(Client, spec, base_url=base_url, api_key=api_key, timeout=timeout)
+        self._has_own_parameters, self._may_be_ollama = has_own_parameters, profile.wire == "chat"
+        is_vendors_own = profile.needs_key and not base_url  # these refuse what does not fit
+        self._truncation = None if is_vendors_own else TruncationCheck()
         self._urls: dict[tuple[str, bool, bool], str] = {}
 
     async def exchange(self, request: Request, emit: Callable[[str], None] | None) -> Reply:
         """The reply to `request`. With `emit` it is streamed, and `emit` gets the answer's text as it comes."""
+        if self._may_be_ollama and (self.address.public, self.model) in _ollamas:
+            raise FoundOllama
         show = AnswerFilter(request, emit) if emit else None
         try:
             with self.signed():
@@ -218,6 +239,30 @@ class Client:
             emit(answer)
         self.memory.note_length(request, reply)
         return self.redacted(reply)
+
+    async def for_ollama(self) -> "Client":
+        """After `FoundOllama`: a client on Ollama's own route, or this one if a proxy does not pass that route on."""
+        if not self._may_be_ollama:
+            return self
+        profile, usual = self.profile, PROFILES["ollama"]
+        profile = replace(
+            profile,
+            wire=usual.wire,
+            parameters=WIRES[usual.wire].spelled(profile.parameters),
+            switches={},
+            mode_parameters={},
+            max_context=profile.max_context or usual.max_context,
+            takes_foreign_calls=usual.takes_foreign_calls,
+        )
+        native = self._rebuilt(profile, has_own_parameters=self._has_own_parameters)
+        native.memory = self.memory  # what the model refuses on one route, it refuses on the other
+        with suppress(TimeoutError, transport.ConnectionLost, transport.TooLarge):
+            async with asyncio.timeout(self.timeout):
+                if await native._capabilities() is not None:
+                    _ollamas.add((self.address.public, self.model))
+                    return native
+        self._may_be_ollama, self._truncation = False, TruncationCheck(is_known_to_cut=True)
+        return self
 
     @contextmanager
     def signed(self) -> Iterator[None]:
@@ -248,6 +293,9 @@ class Client:
         count = images.count(request)
         if not (self.profile.takes_images and await self._has_vision()):
             raise RejectedRequest(f"it takes no images. {USE_OCR}")
+        has_address = any(image.url for message in request.messages for image in message.images)
+        if has_address and not WIRES[self.profile.wire].takes_image_urls:
+            raise RejectedRequest("it takes no image's address, so send it as a data: URL.")
         limits = self.profile.image_limits
         if count > (most := self.memory.most_images(limits.count)):
             return Reply(stop=Stop.INPUT_TOO_LONG, detail=f"{count} images, where a request may hold at most {most}")
@@ -257,14 +305,21 @@ class Client:
 
     async def _has_vision(self) -> bool:
         """Asked beforehand of a server that would silently drop the images, and have the model make the answer up."""
-        if self._sees_images or not (path := WIRES[self.profile.wire].capabilities_path(self.address.path)):
-            return True
+        if not self._sees_images:
+            if (capabilities := await self._capabilities()) is None:  # any real fault will show in the request itself
+                return True
+            self._sees_images = "vision" in capabilities
+        return self._sees_images
+
+    async def _capabilities(self) -> list[str] | None:
+        """What the server says that the model can do, if it says."""
+        if not (path := WIRES[self.profile.wire].capabilities_path(self.address.path)):
+            return None
         card, question = Collector(), as_bytes({"model": self.model})
         await transport.send("POST", self.address.url(path), self.headers, question, self.address.proxy, card)
-        with suppress(ErrorResponse, *MALFORMED):  # it does not say; any real fault will show in the request itself
-            self._sees_images = "vision" in card.json()["capabilities"]
-            return self._sees_images
-        return True
+        with suppress(ErrorResponse, *MALFORMED):
+            return list(card.json()["capabilities"])
+        return None
 
     async def _negotiate(self, request: Request, show: AnswerFilter | None) -> Reply:
         if isinstance(prepared := await self.prepared(self.with_prefix(request)), Reply):
@@ -273,6 +328,9 @@ class Client:
         while True:
             try:
                 reply = await self._ask(prepared, negotiation.tuning, show)
+                if self._truncation:
+                    again = partial(self._ask, tuning=negotiation.tuning, show=None)
+                    reply = await self._truncation.checked(prepared, reply, again)
             except ErrorResponse as caught:
                 error = caught
             else:
@@ -304,7 +362,7 @@ class Client:
         return self._urls[key]
 
     async def _post(self, wire: Wire, url: str, data: bytes, show: AnswerFilter | None) -> Body:
-        receiver = Receiver(wire, show)
+        receiver = Receiver(wire, show, stops_at_ollama=self._may_be_ollama)
         # llama.cpp hangs up after a stream without saying so. Only TLS makes a connection worth that risk.
         headers = self.headers | {"Connection": "close"} if show and url.startswith("http:") else self.headers
         await transport.send("POST", url, headers, data, self.address.proxy, receiver)

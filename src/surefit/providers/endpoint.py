@@ -18,7 +18,7 @@ from surefit.dialects import PLAIN, Dialect, adapt
 from surefit.exchange import Form, Mode, Reply, Request
 from surefit.model import Abilities, Relaying, Tell, guess_tokens
 from surefit.providers import transport
-from surefit.providers.client import Client
+from surefit.providers.client import Client, FoundOllama
 from surefit.providers.images import ImageLimits
 from surefit.providers.prices import Tariff
 from surefit.providers.profiles import PROFILES, REPLY_NEUTRAL, Profile, profile_for
@@ -167,7 +167,11 @@ class Endpoint(ServedAbilities, Relaying):
             exchange.cancel()
 
     async def _exchange(self, request: Request, emit: Callable[[str], None] | None = None) -> Reply:
-        reply = await self.client.exchange(request, emit)
+        try:
+            reply = await self.client.exchange(request, emit)
+        except FoundOllama:
+            self.client = client = await self.client.for_ollama()
+            reply = await client.exchange(request, emit)
         self._recall_limits()
         return reply
 
