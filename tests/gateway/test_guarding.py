@@ -240,9 +240,27 @@ def test_a_stream_that_breaks_is_an_error_and_not_a_second_text(fake, serve):
     assert client.metrics()['surefit_calls_total{route="chat",status="error"}'] == 1
 
 
-def test_a_streamed_call_follows_its_own_words(fake, serve):
-    fake.script(Say("I refund 5.", [BAD_CALL]), Say("I refund 19.90.", [GOOD_CALL]))
-    assert serve().chat(tools=[tool()], stream=True).streamed_text == "I refund 5.\n\nI refund 19.90."
+@pytest.mark.parametrize("words", ["Let me refund that amount.", "I refund order 1.", "正在退款，需要15秒。"])
+def test_words_that_were_streamed_serve_the_mended_call(fake, serve, words):
+    fake.script(Say(words, [BAD_CALL]), Say("Sorry, here it is again.", [GOOD_CALL]))
+    response = serve().chat(tools=[tool()], stream=True)
+    assert (response.streamed_text, response.events[-1]["choices"][0]["finish_reason"]) == (words, "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (Say("I refund 5.", [BAD_CALL]), Say("I refund 19.90.", [GOOD_CALL])),
+        (Say("退款5元。", [BAD_CALL]), Say("退款5元。", [GOOD_CALL])),
+        (Say('I refund 5. <tool_call>{"name": "refund", "arguments": {"amount": 5}}'), Say(calls=[GOOD_CALL])),
+        (Say("It is refunded.", [BAD_CALL]), Say("Which order do you mean?")),
+    ],
+)
+def test_a_stream_whose_words_no_longer_hold_falls_back(fake, serve, first, second):
+    fake.script(first, second)
+    *_, last = events = serve().chat(tools=[tool()], stream=True).events
+    assert (last["error"]["type"], "no longer hold" in last["error"]["message"]) == ("surefit_fallback", True)
+    assert not any("tool_calls" in each["choices"][0]["delta"] for each in events[:-1])
 
 
 @pytest.mark.parametrize("step", [1, 4, 100])

@@ -31,7 +31,6 @@ class Stream(Sender):
     def __init__(self, http: web.BaseRequest, protocol: Protocol, turn: Turn) -> None:
         self._http, self._protocol, self._turn = http, protocol, turn
         self.response = web.StreamResponse(headers=_HEADERS)
-        self._text: list[str] = []
         self._has_thought = False
 
     async def send(self, send: Send, endpoint: Hashable) -> Attempt:
@@ -50,12 +49,10 @@ class Stream(Sender):
         return send.attempt(reply, time.perf_counter() - started)
 
     async def end(self, usage: Usage) -> web.StreamResponse:
-        answer, sent, data = self._turn.answer, "".join(self._text), b""
+        answer, sent, data = self._turn.answer, "".join(self._turn.said), b""
         if answer.reasoning and not self._has_thought:
             data += self._piece(Thought(answer.reasoning))
         rest = answer.text.removeprefix(sent)
-        if rest and not answer.text.startswith(sent):  # the words beside a refused call have gone already
-            rest = f"\n\n{rest}"
         if rest or not (sent or answer.calls or answer.refusal):
             data += self._piece(rest)
         await self._write(data + self._begun() + b"".join(self._protocol.end(answer, usage)), is_last=True)
@@ -76,7 +73,7 @@ class Stream(Sender):
         if isinstance(text, Thought):
             self._has_thought = True
         else:
-            self._text.append(text)
+            self._turn.said.append(text)
         return self._begun() + self._protocol.piece(text)
 
     async def _write(self, data: bytes, is_last: bool = False) -> None:

@@ -31,6 +31,8 @@ _FIRST_LIMIT = 4096
 _NOT_RUN = "This call is valid, but no call has run. Make it again, together with the corrected ones."
 _STOP_WORD = re.compile(r"\w+: ")  # such as "finish_reason: content_filter", as against the model's own words
 _OUT_OF_TIME = Problem(Reason.DEADLINE, "there was no valid answer before the deadline")
+_MISLED = Problem(Reason.SCHEMA, "the words that were streamed belong to a reply that was refused, and no longer hold")
+_KEY_OR_VALUE = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|(\d+(?:\.\d+)?)')
 
 
 @dataclass(slots=True)
@@ -65,17 +67,35 @@ class Turn(conversation.Dialogue):
         self._spent: Counter[int] = Counter()
         self.answer = Answer()
         self.has_spoken = False
-        """Whether the client has been streamed some text, which cannot be taken back."""
+        """Whether the client's stream has begun."""
+        self.said: list[str] = []
+        """The text that it has been streamed, which cannot be taken back."""
         self._verdict = Verdict()
         self._draft: Json = None
 
     def flow(self) -> Flow[Outcome[Json]]:
         try:
-            problems = yield from self.converse(self._retries, set())
+            problems = (yield from self.converse(self._retries, set())) or self._stand_by_words()
         except Expired:
             problems = (_OUT_OF_TIME,)
         verdict = Verdict(problems, draft=self._draft) if problems else self._verdict
         return verdict.outcome(self.status, self.row.attempts, None)
+
+    def _stand_by_words(self) -> tuple[Problem, ...]:
+        """Words that were streamed before a refused call serve its mended call, if that is what they announced."""
+        said = "".join(self.said)
+        refused = next((each for each in self.attempts[:-1] if said and each.reply.text.startswith(said)), None)
+        if refused is None or (self.answer.text.startswith(said) and not self.answer.calls):
+            return ()
+        before = " ".join(
+            [refused.reply.text.removeprefix(said), *(call.arguments for call in refused.reply.tool_calls)]
+        )
+        after = " ".join(f"{call.name} {call.arguments}" for call in self.answer.calls)
+        values = {text or number for text, colon, number in _KEY_OR_VALUE.findall(before) if not colon} - {""}
+        if not after or any(_names(said, value) and not _names(after, value) for value in values):
+            return (*refused.problems, _MISLED)
+        self.answer.text = said
+        return ()
 
     @property
     def status(self) -> Status:
@@ -316,6 +336,10 @@ class Turn(conversation.Dialogue):
 
     def _sources(self) -> Sources | None:
         return Sources(self._texts()) if self._has_quoted() else None
+
+
+def _names(text: str, value: str) -> bool:
+    return bool(re.search(rf"(?<![a-z\d]){re.escape(value)}(?![a-z\d])", text, re.IGNORECASE))
 
 
 def _refused(reason: Reason, message: str) -> Verdict:
