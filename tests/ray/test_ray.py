@@ -2,18 +2,22 @@
 
 import ipaddress
 import json
+import os
+import signal
 import time
 from collections import Counter
 from datetime import date
 
 import pytest
 
-from surefit import Default, Extractor, ProviderError, run_batch
+from surefit import Agent, Default, Extractor, ProviderError, run_batch
 from surefit.report import report
 from tests.batch.project import SCHEMA, Project, echo, number_in, requests_needed, uneven
 from tests.chat_server import error
 
 ray = pytest.importorskip("ray")
+
+import pyarrow.parquet  # noqa: E402
 
 from surefit.ray import RayEngine, connected, extract  # noqa: E402
 
@@ -42,7 +46,7 @@ def fair_share():
         yield
 
 
-def test_a_killed_worker_costs_only_its_block(tmp_path, server):
+def test_a_killed_worker_costs_only_the_requests_in_flight(tmp_path, server):
     project = Project(tmp_path, server, 200)
     (tmp_path / "contract.py").write_text(KILLING_CONTRACT)
     options = "--schema", "contract.py:CONTRACT", "--workers", "2", "--engine", "ray"
@@ -51,7 +55,7 @@ def test_a_killed_worker_costs_only_its_block(tmp_path, server):
     project.assert_whole()
     first_requests = Counter(number_in(body["messages"]) for body in server.requests if len(body["messages"]) == 2)
     resent = {number for number, count in first_requests.items() if count > 1}
-    assert 85 in resent and resent <= set(range(64, 96))  # a block is eight times the concurrency
+    assert 85 in resent and len(resent) <= 4  # the concurrency
 
     server.requests.clear()
     on_ray = report(tmp_path / "surefit.db")
@@ -84,17 +88,57 @@ def test_a_private_ray_stays_on_this_machine(cluster):
     assert not any(part.endswith("dashboard.py") for child in children for part in child.cmdline())
 
 
-def test_the_stage_yields_typed_columns(cluster):
+def refunding(folder):
+    """An agent that notes each refund in a file, and whose worker dies once, after the refund of order 5."""
+
+    def refund(order: int) -> str:
+        """Refunds an order."""
+        with (folder / "refunds").open("a") as refunds:
+            refunds.write(f"{order}\n")
+        return "done"
+
+    def model(messages):
+        order = int(messages[1]["content"])
+        if len(messages) == 2:
+            return json.dumps({"use_tool": "refund", "arguments": {"order": order}})
+        if order == 5 and not (folder / "died").exists():
+            (folder / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return json.dumps({"n": order})
+
+    return Agent({"n": int}, model, tools=[refund])
+
+
+def test_a_lost_worker_runs_no_tool_again(cluster, tmp_path):
+    tallies = []
+    batch = run_batch(
+        refunding(tmp_path), map(str, range(8)), engine=RayEngine(1), concurrency=1, on_progress=tallies.append
+    )
+    assert (batch.to_frame()["n"].tolist(), (tmp_path / "died").exists()) == ([*range(8)], True)
+    assert ((tmp_path / "refunds").read_text().split(), tallies[-1].reused) == ([*"01234567"], 0)
+
+
+def test_a_stage_fails_rather_than_run_a_tool_again(cluster, tmp_path):
+    orders = ray.data.from_items([{"text": str(order)} for order in range(8)], override_num_blocks=1)
+    with pytest.raises(ray.exceptions.RayError, match="died"):
+        extract(orders, refunding(tmp_path), workers=1, concurrency=1).take_all()
+    assert (tmp_path / "refunds").read_text().split() == [*"012345"]
+
+
+def test_the_stage_yields_typed_columns_and_leaves_cpus_to_read_its_input(cluster, tmp_path):
     def model(messages):
         text = messages[1]["content"]
         return "no" if text == "bad" else json.dumps({"day": "2026-01-02", "text": text, "sizes": [1.5]})
 
-    dataset = ray.data.from_items([{"text": text, "status": 1} for text in ("杭州", "bad", None)])
-    stage = extract(dataset, Extractor({"day": date, "text": str, "sizes": [float]}, model), workers=1)
+    given = [{"text": text, "status": 1, "input.status": 2} for text in ("杭州", "bad", None)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(given), tmp_path / "in.parquet")
+    dataset = ray.data.read_parquet(str(tmp_path / "in.parquet"))
+    stage = extract(dataset, Extractor({"day": date, "text": str, "sizes": [float]}, model))
     rows = {row["text"]: row for row in stage.take_all()}
     assert rows["杭州"] == {
         "text": "杭州",
-        "input.status": 1,
+        "input.input.status": 1,
+        "input.status": 2,
         "day": date(2026, 1, 2),
         "value.text": "杭州",
         "sizes": "[1.5]",

@@ -4,9 +4,8 @@ import logging
 import os
 import secrets
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
 
@@ -15,14 +14,10 @@ import ray.data
 from ray._private import auto_init_hook, node, ray_constants
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from surefit.base.blocking import background
 from surefit.base.errors import ContractError
 from surefit.base.waiting import waiting
 from surefit.batch.recorder import RowRules
 from surefit.batch.workers import Workers
-from surefit.documents.reader import InMemory
-from surefit.exchange.outcome import Attempt
-from surefit.ledger import Pending, Settled
 from surefit.loading import MODULE_PREFIX
 from surefit.providers.secrets import trust
 from surefit.runtime.extractor import Extractor
@@ -91,25 +86,6 @@ trust(ray.cloudpickle.CloudPickler.dispatch)  # the workers need the keys that o
 _ROUNDS = 8  # a block's last replies leave the worker part idle, so a block is several times the concurrency
 
 
-@dataclass
-class Done:
-    """What a worker did with a block, for the one writer to record."""
-
-    attempts: list[tuple[int, Attempt]] = field(default_factory=list)
-    rows: list[Settled] = field(default_factory=list)
-    error: Exception | None = None
-    ledger: InMemory = field(default_factory=InMemory)
-
-    def attempt(self, call: int, attempt: Attempt) -> None:
-        self.attempts.append((call, attempt))
-
-    def commit(self) -> None:
-        """A block goes home whole, and Ray does it again if its worker is lost."""
-
-    def settle(self, row: Settled) -> None:
-        self.rows.append(row)
-
-
 class _RemoteLimiter(RateLimiter):
     """A worker's view of the job's one rate limiter, whose state lives in an actor."""
 
@@ -119,13 +95,21 @@ class _RemoteLimiter(RateLimiter):
             setattr(self, name, getattr(actor, name).remote)
 
 
-def count_workers(asked: int | None, remote: dict[str, Any]) -> int:
+def count_workers(asked: int | None, remote: dict[str, Any], spare_cpus: int = 0) -> int:
     """As many as were asked for, or as the cluster has CPUs and GPUs for."""
     if asked is not None and asked < 1:
         raise ContractError(f"workers must be above 0, not {asked}.")
     cluster = ray.cluster_resources()
+    if remote.get("num_cpus"):
+        cluster["CPU"] = cluster.get("CPU", 0) - spare_cpus
     needs = {"CPU": remote.get("num_cpus") or 1, "GPU": remote.get("num_gpus")}
     return asked or max(1, min(int(cluster.get(name, 0) / need) for name, need in needs.items() if need))
+
+
+def beside_driver(kind: type, *arguments: object) -> Any:
+    """An actor that no worker's lost machine takes with it."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    return ray.remote(kind).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here).remote(*arguments)
 
 
 class SharedJob:
@@ -135,10 +119,7 @@ class SharedJob:
         self.plan, self._models, self._senders = extractor.plan, extractor.models, extractor.senders
         self._limits, self._rules = limits, rules
         self.block_rows = _ROUNDS * (limits["concurrency"] or 1)
-        # Beside the driver, so that losing a worker's machine never loses the job's counts.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor = ray.remote(RateLimiter).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)
-        self.limiter: Any = actor.remote(limits)
+        self.limiter = beside_driver(RateLimiter, limits)
         for name, module in list(sys.modules.items()):
             if name.startswith(MODULE_PREFIX):  # loaded from a file that the workers cannot import
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
@@ -146,14 +127,6 @@ class SharedJob:
     def workers(self) -> Workers:
         limiter, deadline = _RemoteLimiter(self._limits, self.limiter), self.plan.options.get("deadline")
         return Workers(self.plan, self._models, self._senders, limiter, deadline, self._rules)
-
-    def work(self, rows: Iterable[Pending], readings: InMemory) -> Done:
-        done = Done(ledger=readings)
-        try:
-            background.run(self.workers().work(iter(rows), done))
-        except Exception as error:  # what the block has paid for must still get home
-            done.error = error
-        return done
 
     def map(self, dataset: Any, worker: type, batch_size: int, workers: int, **remote: Any) -> Any:
         """Each worker is built once and keeps its process, so a local model loads once."""

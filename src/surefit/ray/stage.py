@@ -1,5 +1,6 @@
 """An extractor as a stage of a Ray Dataset."""
 
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,10 +57,15 @@ def extract(
     limits, remote = split_limits(extractor, options)
     job = SharedJob(extractor, limits, RowRules())
     Layout.of(extractor.contract, include_secrets=include_secrets).secrets.warn()
-    workers = count_workers(workers, remote)
+    # Workers that held every CPU would wait for ever for the tasks that read their input.
+    workers, remote = count_workers(workers, remote, spare_cpus=1), {"num_cpus": 0} | remote
+    if extractor.plan.tools:  # with no ledger to go on from, a block that is done again would run its tools again
+        remote |= {"max_restarts": 0, "max_task_retries": 0}
     files = _Files(Path.cwd().resolve(), allow_outside) if file_column else None
     arguments = file_column or column, files, include_secrets
-    mapped: ray.data.Dataset = job.map(dataset, _Stage, job.block_rows, workers, fn_args=arguments, **remote)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # restarts have no named parameter yet
+        mapped: ray.data.Dataset = job.map(dataset, _Stage, job.block_rows, workers, fn_args=arguments, **remote)
     return mapped
 
 
@@ -91,11 +97,19 @@ class _Stage:
             outcomes[place] = await workers.outcome(Call(plan, source, rows[place], kept=readings))
 
         background.run(workers.each(iter(range(len(rows))), finish))
-        block = block.rename_columns([f"input.{name}" if name in _OURS else name for name in block.column_names])
+        block = block.rename_columns([_moved_aside(name, block.column_names) for name in block.column_names])
         layout = Layout.of(plan.contract, [*block.column_names, *_OURS], include_secrets=include_secrets)
         for name, cells in (_fields(layout, outcomes) | _endings(layout, outcomes)).items():
             block = block.append_column(name, cells)
         return block
+
+
+def _moved_aside(name: str, names: list[str]) -> str:
+    """A free name for an input's column that has one of ours, as after another stage."""
+    if name in _OURS:
+        while name in names:
+            name = f"input.{name}"
+    return name
 
 
 def _fields(layout: Layout, outcomes: list[Outcome[Any] | None]) -> dict[str, pyarrow.Array]:
