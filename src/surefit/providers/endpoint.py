@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -165,6 +166,32 @@ class Endpoint(ServedAbilities, Relaying):
             yield
         finally:
             exchange.cancel()
+
+    def astream(self, request: Request) -> AsyncGenerator[str | Reply]:
+        return self._unrelayed(request) if transport.is_on_loop() else super().astream(request)
+
+    async def _unrelayed(self, request: Request) -> AsyncGenerator[str | Reply]:
+        """The gateway runs on the connections' own loop, where a relay would cost each of its streams 5 KB."""
+        pieces: list[str] = []
+        news = asyncio.Event()
+
+        def emit(piece: str) -> None:
+            pieces.append(piece)
+            news.set()
+
+        exchange = asyncio.create_task(self._exchange(request, emit))
+        exchange.add_done_callback(lambda _: news.set())
+        try:
+            while pieces or not exchange.done():
+                await news.wait()
+                news.clear()
+                arrived, pieces = pieces, []
+                for piece in arrived:
+                    yield piece
+            yield exchange.result()
+        finally:
+            if not exchange.cancel() and not exchange.cancelled():
+                exchange.exception()  # seen, in case the caller has left
 
     async def _exchange(self, request: Request, emit: Callable[[str], None] | None = None) -> Reply:
         try:

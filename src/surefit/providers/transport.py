@@ -95,6 +95,12 @@ def start(exchange: Coroutine[Any, Any, T]) -> Future[T]:
     return _background.start(exchange)
 
 
+def is_on_loop() -> bool:
+    with suppress(RuntimeError):  # no loop is running
+        return asyncio.get_running_loop() is _background.loop
+    return False
+
+
 def wait(exchange: Coroutine[Any, Any, T]) -> T:
     return _background.run(exchange)
 

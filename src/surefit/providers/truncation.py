@@ -50,8 +50,7 @@ class TruncationCheck:
             if self._counts_truly is None:  # some servers give every input the same count
                 self._counts_truly = not await counts_alike(replace(request, messages=(_TINY,), shared=0))
             if self._counts_truly:
-                detail = f"the server cut the input to {count:,} tokens; give it a larger context, or split the input"
-                return Reply(stop=Stop.INPUT_TOO_LONG, usage=usage, detail=detail)
+                return Reply(stop=Stop.INPUT_TOO_LONG, usage=usage, detail=f"the server cut it to {count:,} tokens")
         elif is_too_few:
             self._share = 0.9 * count / fewest
         return replace(reply, usage=usage)
