@@ -1,7 +1,7 @@
 """A loopback server that plays a script in whichever wire format it is asked, and enforces that format's rules."""
 
 import json
-import select
+import selectors
 import sys
 import threading
 import time
@@ -117,6 +117,12 @@ def stream(wire, events, whole):
     return Raw(b"".join([b": keep-alive\n\n", *lines, *done]), headers={"Content-Type": "text/event-stream"})
 
 
+def _hears_from(connection):
+    with selectors.DefaultSelector() as selector:  # select() takes no descriptor above 1,023
+        selector.register(connection, selectors.EVENT_READ)
+        return bool(selector.select(20))
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -137,7 +143,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = response.end != "clean"
         if response.end == "clean":
             self.wfile.write(b"0\r\n\r\n")
-        elif response.end == "hang" and select.select([self.connection], [], [], 20)[0]:
+        elif response.end == "hang" and _hears_from(self.connection):
             self.server.left.set()
 
     def log_message(self, *args):
