@@ -24,8 +24,7 @@ from surefit.contract.validation import (
 )
 from surefit.exchange.outcome import Span
 from surefit.grounding import Sources, Value
-from surefit.schema import DEFS, EVERY_ROW, QUOTED, listed_values, resolve, subschemas, types_of
-from surefit.schema import children_of as children_of
+from surefit.schema import DEFS, EVERY_ROW, QUOTED, children_of, listed_values, resolve, subschemas, types_of
 
 _SHALLOW = 6
 _NARROWING = ("enum", "const", "format", "pattern", "anyOf", "oneOf")
