@@ -177,6 +177,7 @@ def pointing(spec, text, *parts, labels=()):
         ("to O’Brien", ["Brien"], None, "O’Brien"),
         ("to Ann's desk", ["Ann"], None, "Ann"),
         ("see INV-2026-7", ["INV-2026"], None, None),
+        ("part A5X", ["A5"], None, None),
         ("ann.lee@x.org", ["lee@x.org"], None, None),
         ("RM7.60.", ["7.60"], None, "7.60"),
         ("北京-上海", ["上海"], None, "上海"),

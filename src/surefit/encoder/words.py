@@ -12,7 +12,7 @@ from surefit.base.jsontext import Json
 from surefit.base.wording import UNSPACED
 from surefit.encoder.fields import TEXT, Field
 from surefit.grounding import Value
-from surefit.grounding.source import Source
+from surefit.grounding.source import Boundaries, Source, mixes_letters_and_digits
 from surefit.grounding.written.numbers import is_endless
 
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0de3"  # accents and vowel signs, which \w lacks
@@ -47,6 +47,7 @@ class Words:
         self.text, self.words = text, [each[0] for each in found]
         self.starts, self.ends = [each.start() for each in found], [each.end() for each in found]
         self._readings: dict[type, dict[int, dict[Run, list[Value]]]] = {}
+        self._boundaries = Boundaries(text)
 
     def shapes(self) -> list[int]:
         """What most tokenizers drop: each word's capitals, and whether a space or a line break is on either side."""
@@ -91,15 +92,17 @@ class Words:
         """None for a passage that is a part of a word, or has no one meaning."""
         if not self.cuts(run, field.kind) <= set(field.cuts):
             return None
-        if field.kind == TEXT or ("time" in field.kind and _WITH_ZONE.fullmatch(self.passage(run))):
-            return self.passage(run)
-        if "time" in field.kind and _ZONE.search(self.passage(run)):
-            return None
+        passage = self.passage(run)
+        if field.kind == TEXT:  # quoting refuses the A5 of A5X too, but a run may leave it off
+            edges, is_mixed = (self.starts[run[0]], self.ends[run[1]]), mixes_letters_and_digits(passage)
+            return passage if all(self._boundaries.has(edge, is_mixed) for edge in edges) else None
+        if "time" in field.kind and _ZONE.search(passage):
+            return passage if _WITH_ZONE.fullmatch(passage) else None
         meanings = self.meanings(run, field.kind)
         seen = Counter({value: field.styles.get(style, 0) for value, style in meanings.items()})
         settled = [value for value, count in seen.items() if len(seen) == 1 or count > _SURE_STYLE * seen.total()]
-        if COMMA_STYLE in field.styles and _THREE_PLACES.search(self.passage(run)):
-            digits = re.sub(r"[^\d,]", "", self.passage(run)).replace(",", ".")  # grounding takes 1,250 for 1250
+        if COMMA_STYLE in field.styles and _THREE_PLACES.search(passage):
+            digits = re.sub(r"[^\d,]", "", passage).replace(",", ".")  # grounding takes 1,250 for 1250
             settled = [value for value in settled if isinstance(value, Decimal) and f"{abs(value):f}" == digits]
         return _as_json(settled[0], field.kind) if settled else None
 
