@@ -87,6 +87,7 @@ def _in_order(value: object) -> Json:
     return value
 
 
+_ACCESS = ("base_url", "bare_path", "key_variables", "needs_key", "key_header", "headers")
 _NAME_OF_SECRET = re.compile(r"(?i)key|token|auth|secret|cookie|password|sig")
 _CREDENTIALS = re.compile(r"@|[?&](?!api-version=)")
 
@@ -144,6 +145,13 @@ class Endpoint(ServedAbilities, Relaying):
         return type(self)(
             self.name, base_url=base_url or url, api_key=api_key or key, timeout=timeout, profile=self.profile
         )
+
+    def beside(self, spec: str) -> Endpoint:
+        """Another model of the same provider, at this address and with this key."""
+        url, key, timeout = self._given
+        usual = profile_for(spec, url, None, {}) if spec.partition(":")[0] in PROFILES else self.profile
+        profile = replace(usual, **{name: getattr(self.profile, name) for name in _ACCESS})
+        return Endpoint(spec, base_url=url, api_key=key, timeout=timeout, profile=profile)
 
     def has_rejected(self, form: Form) -> bool:
         return self.client.memory.has_rejected(form)
