@@ -2,6 +2,7 @@
 
 import random
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -104,3 +105,38 @@ def test_a_retry_that_ollama_behind_a_proxy_answers_without_the_input_is_not_tak
     as_ollama(server, has_own_route=False)
     outcome = extractor(server)("word " * 1950)
     assert ([each.reason for each in outcome.attempts], outcome.status) == (["no_json", "input_too_long"], "fallback")
+
+
+def test_a_proxy_that_counts_only_what_follows_the_cached_examples_is_not_refused(server):
+    server.answer = lambda body: counting(len(str(body["messages"][-1]["content"]).split()))
+    model, examples = Endpoint("compatible:claude", base_url=server.url), [("word " * 3000, {"n": 3})]
+    assert Extractor({"n": int}, model, examples=examples)("word " * 200).value == {"n": 1}
+
+
+def test_a_server_that_refuses_the_longer_input_has_read_the_shorter_one(server):
+    overflow = error(400, "This model's maximum context length is 4096 tokens. Your messages resulted in 4128 tokens.")
+    server.answer = lambda body: overflow if body["messages"][1]["content"].startswith("0 ") else counting(4095)
+    assert (extractor(server)("word " * 4000).status, len(server.requests)) == ("first_pass", 2)
+
+
+def test_an_input_is_not_taken_to_be_whole_because_the_second_request_failed(server):
+    replies = iter([counting(2048), error(503, "busy", {"Retry-After": "0.01"})])
+    server.answer = lambda body: next(replies, counting(min(tokens(body["messages"]), 2048)))
+    assert extractor(server)("word " * 4000).reason == "input_too_long"
+
+
+@pytest.mark.parametrize(("fields", "extra"), [({}, 1), ({"system_fingerprint": "fp_ollama"}, 3)])
+def test_an_extractor_that_is_made_for_each_call_does_not_find_out_each_time(server, fields, extra):
+    server.answer = lambda body: (
+        counting(tokens(body["messages"]) // 3, **fields) if "messages" in body else error(404, "not found")
+    )
+    assert [extractor(server)("word " * 5000).status for _ in range(5)] == ["first_pass"] * 5
+    assert len(server.requests) == 5 + extra
+
+
+@pytest.mark.parametrize("has_own_route", [True, False])
+def test_many_callers_find_ollama_at_once(server, has_own_route):
+    as_ollama(server, has_own_route)
+    with ThreadPoolExecutor(8) as threads:
+        outcomes = list(threads.map(extractor(server), ["word"] * 24))
+    assert [each.value["n"] for each in outcomes] == [2 if has_own_route else 1] * 24

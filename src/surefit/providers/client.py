@@ -4,8 +4,8 @@ import asyncio
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 
 from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json
@@ -139,7 +139,7 @@ class Receiver(Collector):
             return False
         if self._wire.streams_lines:
             return start.startswith(b"{") and bool(self._show or "ndjson" in self._headers.get("content-type", ""))
-        return not start.startswith(b"{") and any(field.startswith(start[: len(field)]) for field in _FIELDS)
+        return not start.startswith(b"{") and any(name.startswith(start[: len(name)]) for name in _FIELDS)
 
     def body(self) -> Body:
         """The whole body. Raises `ErrorResponse` for an error, wherever in the response it stands."""
@@ -190,8 +190,21 @@ class _Malformed(Exception):
     """The response is not what its wire format describes."""
 
 
-_ollamas: set[tuple[str, str]] = set()
-"""The addresses and models at which Ollama's own route was found, so that only the first reply is thrown away."""
+@dataclass
+class _Server:
+    """What it took extra requests to learn. Clients share it, as a program may make one for each call."""
+
+    truncation: TruncationCheck = field(default_factory=TruncationCheck)
+    has_ollamas_route: bool | None = None
+    """None until the server turns out to be Ollama. A proxy may not pass that route on."""
+
+
+@lru_cache(maxsize=4096)
+def _server(address: str, model: str) -> _Server:
+    return _Server()
+
+
+_VENDORS = {None, *(profile.base_url for profile in PROFILES.values() if profile.needs_key)}
 
 
 class Client:
@@ -214,15 +227,14 @@ class Client:
         self.memory = EndpointMemory(repr(endpoint), untuned)
         self._optional = {*profile.parameters, *profile.switches}
         self._sees_images = False
-        self._rebuilt = partial(Client, spec, base_url=base_url, api_key=api_key, timeout=timeout)
-        self._has_own_parameters, self._may_be_ollama = has_own_parameters, profile.wire == "chat"
-        is_vendors_own = profile.needs_key and not base_url  # these refuse what does not fit
-        self._truncation = None if is_vendors_own else TruncationCheck()
+        self._given = base_url, api_key, timeout, has_own_parameters
+        self._server = _server(self.address.public, self.model)
+        self._may_cut = not (profile.needs_key and base_url in _VENDORS)  # vendors refuse what does not fit
         self._urls: dict[tuple[str, bool, bool], str] = {}
 
     async def exchange(self, request: Request, emit: Callable[[str], None] | None) -> Reply:
         """The reply to `request`. With `emit` it is streamed, and `emit` gets the answer's text as it comes."""
-        if self._may_be_ollama and (self.address.public, self.model) in _ollamas:
+        if self._server.has_ollamas_route and self.profile.wire == "chat":
             raise FoundOllama
         show = AnswerFilter(request, emit) if emit else None
         try:
@@ -242,9 +254,9 @@ class Client:
 
     async def for_ollama(self) -> "Client":
         """After `FoundOllama`: a client on Ollama's own route, or this one if a proxy does not pass that route on."""
-        if not self._may_be_ollama:
+        profile, usual, server = self.profile, PROFILES["ollama"], self._server
+        if profile.wire == usual.wire:  # another caller has changed over meanwhile
             return self
-        profile, usual = self.profile, PROFILES["ollama"]
         profile = replace(
             profile,
             wire=usual.wire,
@@ -254,15 +266,15 @@ class Client:
             max_context=profile.max_context or usual.max_context,
             takes_foreign_calls=usual.takes_foreign_calls,
         )
-        native = self._rebuilt(profile, has_own_parameters=self._has_own_parameters)
+        native = Client(self.spec, profile, *self._given)
         native.memory = self.memory  # what the model refuses on one route, it refuses on the other
         with suppress(TimeoutError, transport.ConnectionLost, transport.TooLarge):
             async with asyncio.timeout(self.timeout):
-                if await native._capabilities() is not None:
-                    _ollamas.add((self.address.public, self.model))
-                    return native
-        self._may_be_ollama, self._truncation = False, TruncationCheck(is_known_to_cut=True)
-        return self
+                if server.has_ollamas_route is None and await native._capabilities() is not None:
+                    server.has_ollamas_route = True
+        if server.has_ollamas_route is None:
+            server.has_ollamas_route, server.truncation = False, TruncationCheck(is_known_to_cut=True)
+        return native if server.has_ollamas_route else self
 
     @contextmanager
     def signed(self) -> Iterator[None]:
@@ -328,9 +340,9 @@ class Client:
         while True:
             try:
                 reply = await self._ask(prepared, negotiation.tuning, show)
-                if self._truncation:
+                if self._may_cut:
                     again = partial(self._ask, tuning=negotiation.tuning, show=None)
-                    reply = await self._truncation.checked(prepared, reply, again)
+                    reply = await self._server.truncation.checked(prepared, reply, again)
             except ErrorResponse as caught:
                 error = caught
             else:
@@ -362,7 +374,9 @@ class Client:
         return self._urls[key]
 
     async def _post(self, wire: Wire, url: str, data: bytes, show: AnswerFilter | None) -> Body:
-        receiver = Receiver(wire, show, stops_at_ollama=self._may_be_ollama)
+        receiver = Receiver(
+            wire, show, stops_at_ollama=self._server.has_ollamas_route is None and wire is WIRES["chat"]
+        )
         # llama.cpp hangs up after a stream without saying so. Only TLS makes a connection worth that risk.
         headers = self.headers | {"Connection": "close"} if show and url.startswith("http:") else self.headers
         await transport.send("POST", url, headers, data, self.address.proxy, receiver)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from surefit.exchange import Message, Reply, Request, Stop
 from surefit.model import guess_tokens
+from surefit.providers.failures import Cause, ErrorResponse
 from surefit.providers.transport import ConnectionLost
 
 _SHORTEST_INPUT = 1024  # in guessed tokens; no context is smaller
@@ -16,7 +17,7 @@ _TINY = Message("user", "Reply with an empty JSON object.")
 
 
 class TruncationCheck:
-    """For one endpoint. A reply's count of input tokens raises the suspicion, and one more request settles it.
+    """For one server. A reply's count of input tokens raises the suspicion, and one more request settles it.
 
     Tokenizers and caches differ too much for a count to prove anything. But a server that reads all of an input
     counts more when words are added to its start, and one that cuts it does not.
@@ -41,7 +42,13 @@ class TruncationCheck:
 
         async def counts_alike(other: Request) -> bool:
             nonlocal usage
-            if not (spent := (await ask(other)).usage).input_tokens:
+            try:
+                spent = (await ask(other)).usage
+            except ErrorResponse as error:
+                if error.cause(False) is not Cause.OVERFLOW:
+                    raise
+                return False  # it refuses what does not fit
+            if not spent.input_tokens:
                 raise ConnectionLost("the server did not say whether it had read the whole input")
             usage += spent
             return abs(spent.input_tokens - count) < _NOISE
@@ -52,7 +59,7 @@ class TruncationCheck:
             if self._counts_truly:
                 return Reply(stop=Stop.INPUT_TOO_LONG, usage=usage, detail=f"the server cut it to {count:,} tokens")
         elif is_too_few:
-            self._share = 0.9 * count / fewest
+            self._share = min(self._share, 0.9 * count / fewest)
         return replace(reply, usage=usage)
 
 
@@ -70,8 +77,8 @@ def _fills_a_context(count: int) -> bool:
 
 
 def _padded(request: Request) -> Request:
-    """At the start of the first turn, which is also the first that a server drops whole."""
+    """In the input's first turn, as servers drop the oldest. Some proxies do not count the cached prefix before it."""
     messages = list(request.messages)
-    first = next((place for place, message in enumerate(messages) if message.role == "user"), 0)
+    first = next((place for place in range(request.shared, len(messages)) if messages[place].role == "user"), -1)
     messages[first] = replace(messages[first], content=_PADDING + messages[first].content)
     return replace(request, messages=tuple(messages))
