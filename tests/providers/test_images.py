@@ -111,3 +111,19 @@ def test_a_vision_model_that_refuses_a_mode_is_not_called_blind(fake, connect):
     )
     endpoint = connect("compatible:m-vision")
     assert [endpoint.send(showing(endpoint, image())).stop for _ in range(2)] == [Stop.MODE_REJECTED] * 2
+
+
+def test_a_photo_that_is_stored_on_its_side_goes_out_upright(fake, connect):
+    fake.script(GOOD)
+    (exif := PIL.Image.Exif())[0x0112] = 6
+    PIL.Image.new("RGB", (30, 20)).save(saved := io.BytesIO(), "JPEG", exif=exif)
+    endpoint = connect("compatible:m")
+    endpoint.send(showing(endpoint, Image(saved.getvalue(), "image/jpeg")))
+    assert [opened(data).size for data in received(fake)] == [(20, 30)]
+
+
+def test_a_scan_of_16_bits_keeps_its_tones_as_it_is_reduced(fake, connect):
+    fake.script(GOOD)
+    endpoint = connect("compatible:m", image_limits=ImageLimits(side=10))
+    endpoint.send(showing(endpoint, image(picture=PIL.Image.new("I;16", (30, 20), 64 * 257))))
+    assert opened(received(fake)[0]).getpixel((0, 0)) == (64, 64, 64)

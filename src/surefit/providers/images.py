@@ -12,6 +12,7 @@ WORTH_IN_BYTES = 6000
 """The text that takes about as many tokens as an image of a page."""
 
 _TAKEN_EVERYWHERE = {"PNG": "image/png", "JPEG": "image/jpeg"}  # Gemini takes no GIF, and llama.cpp no WebP
+_ORIENTATION = 0x0112
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,12 +50,16 @@ def _fitted(image: Image, side: int, pixels: int, size: int) -> Image:
         import PIL.ImageOps
 
     try:
-        opened = PIL.Image.open(BytesIO(image.data))
+        opened = PIL.Image.open(BytesIO(image.data), formats=[*_TAKEN_EVERYWHERE, "WEBP", "GIF"])
         scale = min(1, side / max(opened.size), sqrt(pixels / (opened.width * opened.height)))
-        if scale == 1 and len(image.data) <= size and opened.format in _TAKEN_EVERYWHERE:
+        is_upright = opened.format != "JPEG" or opened.getexif().get(_ORIENTATION, 1) == 1  # servers may not turn it
+        if scale == 1 and len(image.data) <= size and opened.format in _TAKEN_EVERYWHERE and is_upright:
             return Image(image.data, _TAKEN_EVERYWHERE[opened.format])
-        upright = PIL.ImageOps.exif_transpose(opened).convert("RGBA")
-    except (OSError, PIL.Image.DecompressionBombError) as error:
+        upright = PIL.ImageOps.exif_transpose(opened)
+        if upright.mode.startswith("I;16"):  # Pillow would clip it to white
+            upright = upright.convert("I").point(lambda tone: tone / 257)
+        upright = upright.convert("RGBA")
+    except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
         raise ContractError(f"An image cannot be read: {error}") from None
     picture = PIL.Image.new("RGB", upright.size, "white")  # dark print on a transparent ground must stay readable
     picture.paste(upright, mask=upright)
