@@ -263,6 +263,30 @@ def test_a_stream_whose_words_no_longer_hold_falls_back(fake, serve, first, seco
     assert not any("tool_calls" in each["choices"][0]["delta"] for each in events[:-1])
 
 
+BOOKING = {
+    "type": "object",
+    "properties": {"day": {"type": "string", "format": "date"}, "city": {"type": "string"}, "fee": {"type": "number"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("words", "before", "after", "holds"),
+    [
+        ("I will book it for tomorrow.", '"day": "tomorrow"', '"day": "2027-01-03"', True),
+        ("我来订明天的。", '"day": "明天"', '"day": "2027-01-03"', True),
+        ("That is 19.90.", '"day": "?", "fee": 19.90', '"fee": 19.9', True),
+        ("That is 1,200.", '"fee": "1,200 yuan"', '"fee": 1200', True),
+        ("That is 5.", '"day": "?", "fee": 5', '"fee": 5.99', False),
+        ("That is 1,200.", '"day": "?", "fee": 1200', '"fee": 120', False),
+        ("我来订北京的。", '"day": "?", "city": "\\u5317\\u4eac"', '"city": "南京"', False),
+    ],
+)
+def test_streamed_words_hold_if_a_value_is_respelt_but_not_if_it_is_changed(fake, serve, words, before, after, holds):
+    fake.script(Say(words, [("book", f"{{{before}}}")]), Say(calls=[("book", f"{{{after}}}")]))
+    events = serve().chat(tools=[tool("book", BOOKING)], stream=True).events
+    assert (len(fake.requests), "error" not in events[-1]) == (2, holds)
+
+
 @pytest.mark.parametrize("step", [1, 4, 100])
 @pytest.mark.parametrize(
     "wrong",

@@ -21,6 +21,7 @@ from surefit.exchange.outcome import Attempt, Outcome, Status, ToolUse
 from surefit.gateway.mending import MendingPlan, adjusted
 from surefit.gateway.plan import ANSWER, CALLS, TEXT, Plan, Way
 from surefit.gateway.request import ClientRequest
+from surefit.gateway.words import words_hold
 from surefit.grounding import Sources
 from surefit.large.patching import LARGE
 from surefit.model import Model
@@ -32,7 +33,6 @@ _NOT_RUN = "This call is valid, but no call has run. Make it again, together wit
 _STOP_WORD = re.compile(r"\w+: ")  # such as "finish_reason: content_filter", as against the model's own words
 _OUT_OF_TIME = Problem(Reason.DEADLINE, "there was no valid answer before the deadline")
 _MISLED = Problem(Reason.SCHEMA, "the words that were streamed belong to a reply that was refused, and no longer hold")
-_KEY_OR_VALUE = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|(\d+(?:\.\d+)?)')
 
 
 @dataclass(slots=True)
@@ -87,12 +87,7 @@ class Turn(conversation.Dialogue):
         refused = next((each for each in self.attempts[:-1] if said and each.reply.text.startswith(said)), None)
         if refused is None or (self.answer.text.startswith(said) and not self.answer.calls):
             return ()
-        before = " ".join(
-            [refused.reply.text.removeprefix(said), *(call.arguments for call in refused.reply.tool_calls)]
-        )
-        after = " ".join(f"{call.name} {call.arguments}" for call in self.answer.calls)
-        values = {text or number for text, colon, number in _KEY_OR_VALUE.findall(before) if not colon} - {""}
-        if not after or any(_names(said, value) and not _names(after, value) for value in values):
+        if not words_hold(said, refused, self.answer.calls):
             return (*refused.problems, _MISLED)
         self.answer.text = said
         return ()
@@ -336,10 +331,6 @@ class Turn(conversation.Dialogue):
 
     def _sources(self) -> Sources | None:
         return Sources(self._texts()) if self._has_quoted() else None
-
-
-def _names(text: str, value: str) -> bool:
-    return bool(re.search(rf"(?<![a-z\d]){re.escape(value)}(?![a-z\d])", text, re.IGNORECASE))
 
 
 def _refused(reason: Reason, message: str) -> Verdict:
