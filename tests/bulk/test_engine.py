@@ -192,6 +192,12 @@ def test_many_or_large_rows_make_several_batches(provider, ledger, monkeypatch):
     assert (run(endpoint(provider, QWEN), ledger, rows).pending, sizes(provider)) == (0, [3, 1, 1, 1])
 
 
+def test_a_request_that_would_fail_its_whole_batch_goes_alone(provider, ledger):
+    rows = [*ROWS[:2], "order #3" + "." * 6_000_000, "order #4", "order #5"]
+    run(endpoint(provider, QWEN), ledger, rows, wait=False)
+    assert sizes(provider) == [2, 1, 2]
+
+
 @pytest.mark.parametrize(("most", "pending"), [(2, 0), (0, 5)])
 def test_fewer_rows_go_at_a_time_where_the_account_has_little_room(provider, ledger, most, pending):
     provider.most_waiting = most

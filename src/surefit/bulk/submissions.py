@@ -124,10 +124,13 @@ class Outbox:
         if not (self._files and len(self._files[-1][1]) < MOST_LINES):
             self._begin()
         line = self._line(body)
-        if self._bytes and self._bytes + len(line) > self._api.most_bytes:
+        most = self._api.most_bytes
+        size = len(line) + 1 if len(line) <= (self._api.client.profile.batch_line_bytes or most) else most
+        if self._bytes and self._bytes + size > most:
             self._begin()
             line = self._line(body)
-        self._bytes += self._spool.write(line + b"\n") + 1
+        self._spool.write(line + b"\n")
+        self._bytes += size
         self._files[-1][1].append(sent)
 
     def files(self) -> Iterator[RequestFile]:

@@ -78,6 +78,8 @@ class Profile:
     """How the shared prefix is marked, where a provider caches nothing or too much unasked: a key of `CACHE_MARKS`."""
     batch_api: str | None = None
     """Whose protocol for half-price batches it speaks: `openai`, `anthropic` or `gemini`."""
+    batch_line_bytes: int | None = None
+    """A request that is larger than this fails its whole batch."""
     price_list: str | None = None
     """The provider's id in genai-prices."""
     prices: Mapping[str, float] | None = None
@@ -103,7 +105,7 @@ class Profile:
 REPLY_NEUTRAL = frozenset(
     {"base_url", "bare_path", "key_variables", "needs_key", "key_header", "headers", "concurrency", "quota_is_a_rate"}
     | {"limit_field", "max_output_tokens", "thinking_tokens", "needs_reasoning", "has_responses"}
-    | {"takes_images", "caching", "batch_api", "price_list", "prices", "currency"}
+    | {"takes_images", "caching", "batch_api", "batch_line_bytes", "price_list", "prices", "currency"}
 )
 """The fields that can change while a complete reply stays what it was."""
 
@@ -207,6 +209,7 @@ PROFILES: dict[str, Profile] = {
         mode_parameters={SCHEMA: {"response_format": {"json_schema": {"strict": True}}}},  # its guide to JSON mode
         quota_is_a_rate=True,
         batch_api="openai",
+        batch_line_bytes=6_000_000,
     ),
     "kimi": _hosted(
         "https://api.moonshot.ai/v1",
