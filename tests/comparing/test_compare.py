@@ -138,6 +138,26 @@ def test_an_item_is_shown_beside_its_match_in_the_other_list(ledger):
     assert for_people(item.problems[0]) == "items[1].n: The models differ: a gives 2; b gives 5"
 
 
+def test_a_third_model_is_shown_with_its_own_part():
+    homes = {"a": {"city": "Oslo"}, "b": None, "c": {"city": "Rome"}}
+    home = {"type": ["object", "null"], "properties": {"city": {"type": "string"}}}
+    spec = {"type": "object", "properties": {"home": home}}
+    [row] = compare({name: Extractor(spec, Scripted({"home": homes[name]})) for name in homes}, ["x"]).disagreements
+    assert row.parts == {"home": homes, "home.city": {"a": "Oslo", "b": None, "c": "Rome"}}
+
+
+def test_each_contestant_may_have_a_template_of_its_own(ledger, caplog):
+    table = [row | {"tens": row["text"][:-1], "ones": row["text"][-1]} for row in rows(30)]
+    named = dict.fromkeys(("short", "whole"), Extractor(SPEC, Counting("a")))
+    layouts = {"whole": {"template": "{tens}{ones}"}}
+    found = compare(named, table, column="ones", layouts=layouts, ledger=ledger, queue=True)
+    assert [each.rows_right for each in found.models] == [pytest.approx(1 / 3), 1]
+    assert {item.id for item in Queue(ledger).items()} == {f"r{n}" for n in range(10, 30)}
+    assert "share their replies" not in caplog.text
+    with pytest.raises(ConfigError, match="hole"):
+        compare(named, table, layouts={"hole": {}})
+
+
 def test_a_row_among_the_examples_counts_for_none():
     plain = Extractor(SPEC, Counting("a", wrong=[0]))
     shown = plain.replace(examples=[("0", {"n": 0, "odd": False})])
@@ -158,7 +178,10 @@ def test_bad_input_is_refused_before_any_request():
 
 @pytest.mark.slow
 def test_the_command_compares_models_and_job_files(server, tmp_path):
+    asked = []
+
     def answer(body):
+        asked.append(body)
         number = int(body["messages"][-1]["content"])
         is_careful = body["model"] == "<b>" or "Take care" in body["messages"][0]["content"]
         return {"n": number if is_careful else 0, "odd": bool(number % 2)}
@@ -182,5 +205,6 @@ def test_the_command_compares_models_and_job_files(server, tmp_path):
     assert [(each["model"], each["is_worse"]) for each in models] == [("old.toml", True), ("new.toml", False)]
     assert len(server.requests) == 3 * 12
 
-    (tmp_path / "new.toml").write_text('template = "Number {text}"')
-    assert "differ in template" in run_surefit(*command, "--job", "old.toml", "--job", "new.toml", cwd=tmp_path).stderr
+    (tmp_path / "new.toml").write_text('template = "{text}00"')
+    run_surefit(*command, "--job", "old.toml", "--job", "new.toml", "--column", "text", cwd=tmp_path)
+    assert {body["messages"][-1]["content"] for body in asked[36:]} == {f"{n}00" for n in range(12)}

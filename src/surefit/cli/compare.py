@@ -23,7 +23,7 @@ from surefit.ledger import Ledger
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import IS_FALLBACK
 
-_LAYOUT = ("column", "file_column", "template")
+_LAYOUT = ("column", "file_column", "template", "id")
 
 
 @command
@@ -47,6 +47,7 @@ def compare(
         raise ConfigError(f"--html takes a name that ends in .html, not {html}.")
     options = given(table) | given(files) | given(pace) | {"template": template, "expected": expected, "limit": limit}
     contestants = _contestants(settings, job or [], partial(Ledger, ledger))
+    options["layouts"] = {str(path): _layout(JobFile(path)) for path in job or ()}
     log = logging.getLogger("surefit")
     log.addFilter(_is_no_fallback)  # such a line names no contestant, and the table counts them
     try:
@@ -67,6 +68,10 @@ def _is_no_fallback(record: logging.LogRecord) -> bool:
     return not hasattr(record, IS_FALLBACK)
 
 
+def _layout(file: JobFile) -> dict[str, str]:
+    return {key: file.as_typed(key, value, None, False) for key, value in file.sections[()].items() if key in _LAYOUT}
+
+
 def _contestants(
     settings: JobConfig, paths: list[Path], open_ledger: Callable[[], Ledger]
 ) -> dict[str, Extractor[Any]]:
@@ -75,13 +80,10 @@ def _contestants(
     models = settings.models if all(each.models for each in jobs.values()) else ()
     if len(models) + len(jobs) < 2:
         raise ConfigError("Name two or more to compare, by repeating --model or --job.")
-    written = {str(path): JobFile(path).sections[()] for path in paths}
-    for key in _LAYOUT:
-        if len({str(each.get(key)) for each in written.values()}) > 1:
-            raise ConfigError(f"The job files differ in {key}, but a comparison gives every job the same input.")
     named = names_of([replace(settings, models=(each,)).extractor(open_ledger=open_ledger) for each in models])
     for name, own in jobs.items():
-        said = {key: value for key, value in vars(own).items() if key in written[name]}
+        written = JobFile(Path(name)).sections[()]
+        said = {key: value for key, value in vars(own).items() if key in written}
         said |= {"models": own.models or settings.models, "ledger": None}
         named[name] = replace(settings, **said).extractor(open_ledger=open_ledger)
     return named

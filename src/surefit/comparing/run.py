@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
@@ -41,6 +41,8 @@ log = logging.getLogger("surefit")
 
 Contestants = Extractor[Any] | Sequence[Extractor[Any]] | Mapping[str, Extractor[Any]]
 
+_TEXT_OPTIONS = ("column", "file_column", "template")
+
 
 def compare(
     contestants: Contestants,
@@ -49,6 +51,7 @@ def compare(
     expected: str | None = None,
     limit: int | None = None,
     queue: bool = False,
+    layouts: Mapping[str, InputOptions] | None = None,
     ledger: str | PathLike[str] | None = None,
     on_progress: Callable[[Tally], object] | None = None,
     **options: Unpack[BatchOptions],
@@ -57,30 +60,36 @@ def compare(
 
     Labels are in the column `expected`. With none, the result has the rows on which the contestants differ, which
     `queue` leaves for review. Replies come from the ledger where they can, and no correction is seen.
+    `layouts` gives a contestant, by its name, a `template`, `column` or `file_column` of its own.
     """
     named = names_of(alone(contestants)) if isinstance(contestants, Extractor) else names_of(contestants)
     if len(named) < 2:
         raise ConfigError("A comparison takes two or more models or jobs.")
-    first, column = next(iter(named.values())), expected or "expected"
+    (leader, first), column = next(iter(named.items())), expected or "expected"
     if (kept := ledger or first.ledger) is None and queue:
         raise ConfigError('The review queue is in a ledger: add ledger="surefit.db".')
     check_positive("limit", limit)
     rows = _rereadable(rows, options.get("encoding"))
-    reading: Any = {name: value for name, value in options.items() if name in InputOptions.__optional_keys__}
-    inputs = list(islice(tables.read_inputs(rows, also=[column], **reading), limit))
-    if not inputs:
+    if unknown := (layouts := layouts or {}).keys() - named.keys():
+        raise ConfigError(f"layouts names {show(min(unknown))}, but the contestants are {show(list(named), 300)}.")
+    own = {name: _with_layout(options, layouts.get(name, {})) for name in named}
+    inputs = {name: _read(rows, column, limit, own[name]) for name in named}
+    if not (count := len(inputs[leader])):
         raise InputError("There are no rows to compare on.")
-    labels = {name: [expected_in(row.cells, column, named[name].contract, row.id) for row in inputs] for name in named}
-    is_labelled = any(label is not NO_VALUE for each in labels.values() for label in each)
-    if expected and not is_labelled:
+    labels = {
+        name: [expected_in(row.cells, column, named[name].contract, row.id) for row in inputs[name]] for name in named
+    }
+    if expected and all(label is NO_VALUE for label in labels[leader]):
         raise InputError(f"No row has an expected value in a column {show(column)}.")
-    seen = _seen(list(named.values()), inputs, labels[next(iter(named))]) if is_labelled else set()
-    running: Any = {"ledger": kept, "limit": limit, "on_progress": on_progress, **options}
-    if kept and len({each.job.fingerprint for each in named.values()}) < len(named):
+    running: Any = {"ledger": kept, "limit": limit, "on_progress": on_progress}
+    shown = {name: [row.text for row in inputs[name]] for name in named}
+    seen = _seen(named.values(), shown.values(), labels[leader])
+    asked = {str([each.job.fingerprint, each.job.traits, shown[name]]) for name, each in named.items()}
+    if kept and len(asked) < len(named):
         log.warning("Some of these ask one model the same thing, so they share their replies and show no noise.")
     trials, batches, answers = [], [], []
     for name, extractor in named.items():
-        batches.append(batch := run_trial(extractor.replace(learn=False), rows, **running))
+        batches.append(batch := run_trial(extractor.replace(learn=False), rows, **running, **own[name]))
         answers.append(list(batch.ledger.entries(batch.run.id)))
         scored = [NO_VALUE if at in seen else each for at, each in enumerate(labels[name])]
         trials.append(_trial(name, batch, answers[-1], scored, extractor.models))
@@ -89,11 +98,11 @@ def compare(
         if paths := _disputed(entries, fields):
             disagreements.append(found := _disagreement(dict(zip(named, entries, strict=True)), paths, fields))
             if queue:
-                problems[_text(batches[0].ledger, entries[0].input)] = _problems(found)
+                problems[_text(batches[0].ledger, entries[0].input), dumps(entries[0].cells)] = _problems(found)
     if problems:
         held = alone(first)[0].replace(calibration=_Disputes(problems), fallback=None, learn=False)
-        run_batch(held, rows, **running)
-    return Comparison(trials, len(inputs), disagreements)
+        run_batch(held, rows, **running, **own[leader])
+    return Comparison(trials, count, disagreements)
 
 
 def alone(extractor: Extractor[Any]) -> list[Extractor[Any]]:
@@ -118,11 +127,23 @@ def _rereadable(rows: Any, encoding: str | None) -> tables.Source:
     return as_table(list(rows) if isinstance(rows, Iterator) else rows)
 
 
-def _seen(extractors: Sequence[Extractor[Any]], inputs: Sequence[tables.InputRow], labels: Sequence[Json]) -> set[int]:
+def _with_layout(options: BatchOptions, layout: InputOptions) -> Any:
+    beaten = _TEXT_OPTIONS if layout.keys() & _TEXT_OPTIONS else ()
+    return {name: value for name, value in options.items() if name not in beaten} | layout
+
+
+def _read(rows: tables.Source, column: str, limit: int | None, options: BatchOptions) -> list[tables.InputRow]:
+    reading: Any = {name: value for name, value in options.items() if name in InputOptions.__optional_keys__}
+    return list(islice(tables.read_inputs(rows, also=[column], **reading), limit))
+
+
+def _seen(
+    extractors: Iterable[Extractor[Any]], shown: Collection[Sequence[object]], labels: Sequence[Json]
+) -> set[int]:
     """The labelled rows whose answer some contestant was shown or taught. They count for none."""
     tests = [has_seen(each.plan) for each in extractors]
     labelled = [at for at, label in enumerate(labels) if label is not NO_VALUE]
-    seen = {at for at in labelled if any(test(inputs[at].text) for test in tests)}
+    seen = {at for at in labelled if any(test(texts[at]) for test in tests for texts in shown)}
     if seen and len(seen) == len(labelled):
         raise InputError("Every label is among a model's examples or training rows. Compare on other rows.")
     if seen:
@@ -176,9 +197,15 @@ def _disagreement(entries: Mapping[str, Entry], paths: Sequence[Path], fields: F
     first = next(iter(values.values()))
     # A path is the first value's, and another may have that item elsewhere in its list.
     theirs = {name: dict(differences(first, value, fields)) for name, value in values.items()}
-    parts = {
-        FieldPath.of(path): {name: theirs[name].get(path, part_at(first, path)) for name in values} for path in paths
-    }
+
+    def part(name: str, path: Path) -> Json:
+        if path in theirs[name]:
+            return theirs[name][path]
+        # With a third model, one may differ in a whole object and another in one of its fields.
+        differs = any(at[: len(path)] == path[: len(at)] for at in theirs[name])
+        return part_at(values[name] if differs and int not in map(type, path) else first, path)
+
+    parts = {FieldPath.of(path): {name: part(name, path) for name in values} for path in paths}
     return Disagreement(next(iter(entries.values())).id, list(parts), values, parts)
 
 
@@ -200,7 +227,8 @@ def _text(ledger: Ledger, input: Json) -> str:
 class _Disputes:
     """An assessor that holds back the inputs on which the contestants differ."""
 
-    problems: Mapping[str, tuple[Problem, ...]]
+    problems: Mapping[tuple[str, str], tuple[Problem, ...]]
+    """By a row's text and the JSON of its cells."""
 
     def admit(self, job: JobSpec) -> None:
         """It suits any job."""
@@ -213,5 +241,5 @@ class _Disputes:
 
     def follow_up(self, verdict: Verdict, turn: Turn, opposed: Sequence[Path] | None = None) -> Flow[Verdict]:
         yield from ()
-        problems = () if verdict.problems else self.problems.get(turn.input.text, ())
+        problems = () if verdict.problems else self.problems.get((turn.input.text, dumps(turn.row.context)), ())
         return held_back(verdict, turn, problems) if problems else verdict
