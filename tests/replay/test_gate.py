@@ -59,7 +59,7 @@ def test_fewer_retries_do_not_make_up_for_wrong_values():
     assert Gate.of([harmed] * 10 + [quicker] * 30).is_worse
 
 
-@pytest.mark.parametrize("count", range(5, 16))
+@pytest.mark.parametrize("count", range(4, 16))
 def test_a_small_set_fails_when_half_is_lost_and_seldom_by_chance(count):
     right, wrong = (Grade.of(CaseResult(status="first_pass", parsed=True), missed, 1) for missed in ([], ["n"]))
 
@@ -77,6 +77,16 @@ def test_a_small_set_fails_when_half_is_lost_and_seldom_by_chance(count):
             comb(count, a) * comb(count - a, b) * flip ** (a + b) * (1 - 2 * flip) ** (count - a - b) for a, b in ways
         )
         assert sum(chances) < 0.04
+
+
+def test_a_tiny_set_is_undecided_only_if_it_loses_more_than_it_gains(path):
+    baseline(path, 4, wrong=[0, 1])
+    assert live(path, wrong=[2]).passed
+    result = live(path, wrong=[0, 1, 2])
+    assert (result.passed, result.is_worse, result.is_undecided) == (False, False, True)
+    assert "Undecided: 1 case got worse" in str(result)
+    baseline(path, 4)
+    assert live(path, wrong=range(4)).is_worse
 
 
 def test_an_extractor_that_learns_is_replayed_without(path, ledger):

@@ -92,7 +92,7 @@ class Replay:
             if case.pinned and not side.grades[-1].passes:
                 self.broken_pins.append(change)
         self.gate = Gate.of(list(zip(before.grades, now.grades, strict=True))) if self.is_live else None
-        """The paired tests. None where every case must hold: offline, and in a set too small for them."""
+        """The paired tests. None offline, where every case must hold."""
         self.changes = sorted((each for _, each in changed if each), key=lambda change: _KINDS.index(change.kind))
         self._worse_jobs = {case.job for case, change in changed if case.job and change and change.kind == "worse"}
         self.baseline, self.rates = before.rates(), (now if any(case.baseline for case, _ in judged) else new).rates()
@@ -105,12 +105,17 @@ class Replay:
 
     @property
     def passed(self) -> bool:
-        return not (self.is_worse or self.broken_pins or self.outage)
+        return not (self.is_worse or self.is_undecided or self.broken_pins or self.outage)
 
     @property
     def is_worse(self) -> bool:
         """Whether more cases got worse than chance explains, or where the gate is exact, any."""
         return self.gate.is_worse if self.gate else bool(self.regressions)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a live set lost more than it gained, but has too few cases to tell that from chance."""
+        return bool(self.gate and self.gate.is_undecided)
 
     def save(self) -> None:
         """Make these results the baseline. Offline, only its contract changes: nothing else was put to the test."""
@@ -136,6 +141,7 @@ class Replay:
             "now": self.rates,
             "differs": self.differs,
             "is_worse": self.is_worse,
+            "is_undecided": self.is_undecided,
             "gate": self.gate and {name: test._asdict() for name, test in self.gate._asdict().items()},
             "broken_pins": [change._asdict() for change in self.broken_pins],
             "changes": [change._asdict() for change in self.changes],
@@ -194,12 +200,14 @@ class Replay:
         if self.is_worse:
             if self.gate and (harmed := self.gate.harm.lost):
                 counts += f", and {harmed:,} that missed before now miss worse"
-            why = f", beyond chance: {counts}" if test else ", in a set too small to allow for chance"
-            return f"Failed: {worse}{why * self.is_live}. {gap}".rstrip()
+            why = f", beyond chance: {counts}" if test else ""
+            return f"Failed: {worse}{why}. {gap}".rstrip()
         if self.broken_pins:
             return f"Failed: {plural(len(self.broken_pins), 'pinned case')} did not pass. {gap}".rstrip()
         if gap:
             return f"Incomplete: {gap} Run it again."
+        if self.is_undecided:
+            return f"Undecided: {worse}, and the cases are too few to tell that from chance. Add more, or use --save."
         if not self.regressions:
             return "Passed: no case got worse."
         return f"Passed: {worse}, but that does not show a worse model: {counts}. If one must pass, pin it with --pin."

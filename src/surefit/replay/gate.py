@@ -12,6 +12,7 @@ STATUSES = ("first_pass", "rescued", "fallback")
 
 _RISK, _HARM_RISK, _TRIES_RISK = 0.03, 0.01, 0.005  # of failing an unchanged model, by each of the tests
 _FEWEST_LOST = 4
+_FEWEST_CASES = 5  # under this, the paired test passes even the loss of every case
 
 
 class Grade(NamedTuple):
@@ -55,10 +56,7 @@ class Gate(NamedTuple):
     """On the cases that are otherwise as before."""
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[Grade, Grade]]) -> "Gate | None":
-        """None where even the loss of every case could be chance."""
-        if chance_of_losing(len(pairs), 0) > _RISK:
-            return None
+    def of(cls, pairs: Sequence[tuple[Grade, Grade]]) -> "Gate":
         return cls(
             PairedTest.of([(old.passes, new.passes) for old, new in pairs]),
             PairedTest.of([(old[:3], new[:3]) for old, new in pairs if not (old.passes or new.passes)]),
@@ -77,3 +75,9 @@ class Gate(NamedTuple):
             or (harm.chance <= _HARM_RISK and harm.lost - harm.gained > gain)
             or (tries.chance <= _TRIES_RISK and gain <= 0)
         )
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a set that is too small for the tests has lost more than it gained, by the first that has a say."""
+        is_behind = next((test.lost > test.gained for test in self if test.lost != test.gained), False)
+        return is_behind and self.passing.cases < _FEWEST_CASES and not self.is_worse
