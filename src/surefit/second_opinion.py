@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from surefit.base.errors import ConfigError
 from surefit.base.jsontext import Json, Path, show
 from surefit.base.matching import match_items
+from surefit.base.paths import part_at
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Contract
 from surefit.contract.outline import is_free_text
@@ -56,7 +57,8 @@ class SecondOpinion:
 
     def opposed(self, verdict: Verdict, turn: Turn) -> Flow[list[Path]]:
         """Where the second model differs, for a calibration to weigh. The empty path is the whole answer."""
-        return [] if verdict.problems else [each.path.steps for each in (yield from self._objections(verdict, turn))]
+        objections = () if verdict.problems else (yield from self._objections(verdict, turn))
+        return [_within(verdict.data, each.path.steps) for each in objections]
 
     def _objections(self, verdict: Verdict, turn: Turn) -> Flow[tuple[Problem, ...]]:
         """An outage raises, as the only model's does."""
@@ -74,6 +76,12 @@ class SecondOpinion:
             Problem(Reason.UNCERTAIN, f"the second model gives {show(each.theirs, 200)}", each.path, code="opposed")
             for each in differences(verdict.data, other.data, self._fields, with_prose=False)
         )
+
+
+def _within(data: Json, path: Path) -> Path:
+    """An item that the answer lacks tells against its list."""
+    is_beyond = path and isinstance(path[-1], int) and path[-1] >= len(part_at(data, path[:-1]) or ())
+    return path[:-1] if is_beyond else path
 
 
 def held_back(verdict: Verdict, turn: Turn, problems: tuple[Problem, ...]) -> Verdict:
@@ -142,7 +150,7 @@ def _second(question: Question) -> Question:
 
 class Difference(NamedTuple):
     path: Path
-    """In the first value. For an item that it lacks, the list's."""
+    """In the first value. Items that it lacks are numbered on from its last."""
     theirs: Json
 
 
@@ -159,9 +167,10 @@ def differences(ours: Json, theirs: Json, fields: Field, with_prose: bool = True
             return
         elif isinstance(ours, list) and isinstance(theirs, list):
             is_tuple = field is not None and any("prefixItems" in option for option in field.options)
-            for mine, other in zip_longest(range(len(ours)), range(len(theirs))) if is_tuple else _pairs(ours, theirs):
+            pairs = zip_longest(range(len(ours)), range(len(theirs))) if is_tuple else _pairs(ours, theirs)
+            for place, (mine, other) in enumerate(pairs):
                 if mine is None:
-                    yield Difference(path, [theirs[other]])
+                    yield Difference((*path, place), theirs[other])
                 elif other is None:
                     yield Difference((*path, mine), None)
                 else:

@@ -138,6 +138,15 @@ def test_an_item_is_shown_beside_its_match_in_the_other_list(ledger):
     assert for_people(item.problems[0]) == "items[1].n: The models differ: a gives 2; b gives 5"
 
 
+def test_a_further_item_is_not_shown_as_the_whole_list(ledger):
+    answers = {"a": ["tea"], "b": ["rice", "tea", "salt"]}
+    named = {name: Extractor({"items": [str]}, Scripted({"items": answers[name]})) for name in answers}
+    [row] = compare(named, ["x"], ledger=ledger, queue=True).disagreements
+    assert row.parts == {"items[1]": {"a": None, "b": "rice"}, "items[2]": {"a": None, "b": "salt"}}
+    [item] = Queue(ledger).items()
+    assert [each.path for each in item.problems] == ["items[1]", "items[2]"]
+
+
 def test_a_third_model_is_shown_with_its_own_part():
     homes = {"a": {"city": "Oslo"}, "b": None, "c": {"city": "Rome"}}
     home = {"type": ["object", "null"], "properties": {"city": {"type": "string"}}}

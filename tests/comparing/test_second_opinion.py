@@ -54,7 +54,7 @@ def ended(extractor, text, **options):
         ({"summary": "Coffee", "tags": ["a"]}, {"summary": "A drink", "tags": ["b", "c"]}, []),
         ({"lines": [{"count": 1, "note": "x"}, {"count": 2}]}, {"lines": [{"count": 2}, {"count": 1}]}, []),
         ({"lines": [{"count": 1}, {"count": 2}]}, {"lines": [{"count": 3}, {"count": 1}]}, ["lines[1].count"]),
-        ({"lines": [{"count": 1}]}, {"lines": [{"count": 1}, {"count": 1}]}, ["lines"]),
+        ({"lines": [{"count": 1}]}, {"lines": [{"count": 1}, {"count": 1}]}, ["lines[1]"]),
         ({"lines": [{"count": 1}, {"count": 2}]}, {"lines": [{"count": 2}]}, ["lines[0]"]),
         ({"total": 2}, "Hm.", [""]),
     ],
@@ -170,6 +170,19 @@ def test_under_a_calibration_it_is_a_signal():
     assert ended(calibrated, "500").reason == "uncertain" and ended(calibrated, "501").confidence
     with pytest.raises(ConfigError, match="another model"):
         calibrated.replace(second_opinion=None)
+
+
+def test_a_calibration_hears_of_a_further_item_at_its_list():
+    class Listener:
+        admit = describe = wants_logprobs = lambda *_: False
+
+        def follow_up(self, verdict, turn, opposed):
+            yield from ()
+            self.opposed = opposed
+            return verdict
+
+    Extractor(list[int], Scripted([1]), second_opinion=Scripted([1, 2]), calibration=(listener := Listener()))("x")
+    assert listener.opposed == [()]
 
 
 def test_what_cannot_have_a_second_opinion_is_refused():
