@@ -5,8 +5,8 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator
 
-from surefit import Extractor, Review
-from surefit.exchange import Mode, Reply, Stop
+from surefit import Extractor, Review, run_batch
+from surefit.exchange import Mode, Reply, Stop, Usage
 from surefit.testing import Scripted
 from tests.large.support import ITEM, ORDER, Clerk, dice, once, order
 
@@ -133,3 +133,9 @@ def test_a_fallback_has_the_whole_items_as_its_draft(tmp_path):
 def test_a_model_that_loops_is_not_followed():
     model = Scripted(*[cut('["a", "b"' + ', "b"' * 50)] * 3)
     assert Extractor(list[str], model, fallback=lambda _: [])("letters").reason == "truncated"
+
+
+def test_a_budget_that_ends_before_the_list_leaves_the_row_pending():
+    model = Scripted(Reply('["a", "b", "c", "d', Stop.LENGTH, usage=Usage(100, 100)))
+    model.max_output_tokens = 600
+    assert run_batch(Extractor(list[str], model, max_tokens=600), ["letters"], token_budget=150).pending == 1

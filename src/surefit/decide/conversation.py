@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from surefit.base.errors import ConfigError, ProviderError
 from surefit.base.jsontext import Json, Path, dumps
@@ -18,6 +18,8 @@ from surefit.decide.steps import Flow, Record, Send, Together
 from surefit.exchange import Message, Mode, Reply, Request
 from surefit.exchange.outcome import Attempt, Example, Question
 from surefit.grounding import Sources
+
+T = TypeVar("T")
 
 GIVEN = "given"
 """In place of a model's name, for a reply that the caller already had."""
@@ -74,10 +76,6 @@ class Turn:
     narrow: Callable[[Sequence[Path]], Input] | None = None
     """For an input that is too long to show: gives the passages in which these parts of the answer stand."""
 
-    @property
-    def has_backup(self) -> bool:
-        return self.rank < len(self.plan.models) - 1
-
     def judge(self, data: Json, repairs: tuple[Repair, ...] = ()) -> Flow[Verdict]:
         """The verdict on an answer that was put together from several replies."""
         contract, context = self.plan.contract, self.row.context
@@ -107,15 +105,23 @@ class Turn:
         return aside.attempts[-1]
 
     def together(self, flows: Sequence[Flow[Verdict]]) -> Flow[list[Verdict] | None]:
-        """The verdicts on further questions, asked side by side. None where an outage leaves it to the next model."""
-        try:
+        """The verdicts on further questions, asked side by side, `unless_down`."""
+
+        def all_of_them() -> Flow[list[Verdict]]:
             answers: list[Verdict] = yield Together(flows)
+            return answers
+
+        return self.unless_down(all_of_them())
+
+    def unless_down(self, flow: Flow[T]) -> Flow[T | None]:
+        """What a further question ends in, or None where an outage leaves the answer to the next model."""
+        try:
+            return (yield from flow)
         except ProviderError as error:
-            if not (error.transient and self.has_backup):
+            if not (error.transient and self.rank < len(self.plan.models) - 1):
                 raise
             self.retries = 0
             return None
-        return answers
 
 
 FollowUp: TypeAlias = Callable[[Verdict, Turn], Flow[Verdict]]
@@ -149,7 +155,10 @@ class Conversation(Dialogue):
             return Verdict((problem,))
         self._last_rank = len(self._plan.models) - 1 if only is None else only
         skipped = self._blind_models() | set(range(only or 0))
-        yield from self._restore()
+        if earlier := self._row.earlier(self._input.question):
+            yield from self._restore(earlier)
+        elif self._input.reply:
+            yield from self.take(self._given(self._input.reply))
         problems = yield from self.converse(self._plan.retries, skipped)
         if not problems:
             return self._verdict
@@ -191,13 +200,13 @@ class Conversation(Dialogue):
             raise ConfigError(f"{models[0].name} takes no images. Read them as text with OCR: ocr=True, or --ocr.")
         return {rank for rank, model in enumerate(models) if not model.takes_images}
 
-    def _restore(self) -> Flow[None]:
+    def _given(self, reply: Reply) -> Attempt:
+        """A reply that the caller had already, as the first model's first attempt."""
+        policy, question = self.policies()[0], self._input.question
+        return Attempt(GIVEN, policy.modes[0], policy.first_limit, reply, question=question, reading=self._row.reading)
+
+    def _restore(self, earlier: Sequence[Attempt]) -> Flow[None]:
         """Up to the first attempt that is accepted. Tools do not run again."""
-        earlier = self._row.earlier(self._input.question)
-        if self._input.reply and not earlier:
-            policy = self.policies()[0]
-            given = Attempt(GIVEN, policy.modes[0], policy.first_limit, self._input.reply)
-            yield from self.take(replace(given, question=self._input.question, reading=self._row.reading))
         for stored in earlier:
             self._examples = stored.examples or self._examples or ()
             if stored.rank in self._plan.logprobs and _lacks_tokens(stored):

@@ -12,7 +12,7 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
-from surefit.base.errors import ParseError, ProviderError
+from surefit.base.errors import ParseError
 from surefit.base.jsontext import Json, Path, dumps
 from surefit.base.paths import FieldPath, entries, part_at
 from surefit.base.problems import Problem, Reason, Repair
@@ -82,13 +82,9 @@ def go_on(verdict: Verdict, turn: Turn) -> Flow[Verdict]:
         yield Preview(_whole_items(kept), mode_plan.form.restore)
         limit = max(limit, min(limit * LIMIT_GROWTH, model.max_output_tokens))
         request = turn.request(first.mode, limit, Message("user", _request(kept, seam, is_again=misses > 0)))
-        try:
-            attempt = yield from turn.ask(question, replace(request, tools=()))
-        except ProviderError as error:
-            if error.transient and not turn.has_backup:
-                raise
-            turn.retries = 0 if error.transient else turn.retries
+        if not (answered := (yield from turn.unless_down(turn.ask(question, replace(request, tools=()))))):
             break
+        attempt = answered
         if attempt.reply.stop is Stop.REFUSED:
             return Verdict(attempt.problems)
         question = Question.about("more", [question, attempt.reply.raw])
