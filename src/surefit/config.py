@@ -18,7 +18,7 @@ from surefit.ledger import Ledger
 from surefit.loading import load_contract, load_examples
 from surefit.runtime.askers import prepare
 from surefit.runtime.extractor import Extractor
-from surefit.runtime.models import ModelLike
+from surefit.runtime.models import ModelLike, local_source
 from surefit.runtime.options import Options
 from surefit.tables import read_text
 
@@ -62,7 +62,7 @@ class ModelSpec:
 
     @property
     def is_local(self) -> bool:
-        return str(self.name).startswith("local:")
+        return bool(local_source(self.name))
 
     def resolve(self, currency: str | None = None, timeout: float | None = None) -> ModelLike:
         from surefit.providers import Endpoint
@@ -274,8 +274,9 @@ class JobFile:
 
     def _locate_model(self, name: str) -> str:
         """In full, as a model's name is part of its job, which must be the same from any working folder."""
-        folder = Path(self._locate(name.removeprefix("local:")))
-        return f"local:{folder.resolve()}" if name.startswith("local:") and folder.is_dir() else name
+        if (source := local_source(name)) and (folder := Path(self._locate(source))).is_dir():
+            return f"local:{folder.resolve()}"
+        return name
 
 
 def models_of(names: Sequence[Any], *columns: Sequence[Any], unclear: str) -> tuple[ModelSpec, ...]:

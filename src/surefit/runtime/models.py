@@ -97,6 +97,11 @@ def with_code(
     return replace(digested(identity.digest, identity.digest), former=former)
 
 
+def local_source(spec: object) -> str | None:
+    """The folder, or the name on the hub, of a model that is written as local:NAME."""
+    return spec.removeprefix("local:") if isinstance(spec, str) and spec.startswith("local:") else None
+
+
 def resolve_models(
     spec: ModelLike | Sequence[ModelLike], base_url: str | None = None, api_key: str | None = None
 ) -> tuple[Model, ...]:
@@ -125,10 +130,9 @@ def abilities_of(spec: ModelLike, traits: str | None = None) -> Abilities:
 
     if not isinstance(spec, str):
         return resolve_model(spec)
-    prefix, _, name = spec.partition(":")
-    if prefix == "local":
-        return LocalAbilities(name, traits)
-    if prefix in PROFILES or traits is None:
+    if source := local_source(spec):
+        return LocalAbilities(source, traits)
+    if spec.partition(":")[0] in PROFILES or traits is None:
         return ServedAbilities(spec)
     plain = Abilities()
     plain.name, plain.takes_images = spec, True  # whatever it was shown, it has answered
@@ -136,7 +140,8 @@ def abilities_of(spec: ModelLike, traits: str | None = None) -> Abilities:
 
 
 def resolve_model(spec: object, base_url: str | None = None, api_key: str | None = None) -> Model:
-    if isinstance(spec, str) and not spec.startswith("local:"):
+    source = local_source(spec)
+    if isinstance(spec, str) and not source:
         from surefit.providers import Endpoint
 
         return Endpoint(spec, base_url=base_url, api_key=api_key)
@@ -144,11 +149,11 @@ def resolve_model(spec: object, base_url: str | None = None, api_key: str | None
         if isinstance(spec, Model):
             return spec.moved(base_url, api_key)
         raise ConfigError(NOT_SERVED)
-    if isinstance(spec, str):
+    if source:
         from surefit.encoder import EncoderModel
         from surefit.local import LocalAbilities, LocalModel
 
-        named = LocalAbilities(spec.removeprefix("local:"))
+        named = LocalAbilities(source)
         return (EncoderModel if named.trained and named.trained.fields else LocalModel)(named.source)
     if isinstance(spec, Model):
         return spec

@@ -27,6 +27,7 @@ from surefit.local.forms import short_form
 from surefit.local.model import require_torch
 from surefit.local.trained import FILE, Manifest, digest
 from surefit.runtime import askers
+from surefit.runtime.models import local_source
 from surefit.runtime.options import Options
 from surefit.schema import in_order
 from surefit.training.bases import LANGUAGE_MODEL, default_encoder, is_encoder
@@ -148,7 +149,7 @@ def _base(model: str | LocalModel | None) -> LocalModel | None:
     require_torch("peft", "psutil")
     if model is None:
         return None
-    named = LocalAbilities(model.removeprefix("local:")) if str(model).startswith("local:") else model  # type: ignore[union-attr]
+    named = LocalAbilities(source) if (source := local_source(model)) else model
     if not isinstance(named, LocalAbilities):
         raise ConfigError(f"Only a local model can be trained, such as local:NAME, not {model!r}.")
     if named.trained:  # it could not be told which rows it has seen
