@@ -11,6 +11,7 @@ from surefit import Agent, ConfigError, Extractor, Outcome, Partial, ProviderErr
 from surefit.batch import estimate_batch
 from surefit.calibration import calibrate
 from surefit.config import JobConfig, overlaid
+from surefit.providers import Endpoint
 from surefit.replay import export, replay
 from surefit.review import Queue, export_sheet
 from surefit.review.wording import for_people
@@ -210,6 +211,18 @@ def test_a_job_file_and_the_command(server, tmp_path):
         done = run_surefit("run", "rows.csv", "--config", "job.toml", "--out", "out.jsonl", *flags, cwd=tmp_path)
         assert len((tmp_path / "out.jsonl").read_text().splitlines()) == count, done.stderr
     assert len(server.requests) == 4
+
+
+def test_a_name_at_the_first_models_provider_takes_its_address_and_key(server):
+    server.answer = lambda body: {"n": 1, "odd": True}
+    access = {"base_url": server.url, "api_key": "the-key"}
+    for extract in (
+        Extractor(SPEC, "compatible:a", second_opinion="compatible:b", **access),
+        Extractor(SPEC, "compatible:a", **access).replace(second_opinion="compatible:b"),
+        Extractor(SPEC, [Endpoint("compatible:a", **access)], second_opinion="compatible:b"),
+    ):
+        assert [each.model for each in extract("1").attempts] == ["compatible:a", "compatible:b"]
+    assert len(server.keys) == 1
 
 
 def test_a_key_does_not_pass_to_another_model_or_address():

@@ -24,7 +24,7 @@ from surefit.runtime import askers, telemetry
 from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.calllog import CallLog, LoggedCall
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
-from surefit.runtime.models import ModelLike, resolve_model, resolve_models
+from surefit.runtime.models import ModelLike, resolve_beside, resolve_models
 from surefit.runtime.options import Options, check_positive
 from surefit.runtime.senders import Sender, senders_of
 
@@ -68,11 +68,9 @@ class Extractor(Generic[T]):
     ) -> None: ...
     def __init__(self, contract: object, model: ModelLike | Sequence[ModelLike], **options: Unpack[Options]) -> None:
         self.contract: Contract[T] = Contract.of(contract).closed()
-        server = options.pop("base_url", None), options.pop("api_key", None)
-        self.models = models = resolve_models(model, *server)
+        self.models = models = resolve_models(model, options.pop("base_url", None), options.pop("api_key", None))
         if second := options.get("second_opinion"):
-            is_beside = isinstance(second, str) and str(model).partition(":")[0] == second.partition(":")[0]
-            options["second_opinion"] = second = resolve_model(second, *server) if is_beside else resolve_model(second)
+            options["second_opinion"] = second = resolve_beside(second, models[0])
             self.models = resolve_models([*models, second])
         askers.prepare(options)
         self.plan = Pipeline(self.contract, models, options, self.tools, self.max_steps)

@@ -119,6 +119,18 @@ def resolve_models(
     return models
 
 
+def resolve_beside(spec: ModelLike, first: Model) -> Model:
+    """A name at the first model's provider takes that one's address and key, so that no row goes round a proxy."""
+    if isinstance(first, Wrapper):
+        return resolve_beside(spec, first.model)
+    if isinstance(spec, str) and first.base_url and spec.partition(":")[0] == first.name.partition(":")[0]:
+        from surefit.providers import Endpoint
+
+        if isinstance(first, Endpoint):
+            return first.beside(spec)
+    return resolve_model(spec)
+
+
 def abilities_of(spec: ModelLike, traits: str | None = None) -> Abilities:
     """What a model can do, with no key, no extra and no weights.
 
