@@ -24,13 +24,8 @@ log = logging.getLogger("surefit")
 
 _BLOCK = 1 << 15
 _BLOCKS_SHOWN = 8  # the detector has no limit of its own, and reads only 5 MB a second
-_EASTERN = {"gb18030": ("gb18030", 0xF8), "Big5": ("big5hkscs", 0xC7), "Shift_JIS": ("cp932", 0x99)}
-"""For the detector's name: the codec, and the lead byte at which its rare characters start."""
-_NOT_WESTERN = re.compile(
-    r"[ðýþÐÝÞ¹‚ƒˆ]|õ(?!e)|ñ(?![aeiouáéíóú])|[a-z][À-ÖŠŽŸì³º¿][a-z]|\w[„”][a-z]"
-    r"|[À-ÿ]{3}|(?<!\w)[¡-ÿ]{2}(?!\w)|[ÂÃâ][\x80-\xbf€]"
-)
-"""How the letters of other code pages, or of UTF-8, look in Windows-1252."""
+_CODECS = {"gb18030": "gb18030", "Big5": "big5hkscs", "windows-1252": "cp1252"}
+"""The guesses that are taken. Other code pages are too easily mistaken for each other, and Chinese for Korean."""
 _REMEDY = "Save it as UTF-8, or name its encoding (encoding= or --encoding)"
 
 
@@ -91,17 +86,11 @@ def _detect(stream: IO[bytes], name: str) -> str:
     import chardetng_py  # type: ignore[import-untyped]
 
     has_letters = re.search(rb"[\xc0-\xff]|[\x80-\xff][@-\xff]", data)  # it would take a lone £ for Polish
-    guess: str = chardetng_py.detect(data) if has_letters else "cp1252"
-    encoding, rare = _EASTERN.get(guess, (guess.replace("windows-", "cp"), 0))
-    foreign = re.findall(r"[^\x00-\x7f]+", text := data.decode(encoding, errors="replace"))
-    if rare:  # another code page's bytes give lone characters, or rare ones
-        are_rare = [each.encode(encoding, "replace")[0] >= rare for each in "".join(foreign)]
-        is_sure = max(map(len, foreign)) > 1 and sum(are_rare) * 8 <= len(are_rare)
-    else:  # the other code pages are too easily mistaken for each other
-        is_sure = text == data.decode("cp1252", errors="replace") and not _NOT_WESTERN.search(text)
-        encoding = "cp1252" if is_sure else encoding
-    reading = f"{encoding}, where it says {text[text.index(foreign[0]) :][:20].splitlines()[0]!r}"
-    if not is_sure:
+    guess: str = chardetng_py.detect(data) if has_letters else "windows-1252"
+    encoding = _CODECS.get(guess, guess)
+    first = re.search(r"[^\x00-\x7f].{0,20}", data.decode(encoding.replace("windows-", "cp"), errors="replace"))
+    reading = f"{encoding}, where it says {first and first[0].strip()!r}"
+    if guess not in _CODECS:
         raise InputError(f"{name} is not UTF-8. It may be {reading}, but that is too unsure. {_REMEDY}")
     log.warning("Reading %s as %s. If that is wrong, name its encoding", name, reading)
     return encoding
