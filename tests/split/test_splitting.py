@@ -403,14 +403,13 @@ PAYMENTS = f"Pay Acme. Pay Bolt. {FILLER}Pay Cog. {FILLER}"
 @pytest.mark.parametrize(
     ("field", "kind", "text", "answer"),
     [
-        ("payments", int, PAYMENTS, lambda text: text.count("Pay")),
-        ("payment_count", int, PAYMENTS, lambda text: text.count("Pay Acme") or None),
+        ("number_of_payments", int, PAYMENTS, lambda text: text.count("Pay")),
+        ("payment_count", int, PAYMENTS, lambda text: text.count("Pay") or None),
         ("付款次数", int, f"1. Pay Acme. {FILLER}1. Pay Cog.", lambda text: text.count("Pay")),
         ("paymentCount", int, f"2 or 1. Pay Acme. Pay Bolt. {FILLER}1. Pay Cog.", lambda text: text.count("Pay")),
         ("total", int, f"Pay 5. Pay 7. {FILLER}Pay 8. Pay 4.", lambda text: 12 if "Pay" in text else 0),
         ("summary", str, PAYMENTS, lambda text: "Two are paid." if "Acme" in text else None),
-        ("summary", str, PAYMENTS, lambda text: text[:30]),
-        ("about", str, PAYMENTS, lambda text: f"This is a text that tells of {text.count('Pay')} payments."),
+        ("摘要", str, PAYMENTS, lambda text: f"付款{text.count('Pay')}笔。"),
     ],
 )
 def test_what_sums_up_one_part_does_not_pass_for_the_whole(field, kind, text, answer):
@@ -424,7 +423,11 @@ def test_what_sums_up_one_part_does_not_pass_for_the_whole(field, kind, text, an
     [
         ("payment_count", int, "Pay Acme. Pay Bolt.", 2, 1, 0),
         ("number_of_days", int, "Give 30 days of notice.", 30, 2, None),
-        ("number_of_nights", Annotated[int, Quoted], "Stay 3 nights.", 3, 2, None),
+        ("payment_count", int, "Pay Acme. Pay Bolt.", 2, 1, None),
+        ("number_of_days", int, "Pay within a fortnight.", 14, 1, None),
+        ("number_of_nights", int, "Stay 3 nights.", 3, 2, None),
+        ("数量", int, "购买打印机5台。", 5, 2, None),
+        ("guest_count", Annotated[int, Quoted], "We are 3.", 3, 2, None),
         ("months", int, "It runs for two years.", 24, 2, None),
         ("total", int, "It comes to 1.2万.", 12000, 2, None),
         ("total_cents", int, "It comes to $1,200.10.", 120010, 1, None),
@@ -436,3 +439,26 @@ def test_a_fact_that_a_part_states_holds_for_the_whole(field, kind, said, value,
     text = f"{said} {FILLER}" * times
     outcome, _ = failing({field: kind}, lambda text: {field: value if said in text else otherwise}, text)
     assert outcome.data == {field: value}
+
+
+@pytest.mark.parametrize(
+    ("field", "values"),
+    [
+        ("number_of_days", {"Give 30 days of notice.": 30, "Goods are kept for 60 days.": 60}),
+        ("term_months", {"It runs for two years.": 24, "A trial may last half a year.": 6}),
+        (
+            "buyer",
+            {
+                "买方：杭州远山贸易有限公司。": "Hangzhou Yuanshan Trading Co., Ltd.",
+                "远山贸易盖章。": "Yuanshan Trading Company Limited",
+            },
+        ),
+    ],
+)
+def test_a_fact_that_the_model_settled_is_no_sum(field, values):
+    def answer(text):
+        return {field: next((value for said, value in values.items() if said in text), None)}
+
+    first = next(iter(values.values()))
+    outcome, _ = failing({field: type(first)}, settling_on_the_first(answer), f" {FILLER}".join(values))
+    assert outcome.value == {field: first}

@@ -261,7 +261,7 @@ def _question(disputes: Sequence[Dispute]) -> str:
     return (
         "These passages are from one long text, and gave different values:\n" + "\n".join(lines) + "\n"
         "For each, give the one that holds for the text as a whole, or null if the passages do not decide it. "
-        "Give null too if the field counts or adds up the whole text, and each value covers only its own passage. "
+        "Give null too if the field summarises, counts or adds up the whole text, and each value covers only a part. "
         "Leave the other fields empty."
     )
 

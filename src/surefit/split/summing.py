@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from surefit.base.jsontext import Path, show
 from surefit.base.problems import Problem, Reason
-from surefit.exchange.outcome import Span
 from surefit.schema import Field
 from surefit.split.contracts import is_joined
 from surefit.split.merging import Found, distinct, is_empty
@@ -13,17 +12,14 @@ from surefit.split.merging import Found, distinct, is_empty
 _SUMMARY = re.compile(
     r"\b(?:summary|summari[sz]e|abstract|overview|synopsis|gist|recap|tl ?;?dr)\b|摘要|总结|概[要述括]"
 )
-_COUNT = re.compile(
-    r"\b(?:count|num|number of|how many|how often|mentions|occurrences)\b|^n "
-    r"|[个次条笔项行人件总]数|数[量目]|多少[个次条笔项]"
+_TALLY = re.compile(r"\b(?:count|mentions|occurrences)\b|[个次条笔项行]数")
+_QUANTITY = re.compile(
+    r"\b(?:total|sum|average|num|number of|how many|how often)\b|^n |[合总累]计|总金?[额和价数]|平均|[人件]数|数[量目]|多少[个次条笔项]"
 )
-_SUM = re.compile(r"\b(?:total|sum|average)\b|[合总累]计|总金?[额和价]|平均")
+"""Unlike a tally, such a field often asks for what the text states: a number of nights, or an invoice's total."""
 _NUMBER = re.compile(r"[0-9](?:[.,]?[0-9])*")
-_SENTENCE = 30  # bytes of UTF-8: about five words, or ten Chinese characters
-_IN_ANY_TEXT = 100
-"""A whole number below this may stand in a text by chance."""
-_OFTEN_EQUAL = 10
-"""Parts may well arrive at the same count below this."""
+_BY_CHANCE = 10
+"""A count below this stands somewhere in almost any part."""
 
 _ADVICE = "Ask for a list, and sum that up yourself. If the text states the value, mark the field Quoted"
 
@@ -41,35 +37,25 @@ def of_one_part(text: str, field: Field, chosen: Found, answers: Sequence[Found]
 
 
 def _is_partial(text: str, field: Field, chosen: Found, answers: Sequence[Found]) -> bool:
-    is_quoted = isinstance(chosen.places.get(()), Span)
-    if is_quoted or field.choices or is_empty(chosen.value) or isinstance(chosen.value, bool | list | dict):
+    """Only a field whose name or description says so. Any other is a fact, on which the parts agreed or settled."""
+    if field.is_quoted or field.choices or is_empty(chosen.value) or isinstance(chosen.value, bool | list | dict):
         return False
     named = field.parent if field.parent and not field.key else field  # a map's values go by the map's name
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", f"{named.key} {named.description}").lower()
     given = [each for each in answers if not is_empty(each.value) and each.value != 0]
-    is_disputed = len(distinct([chosen, *given])) > 1
+    is_on_a_scan = bool(chosen.part.scans)  # which has no text to look in
     if isinstance(chosen.value, str) and field.kind != "decimal":
-        if _SUMMARY.search(words) and not field.format:
-            return is_disputed or not chosen.places
-        in_own_words = [each for each in distinct(given) if len(str(each.value).encode()) >= _SENTENCE]
-        return not _is_stated(chosen) and sum(not _is_stated(each) for each in in_own_words) > 1
-    if not given or (len(given) == 1 and not is_disputed and not any(is_empty(each.value) for each in answers)):
-        return False  # every other part says that it has none
-    is_count = bool(_COUNT.search(words))
-    if not _is_stated(chosen):
-        # A total may be stated in another unit, as in cents or in thousands.
-        is_rescaled = _digits(str(chosen.value)) in map(_digits, _NUMBER.findall(chosen.part.text(text)))
-        return is_count or ((is_disputed or bool(_SUM.search(words))) and not is_rescaled)
-    if not (is_count and isinstance(chosen.value, int)):
+        is_stated = chosen.places or (is_on_a_scan and len(distinct(given)) == 1)
+        return bool(_SUMMARY.search(words)) and not (field.format or is_stated)
+    is_tally = bool(_TALLY.search(words))
+    # A part that gave no number holds nothing to count, and two parts may see the same one in their overlap.
+    if len({each.places.get((), each.part) for each in given}) < 2 or not (is_tally or _QUANTITY.search(words)):
         return False
-    mentions = {each.places.get((), each.part) for each in given}
-    return chosen.value < _IN_ANY_TEXT if is_disputed else chosen.value < _OFTEN_EQUAL and len(mentions) > 1
+    if chosen.places or is_on_a_scan:
+        return is_tally and isinstance(chosen.value, int) and chosen.value < _BY_CHANCE
+    # A total may be stated in another unit, as in cents or in thousands.
+    return is_tally or _digits(str(chosen.value)) not in map(_digits, _NUMBER.findall(chosen.part.text(text)))
 
 
 def _digits(number: str) -> str:
     return re.sub("[^0-9]", "", number).strip("0")
-
-
-def _is_stated(found: Found) -> bool:
-    """Whether it stands in its part. A scan has no text to look in."""
-    return bool(found.places or found.part.scans)
