@@ -73,6 +73,12 @@ def test_digits_that_a_style_sets_apart_join_no_number(reading, style, text):
     assert reading(".html", f'<p>$19<span style="{style}">99</span>').text == text
 
 
+@pytest.mark.parametrize("badge", ["12", "Order 4471"])
+def test_a_badge_that_is_nudged_up_is_not_raised(reading, badge):
+    page = f'<p>Items <span style="position: relative; top: -1px; font-size: 85%">{badge}</span>'
+    assert reading(".html", page).text == f"Items {badge}"
+
+
 @pytest.mark.parametrize(
     ("label", "codec"), [("gb2312", "gbk"), ("big5", "big5hkscs"), ("gbk", "utf-8"), ("utf-8", "gbk"), ("", "utf-16")]
 )

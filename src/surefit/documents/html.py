@@ -69,6 +69,7 @@ _ITEMS = ("li", "dd", "dt")
 _ZERO = re.compile(r"(0+\.?0*|\.0+)([a-z]*|%)")
 _WIDE = re.compile(r"([4-9]|\d\d+)(\.\d+)?p[xt]|(0?\.[3-9]\d*|[1-9][\d.]*)r?em")
 _SMALL = re.compile(r"[1-8]\d(\.\d+)?%|0?\.[1-8]\d*em|smaller|x+-small")
+_CENTS = re.compile(r"\d\d?\s*")  # or a note's number
 _FAR_LEFT = re.compile(r"-(999|\d{4}).*")
 _GENERATED = re.compile(r"(?s)(.*?)::?(before|after)\s*")
 _ICONS = re.compile("[\ue000-\uf8ff]")
@@ -137,7 +138,7 @@ class _Look(NamedTuple):
             _colour(css["color"]) if "color" in css else self.colour,
             None if may_overlap or not self.ground else self.ground if is_clear else _colour(ground),
             self.is_struck or "line-through" in css.get("text-decoration", ""),
-            _shift(css) or self.shift,
+            _SHIFTS.get(css.get("vertical-align", ""), self.shift),
             css["white-space"].startswith("pre") if "white-space" in css else self.keeps_spaces,
             css["font-family"].partition(",")[0].strip("\"' ") if "font-family" in css else self.font,
             css.get("list-style-type", self.bullet),
@@ -195,6 +196,8 @@ class _Page:
         if _is_hidden(css):
             return
         look, display = look.within(css), css.get("display", "inline")
+        if _are_cents(node, css, box.runs):
+            look = look._replace(shift="up")
         if tag in ("table", "tr", "td", "th"):  # mail sets them as blocks for telephones
             display = {"table": "table", "tr": "table-row"}.get(tag, "table-cell")
         children = self._children(node, css, look)
@@ -355,13 +358,14 @@ def _specificity(selector: str) -> int:
     return 10_000 * selector.count("#") + 100 * len(classes) + len(tags)
 
 
-def _shift(css: Css) -> Shift:
-    """Shops lift a price's cents by other means than `super`: they make them small, and move them to the top."""
-    align, display = css.get("vertical-align", ""), css.get("display", "inline")
+def _are_cents(node: LexborNode, css: Css, before: list[Run]) -> bool:
+    """Shops make a price's cents small, and move them to the top. Badges have such a style too, but follow no digit."""
+    align = css.get("vertical-align", "")
     is_moved = css.get("position") == "relative" and css.get("top", "").startswith("-")
     is_lifted = is_moved or align in ("top", "text-top") or _WIDE.fullmatch(align)
-    is_small = display == "inline" and _SMALL.fullmatch(css.get("font-size", ""))
-    return "up" if is_lifted and is_small else _SHIFTS.get(align, "")
+    if not (is_lifted and _SMALL.fullmatch(css.get("font-size", "")) and before):
+        return False
+    return before[-1].text[-1:].isdecimal() and bool(_CENTS.fullmatch(node.text()))
 
 
 def _is_hidden(css: Css) -> bool:
