@@ -476,3 +476,8 @@ def test_a_reply_that_announces_more_was_cut(rest):
 )
 def test_an_answer_may_speak_of_examples(before):
     assert data_of(before + '{"a": 1}\nFor example: none') == A
+
+
+def test_a_fence_that_is_closed_with_its_language_announces_nothing():
+    assert data_of('```json\n{"a": 1}\n```json') == A
+    assert refusal('```json\n{"a": 0}\n```\n```json').reason == "truncated"

@@ -122,7 +122,9 @@ def is_example(text: str, start: int) -> bool:
 
 def refuse_open_end(text: str, end: int) -> None:
     """Raise if, after the value that stops at `end`, the reply announces something that never comes."""
-    if found := _OPEN_END.search(text, max(end, len(text) - _LOOK_BACK)):
+    found = _OPEN_END.search(text, max(end, len(text) - _LOOK_BACK))
+    is_closing = found and found[0].startswith("\n") and text.count("```") % 2 == 0  # with ```json, as it was opened
+    if found and not is_closing:
         raise Fault(Reason.TRUNCATED, "the reply ends before what it announces", found.start(), "give the value alone")
 
 
