@@ -91,7 +91,7 @@ def test_attachments_are_read_in_order_and_the_rest_are_named(reading, tmp_path)
         "[Attachment: a.zip]\n\n[Attachment: in/发票.pdf]",
         "Total due 640.00",
         "Terms",
-        "[Attachment: c.csv]\n\na,1",
+        "[Attachment: c.csv]\n\n| a | 1 |",
     ]
     assert [each.partition(",")[0] for each in document.unread] == [
         "the attachment b.rar (.rar is no kind of document that is read)",

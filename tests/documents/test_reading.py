@@ -11,6 +11,7 @@ from docx.oxml.parser import parse_xml
 
 from surefit import ContractError, Extractor
 from surefit.documents import read
+from surefit.documents.files import identify
 from tests.documents.making import Reads, opened, pdf, picture, printed
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
@@ -198,3 +199,21 @@ def test_a_missing_extra_is_named_before_anything_is_sent(tmp_path, monkeypatch)
     with pytest.raises(ContractError, match=r"\[ocr\]"):
         Extractor({"total": int}, model, ocr=True)
     assert not model.asked
+
+
+def test_a_csv_file_is_shown_as_a_table(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes('品名,数量,金额\r\n螺栓,100,151.50\r\n螺母,,"1,880"\r\n'.encode("gbk"))
+    assert read(path).text == "| 品名 | 数量 | 金额 |\n| 螺栓 | 100 | 151.50 |\n| 螺母 |  | 1,880 |"
+    path.write_text('name,amount\nnut,2\n"bolt,1\n')
+    with pytest.raises(ContractError, match="a quote seems to be left open"):
+        read(path)
+
+
+def test_a_file_of_a_kind_that_is_not_read_is_known_by_its_content_too(tmp_path):
+    def known_as(name, content):
+        (tmp_path / name).write_text(content)
+        return identify(tmp_path / name)["sha256"]
+
+    march = known_as("a.rtf", "March")
+    assert march == known_as("b.rtf", "March")
+    assert march not in (known_as("a.rtf", "April"), known_as("a.txt", "March"))

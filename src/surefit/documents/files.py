@@ -15,6 +15,7 @@ from surefit.base.jsontext import Json
 from surefit.documents.limits import MOST_BYTES, Unreadable, refuse_over
 from surefit.tables import TEXT_FILES, WORKBOOKS
 
+_DELIMITED = (".csv", ".tsv")
 _EXTENSIONS = {
     "pdf": (".pdf",),
     "word": (".docx", ".docm", ".dotx", ".doc"),
@@ -25,11 +26,12 @@ _EXTENSIONS = {
     "ofd": (".ofd",),
     "slides": (".pptx", ".pptm", ".ppsx"),
     "workbook": WORKBOOKS,
+    "delimited": _DELIMITED,
     "plain": TEXT_FILES,
 }
 _KINDS = {suffix: kind for kind, suffixes in _EXTENSIONS.items() for suffix in suffixes}
-_INNER_KINDS = {".zip": "archive"} | dict.fromkeys((".csv", ".tsv", ".json", ".ics", ".vcf"), "plain")
-"""What is read only as an attachment. Alone, a zip file or a table is many inputs."""
+_INNER_KINDS = {".zip": "archive"} | dict.fromkeys((".json", ".ics", ".vcf"), "plain")
+"""What is read only as an attachment. Alone, a zip file or JSON is many inputs."""
 _SAVE_AS = dict.fromkeys((".rtf", ".odt", ".wps"), ".docx") | dict.fromkeys((".ppt", ".odp", ".dps"), ".pptx")
 _SAVE_AS |= {".et": ".xlsx", ".heic": ".jpg"}
 _EXPORTS = {
@@ -60,18 +62,22 @@ def named_kind(name: str) -> str:
 
 def is_one_document(path: Path) -> bool:
     """As against a table. A workbook is one, and so is a .txt file: it has a text on each line."""
-    return path.suffix.lower() in _KINDS.keys() - {".txt", "", *WORKBOOKS} and path.is_file()
+    return path.suffix.lower() in _KINDS.keys() - {".txt", "", *WORKBOOKS, *_DELIMITED} and path.is_file()
 
 
 def identify(path: str | PathLike[str]) -> Json:
     """The input as the ledger keeps it. A file with no content to go by is known by its path and its fault."""
     file = Path(path).absolute()
+    sha256 = None
     try:
-        kind_of(file.name)
+        # Of a kind that is not read, the suffix counts too, so that the file is read once it has the right one.
+        salt = b"" if named_kind(file.name) else file.suffix.lower().encode(errors="replace")
         with _reachable(file), file.open("rb") as stream:
-            return {"file": str(file), "sha256": hashlib.file_digest(stream, "sha256").hexdigest()}
+            sha256 = hashlib.file_digest(stream, lambda: hashlib.sha256(salt)).hexdigest()
+        kind_of(file.name)
     except Unreadable as error:
-        return {"file": str(file), "sha256": None, "unreadable": str(error)}
+        return {"file": str(file), "sha256": sha256, "unreadable": str(error)}
+    return {"file": str(file), "sha256": sha256}
 
 
 def content(file: Json) -> bytes:
