@@ -123,7 +123,18 @@ def test_letters_that_come_one_by_one_are_words():
     assert text_of(Sheet(letters, 600, 800)) == "2 Aug 2026"
 
 
-@pytest.mark.parametrize("head", ["Invoice No. {}", "收据编号：{}", "{} March 2026", "Invoice        100{}"])
+@pytest.mark.parametrize(
+    "head",
+    [
+        "Invoice No. {}",
+        "收据编号：{}",
+        "{} March 2026",
+        "Invoice        100{}",
+        "Acme        100{}",
+        "P. 55{}7",
+        "Carton {} of 9",
+    ],
+)
 def test_a_number_that_goes_up_with_the_page_may_be_no_page_number(head):
     text = text_of(*(sheet("Goods", head=head.format(number)) for number in (1, 2, 3)))
     assert text.split() == " ".join(f"{head.format(number)} Goods" for number in (1, 2, 3)).split()

@@ -27,9 +27,11 @@ from surefit.documents.pages import Page
 _MARGIN = 0.12
 """The share of a page's height, at its top and at its bottom, in which a running head or foot stands."""
 _MARGIN_LINES = 4
+_HIGHEST_FIRST_PAGE = 100  # a higher number that goes up with the page may be that of an invoice on each
 _AHEAD = 2  # left and right pages may have heads of their own
 _PAGE_NUMBER = re.compile(
-    r"\b(?:page|seite|página|pagina|blatt|p\.):? ?\d+(?: ?(?:of|von|de|sur|van|di|/) ?\d+)?|\b\d+ of \d+$"
+    r"\b(?:page|seite|página|pagina|blatt|p\.(?= ?\d{1,3}\b)):? ?\d+(?: ?(?:of|von|de|sur|van|di|/) ?\d+)?"
+    r"|(?<![^\W\d] )\b\d+ of \d+$"  # but not Carton 2 of 5
     r"|(?:共 ?\d+ ?页\W*)?第 ?\d+ ?页(?:\W*共 ?\d+ ?页)?",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -192,7 +194,8 @@ def _margin(lines: list[Line], index: int) -> _Margin:
     text = _PAGE_NUMBER.sub("#", "\n".join("\t".join(each.text for each in line.phrases) for line in lines))
     keys = {text}
     for found in _NUMBER.finditer(text):  # it may go up with the page
-        if not _LABEL.search(text[: found.start()].rpartition("\n")[2][-20:]):
+        is_labelled = _LABEL.search(text[: found.start()].rpartition("\n")[2][-20:])
+        if not is_labelled and int(found[0]) - index <= _HIGHEST_FIRST_PAGE:
             keys.add(f"{text[: found.start()]}#{int(found[0]) - index}#{text[found.end() :]}")
     return _Margin(lines, frozenset(key.replace("\t", " ") for key in keys))
 
