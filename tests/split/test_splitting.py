@@ -408,6 +408,8 @@ PAYMENTS = f"Pay Acme. Pay Bolt. {FILLER}Pay Cog. {FILLER}"
         ("付款次数", int, f"1. Pay Acme. {FILLER}1. Pay Cog.", lambda text: text.count("Pay")),
         ("paymentCount", int, f"2 or 1. Pay Acme. Pay Bolt. {FILLER}1. Pay Cog.", lambda text: text.count("Pay")),
         ("total", int, f"Pay 5. Pay 7. {FILLER}Pay 8. Pay 4.", lambda text: 12 if "Pay" in text else 0),
+        ("sum_of_payments", int, f"Pay 500. {FILLER}Pay 500.", lambda text: 500 if "Pay" in text else None),
+        ("付款之和", int, f"Pay 500. {FILLER}Pay 700.", lambda text: int(text.partition("Pay")[2][:4] or 0)),
         ("summary", str, PAYMENTS, lambda text: "Two are paid." if "Acme" in text else None),
         ("摘要", str, PAYMENTS, lambda text: f"付款{text.count('Pay')}笔。"),
     ],
@@ -445,6 +447,7 @@ def test_a_fact_that_a_part_states_holds_for_the_whole(field, kind, said, value,
     ("field", "values"),
     [
         ("number_of_days", {"Give 30 days of notice.": 30, "Goods are kept for 60 days.": 60}),
+        ("sum_of_payments", {"In all, 1,200 is due.": 1200, "The first payment is 500.": 500}),
         ("term_months", {"It runs for two years.": 24, "A trial may last half a year.": 6}),
         (
             "buyer",
@@ -462,3 +465,19 @@ def test_a_fact_that_the_model_settled_is_no_sum(field, values):
     first = next(iter(values.values()))
     outcome, _ = failing({field: type(first)}, settling_on_the_first(answer), f" {FILLER}".join(values))
     assert outcome.value == {field: first}
+
+
+@pytest.mark.parametrize("at", range(0, 30, 4))
+def test_a_yes_is_settled_on_the_whole_part_that_gave_it(at):
+    text = FILLER[: 42 * at] + "争议提交仲裁。" + FILLER[42 * at :]
+    outcome, _ = failing({"has_arbitration": bool}, lambda text: {"has_arbitration": "仲裁" in text}, text)
+    assert outcome.value == {"has_arbitration": True}
+
+
+def test_every_part_is_shown_a_title_that_states_the_period():
+    def answer(text):
+        return [f"2026-03-{day}" for day in re.findall(r"03-(\d\d) \|", text)]
+
+    text = "2026年3月对账单\n\n| 日期 | 金额 |\n" + "".join(f"| 03-{10 + n // 5} | {100 + n}.00 |\n" for n in range(90))
+    outcome, _ = failing(list[Annotated[datetime.date, Quoted]], answer, text)
+    assert outcome.data == answer(text)

@@ -49,12 +49,13 @@ class Periods:
         self._text, self._places = text, stated_periods(plain(text))
 
     def before(self, offset: int) -> Place | None:
-        """The last one, from the start of its line where that is near."""
+        """The last one, with the rest of its line where that is near. A word after it may make it one: 3月对账单."""
         if not (index := bisect_right(self._places, offset, key=itemgetter(1))):
             return None
         start, end = self._places[index - 1]
         line = self._text.rfind("\n", 0, start) + 1
-        return line if start - line <= _LABEL else start, end
+        line_end = self._text.find("\n", end, min(end + _LABEL, offset))
+        return line if start - line <= _LABEL else start, max(line_end, end)
 
 
 def _rows(text: str) -> Iterator[_Row]:

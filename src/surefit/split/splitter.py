@@ -250,7 +250,7 @@ def _keys_near(answer: Found, path: Path) -> list[Hashable]:
 
 
 def _passages(disputes: Sequence[Dispute], text: str, size: int) -> list[Part]:
-    """One for each rival, in the text's order. Together they are about as long as a part."""
+    """One for each rival, in the text's order. Those that can be narrowed add up to about one part."""
     length = max(size // sum(len(each.rivals) for each in disputes), _SHORTEST_PASSAGE)
     chosen = (_passage(each, rival, text, length) for each in disputes for rival in each.rivals)
     return [part for _, part in sorted({(part.start, part.end): part for part in chosen}.items())]
@@ -283,7 +283,7 @@ def _listed(dispute: Dispute, longest: int, separator: str) -> str:
 def _passage(dispute: Dispute, rival: Found, text: str, length: int) -> Part:
     """The stretch of the rival's part that holds it, and has the most of the words that describe its field."""
     part, field = rival.part, dispute.field
-    if part.scans:
+    if part.scans or not rival.places:  # nothing tells what a yes, or a choice, rests on
         return part
     said = show(rival.value, _SHOWN).strip('"').casefold()
     terms = set(_TERM.findall(f"{field.key} {field.description} {said}".casefold()))

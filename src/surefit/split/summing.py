@@ -12,9 +12,13 @@ from surefit.split.merging import Found, distinct, is_empty
 _SUMMARY = re.compile(
     r"\b(?:summary|summari[sz]e|abstract|overview|synopsis|gist|recap|tl ?;?dr)\b|摘要|总结|概[要述括]"
 )
-_TALLY = re.compile(r"\b(?:count|mentions|occurrences)\b|[个次条笔项行]数")
+_TALLY = re.compile(
+    r"\b(?:count|mentions|occurrences|how many \w+ (?:there are|are there))\b|[个次条笔项行]数|几[个批次条笔项]"
+)
+_SUM = re.compile(r"\bsum of\b|\b(?:of|over|across) all\b|之和|累计|总和")
 _QUANTITY = re.compile(
-    r"\b(?:total|sum|average|num|number of|how many|how often)\b|^n |[合总累]计|总金?[额和价数]|平均|[人件]数|数[量目]|多少[个次条笔项]"
+    r"\b(?:total|sum|average|num|number of|how many|how often)\b|^n "
+    r"|[合总]计|总金?[额价数]|平均|[人件]数|数[量目]|多少[个次条笔项]"
 )
 """Unlike a tally, such a field often asks for what the text states: a number of nights, or an invoice's total."""
 _NUMBER = re.compile(r"[0-9](?:[.,]?[0-9])*")
@@ -41,20 +45,32 @@ def _is_partial(text: str, field: Field, chosen: Found, answers: Sequence[Found]
     if field.is_quoted or field.choices or is_empty(chosen.value) or isinstance(chosen.value, bool | list | dict):
         return False
     named = field.parent if field.parent and not field.key else field  # a map's values go by the map's name
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", f"{named.key} {named.description}").lower()
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", str(named.key)).lower()
+    words = f"{name} {named.description.lower()}"
     given = [each for each in answers if not is_empty(each.value) and each.value != 0]
+    # A part that gave nothing holds nothing to sum up, and two parts may see the same value in their overlap.
+    has_rivals = len({each.places.get((), each.part) for each in given}) > 1
     is_on_a_scan = bool(chosen.part.scans)  # which has no text to look in
     if isinstance(chosen.value, str) and field.kind != "decimal":
         is_stated = chosen.places or (is_on_a_scan and len(distinct(given)) == 1)
-        return bool(_SUMMARY.search(words)) and not (field.format or is_stated)
-    is_tally = bool(_TALLY.search(words))
-    # A part that gave no number holds nothing to count, and two parts may see the same one in their overlap.
-    if len({each.places.get((), each.part) for each in given}) < 2 or not (is_tally or _QUANTITY.search(words)):
+        return bool(_SUMMARY.search(words if has_rivals else name)) and not (field.format or is_stated)
+    is_tally, is_sum = bool(_TALLY.search(words)), bool(_SUM.search(words))
+    if not (has_rivals and (is_tally or is_sum or _QUANTITY.search(words))):
         return False
-    if chosen.places or is_on_a_scan:
-        return is_tally and isinstance(chosen.value, int) and chosen.value < _BY_CHANCE
-    # A total may be stated in another unit, as in cents or in thousands.
-    return is_tally or _digits(str(chosen.value)) not in map(_digits, _NUMBER.findall(chosen.part.text(text)))
+    if not (chosen.places or is_on_a_scan):
+        # A total may be stated in another unit, as in cents or in thousands.
+        return is_tally or _digits(str(chosen.value)) not in map(_digits, _NUMBER.findall(chosen.part.text(text)))
+    if is_sum and field.kind in (
+        "integer",
+        "number",
+        "decimal",
+    ):  # a grand total that the text states is greater than its terms
+        return all(each.key == chosen.key for each in given) or any(_size(each) > _size(chosen) for each in given)
+    return is_tally and isinstance(chosen.value, int) and chosen.value < _BY_CHANCE
+
+
+def _size(found: Found) -> float:
+    return abs(float(found.value))
 
 
 def _digits(number: str) -> str:
