@@ -178,9 +178,10 @@ def test_words_stand_if_they_follow_each_other_whatever_parts_them(seed):
         ("Harbor Freight", "Harbour Freight"),
         ("INV-2026-0081", "INV-2026-0018"),
         ("杭州西湖大酒店", "杭州西湖大宾馆"),
+        ("6222021234567890123", "6222 0212 3456 7890 123"),
         ("Zanzibar", ""),
     ],
 )
 def test_a_miss_is_shown_the_passage_most_like_it(missed, nearest):
     text = "Harbour Freight\n12, JALAN TAMPOI 7/4,\nJOHOR\nInvoice INV-2026-0018, paid. 入住杭州西湖大宾馆两晚"
-    assert Sources([text]).nearest(missed) == nearest
+    assert Sources([text + "账号：6222 0212 3456 7890 123"]).nearest(missed) == nearest

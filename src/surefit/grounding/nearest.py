@@ -74,7 +74,8 @@ class Passages:
 
     def _aligned(self, wanted: list[str], first: int) -> tuple[float, str]:
         """The terms from about the `first` on that the wanted ones are most like, and how much."""
-        slack = 2 + len(wanted) // 4
+        groups = max(len(term[:40]) // 3 if term.isdecimal() else 0 for term in wanted)  # of an account's number
+        slack = 2 + len(wanted) // 4 + groups
         terms = self._terms[max(0, first - slack) : first + len(wanted) + slack]
         given, written = _units(wanted, len(wanted)), _units([each[0] for each in terms], len(wanted))
         matcher = SequenceMatcher(None, [unit for unit, _ in given], [unit for unit, _ in written], autojunk=False)

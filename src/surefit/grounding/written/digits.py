@@ -27,6 +27,7 @@ _EURO_AFTER = re.compile(r"\s?(?:€|eur)")
 _EURO_BEFORE = re.compile(r"(?:€|\b(?:eur|r\$|rp\.?)) ?\Z")  # and others who group with a point
 _YUAN_AFTER = re.compile(" ?[万亿]?[美欧日港]?[元圆块]")
 _CSV_CELL = re.compile(r"[a-z],\Z")
+_JSON_LIST = re.compile(r'(?:": ?|\], ?)\[+-?\Z')  # as a tool's result has it
 _SEPARATORS = [re.compile(f"[^{marks}]+") for marks in (" ", "，" + WIDE_GROUP, _TIGHT, ",")]
 
 
@@ -53,6 +54,8 @@ def _as_one(text: str, start: int, end: int) -> tuple[list[Decimal], bool]:
         is_continental = in_euros and _GROUPED.fullmatch(written)
         return [Decimal(written), *([Decimal(written.replace(".", ""))] if is_continental else [])], False
     has_leading_zero = bool(_LEADING_ZERO.search(written))  # nobody lists 12 and 000
+    if not has_leading_zero and before(_JSON_LIST, text, start):
+        return [], True
     precedes_currency = bool(_MONEY_AFTER.match(text, end))
     is_money = precedes_currency or follows_currency(text, start)
     if _DECIMAL_COMMA.fullmatch(written):
