@@ -459,6 +459,9 @@ def test_no_way_of_writing_json_is_taken_for_grouped_digits():
         "The format is ",
         "好的。示例：\n",
         "格式例如",
+        "I need more details. Please provide them in this format: ",
+        "If you give me an order, I would answer like this: ",
+        "未找到订单。请按如下格式提供：",
     ],
 )
 def test_a_reply_that_is_cut_anywhere_after_its_example_gives_no_value(label):
@@ -472,7 +475,15 @@ def test_a_reply_that_announces_more_was_cut(rest):
 
 
 @pytest.mark.parametrize(
-    "before", ["Following your example: ", "In JSON format:\n", "根据示例：", "For example, I could. So: "]
+    "before",
+    [
+        "Following your example: ",
+        "Sorry. Please find it in the following format: ",
+        "已按如下格式提取：",
+        "In JSON format:\n",
+        "根据示例：",
+        "For example, I could. So: ",
+    ],
 )
 def test_an_answer_may_speak_of_examples(before):
     assert data_of(before + '{"a": 1}\nFor example: none') == A

@@ -110,7 +110,12 @@ def is_aside(text: str, start: int, end: int) -> bool:
 _EXAMPLE = pattern(
     r"(?i)(?:(?:^|[\n.!?,;(。！？，；（])[ \t#*>-]*+"
     r"(?:(?:for |an )?example(?: (?:output|format|response|answer|json))?|for instance|e\.g\.|the format is"
-    r"|(?:输出|格式)?(?:示例|样例)(?:输出|格式)?(?:如下)?|举例)|例如|比如)[\s*:：,，]*+(?:`++\w*+\s*+)?\Z"
+    r"|(?:输出|格式)?(?:示例|样例)(?:输出|格式)?(?:如下)?|举例)|例如|比如"
+    # The model asks for details, and shows the form in which it wants them.
+    r"|\b(?:please (?:provide|send|give|use)|if you|(?:can|could) you)\b[^.\n]{0,80}"
+    r"(?:(?:this|following) format|like this)"
+    r"|请[按以用][^。\n]{0,6}格式[^。\n:：]{0,8}"
+    r")[\s*:：,，]*+(?:`++\w*+\s*+)?\Z"
 )
 _OPEN_END = pattern(r"(?:[:：][\s*]*+(?:```++\w*+)?|\n```++[a-zA-Z]++)\s*+\Z")
 
