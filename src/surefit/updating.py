@@ -23,7 +23,8 @@ from surefit.schema import QUOTED, Field, resolve, rewrite, with_definitions
 
 _INSTRUCTIONS = (
     "You keep a record up to date. Give only what the input changes or adds, in its own words, and leave out every "
-    'field that stays. To erase a field, name it in "{clear}". For a list, say what to add, change or remove.'
+    'field that stays. To erase a field, name it in "{clear}". Null is not for a field that stays, as it may erase it. '
+    "For a list, say what to add, change or remove."
 )
 
 
@@ -156,8 +157,7 @@ class _Edit:
             child = declared.get(name, others if isinstance(others, dict) else {})
             erases = here in self._cleared
             if name in given and given[name] is None and old.get(name) is not None and not erases:
-                # Only a model that leaves out some field is known not to write null for "no change".
-                erases = Field(child, self._outline).nullable and bool((old.keys() | declared.keys()) - given.keys())
+                erases = Field(child, self._outline).nullable and _nulls_erase(given, old.keys() | declared.keys())
                 if not erases:
                     self._doubt(
                         f'null is unclear: leave this field out to keep it, or name it in "{self._clear}"', here
@@ -212,6 +212,12 @@ class _Edit:
 
     def _doubt(self, message: str, path: Path) -> None:
         self._problems.append(Problem(Reason.AMBIGUOUS, message, path))
+
+
+def _nulls_erase(given: dict[str, Json], fields: set[str]) -> bool:
+    """A model that names every field, or most of them with several nulls, may write null for "no change"."""
+    left_out, nulls = len(fields - given.keys()), sum(each is None for each in given.values())
+    return left_out >= (1 if nulls == 1 else len(given))
 
 
 def _single(node: Schema, outline: Schema) -> Schema:

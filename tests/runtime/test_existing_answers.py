@@ -127,6 +127,7 @@ def changed(**fields):
         ({"address": {"city": "上海"}}, changed(address={"city": "上海", "street": "长安街"})),
         ({"clear": ["phone", "address.street"]}, changed(phone=None, address={"city": "北京"})),
         ({"phone": None}, changed(phone=None)),
+        ({"phone": None, "pets": {"remove": ["cat"]}}, changed(phone=None, pets=["dog"])),
         ({"pets": {"add": ["fish"], "remove": ["cat"]}}, changed(pets=["dog", "fish"])),
         ({"pets": {"change": [{"old": "cat", "new": "fish"}]}}, changed(pets=["fish", "dog"])),
         ({"name": "李雷", "pets": ["cat", "dog", "fish"]}, changed(pets=["cat", "dog", "fish"])),
@@ -142,6 +143,7 @@ def test_only_what_is_given_changes(changes, expected):
     [
         {"address": {"city": "广州"}},
         {"name": None, "phone": None, "address": {"city": "上海"}, "pets": None},
+        {"phone": None, "address": {"city": "上海"}, "pets": None},
         {"pets": ["fish"]},
         {"pets": ["dog", "fish"]},
         {"pets": []},
@@ -155,6 +157,13 @@ def test_only_what_is_given_changes(changes, expected):
 def test_a_change_that_is_wrong_or_unclear_is_asked_again(changes):
     outcome = Extractor(Profile, Scripted(changes, {}))("I have moved to 上海 and got a fish", existing=PROFILE)
     assert (outcome.status, outcome.value) == ("rescued", PROFILE)
+
+
+def test_several_nulls_that_fill_out_the_record_erase_nothing():
+    spec = {"name": str, "email": str | None, "phone": str | None, "city": str | None}
+    record = {"name": "Ann", "email": "a@x", "phone": "1", "city": "Leeds"}
+    model = Scripted({"email": None, "phone": "2", "city": None}, {"phone": "2"})
+    assert Extractor(spec, model)("my phone is 2", existing=record).value == record | {"phone": "2"}
 
 
 def test_under_a_strict_dialect_null_is_no_change():
