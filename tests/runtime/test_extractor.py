@@ -361,6 +361,14 @@ def test_a_default_is_delivered_as_given_or_refused():
         Extractor({"n": int}, Scripted(), fallback=Default({"n": 1, "m": 2}))
 
 
+@pytest.mark.parametrize(
+    ("more", "reason"), [({"why": "no city"}, "abstained"), ({"city": None}, "abstained"), ({"city": "Oslo"}, "schema")]
+)
+def test_an_abstention_may_say_more_but_give_no_answer(more, reason):
+    with pytest.raises(ExtractionError, match=f"no value .{reason}"):
+        Extractor({"city": str}, Scripted({"cannot_answer": True} | more), retries=0)("x")
+
+
 def test_a_contract_may_have_its_own_cannot_answer():
     assert Extractor({"cannot_answer": bool}, Scripted({"cannot_answer": True}))("x").status == "first_pass"
 

@@ -74,7 +74,7 @@ def judge(
             data, repairs = _choose(reading.data, contract, form), reading.repairs
     except ParseError as error:
         return Verdict(tuple(error.problems))
-    if may_abstain and _is_abstention(data) and not contract.fits(data):
+    if may_abstain and _is_abstention(data, contract) and not contract.fits(data):
         return Verdict((Problem(Reason.ABSTAINED, "the model says that the input does not hold the answer"),))
     data, mended = (data, ()) if reply.is_data else contract.mend(data)
     verdict = judge_data(data, contract, sources, may_abstain, repairs + mended, context)
@@ -121,8 +121,12 @@ def checked(verdict: Verdict, contract: Contract[Any], context: Context) -> Flow
     return replace(verdict, problems=(*filter(None, found), *verdict.problems)) if any(found) else verdict
 
 
-def _is_abstention(data: Json) -> bool:
-    return isinstance(data, dict) and data.keys() == {ABSTAIN_KEY} and bool(data[ABSTAIN_KEY])
+def _is_abstention(data: Json, contract: Contract[Any]) -> bool:
+    """It may come with a reason, or with null for each field. To ask again would push the model to invent them."""
+    if not (isinstance(data, dict) and data.get(ABSTAIN_KEY)):
+        return False
+    answered = (data.get(name) is not None for name in contract.outline.get("properties", ()))
+    return len(data) == 1 or (data[ABSTAIN_KEY] is True and not any(answered))
 
 
 def stop_problems(reply: Reply) -> tuple[Problem, ...]:
