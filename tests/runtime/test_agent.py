@@ -5,7 +5,7 @@ from typing import Annotated
 import pytest
 from pydantic import Field
 
-from surefit import Agent, ContractError, Default, Quoted, ToolError, run_batch
+from surefit import Agent, ContractError, Default, ExtractionError, Extractor, Quoted, ToolError, run_batch
 from surefit.testing import Reply, Scripted, Stop, calls
 
 CONTRACT = {"receipt": Annotated[str, Quoted]}
@@ -91,6 +91,30 @@ def test_the_next_model_is_told_what_ran_and_does_not_repeat_it(run, paid):
     second = Scripted(calls(PAY), DONE)
     assert run([Scripted(calls(PAY), "oops"), second], retries=0).value == DONE
     assert paid == [5] and "R-1" in second.requests[0].messages[-1].content
+
+
+def test_a_model_that_starts_over_repeats_nothing(run, paid):
+    steps = calls(("pay", {"amount": 7})), calls(PAY)
+    run(Scripted(*steps, "Done!", *steps, calls(PAY), DONE))
+    run([Scripted(*steps, "Done!"), Scripted(*steps, {"receipt": "R-4"})], retries=0)
+    run(Scripted(*[calls(PAY, ("final_answer", DONE))] * 2, {"receipt": "R-5"}))
+    assert paid == [7, 5, 7, 5, 5]
+
+
+def test_polling_goes_on_after_a_retry(run, paid):
+    run(Scripted(calls(PAY), calls(PAY), "oops", calls(PAY), calls(PAY), DONE))
+    assert paid == [5, 5, 5]
+
+
+def test_an_error_message_is_no_source_in_the_next_turn():
+    def track(order: str) -> str:
+        raise ToolError(f"There is no order {order}.")
+
+    first = Agent({"said": str}, Scripted(calls(("track", {"order": "Z999"})), {"said": "Sorry."}), tools=[track])
+    history = [*first("Where is it?").messages, {"role": "user", "content": "Which order?"}]
+    assert "There is no order Z999." in history[2]["content"]
+    with pytest.raises(ExtractionError, match="ungrounded"):
+        Extractor({"order": Annotated[str, Quoted]}, Scripted({"order": "Z999"}), retries=0)(history)
 
 
 def test_outside_a_retry_the_same_call_runs_again(run, paid):

@@ -13,7 +13,7 @@ from surefit.base.problems import Code, Problem, Reason
 from surefit.contract import Contract
 from surefit.decide import frameworks
 from surefit.exchange import Image, Message, Reply, Stop, ToolCall
-from surefit.exchange.outcome import ANSWER, Question
+from surefit.exchange.outcome import ANSWER, TOOL_FAILED, Question
 from surefit.grounding import Sources
 
 Given: TypeAlias = str | Sequence[Any]
@@ -143,6 +143,8 @@ def input_of(given: Given) -> Input:
 
 def quotable(result: str) -> str:
     """A tool's result with JSON's escapes undone, since the model quotes the text and not its spelling."""
+    if result.startswith(TOOL_FAILED):
+        return ""
     if not (result.startswith(("{", "[")) and "\\" in result):
         return result
     try:

@@ -4,10 +4,12 @@ import inspect
 import re
 import sys
 import typing
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired
 
@@ -149,11 +151,22 @@ def _as_text(result: object, tool: str) -> str:
 
 
 def _already_done(attempt: Attempt, earlier: Sequence[Attempt]) -> list[ToolUse]:
-    """In a retry, the calls not to repeat, latest first. In an ordinary step, to call again is the model's choice."""
-    last = next((each for each in reversed(earlier) if each.reply.stop.is_answer), None)
-    if last is None or not (last.problems or (last.rank, last.mode) != (attempt.rank, attempt.mode)):
-        return []
-    return [use for each in reversed(earlier) for use in each.uses if use.ran and not use.failed]
+    """The calls not to repeat, latest first. In an ordinary step, to call again is the model's choice.
+
+    The turn after any failure repeats nothing. After a rejected answer, or with another model or mode, the model may
+    start over, so what ran before that stays done. A call that it has been polling is let through.
+    """
+    turns = [each for each in earlier if each.reply.stop.is_answer]
+    restarts = [
+        place
+        for place, (before, after) in enumerate(pairwise([*turns, attempt]), 1)
+        if not before.uses or (before.rank, before.mode) != (after.rank, after.mode)
+    ]
+    is_retry = len(turns) in restarts or any(use.failed for each in turns[-1:] for use in each.uses)
+    held = turns if is_retry else turns[: max(restarts, default=0)]
+    done = [use for each in reversed(held) for use in each.uses if use.ran and not use.failed]
+    runs = Counter((use.call.name, use.call.arguments) for use in done)
+    return [use for use in done if is_retry or runs[use.call.name, use.call.arguments] == 1]
 
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

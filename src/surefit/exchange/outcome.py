@@ -230,6 +230,10 @@ class Outcome(Generic[T]):
         return f"Outcome(status='{self.status}'{value}{reason})"
 
 
+TOOL_FAILED = "The call failed: "
+"""Starts a tool's error in a history, which has no other way to say that the text is not to be quoted."""
+
+
 def _tool_turns(uses: list[ToolUse], place: int) -> list[dict[str, Json]]:
     """Ids are made afresh: some models give none, and some give the same ones at every step."""
     ids = [f"call{place:03}{index:02}" for index in range(len(uses))]
@@ -237,7 +241,10 @@ def _tool_turns(uses: list[ToolUse], place: int) -> list[dict[str, Json]]:
         {"id": id, "type": "function", "function": {"name": use.call.name, "arguments": use.call.arguments}}
         for id, use in zip(ids, uses, strict=True)
     ]
-    results = [{"role": "tool", "tool_call_id": id, "content": use.result} for id, use in zip(ids, uses, strict=True)]
+    results = [
+        {"role": "tool", "tool_call_id": id, "content": TOOL_FAILED * use.failed + use.result}
+        for id, use in zip(ids, uses, strict=True)
+    ]
     return [{"role": "assistant", "content": None, "tool_calls": calls}, *results]
 
 
