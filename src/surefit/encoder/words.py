@@ -26,7 +26,7 @@ COMMA_STYLE = "decimal comma"
 _THREE_PLACES = re.compile(r"(?<![\d.,])\d{1,3}([.,])\d{3}(?![.,]?\d)")
 _NUMBER = re.compile(r"\d+(?:[.,](?!\d{3}(?!\d))\d+)?")  # a mark before three digits may be a point or not
 _ZONE = re.compile(r"(?<=\d)Z\b|(?:(?<=[\dmM]) ?(?:UTC|GMT|\+\d\d:?\d\d)|(?<=:\d\d:\d\d) ?-\d\d:?\d\d(?!:))")
-_WITH_ZONE = re.compile(r"(?:\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)")
+_WITH_ZONE = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)")
 _ZONE_LEFT_OUT = "zone"
 _READ_AS: dict[str, type] = {"date": date, "time": time, "date-time": datetime}
 _SURE_STYLE = 0.9
@@ -97,7 +97,7 @@ class Words:
             edges, is_mixed = (self.starts[run[0]], self.ends[run[1]]), mixes_letters_and_digits(passage)
             return passage if all(self._boundaries.has(edge, is_mixed) for edge in edges) else None
         if "time" in field.kind and _ZONE.search(passage):
-            return passage if _WITH_ZONE.fullmatch(passage) else None
+            return passage.replace(" ", "T") if _WITH_ZONE.fullmatch(passage) else None
         meanings = self.meanings(run, field.kind)
         seen = Counter({value: field.styles.get(style, 0) for value, style in meanings.items()})
         settled = [value for value, count in seen.items() if len(seen) == 1 or count > _SURE_STYLE * seen.total()]
