@@ -47,5 +47,5 @@ def _count(tally: Tally, currency: str) -> None:
         line = f"  {name:<10} {count:>{len(f'{tally.total:,}')},} {count / (tally.total or 1):>7.1%}"
         say(line + (f"  ({note})" if note else ""))
     if merged := tally.statuses[Status.REVIEWED]:
-        earlier = f"{tally.corrected_earlier:,} of them from an earlier prompt, contract or model"
-        say(f"Merged {plural(merged, 'correction')}, {earlier}.")
+        earlier = f", {tally.corrected_earlier:,} of them from an earlier prompt, contract or model"
+        say(f"Merged {plural(merged, 'correction')}{earlier * bool(tally.corrected_earlier)}.")
