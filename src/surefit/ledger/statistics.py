@@ -174,7 +174,7 @@ def figures(ledger: Database, run: int) -> Figures:
         items, wrong_items = db.execute(_ITEMS, (run,)).fetchone()
         found = Figures(
             outcomes,
-            unread=[Unread(*map(codec.decode, row)) for row in db.execute(_UNREAD, (run,))],
+            unread=unread(ledger, run),
             items=(int(items), int(wrong_items)),
             waiting=db.execute(_WAITING, (run,)).fetchone()[0] if ledger.path else 0,
             requests=[Requests(*row) for row in db.execute(_REQUESTS, (run,))],
@@ -184,6 +184,10 @@ def figures(ledger: Database, run: int) -> Figures:
         rows.row_factory = None  # plain tuples unpack several times as fast
         _count_rows(found, rows.execute(_ROWS, (run,)))
     return found
+
+
+def unread(ledger: Database, run: int) -> list[Unread]:
+    return [Unread(*map(codec.decode, row)) for row in ledger.query(_UNREAD, (run,))]
 
 
 def overlap(ledger: Database, before: int, after: int) -> Overlap:
