@@ -86,7 +86,7 @@ def test_a_cancelled_call_is_counted_as_one_and_waits_for_nobody(ledger):
 
     with pytest.raises(TimeoutError):
         asyncio.run(asyncio.wait_for(Extractor(SCHEMA, model, ledger=ledger).acall("text", id="a"), 0.05))
-    assert re.search(r"cancelled or failed, in no share +1", str(report(ledger)))
+    assert re.search(r"cancelled or failed +1", str(report(ledger)))
     assert Queue(ledger).states().total() == 0
     with pytest.raises(ContractError, match="was cancelled"):
         Queue(ledger).find("a")

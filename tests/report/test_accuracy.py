@@ -2,6 +2,7 @@
 
 import json
 import random
+from decimal import Decimal
 
 import pytest
 
@@ -144,7 +145,7 @@ def test_a_new_model_answers_only_for_the_rows_that_it_was_asked(ledger):
     run([[paid(GOOD)], [], [], []], ledger, abilities={"name": "testing:flawless"})
     found = report(ledger)
     assert (found.rated, found.rates["fallback"].share, found.per_row) == (1, 0, (100, 0.01))
-    assert "$100.00 a day" in str(found) and "corrected and not asked" in str(found)
+    assert "$100.00 a day" in str(found) and "corrected earlier, so not asked" in str(found)
 
 
 def test_a_score_never_sees_a_correction(ledger):
@@ -189,6 +190,30 @@ def test_lists_are_counted_by_item_too(ledger):
     data = report(ledger).to_json()
     assert [(data[way]["items"], data[way]["wrong_items"]) for way in ("score", "audit")] == [(4, 1), (3, 1)]
     assert "their list items" in str(report(ledger, compare=1))
+
+
+def test_a_decimal_that_the_reviewer_wrote_as_a_number_is_no_wrong_item(ledger):
+    extractor = Extractor({"v": list[Decimal]}, lambda messages: '{"v": ["155", "1100.5", "3"]}', ledger=ledger)
+    run_batch(extractor, ["one"])
+    with Queue(ledger, extractor.contract) as queue:
+        queue.sample(1)
+        queue.resolve(1, {"v": [155, 1100.5, 4]})
+    audit = report(ledger).to_json()["audit"]
+    assert (audit["items"], audit["wrong_items"]) == (3, 1)
+
+
+def test_rows_that_two_models_dispute_call_for_review_and_not_for_calibration(ledger):
+    run_batch(counter(ledger).replace(second_opinion=one), ["a", "b"])
+    assert "2 rows got answers on which the two models differed" in (text := str(report(ledger)))
+    assert "calibrate" not in text
+
+
+def test_the_reasons_say_that_they_leave_out_corrected_rows(ledger):
+    run_batch(extractor := counter(ledger, lambda messages: "no"), table("ab"))
+    with Queue(ledger) as queue:
+        queue.resolve("r0", RIGHT)
+    run_batch(extractor, table("ab"))
+    assert "Not counted here: 1 row that fell back" in str(report(ledger))
 
 
 def test_errors_and_empty_runs_call_for_a_change():

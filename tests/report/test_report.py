@@ -58,6 +58,7 @@ def test_every_figure_of_a_small_run():
 def test_a_cost_that_is_only_partly_known_is_not_stated():
     found = report(run([[paid(GOOD)], [Reply(GOOD, usage=Usage(5, 5))]]).ledger)
     assert (found.spend.cost, found.spend.tokens) == (None, 110)
+    assert "the cost is at least $0.0100" in str(found)
 
 
 def test_an_agents_steps_are_no_retries():

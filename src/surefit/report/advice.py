@@ -45,6 +45,10 @@ _BY_CODE: dict[str, tuple[str, str]] = {
     ),
     Code.EMPTY_INPUT: (say("had an empty input"), say("Check the input's column, and drop blank rows before the run.")),
 }
+_DISPUTED = (
+    say("got answers on which the two models differed"),
+    say("Review them. If one model is mostly the wrong one, replace it, or describe the disputed fields."),
+)
 
 
 class Advice(NamedTuple):
@@ -238,7 +242,8 @@ def _whole_rows(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice
             counts[reason] = rows
     for code, rows in counts.items():
         if code in _BY_CODE:
-            what, remedy = _BY_CODE[code]
+            is_disputed = code == Reason.UNCERTAIN and not summary.run.job.calibration
+            what, remedy = _DISPUTED if is_disputed and summary.run.job.second_opinion else _BY_CODE[code]
             yield Advice(str(code), "", say("{} {}.", rows_of(rows), what), remedy)
 
 

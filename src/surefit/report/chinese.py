@@ -21,13 +21,15 @@ CHINESE = {
     "Fallback": "兜底",
     "fallback": "兜底",
     "reviewed": "已复核",
-    "corrected and not asked, in no share": "已有更正而未询问模型，不计入占比",
+    "corrected earlier, so not asked": "已有更正，未询问模型",
     "These are the model's own answers. The output has a correction in {}.": (
         "以上是模型自己的回答。输出中有 {}采用了人工更正。"
     ),
     "pending": "未完成",
     "cancelled or failed": "已取消或出错",
-    "{}, in no share": "{}，不计入占比",
+    "The shares count only the rows that the model was asked about and that have an outcome.": (
+        "占比只计入询问过模型且已有结果的行。"
+    ),
     ">rows": ">行数",
     ">share": ">占比",
     ">95% interval": ">95% 区间",
@@ -172,6 +174,8 @@ CHINESE = {
     "Spent on retries": "重试开销",
     "requests: {:,}": "{:,} 次请求",
     "At {:,} calls a day: {} a day.": "按每天 {:,} 次调用计，每天 {}。",
+    "Only some of these requests have a price, so the cost is at least {}.": "只有部分请求有价格，因此费用至少为 {}。",
+    "Not counted here: {} that fell back, where the output has a correction.": "另有 {}兜底后已有人工更正，未计入此表。",
     "No price is known for these requests.": "这些请求的价格未知。",
     "The model gave no token counts.": "模型没有提供 token 数。",
     "The provider's cache held {:,} of this run's input tokens ({}).": (
@@ -276,6 +280,10 @@ CHINESE = {
     "{:,} of {:,} requests met a rate limit.": "{1:,} 次请求中，有 {0:,} 次遇到限流。",
     "Send more slowly, by --concurrency or --requests-per-minute.": (
         "请用 --concurrency 或 --requests-per-minute 放慢发送速度。"
+    ),
+    "got answers on which the two models differed": "的回答在两个模型间不一致",
+    "Review them. If one model is mostly the wrong one, replace it, or describe the disputed fields.": (
+        "请复核这些行。如果多是同一个模型出错，请换掉它，或为有分歧的字段补充说明。"
     ),
     "got an answer that was too doubtful": "的回答把握不足",
     "Add a stronger model to the list, or calibrate on more labelled rows.": (

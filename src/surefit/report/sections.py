@@ -1,5 +1,6 @@
 """What the report says, in the order that it says it. The terminal and the page show the same sections."""
 
+from dataclasses import replace
 from pathlib import PurePath
 
 from surefit.base.rates import Rate
@@ -84,12 +85,15 @@ def _outcomes(summary: Summary) -> Section:
         for name, own in summary.rates.items()
     ]
     others = {
-        say("corrected and not asked, in no share"): summary.unasked,
-        say("{}, in no share", summary.pending_name): summary.pending,
+        say("corrected earlier, so not asked"): summary.unasked,
+        summary.pending_name: summary.pending,
     }
     rows += [[name, f"{count:,}", "", "", ""] for name, count in others.items() if count]
     note = say("These are the model's own answers. The output has a correction in {}.", rows_of(summary.reviewed))
-    return Section(OUTCOMES, header, rows, [note] if summary.reviewed else [])
+    notes = [note] if summary.reviewed else []
+    if any(others.values()):
+        notes.append(say("The shares count only the rows that the model was asked about and that have an outcome."))
+    return Section(OUTCOMES, header, rows, notes)
 
 
 def _accuracy(summary: Summary) -> Section:
@@ -143,7 +147,12 @@ def _shares(title: str, name: str, counts: dict[str, int], total: int) -> Sectio
 
 
 def _reasons(summary: Summary) -> Section:
-    return _shares(say("Why rows fell back"), say("reason"), summary.reasons, summary.fallback)
+    section = _shares(say("Why rows fell back"), say("reason"), summary.reasons, summary.fallback)
+    corrected = sum(
+        rows.number for rows in summary.figures.outcomes if (rows.status, rows.own_status) == ("reviewed", "fallback")
+    )
+    note = say("Not counted here: {} that fell back, where the output has a correction.", rows_of(corrected))
+    return replace(section, notes=[note]) if section.rows and corrected else section
 
 
 def _repairs(summary: Summary) -> Section:
@@ -198,6 +207,8 @@ def _spend(summary: Summary) -> Section:
         rows.append([say("cost"), *(summary.money(column.cost) for column in columns)])
         _, cost = summary.per_row
         notes = [say("At {:,} calls a day: {} a day.", DAILY_CALLS, summary.money(cost * DAILY_CALLS))] if cost else []
+    elif known := sum(kind.cost or 0 for kind in summary.figures.requests):
+        notes = [say("Only some of these requests have a price, so the cost is at least {}.", summary.money(known))]
     else:
         notes = [
             say("No price is known for these requests.") if spend.tokens else say("The model gave no token counts.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -168,7 +169,8 @@ class Summary:
     def _audited_items(self) -> tuple[int, int]:
         if not (self.audit.answers and any(field.item for field in self.fields.walk())):
             return 0, 0
-        score = Score(contract := Contract(self.run.job.schema))
+        job = self.run.job  # a Python type takes "155" and 155 for one Decimal
+        score = Score(contract := Contract(Decimal).for_part(job.schema) if job.code else Contract(job.schema))
         for label, answer in self.audit.answers:
             score.add(label, as_output(answer, contract, answer))
         return score.items, score.items - score.perfect_items
