@@ -266,6 +266,7 @@ def test_a_stream_whose_words_no_longer_hold_falls_back(fake, serve, first, seco
 BOOKING = {
     "type": "object",
     "properties": {"day": {"type": "string", "format": "date"}, "city": {"type": "string"}, "fee": {"type": "number"}},
+    "additionalProperties": False,
 }
 
 
@@ -276,6 +277,11 @@ BOOKING = {
         ("我来订明天的。", '"day": "明天"', '"day": "2027-01-03"', True),
         ("That is 19.90.", '"day": "?", "fee": 19.90', '"fee": 19.9', True),
         ("That is 1,200.", '"fee": "1,200 yuan"', '"fee": 1200', True),
+        ("That is $49.90.", '"fee": "$49.90"', '"fee": 49.9', True),
+        ("Sorry that it came damaged.", '"fee": 5, "why": "damaged"', '"fee": 5', True),
+        ("One moment.", '"day": "?", "fee": 1', '"fee": 2', True),
+        ("That is $59.90.", '"fee": "$59.90"', '"fee": 49.9', False),
+        ("一共五十元。", '"day": "?", "fee": 50', '"fee": 40', False),
         ("That is 5.", '"day": "?", "fee": 5', '"fee": 5.99', False),
         ("That is 1,200.", '"day": "?", "fee": 1200', '"fee": 120', False),
         ("我来订北京的。", '"day": "?", "city": "\\u5317\\u4eac"', '"city": "南京"', False),

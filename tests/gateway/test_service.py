@@ -306,6 +306,19 @@ def test_a_task_gives_the_outcome_and_later_its_correction(fake, task, ledger):
     assert task(body={"input": "上海", "id": 17}).json == task("/calls/17").json
 
 
+def test_a_task_takes_its_callers_deadline(fake, task):
+    fake.script(Raw(b"", end="hang"))
+    assert task(body={"input": "杭州", "deadline": 0.05}).json["reason"] == "deadline"
+
+
+def test_half_an_emoji_does_not_cost_a_request(fake, serve, task):
+    fake.script(GOOD, GOOD)
+    text = "😀 \\ud83d \ud83d"
+    assert serve().chat(messages=[{"role": "user", "content": text}]).status == task(body={"input": text}).status == 200
+    sent = [json.loads(each.data)["messages"][-1]["content"] for each in fake.requests]
+    assert sent == ["😀 \\ud83d \ufffd"] * 2
+
+
 def test_a_task_takes_a_reply_or_an_existing_value(fake, task):
     assert task(body={"input": "杭州", "reply": GOOD}).json["value"] == json.loads(GOOD)
     assert fake.requests == []

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
@@ -37,6 +38,7 @@ from surefit.runtime.telemetry import log
 
 _PROTOCOLS: dict[str, type[Protocol]] = {"/v1/chat/completions": ChatCompletions, "/v1/responses": Responses}
 _CLIENT_LEFT = 499
+_HALF_A_PAIR = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 
 Handler = Callable[[], Awaitable[web.StreamResponse]]
 
@@ -47,6 +49,7 @@ class _TaskCall(Strict):
     context: dict[str, Any] | None = None
     reply: str | dict[str, Any] | None = None
     existing: Any = None
+    deadline: Annotated[float, Field(gt=0, strict=False)] | None = None
 
 
 class Gateway:
@@ -117,7 +120,7 @@ class Gateway:
         match ["protocol"] if path in _PROTOCOLS else [unquote(each) for each in path.split("/")]:
             case ["protocol"]:
                 respond = partial(self._completions.respond, _PROTOCOLS[path], http)
-                method, route, handler = "POST", _PROTOCOLS[path].route, partial(self._admit, http, respond)
+                method, route, handler = "POST", _PROTOCOLS[path].route, partial(self._admit, http, respond, _json)
             case ["", "v1", "tasks", name] if name in self.tasks:
                 call = partial(self._call_task, name)
                 method, route, handler = "POST", f"tasks/{name}", partial(self._admit, http, call, _exact_json)
@@ -149,7 +152,7 @@ class Gateway:
         self,
         http: web.BaseRequest,
         respond: Callable[[Json], Awaitable[web.StreamResponse]],
-        parse: Callable[[bytes], Json] | None = None,
+        parse: Callable[[bytes], Json],
     ) -> web.StreamResponse:
         """Read a call's body and answer it, if there is room."""
         if (size := http.content_length) is None:
@@ -167,7 +170,7 @@ class Gateway:
             data = await _read(http)
             self._bytes_in_flight, size = self._bytes_in_flight - size + len(data), len(data)
             try:
-                body = (parse or _json)(data)
+                body = _parsed(data, parse)
             except ValueError as error:
                 raise Refusal(f"The body is not JSON: {error}.", code="invalid_json") from None
             del data
@@ -179,7 +182,8 @@ class Gateway:
     async def _call_task(self, name: str, body: Json) -> web.StreamResponse:
         extractor, options = self.tasks[name], dict(validated(_TaskCall, body))
         input = options.pop("input")
-        options = {name: value for name, value in (options | {"deadline": self._deadline}).items() if value is not None}
+        options["deadline"] = min(filter(None, [options["deadline"], self._deadline]), default=None)
+        options = {name: value for name, value in options.items() if value is not None}
         try:
             outcome = await extractor.acall(input, **options)
         except LedgerError:
@@ -246,6 +250,13 @@ async def _read(http: web.BaseRequest) -> bytes:
     except (web.RequestPayloadError, HttpProcessingError):
         raise Refusal("The body's framing is broken.") from None
     return b"".join(chunks)
+
+
+def _parsed(data: bytes, parse: Callable[[bytes], Json]) -> Json:
+    try:
+        return parse(data)
+    except ValueError:  # JavaScript leaves half of an emoji where it slices a text
+        return parse(_HALF_A_PAIR.sub(lambda escape: escape[1] or rb"\ufffd", data))
 
 
 def _json(data: bytes) -> Json:
