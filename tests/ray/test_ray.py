@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from datetime import date
 
+import pydantic
 import pytest
 
 from surefit import Agent, Default, Extractor, ProviderError, run_batch
@@ -133,7 +134,8 @@ def test_the_stage_yields_typed_columns_and_leaves_cpus_to_read_its_input(cluste
     given = [{"text": text, "status": 1, "input.status": 2} for text in ("杭州", "bad", None)]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(given), tmp_path / "in.parquet")
     dataset = ray.data.read_parquet(str(tmp_path / "in.parquet"))
-    stage = extract(dataset, Extractor({"day": date, "text": str, "sizes": [float]}, model))
+    fields = {"day": (date, ...), "text": (str, ...), "sizes": (list[float], ...)}
+    stage = extract(dataset, Extractor(pydantic.create_model("Open", __config__={"extra": "allow"}, **fields), model))
     rows = {row["text"]: row for row in stage.take_all()}
     assert rows["杭州"] == {
         "text": "杭州",
@@ -142,6 +144,7 @@ def test_the_stage_yields_typed_columns_and_leaves_cpus_to_read_its_input(cluste
         "day": date(2026, 1, 2),
         "value.text": "杭州",
         "sizes": "[1.5]",
+        "value.*": None,
         "status": "first_pass",
         "reason": None,
         "attempts": 1,

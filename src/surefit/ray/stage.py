@@ -9,7 +9,7 @@ import ray
 
 from surefit.base.blocking import background
 from surefit.base.errors import ContractError
-from surefit.base.jsontext import Json, dumps
+from surefit.base.jsontext import Json, Schema, dumps
 from surefit.batch.recorder import RowRules
 from surefit.batch.run import split_limits
 from surefit.decide.inputs import source_of
@@ -19,6 +19,7 @@ from surefit.exchange.outcome import Outcome
 from surefit.ray.cluster import SharedJob, count_workers
 from surefit.runtime.askers import Call
 from surefit.runtime.extractor import Extractor
+from surefit.schema import subschemas
 from surefit.tables import Column, Layout
 from surefit.tables.layout import ABSENT, Kind
 from surefit.tables.parquet import ColumnType
@@ -99,7 +100,9 @@ class _Stage:
         background.run(workers.each(iter(range(len(rows))), finish))
         block = block.rename_columns([_moved_aside(name, block.column_names) for name in block.column_names])
         layout = Layout.of(plan.contract, [*block.column_names, *_OURS], include_secrets=include_secrets)
-        for name, cells in (_fields(layout, outcomes) | _endings(layout, outcomes)).items():
+        for name, cells in (
+            _fields(layout, outcomes, _is_open(plan.contract.outline)) | _endings(layout, outcomes)
+        ).items():
             block = block.append_column(name, cells)
         return block
 
@@ -112,9 +115,15 @@ def _moved_aside(name: str, names: list[str]) -> str:
     return name
 
 
-def _fields(layout: Layout, outcomes: list[Outcome[Any] | None]) -> dict[str, pyarrow.Array]:
+def _is_open(schema: Schema) -> bool:
+    """Whether a value may have keys that are not listed. Then every block needs their column, or a reader drops it."""
+    objects = (node for node in subschemas(schema) if "properties" in node)
+    return any(node.get("additionalProperties") is not False or "patternProperties" in node for node in objects)
+
+
+def _fields(layout: Layout, outcomes: list[Outcome[Any] | None], is_open: bool) -> dict[str, pyarrow.Array]:
     rows = [_cells(layout, layout.secrets.remove(each.value)) if each and each.has_value else {} for each in outcomes]
-    columns = layout.columns + [layout.other] * any(layout.other.name in row for row in rows)
+    columns = layout.columns + [layout.other] * (is_open or any(layout.other.name in row for row in rows))
     return {column.name: _array(column, [row.get(column.name) for row in rows]) for column in columns}
 
 
