@@ -127,7 +127,8 @@ class LoggedCall(Sender, Generic[T]):
             if not self._stored and asyncio._get_running_loop():
                 self._log.ending.append(self)
                 yield _NEXT_TURN
-                self._save_together()
+                with _uninterrupted():
+                    self._save_together()
             try:
                 self._save_at_once()
             except Busy:
@@ -150,8 +151,9 @@ class LoggedCall(Sender, Generic[T]):
                 yield Invoke(partial(thread.join, _PATIENCE), must_finish=True, patience=_PATIENCE)
 
     def _save_at_once(self) -> None:
-        with _uninterrupted():
-            self._save(self._log.ledger, waits=False)
+        if not self._is_settled:
+            with _uninterrupted():
+                self._save(self._log.ledger, waits=False)
 
     async def _save_in_turn(self) -> None:
         """On a thread even for a sync call, so that Ctrl-C ends the wait and not the write."""
