@@ -192,11 +192,13 @@ def export(
             unfit = f" Left out, as they have no text or do not fit the latest schema: {left_out:,}."
             say(f"Labelled rows written to {file}: {rows:,}." + unfit * bool(left_out))
             return
-        items = queue.items(reason=reason, field=field, task=task, job=job, file=source, by_confidence=by_confidence)
+        filters = Filters(reason=reason, field=field, task=task, job=job, file=source)
+        items = list(queue.items(by_confidence=by_confidence, **filters))
         count = export_sheet(queue, file, items, include_secrets=include_secrets)
+    option = f" --schema {schema or 'file.py:Name'}" if any(item.run.job.code for item in items) else ""
     say(
         f"Rows written to {file}: {count:,}. Correct a row's fields, or write accept or dismiss under review.decision "
-        "(and why under review.note). Then run `surefit review import`."
+        f"(and why under review.note). Then run `surefit review import {file}{option}`."
     )
 
 
