@@ -175,7 +175,7 @@ CHINESE = {
     "requests: {:,}": "{:,} 次请求",
     "At {:,} calls a day: {} a day.": "按每天 {:,} 次调用计，每天 {}。",
     "Only some of these requests have a price, so the cost is at least {}.": "只有部分请求有价格，因此费用至少为 {}。",
-    "Not counted here: {} that fell back, where the output has a correction.": "另有 {}兜底后已有人工更正，未计入此表。",
+    "Not counted here: {} that fell back, where the output has a correction.": "另有 {}兜底后已更正，未计入此表。",
     "No price is known for these requests.": "这些请求的价格未知。",
     "The model gave no token counts.": "模型没有提供 token 数。",
     "The provider's cache held {:,} of this run's input tokens ({}).": (
