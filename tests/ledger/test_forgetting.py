@@ -77,6 +77,15 @@ def test_a_number_takes_no_other_row_that_once_had_it(ledger):
     assert correction(store, JOB, "kept").value == {"n": 2}
 
 
+def test_a_number_still_names_its_row_once_another_file_has_the_same_text(ledger):
+    store = Ledger(ledger)
+    for source, texts in {"/a.csv": ["Thanks"], "/b.csv": ["kept", "Thanks"]}.items():
+        answer_all(store, [Row(n, text, {}, n) for n, text in enumerate(texts, 1)], source=source)
+    with pytest.raises(ContractError, match="a different row"):
+        forget(store, [1])
+    assert forget(store, [1], file="a.csv")[:3] == (1, ["/a.csv"], ["2"])
+
+
 def test_what_a_later_run_still_uses_outlives_the_date(ledger):
     store = Ledger(ledger)
     old = inputs("SECRET", "kept")

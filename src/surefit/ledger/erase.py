@@ -15,11 +15,15 @@ from surefit.ledger.documents import example_text
 from surefit.ledger.reviews import sources_named
 from surefit.ledger.store import Ledger
 
-# A number no longer means an input that has since come under another.
-_NAMED = """SELECT rows.id AS row, source, has_ids, calls.digest, coalesce(rows.cells, calls.cells) AS cells
-    FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run LEFT JOIN items ON items.id = item
-    WHERE calls.row_id = ?
-    AND (has_ids OR NOT EXISTS (SELECT 1 FROM rows AS last WHERE last.id = items.row AND last.run > rows.run))"""
+# A number no longer means an input that has since come under another in the same file.
+_NAMED = """WITH named AS (
+        SELECT rows.id AS row, run, item, source, has_ids, calls.digest, coalesce(rows.cells, calls.cells) AS cells
+        FROM calls JOIN rows ON call = calls.id JOIN runs ON runs.id = run WHERE calls.row_id = ?
+    ), latest AS (
+        SELECT item, source, max(run) AS last_run FROM rows JOIN runs ON runs.id = run
+        WHERE kind != 'trial' AND item IN (SELECT item FROM named WHERE NOT has_ids) GROUP BY item, source
+    )
+    SELECT * FROM named LEFT JOIN latest USING (item, source) WHERE has_ids OR run >= coalesce(last_run, 0)"""
 # A numbered row is known by its input, under any number. A row with an id was numbered before its file had ids.
 _CHOSEN = """CREATE TEMP TABLE gone AS WITH named AS (
         SELECT rows.id, digest, source, has_ids FROM rows JOIN calls ON calls.id = call JOIN runs ON runs.id = run
