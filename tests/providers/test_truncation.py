@@ -94,11 +94,12 @@ def as_ollama(server, has_own_route):
 
 def test_ollama_is_asked_on_its_own_route_and_only_one_reply_is_thrown_away(server):
     as_ollama(server, has_own_route=True)
-    parameters = {"temperature": 0.5, "reasoning_effort": "none"}
+    parameters = {"temperature": 0.5, "reasoning_effort": "none", "stop": "END"}
     assert [extractor(server, parameters=parameters)("word " * 5000).value for _ in range(2)] == [{"n": 2}] * 2
     _, *native = (body for body in server.requests if "messages" in body)
     asked = [(body["truncate"], body["think"], body["options"]["temperature"]) for body in native]
     assert asked == [(False, False, 0.5)] * 2 and native[0]["options"]["num_ctx"] > 5000
+    assert native[0]["options"]["stop"] == ["END"]
 
 
 def test_a_retry_that_ollama_behind_a_proxy_answers_without_the_input_is_not_taken(server):

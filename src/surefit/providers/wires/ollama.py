@@ -67,6 +67,8 @@ class Ollama(Wire):
 
     def spelled(self, settings: Mapping[str, Json]) -> Body:
         parameters = super().spelled(settings)
+        if isinstance(stop := parameters.get("stop"), str):  # as Chat Completions allows
+            parameters["stop"] = [stop]
         return parameters | {"think": False} if parameters.get("think") == "none" else parameters
 
     def path(self, base: str, model: str, stream: bool) -> str:
