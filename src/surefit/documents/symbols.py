@@ -58,10 +58,6 @@ _FONTS = {
 }
 
 
-def is_symbolic(font: str) -> bool:
-    return _name(font) in _FONTS
-
-
 def printed(text: str, font: str) -> str:
     """The characters that `text` prints as in `font`. A code may have F000 added to it, as Windows has it."""
     if not (table := _FONTS.get(_name(font))):
