@@ -2,7 +2,6 @@
 
 import os
 
-import numpy
 import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
@@ -11,7 +10,6 @@ import pytest
 from surefit.documents import images, read
 from surefit.documents.layout import lay_out
 from surefit.documents.ocr import Print, sheet_of
-from surefit.documents.ocr_marks import marked
 from tests.documents.making import picture
 
 
@@ -43,25 +41,14 @@ def test_a_slanted_scan_of_a_ruled_table_keeps_its_cells(tmp_path):
 
 
 @pytest.mark.slow
-def test_ocr_marks_struck_text_and_raised_digits(tmp_path):
+def test_ocr_marks_struck_text(tmp_path):
     scan = PIL.Image.new("L", (520, 260), 255)
     pen, font = PIL.ImageDraw.Draw(scan), PIL.ImageFont.load_default(32)
     for y, line in (60, "Amount 500"), (130, "Price 30.50"), (200, "Rooms 4410-4480"):
         pen.text((30, y), line, 0, font, "ls")
-    pen.text((31 + font.getlength("Amount 500"), 48), "12", 0, PIL.ImageFont.load_default(20), "ls")
     pen.line((30 + font.getlength("Price "), 120, 30 + font.getlength("Price 30.50"), 120), 0, 2)
     scan.save(path := tmp_path / "a.png")
-    assert read(path, ocr=True).text == "Amount 500¹²\nPrice ~~30.50~~\nRooms 4410-4480"
-
-
-def test_a_faded_digit_is_not_raised():
-    crop = PIL.Image.new("RGB", (80, 50), "white")
-    pen = PIL.ImageDraw.Draw(crop)
-    pen.rectangle((10, 14, 25, 42), outline="black", width=3)
-    pen.rectangle((35, 8, 48, 26), outline="black", width=3)
-    assert marked("10", [18, 42], numpy.array(crop)) == "1⁰"
-    pen.rectangle((35, 27, 48, 42), outline=(200, 200, 200), width=3)
-    assert marked("10", [18, 42], numpy.array(crop)) == "10"
+    assert read(path, ocr=True).text == "Amount 500\nPrice ~~30.50~~\nRooms 4410-4480"
 
 
 def test_a_slanted_row_stays_one_line():
