@@ -4,6 +4,7 @@ from itertools import product
 from statistics import NormalDist
 
 import pytest
+from pydantic import BaseModel, Field, SecretStr
 
 from surefit import ConfigError, Extractor, InputError, run_batch
 from surefit.comparing import Comparison, compare
@@ -167,6 +168,29 @@ def test_each_contestant_may_have_a_template_of_its_own(ledger, caplog):
         compare(named, table, layouts={"hole": {}})
 
 
+def test_the_advice_names_a_job_that_gives_fewer_wrong_values():
+    plain = Extractor(SPEC, Counting("a", wrong=range(10)))
+    found = compare({"plain": plain, "checked": plain.replace(second_opinion=Counting("b", wrong=[20]))}, rows(40))
+    assert [(each.rows_right, each.wrong) for each in found.models] == [(0.75, 0.25), (0.725, 0)]
+    assert found.advice.endswith(
+        "checked falls back more, and gives fewer wrong values: 0.0% of rows against 25.0% for plain."
+    )
+
+
+def test_secrets_are_compared_but_not_shown():
+    class Login(BaseModel):
+        password: SecretStr
+        pin: int = Field(exclude=True)
+        tries: int
+
+    answers = {"a": {"password": "hunter2", "pin": 90817, "tries": 1}, "b": {"password": "fish2", "pin": 7, "tries": 2}}
+    found = compare({name: Extractor(Login, Scripted(answers[name])) for name in answers}, ["x"])
+    assert found.disagreements[0].fields == ["password", "pin", "tries"]
+    assert found.disagreements[0].parts["tries"] == {"a": 1, "b": 2}
+    shown = f"{found}{found.to_html()}{found.to_json()}"
+    assert not any(secret in shown for secret in ("hunter2", "fish2", "90817"))
+
+
 def test_a_row_among_the_examples_counts_for_none():
     plain = Extractor(SPEC, Counting("a", wrong=[0]))
     shown = plain.replace(examples=[("0", {"n": 0, "odd": False})])
@@ -217,3 +241,11 @@ def test_the_command_compares_models_and_job_files(server, tmp_path):
     (tmp_path / "new.toml").write_text('template = "{text}00"')
     run_surefit(*command, "--job", "old.toml", "--job", "new.toml", "--column", "text", cwd=tmp_path)
     assert {body["messages"][-1]["content"] for body in asked[36:]} == {f"{n}00" for n in range(12)}
+
+    (tmp_path / "new.toml").write_text('ledger = "own.db"')
+    run_surefit("run", *command[1:], "--config", "new.toml", "--out", "out.jsonl", cwd=tmp_path)
+    (tmp_path / "surefit.db").unlink()
+    (tmp_path / "old.toml").write_text('ledger = "own.db"\nretries = 1')
+    paid = len(asked)
+    done = run_surefit(*command, "--job", "old.toml", "--job", "new.toml", cwd=tmp_path)
+    assert (done.returncode, len(asked)) == (0, paid), done.stderr

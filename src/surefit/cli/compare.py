@@ -1,9 +1,7 @@
 """`surefit compare`."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +17,6 @@ from surefit.cli.progress import showing_progress
 from surefit.comparing import compare as compare_on
 from surefit.comparing.run import names_of
 from surefit.config import JobConfig, JobFile
-from surefit.ledger import Ledger
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import IS_FALLBACK
 
@@ -46,13 +43,13 @@ def compare(
     if html and html.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot overwrite the ledger or the data
         raise ConfigError(f"--html takes a name that ends in .html, not {html}.")
     options = given(table) | given(files) | given(pace) | {"template": template, "expected": expected, "limit": limit}
-    contestants = _contestants(settings, job or [], partial(Ledger, ledger))
+    contestants = _contestants(settings, job or [], ledger)
     options["layouts"] = {str(path): _layout(JobFile(path)) for path in job or ()}
     log = logging.getLogger("surefit")
     log.addFilter(_is_no_fallback)  # such a line names no contestant, and the table counts them
     try:
         with showing_progress() as show:
-            result = compare_on(contestants, labelled, queue=queue, ledger=ledger, on_progress=show, **options)
+            result = compare_on(contestants, labelled, queue=queue, on_progress=show, **options)
     finally:
         log.removeFilter(_is_no_fallback)
     emit(dumps(result.to_json()) if as_json else str(result))
@@ -61,7 +58,9 @@ def compare(
         html.write_text(result.to_html(), encoding="utf-8")
         say(f"Wrote {html}")
     if queue and result.disagreements:
-        say(f"They differ on {plural(len(result.disagreements), 'row')}. To review: surefit ui")
+        kept = next(iter(contestants.values())).ledger
+        review = "surefit ui" + f" --ledger {kept}" * (kept != DEFAULT_LEDGER)
+        say(f"They differ on {plural(len(result.disagreements), 'row')}. To review those with no correction: {review}")
 
 
 def _is_no_fallback(record: logging.LogRecord) -> bool:
@@ -72,18 +71,17 @@ def _layout(file: JobFile) -> dict[str, str]:
     return {key: file.as_typed(key, value, None, False) for key, value in file.sections[()].items() if key in _LAYOUT}
 
 
-def _contestants(
-    settings: JobConfig, paths: list[Path], open_ledger: Callable[[], Ledger]
-) -> dict[str, Extractor[Any]]:
+def _contestants(settings: JobConfig, paths: list[Path], ledger: Path) -> dict[str, Extractor[Any]]:
     """A job file takes from the options what it leaves out. Models that one takes are not compared by themselves."""
     jobs = {str(path): load_job(path) for path in paths}
     models = settings.models if all(each.models for each in jobs.values()) else ()
     if len(models) + len(jobs) < 2:
         raise ConfigError("Name two or more to compare, by repeating --model or --job.")
-    named = names_of([replace(settings, models=(each,)).extractor(open_ledger=open_ledger) for each in models])
+    named = names_of([replace(settings, models=(each,), ledger=ledger).extractor() for each in models])
     for name, own in jobs.items():
         written = JobFile(Path(name)).sections[()]
         said = {key: value for key, value in vars(own).items() if key in written}
-        said |= {"models": own.models or settings.models, "ledger": None}
-        named[name] = replace(settings, **said).extractor(open_ledger=open_ledger)
+        kept = own.ledger if own.ledger and ledger == DEFAULT_LEDGER else ledger  # where the job's replies are
+        said |= {"models": own.models or settings.models, "ledger": kept}
+        named[name] = replace(settings, **said).extractor()
     return named

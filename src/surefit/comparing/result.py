@@ -32,6 +32,8 @@ class Trial(NamedTuple):
     cost: float | None
     currency: str
     seconds: float
+    wrongs: Sequence[bool] = ()
+    """For each row that is scored, whether it has a value that is not right."""
 
 
 class Standing(NamedTuple):
@@ -53,6 +55,8 @@ class Standing(NamedTuple):
     """Than the best, beyond chance."""
     behind: Rate | None
     """How far it is behind the best, with the 95% interval of that."""
+    wrong: float | None = None
+    """The share of labelled rows that got a wrong value, with no fallback to say so."""
 
 
 class Disagreement(NamedTuple):
@@ -82,10 +86,19 @@ class Comparison:
         best = max(trials, key=lambda each: (sum(each.rights), -(each.cost or 0) * self._is_priced))
         self.models = [self._standing(each, best) for each in trials]
         self._best = self.models[trials.index(best)]
+        safest = min(trials, key=lambda each: sum(each.wrongs))
+        is_safer = self._is_beyond_chance(Counter(zip(best.wrongs, safest.wrongs, strict=True)))
+        self._safer = self.models[trials.index(safest)] if is_safer else None
 
     @property
     def advice(self) -> str:
         """One sentence."""
+        if not (safer := self._safer):
+            return self._choice()
+        shares = f"{percent(safer.wrong or 0)} of rows against {percent(self._best.wrong or 0)} for {self._best.model}"
+        return f"{self._choice()[:-1]}; but {safer.model} falls back more, and gives fewer wrong values: {shares}."
+
+    def _choice(self) -> str:
         if not self.labelled:
             if all(each.fallback == 1 for each in self.models):
                 return "No model gave a value for any row, so look at the rows and the contract first."
@@ -93,7 +106,7 @@ class Comparison:
                 return "The models differ on no row, but they can share a mistake: only labels show who is right."
             return (
                 f"The models differ on {len(self.disagreements):,} of {plural(self.rows, 'row')}; "
-                "only labels show who is right, so add a column expected, or review those rows with --queue."
+                "only labels show who is right, so add a column expected, or queue those rows for review."
             )
         best, fit = self._best, [each for each in self.models if not each.is_worse]
         if not best.rows_right:
@@ -165,31 +178,34 @@ class Comparison:
         rest = trial.fallback, trial.cost, trial.currency, trial.seconds
         if not self.labelled:
             return Standing(trial.name, None, None, None, *rest, False, None)
-        pairs, count = Counter(zip(best.rights, trial.rights, strict=True)), len(self._trials)
-        lost, gained = pairs[True, False], pairs[False, True]
-        # The best was picked by these same rows, so the risk is shared by every pair that could have met.
-        is_worse = chance_of_losing(lost, gained) <= RISK / (count * (count - 1))
+        pairs = Counter(zip(best.rights, trial.rights, strict=True))
         share, low, high = rate(sum(trial.rights), self.labelled)
-        behind = Rate(0, 0, 0) if trial is best else paired_change(lost, gained, self.labelled)
-        return Standing(trial.name, share, low, high, *rest, is_worse, behind)
+        behind = (
+            Rate(0, 0, 0) if trial is best else paired_change(pairs[True, False], pairs[False, True], self.labelled)
+        )
+        wrong = sum(trial.wrongs) / self.labelled
+        return Standing(trial.name, share, low, high, *rest, self._is_beyond_chance(pairs), behind, wrong)
+
+    def _is_beyond_chance(self, pairs: Counter[tuple[bool, bool]]) -> bool:
+        """Whether the first of each pair is true more often than the second."""
+        # The best was picked by these same rows, so the risk is shared by every pair that could have met.
+        count = len(self._trials)
+        return chance_of_losing(pairs[True, False], pairs[False, True]) <= RISK / (count * (count - 1))
 
     def _table(self) -> Section:
         def cells(each: Standing) -> Iterator[str]:
             yield each.model
             if self.labelled:
                 yield from (percent(each.rows_right or 0), f"{percent(each.low or 0)} to {percent(each.high or 0)}")
+                yield percent(each.wrong or 0)
             yield percent(each.fallback)
             yield _cost(each)
             yield seconds(each.seconds)
             verdict = "best" if each is self._best else "worse" if each.is_worse else "not shown worse"
             yield verdict if self.labelled else ""
 
-        header = [">rows right", ">95% interval"] * bool(self.labelled) + [
-            ">fallback",
-            ">cost of 1,000",
-            ">time a row",
-            "",
-        ]
+        header = [">rows right", ">95% interval", ">wrong"] * bool(self.labelled)
+        header += [">fallback", ">cost of 1,000", ">time a row", ""]
         labelled = "" if self.labelled == self.rows else f", {self.labelled or 'none'} of them scored"
         return Section(
             plural(self.rows, "row") + labelled, ["model", *header], [list(cells(each)) for each in self.models]

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from os import PathLike
 from statistics import median_low
@@ -36,6 +37,7 @@ from surefit.runtime.options import check_positive
 from surefit.schema import Field, field_tree
 from surefit.scoring import NO_VALUE, Score, expected_in
 from surefit.second_opinion import differences, held_back
+from surefit.tables.secrets import Secrets
 
 log = logging.getLogger("surefit")
 
@@ -66,13 +68,15 @@ def compare(
     if len(named) < 2:
         raise ConfigError("A comparison takes two or more models or jobs.")
     (leader, first), column = next(iter(named.items())), expected or "expected"
-    if (kept := ledger or first.ledger) is None and queue:
+    kept = {name: ledger or each.ledger or first.ledger for name, each in named.items()}
+    if kept[leader] is None and queue:
         raise ConfigError('The review queue is in a ledger: add ledger="surefit.db".')
     check_positive("limit", limit)
     rows = _rereadable(rows, options.get("encoding"))
     if unknown := (layouts := layouts or {}).keys() - named.keys():
         raise ConfigError(f"layouts names {show(min(unknown))}, but the contestants are {show(list(named), 300)}.")
-    own = {name: _with_layout(options, layouts.get(name, {})) for name in named}
+    running = {"limit": limit, "on_progress": on_progress}
+    own = {name: _with_layout(options, layouts.get(name, {})) | running | {"ledger": kept[name]} for name in named}
     inputs = {name: _read(rows, column, limit, own[name]) for name in named}
     if not (count := len(inputs[leader])):
         raise InputError("There are no rows to compare on.")
@@ -81,27 +85,28 @@ def compare(
     }
     if expected and all(label is NO_VALUE for label in labels[leader]):
         raise InputError(f"No row has an expected value in a column {show(column)}.")
-    running: Any = {"ledger": kept, "limit": limit, "on_progress": on_progress}
     shown = {name: [row.text for row in inputs[name]] for name in named}
     seen = _seen(named.values(), shown.values(), labels[leader])
-    asked = {str([each.job.fingerprint, each.job.traits, shown[name]]) for name, each in named.items()}
-    if kept and len(asked) < len(named):
+    asked = {str([kept[name], each.job.fingerprint, each.job.traits, shown[name]]) for name, each in named.items()}
+    if kept[leader] and len(asked) < len(named):
         log.warning("Some of these ask one model the same thing, so they share their replies and show no noise.")
     trials, batches, answers = [], [], []
     for name, extractor in named.items():
-        batches.append(batch := run_trial(extractor.replace(learn=False), rows, **running, **own[name]))
+        batches.append(batch := run_trial(extractor.replace(learn=False), rows, **own[name]))
         answers.append(list(batch.ledger.entries(batch.run.id)))
         scored = [NO_VALUE if at in seen else each for at, each in enumerate(labels[name])]
         trials.append(_trial(name, batch, answers[-1], scored, extractor.models))
     fields, disagreements, problems = field_tree(first.contract.outline), [], {}
+    secrets = [each for extractor in named.values() if (each := Secrets.of(extractor.job)).fields]
     for entries in zip(*answers, strict=True):
         if paths := _disputed(entries, fields):
-            disagreements.append(found := _disagreement(dict(zip(named, entries, strict=True)), paths, fields))
+            found = _disagreement(dict(zip(named, entries, strict=True)), paths, fields)
+            disagreements.append(reduce(_without, secrets, found))
             if queue:
                 problems[_text(batches[0].ledger, entries[0].input), dumps(entries[0].cells)] = _problems(found)
     if problems:
         held = alone(first)[0].replace(calibration=_Disputes(problems), fallback=None, learn=False)
-        run_batch(held, rows, **running, **own[leader])
+        run_batch(held, rows, **own[leader])
     return Comparison(trials, count, disagreements)
 
 
@@ -111,12 +116,18 @@ def alone(extractor: Extractor[Any]) -> list[Extractor[Any]]:
 
 
 def names_of(contestants: Sequence[Extractor[Any]] | Mapping[str, Extractor[Any]]) -> dict[str, Extractor[Any]]:
-    """By their models' names, numbered where those repeat."""
+    """By their models' names. Where those repeat, each has its address or else a number."""
     if isinstance(contestants, Mapping):
         return dict(contestants)
     counts, named = Counter[str](), {}
+    served = Counter(
+        name for name, _ in {(model.name, model.base_url) for each in contestants for model in each.models}
+    )
     for extractor in contestants:
-        counts[name := ", ".join(model.name for model in extractor.models)] += 1
+        models = (
+            f"{each.name} at {each.base_url}" if served[each.name] > 1 else each.name for each in extractor.models
+        )
+        counts[name := ", ".join(models)] += 1
         named[name if counts[name] == 1 else f"{name} ({counts[name]})"] = extractor
     return named
 
@@ -155,15 +166,13 @@ def _trial(
     name: str, batch: Batch[Any], entries: Sequence[Entry], labels: Sequence[Json], models: Sequence[Model]
 ) -> Trial:
     score = Score(batch.contract)
-    rights = [
-        not score.add(label, entry.value if entry.has_value else NO_VALUE)
-        for entry, label in zip(entries, labels, strict=True)
-        if label is not NO_VALUE
-    ]
+    scored = [(entry, label) for entry, label in zip(entries, labels, strict=True) if label is not NO_VALUE]
+    rights = [not score.add(label, entry.value if entry.has_value else NO_VALUE) for entry, label in scored]
+    wrongs = [entry.has_value and not is_right for (entry, _), is_right in zip(scored, rights, strict=True)]
     asked = [attempts for attempts in map(batch.ledger.attempts_of, entries) if attempts]
     seconds = median_low([sum(each.seconds for each in attempts) for attempts in asked] or [0.0])
     fallback = sum(not entry.has_value for entry in entries) / len(entries)
-    return Trial(name, rights, score, fallback, _cost(asked, models), batch.run.job.currency, seconds)
+    return Trial(name, rights, score, fallback, _cost(asked, models), batch.run.job.currency, seconds, wrongs)
 
 
 def _cost(rows: Sequence[Sequence[Attempt]], models: Sequence[Model]) -> float | None:
@@ -182,7 +191,7 @@ def _cost(rows: Sequence[Sequence[Attempt]], models: Sequence[Model]) -> float |
         for each in attempts
         if each.reply.usage.total_tokens or each.reply.stop is Stop.COMPLETE
     ]
-    return sum(filter(None, costs)) / len(rows) * 1000 if costs and None not in costs else None
+    return round(sum(filter(None, costs)) / len(rows) * 1000, 9) if costs and None not in costs else None
 
 
 def _disputed(entries: Sequence[Entry], fields: Field) -> list[Path]:
@@ -207,6 +216,13 @@ def _disagreement(entries: Mapping[str, Entry], paths: Sequence[Path], fields: F
 
     parts = {FieldPath.of(path): {name: part(name, path) for name in values} for path in paths}
     return Disagreement(next(iter(entries.values())).id, list(parts), values, parts)
+
+
+def _without(found: Disagreement, secrets: Secrets) -> Disagreement:
+    """A comparison gets shared, as a table does."""
+    hidden = {path: dict.fromkeys(found.values, "(secret)") for path in found.fields if secrets.touches(path.steps)}
+    values = {name: secrets.remove(value) for name, value in found.values.items()}
+    return found._replace(values=values, parts=found.parts | hidden)
 
 
 def _problems(found: Disagreement) -> tuple[Problem, ...]:
