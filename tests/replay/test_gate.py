@@ -1,5 +1,6 @@
 """The live gate, which must tell a worse model from chance."""
 
+import json
 import random
 from math import ceil, comb
 
@@ -84,9 +85,34 @@ def test_a_tiny_set_is_undecided_only_if_it_loses_more_than_it_gains(path):
     assert live(path, wrong=[2]).passed
     result = live(path, wrong=[0, 1, 2])
     assert (result.passed, result.is_worse, result.is_undecided) == (False, False, True)
-    assert "Undecided: 1 case got worse" in str(result)
+    assert "too few to tell" in str(result)
     baseline(path, 4)
     assert live(path, wrong=range(4)).is_worse
+
+
+def test_a_wrong_value_that_is_now_held_back_is_better(path):
+    baseline(path, 6, wrong=[0])
+    assert [(each.id, each.kind) for each in live(path, silent=[0, 1]).changes] == [("r1", "worse"), ("r0", "better")]
+
+
+def test_a_case_added_by_hand_can_be_pinned_for_every_release(path):
+    baseline(path, 1)
+    path.write_text(path.read_text() + '{"text": "7"}\n{"text": "8"}\n')
+    cases = RegressionSet.load(path)
+    cases.pin(cases.cases['"7"'].id)
+    cases.save()
+    assert [case.text for case in RegressionSet.load(path).cases.values() if case.pinned] == ["7"]
+    assert path.read_text().startswith('{"surefit_regression_set": 2')
+
+
+@pytest.mark.slow
+def test_the_command_neither_saves_past_a_pin_nor_hides_a_second_opinion(path):
+    baseline(path, 2, wrong=[0])
+    (schema := path.with_name("schema.json")).write_text(json.dumps(Extractor(SPEC, Counting("a")).contract.schema))
+    command = "replay", path, "--schema", schema
+    assert "compatible:b" in run_surefit(*command, "--second-opinion", "compatible:b").stdout
+    done = run_surefit(*command, "--pin", "r0", "--save")
+    assert done.returncode == 1 and "Saved" in done.stderr
 
 
 def test_an_extractor_that_learns_is_replayed_without(path, ledger):

@@ -14,7 +14,7 @@ from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, e
 from surefit.cli.options import PaceFlags, given
 from surefit.cli.progress import showing_progress
 from surefit.config import JobConfig, ModelSpec, overlaid_models
-from surefit.exchange.outcome import Example
+from surefit.exchange.outcome import NO_VALUE, Example
 from surefit.job import JobSpec, ModelId
 from surefit.ledger import Ledger
 from surefit.runtime.extractor import Extractor
@@ -51,11 +51,14 @@ def replay(
         found.pin(*pin)
         found.save()
         say(f"Pinned in {path}: {', '.join(pin)}.")
+        if any(case.expected is NO_VALUE for case in found.cases.values() if str(case.id) in pin):
+            say('A case with no "expected" passes with any valid value. Add one to its line to pin the value.')
         if not (live or save or as_json):
             return
     job = found.job
     today = settings.contract(None if settings.schema else running.baseline_contract(found))
     # Offline nothing is sent, so a second opinion must not ask for its key.
+    second = settings.second_opinion
     settings = _with_models(settings, job) if live else replace(settings, second_opinion=None)
     options: Any = job.options() | settings.options(today)
     if live:
@@ -64,13 +67,13 @@ def replay(
             result = running.replay(found, extractor, live=True, on_progress=show, **given(pace))
     else:
         result = running.offline(
-            found, today, _as_given(job, options, settings), calibration=options.get("calibration")
+            found, today, _as_given(job, options, settings, second), calibration=options.get("calibration")
         )
     emit(dumps(result.to_json()) if as_json else str(result))
     if save:
         result.save()
         say(f"Saved these results as the baseline in {path}.")
-    elif not result.passed:
+    if result.broken_pins or not (save or result.passed):
         raise typer.Exit(1)
 
 
@@ -96,15 +99,17 @@ def _open(path: Path, ledger: Path | None, run: int | None) -> RegressionSet:
         return exporting.collect(store, path, run).cases
 
 
-def _as_given(job: JobSpec, options: dict[str, Any], settings: JobConfig) -> JobSpec:
+def _as_given(job: JobSpec, options: dict[str, Any], settings: JobConfig, second: str | None) -> JobSpec:
     """The baseline's job with today's options, which stored replies cannot test but the result should name."""
     given: Any = {name: options[name] for name in job.options()}
     given["examples"] = [Example(**each) if isinstance(each, dict) else each for each in given["examples"]]
     job = replace(job, **given)
-    names = [each.name for each in settings.models if each.name]
-    if not names or names == [model.name for model in job.models[: len(job.models) - job.second_opinion]]:
+    before, answering = [model.name for model in job.models], len(job.models) - job.second_opinion
+    names = [each.name for each in settings.models if each.name] or before[:answering]
+    seconds = before[answering:] if second is None else [second] * bool(second)
+    if (names, seconds) == (before[:answering], before[answering:]):
         return job
-    return replace(job, models=[ModelId(name) for name in names], traits=[])
+    return replace(job, models=[*map(ModelId, names + seconds)], traits=[], second_opinion=bool(seconds))
 
 
 def _refuse_python_only(job: JobSpec, settings: JobConfig) -> None:

@@ -198,10 +198,10 @@ class RegressionSet:
         yield from (self.cases[text].to_json() for text in sorted(order, key=order.__getitem__))
 
     def _fits_format_1(self) -> bool:
-        """That knew a case by its text alone, and no question but the answer, its parts and further samples."""
+        """That knew a case by its text alone, no pins, and no question but the answer, its parts and samples."""
         cases = self.cases.values()
         kinds = {reply.part.partition(" ")[0] for case in cases for reply in case.replies if reply.part[:1] != "~"}
-        is_plain = kinds <= {"", "part", "rivals"} and all(case.existing is None for case in cases)
+        is_plain = kinds <= {"", "part", "rivals"} and all(case.existing is None and not case.pinned for case in cases)
         return is_plain and len({dumps(case.text) for case in cases}) == len(cases)
 
 
@@ -280,6 +280,7 @@ def _take(cells: dict[str, Json], jobs: dict[str, JobSpec], cases: dict[str, Cas
         input_of(case.text)
     if (case.job or case.replies) and case.job not in jobs:
         raise InputError(f"no line above describes the job {show(case.job)}.")
+    case.id = digest(case.key)[:8] if case.id is None else case.id  # so that one added by hand can be pinned
     if cases.setdefault(case.key, case) != case:
         raise InputError(f"an earlier case has the same text and context, {show(case.text)}. Keep one of the two.")
 

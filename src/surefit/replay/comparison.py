@@ -94,6 +94,7 @@ class Replay:
         self.gate = Gate.of(list(zip(before.grades, now.grades, strict=True))) if self.is_live else None
         """The paired tests. None offline, where every case must hold."""
         self.changes = sorted((each for _, each in changed if each), key=lambda change: _KINDS.index(change.kind))
+        self._unlabelled = sum(each.kind == "changed" for case, each in changed if each and case.expected is NO_VALUE)
         self._worse_jobs = {case.job for case, change in changed if case.job and change and change.kind == "worse"}
         self.baseline, self.rates = before.rates(), (now if any(case.baseline for case, _ in judged) else new).rates()
         self.differs = self._differences()
@@ -176,9 +177,11 @@ class Replay:
             notes.append(f"Stored replies cannot test another {' or '.join(untested)}: that takes live=True or --live.")
         if self.differs:
             return Section(f"Differs from the baseline: {', '.join(self.differs)}", notes=notes)
-        suspects = ["the code of the checks"] * bool(self._job.code) + ["what answers under that name"] * self.is_live
+        suspects = ["the code of the checks"] * bool(self._job.code) + ["the model behind that name"] * self.is_live
         suspects += ["the calibration, which must be given again"] * bool(self._job.calibration and not self.is_live)
-        notes = [f"That leaves {' or '.join([*suspects, 'the version of surefit'])}."] if self.regressions else []
+        notes = [f"What may have changed: {', or '.join([*suspects, 'the version of surefit'])}."] * bool(
+            self.regressions
+        )
         return Section("The setup is the same as the baseline's.", notes=notes)
 
     def _listed(self) -> Iterator[Section]:
@@ -207,9 +210,10 @@ class Replay:
         if gap:
             return f"Incomplete: {gap} Run it again."
         if self.is_undecided:
-            return f"Undecided: {worse}, and the cases are too few to tell that from chance. Add more, or use --save."
+            return f"Failed: {worse}, and the cases are too few to tell that from chance. Add more, or use --save."
         if not self.regressions:
-            return "Passed: no case got worse."
+            blind = f" But {plural(self._unlabelled, 'case')} changed with no label to judge by, so read the list."
+            return "Passed: no case got worse." + blind * bool(self._unlabelled)
         return f"Passed: {worse}, but that does not show a worse model: {counts}. If one must pass, pin it with --pin."
 
 
@@ -240,8 +244,8 @@ def _kind(old: CaseResult, new: CaseResult, missed_before: set[str], missed: set
     was_silent, is_silent = (result.status == "fallback" for result in (old, new))
     if was_silent and not is_silent and missed:
         return "worse"  # a wrong value costs more than a fallback that says why
-    if is_silent and not was_silent and expected is not None:
-        return "worse"
+    if is_silent and not was_silent:
+        return "better" if missed_before else "worse"
     if missed != missed_before:
         return "worse" if missed - missed_before else "better"
     if old.status != new.status:
