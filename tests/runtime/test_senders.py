@@ -29,6 +29,16 @@ def test_one_breaker_spares_every_extractor_a_failing_endpoint(server, quick_bac
     assert [body["model"] for body in server.requests].count("primary") == FAILURES_IN_A_ROW
 
 
+def test_callers_in_a_hurry_do_not_take_a_model_from_the_others():
+    async def primary(messages):
+        await asyncio.sleep(0.4)
+        return '{"n": 1}'
+
+    extract = Extractor(N, [primary, lambda _: '{"n": 2}'], fallback=lambda _: {"n": 0})
+    deadlines = [30, *[0.01] * FAILURES_IN_A_ROW, 30]
+    assert [extract("x", deadline=each).value["n"] for each in deadlines] == [1, 0, 0, 0, 1]
+
+
 def test_one_limiter_spaces_the_calls_of_all_threads_and_loops(server):
     server.answer = lambda body: {"n": 1}
     senders = [RateLimiter({"requests_per_minute": 3000})]

@@ -19,12 +19,11 @@ from surefit.exchange.outcome import Attempt, Partial, Restart
 from surefit.model import Model
 from surefit.reader import PartialReader
 from surefit.runtime import telemetry
-from surefit.runtime.senders import Sender
+from surefit.runtime.senders import TOO_LATE, Sender
 
 T = TypeVar("T")
 
 _UNFINISHED = Reply(stop=Stop.BROKEN)
-_TOO_LATE = Reply(stop=Stop.UNAVAILABLE, detail="no whole reply before the deadline")
 
 
 class WouldSend(Exception):
@@ -123,7 +122,7 @@ class Flight:
             return _UNFINISHED
         if self._pieces:
             return Reply("".join(self._pieces), Stop.BROKEN, detail="the call ended while it was being streamed")
-        return _TOO_LATE if isinstance(error, Expired) else None
+        return TOO_LATE if isinstance(error, Expired) else None
 
 
 def _endpoint(model: Model, rank: int) -> Hashable:

@@ -18,6 +18,8 @@ from surefit.runtime.options import check_positive
 FAILURES_IN_A_ROW = 3
 REST_SECONDS = 30.0
 
+TOO_LATE = Reply(stop=Stop.UNAVAILABLE, detail="no whole reply before the deadline")
+
 _PAUSE = 1.0  # seconds, after a 429 that names none
 _LONGEST_PAUSE = 60.0  # past this, a call is better off with the next model or the next run
 _POLL = 0.2  # seconds between looks at whether a wait has changed
@@ -56,6 +58,9 @@ class CircuitBreaker(Sender):
     def __init__(self) -> None:
         self._failing: dict[Hashable, tuple[int, float]] = {}
         """By endpoint: its failures in a row, and when its rest ends."""
+        self._quickest: dict[Hashable, float] = {}
+        """By endpoint: the fewest seconds in which it has answered."""
+        self._started: dict[int, float] = {}
 
     def admit(self, send: Send, endpoint: Hashable) -> bool:
         failures, rests_until = self._failing.get(endpoint, (0, 0))
@@ -65,9 +70,17 @@ class CircuitBreaker(Sender):
             self._failing[endpoint] = failures, monotonic() + REST_SECONDS
         return is_rested
 
+    def send(self, send: Send, endpoint: Hashable) -> None:
+        self._started[id(send)] = monotonic() + send.wait
+
     def record(self, send: Send, endpoint: Hashable, reply: Reply | None) -> None:
+        seconds = monotonic() - self._started.pop(id(send), 0)
+        if reply is TOO_LATE and seconds < self._quickest.get(endpoint, 0):
+            return  # one caller's hurry must not take the model from the others
         if reply and not reply.stop.is_outage:
             self._failing.pop(endpoint, None)
+            if reply.stop is Stop.COMPLETE:
+                self._quickest[endpoint] = min(seconds, self._quickest.get(endpoint, seconds))
         elif reply and (reply.stop is Stop.UNAVAILABLE or send.wait):  # a 429 fails only if it outlasts the wait
             self._failing[endpoint] = self._failing.get(endpoint, (0, 0))[0] + 1, monotonic() + REST_SECONDS
 
