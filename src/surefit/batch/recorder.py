@@ -29,6 +29,8 @@ class Tally:
     """Spent this time."""
     cost: float = 0.0
     """Of those tokens whose price is known."""
+    unpriced: int = 0
+    """The other tokens."""
     valued: int = 0
     """Rows that have a value, a default included."""
     corrected_earlier: int = 0
@@ -78,8 +80,10 @@ class Recorder:
         with self._lock:
             self._attempts.append((call, attempt))
             if not attempt.reply.is_reused:
-                self.tally.tokens += attempt.reply.usage.total_tokens
-                self.tally.cost += attempt.reply.usage.cost or 0
+                usage = attempt.reply.usage
+                self.tally.tokens += usage.total_tokens
+                self.tally.cost += usage.cost or 0
+                self.tally.unpriced += usage.total_tokens * (usage.cost is None)
 
     def commit(self) -> None:
         with self._lock:

@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from surefit.base.jsontext import show
 from surefit.base.waiting import waiting
 from surefit.base.wording import plural
 from surefit.batch import Batch, FullerTableError, Tally
 from surefit.cli.app import say
 from surefit.cli.progress import shown_statuses
 from surefit.exchange.outcome import Status
+from surefit.ledger import statistics
 from surefit.report.text import money
 from surefit.tables import failures_path
 
@@ -29,6 +31,11 @@ def deliver(batch: Batch[Any], out: Path, explode: str | None = None, include_se
     say(f"Wrote {plural(results.rows, 'row')} to {out} and {plural(failures.rows, 'failure')} to {beside}.")
     if escaped := results.escaped + failures.escaped:
         say(f"Put an apostrophe before {plural(escaped, 'cell')} that a spreadsheet would run as a formula.")
+    if unread := statistics.unread(batch.ledger, batch.run.id):
+        first = f"{show(unread[0].id)}: {unread[0].parts[0]}"
+        say(
+            f"{plural(len(unread), 'row')} had a file that was not read in full ({first}). To list them: surefit report"
+        )
     if not tally.answered:
         say("No row got a value from a model.")
     return bool(tally.answered)
@@ -41,7 +48,8 @@ def _count(tally: Tally, currency: str) -> None:
     }
     counts = [(status.replace("_", " "), tally.statuses[status], notes.get(status)) for status in shown_statuses(tally)]
     counts += [("pending", tally.pending, None)] if tally.pending else []
-    cost = f" ({money(tally.cost, currency)})" if tally.cost else ""
+    unpriced = f", and {tally.unpriced:,} of them have no price" * bool(tally.unpriced)
+    cost = f" ({money(tally.cost, currency)}{unpriced})" if tally.cost else ""
     say(plural(tally.total, "row") + (f", {tally.tokens:,} tokens spent{cost}" if tally.tokens else ""))
     for name, count, note in counts:
         line = f"  {name:<10} {count:>{len(f'{tally.total:,}')},} {count / (tally.total or 1):>7.1%}"

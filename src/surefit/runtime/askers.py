@@ -278,7 +278,12 @@ class Call(Generic[T]):
 
     def _ask_of_file(self, input: Input, row: CallState) -> Flow[Verdict]:
         self._of_file = {"_shown": input.messages[0], "unread": input.unread}
-        return self._ask_of(input, row)
+        try:
+            return (yield from self._ask_of(input, row))
+        except ConfigError as error:
+            if input.has_images:  # in a folder, one must know which file is a scan
+                error.args = (f"{self.source.to_json()['file']}: {error}",)
+            raise
 
     def _ask_of(self, input: Input, row: CallState) -> Flow[Verdict]:
         self.input = input
@@ -305,7 +310,7 @@ def _refuse_unfit(plan: Pipeline[Any], has_reply: bool, has_existing: bool) -> N
     if plan.assessor:
         raise ConfigError("A calibration's bound does not hold for reply= or existing=. Use replace(calibration=None).")
     if has_existing and plan.second:
-        raise ConfigError("A second opinion is on a whole answer, not on changes. Use replace(second_opinion=None).")
+        raise ConfigError("A second opinion is on a whole answer, not on changes. Give existing= to a job with none.")
     if has_existing and plan.options.get("split"):
         raise ConfigError("existing= takes its input whole. Use replace(split=None).")
 
