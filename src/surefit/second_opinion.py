@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import datetime, time
 from decimal import Decimal, InvalidOperation
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -32,9 +33,14 @@ _DASHES = dict.fromkeys(map(ord, "‐‒–—−"), "-")
 _PART_OF_A_VALUE = re.compile(
     r"""(?<![a-z\d])[-.](?=\d) | (?<![a-z\d])-(?=[^\w\s]\d)  # -5, .5, -$5
     | (?<=\d)[.,:/](?=\d) | \((?=\D?\d[\d.,]*\)$)            # 1.5, 1/2, (12.50)
-    | (?<=\w)-$ | (?<=[a-z])\#(?!\d) | [%‰]                   # A-, C#, 5%""",
+    | (?<=\w)-$ | (?<=[a-z])\#(?!\d) | [%‰]                   # A-, C#, 5%
+    | ^-(?=\ \d) | (?<=\d)['"′^] | [☐☑☒✓✔✗✘□■○●]              # - 5, 5', 10^2, a ticked box
+    """,
     re.VERBOSE,
 )
+_BEFORE_A_POWER = re.compile(r"(?<=\d)(?=[⁰¹²³⁴-⁹⁻])")
+_EMAIL = re.compile(r"[^\s@]+@\S+")
+_MOMENTS: dict[str, Any] = {"date-time": datetime, "time": time}
 
 
 class SecondOpinion:
@@ -167,7 +173,8 @@ def differences(ours: Json, theirs: Json, fields: Field, with_prose: bool = True
             return
         elif isinstance(ours, list) and isinstance(theirs, list):
             is_tuple = field is not None and any("prefixItems" in option for option in field.options)
-            pairs = zip_longest(range(len(ours)), range(len(theirs))) if is_tuple else _pairs(ours, theirs)
+            is_ordered = is_tuple or (path and isinstance(path[-1], int))  # as are the cells of a table's row
+            pairs = zip_longest(range(len(ours)), range(len(theirs))) if is_ordered else _pairs(ours, theirs)
             for place, (mine, other) in enumerate(pairs):
                 if mine is None:
                     yield Difference((*path, place), theirs[other])
@@ -194,7 +201,8 @@ def _is_prose(field: Field, *values: Json) -> bool:
     if field.item and not field.is_recursive:
         return _is_prose(field.item, *(item for each in values if isinstance(each, list) for item in each))
     is_text = all(isinstance(each, str | None) for each in values) if values else field.types == {"string"}
-    return not field.is_quoted and is_text and any(map(is_free_text, field.options))
+    may_be_a_number = field.types & {"integer", "number"}
+    return not (field.is_quoted or may_be_a_number) and is_text and any(map(is_free_text, field.options))
 
 
 def _agree(ours: Json, theirs: Json, field: Field | None) -> bool:
@@ -203,6 +211,9 @@ def _agree(ours: Json, theirs: Json, field: Field | None) -> bool:
     if field and field.kind == "decimal":
         with suppress(InvalidOperation):
             return Decimal(str(ours)) == Decimal(str(theirs))
+    if field and (kind := _MOMENTS.get(str(field.format).removeprefix("iso-"))):
+        with suppress(TypeError, ValueError):
+            return bool(kind.fromisoformat(ours) == kind.fromisoformat(theirs))
     # In a choice such as A+, or a time with its offset, a sign matters.
     is_text = isinstance(ours, str) and isinstance(theirs, str) and not (field and (field.choices or field.format))
     return is_text and bool(bare := _bare(ours)) and bare == _bare(theirs)
@@ -216,7 +227,9 @@ def _bare(value: Json) -> Json:
         return list(map(_bare, value))
     if not isinstance(value, str):
         return value
-    text = unicodedata.normalize("NFKC", value).casefold().translate(_DASHES).strip()
+    text = unicodedata.normalize("NFKC", _BEFORE_A_POWER.sub("^", value)).casefold().translate(_DASHES).strip()
+    if _EMAIL.fullmatch(text):
+        return text.strip("<>.,;")
     marks, kept, last = {each.start() for each in _PART_OF_A_VALUE.finditer(text)}, [""], -1
     for at, character in enumerate(text):
         kind = unicodedata.category(character)

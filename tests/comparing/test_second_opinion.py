@@ -1,6 +1,7 @@
 import asyncio
 import json
 import pickle
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -70,6 +71,8 @@ def test_what_counts_as_a_difference(first, second, paths):
     [
         ("-12.50|12.50; 1.250|12.50; 10 mg|1.0 mg; $5|€5; A+|A-; A-|A; C++|C#; C#|C; <5|5; 1/12/2026|11/2/2026", False),
         (".5|5; 5%|5; -$5|$5; (12.50)|12.50; 1-5|15; 1,250|1.250; 温度-5|温度5; काम|कम", False),
+        ("☑ yes ☐ no|☐ yes ☑ no; 10²|102; - 5|5; 5'|5\"; a.b@x.com|ab@x.com", False),
+        ("Ann@x.com|<ann@x.com>; 30 m²|30m2", True),
         (
             "NO.2, JALAN 3|No 2 Jalan 3; 555-1234|555 1234; −5|-5; INV-7|inv 7; １２．５|12.5; 3, 40.|3 40",
             True,
@@ -81,6 +84,27 @@ def test_signs_and_marks_that_change_a_text_count(pairs, agree):
         spec = {"type": "object", "properties": {"v": {"type": "string", "pattern": "."}}}
         extractor = Extractor(spec, Scripted({"v": first}), second_opinion=Scripted({"v": second}))
         assert ended(extractor, "x").has_value == agree, (first, second)
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second", "agree"),
+    [
+        (list[list[int]], [[1, 2], [3, 4]], [[3, 4], [1, 2]], True),
+        (list[list[int]], [[1, 2], [3, 4]], [[2, 1], [4, 3]], False),
+        (int | str, "5", "6", False),
+        (datetime, "2026-05-03T10:00:00Z", "2026-05-03T10:00:00+00:00", True),
+        (datetime, "2026-05-03T10:00:00Z", "2026-05-03T10:00:00+08:00", False),
+    ],
+)
+def test_rows_of_cells_numbers_as_text_and_moments(kind, first, second, agree):
+    extractor = Extractor({"v": kind}, Scripted({"v": first}), second_opinion=Scripted({"v": second}))
+    assert ended(extractor, "x").has_value == agree
+
+
+def test_a_model_is_not_its_own_second_opinion(server):
+    first, other = (Endpoint(f"compatible:{name}", base_url=server.url) for name in "ab")
+    with pytest.raises(ConfigError, match="its own answers"):
+        Extractor(SPEC, [first, other], second_opinion="compatible:b")
 
 
 def test_a_reviewer_is_told_the_other_value(ledger):
@@ -210,6 +234,7 @@ def test_a_job_file_and_the_command(server, tmp_path):
     for flags, count in (([], 1), (["--second-opinion", ""], 2)):
         done = run_surefit("run", "rows.csv", "--config", "job.toml", "--out", "out.jsonl", *flags, cwd=tmp_path)
         assert len((tmp_path / "out.jsonl").read_text().splitlines()) == count, done.stderr
+        assert ("and 60 of them have no price" in done.stderr) == (not flags)
     assert len(server.requests) == 4
 
 

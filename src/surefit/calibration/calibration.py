@@ -149,8 +149,8 @@ class Calibration(Assessing):
         if changed := [part for part in now if self.made_for.get(part) not in (now[part], former[part])]:
             raise ConfigError(
                 f"The calibration was made for another {' and '.join(changed)}, so its bound does not hold here. "
-                "Use the same options, or calibrate again. If a function reads data that changes between runs, "
-                "calibrate and run with the same version=."
+                "Use the same options and second opinion, or calibrate again. "
+                "If a function reads data that changes between runs, calibrate and run with the same version=."
             )
 
     def describe(self) -> Json:

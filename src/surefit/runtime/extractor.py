@@ -24,7 +24,7 @@ from surefit.runtime import askers, telemetry
 from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.calllog import CallLog, LoggedCall
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
-from surefit.runtime.models import ModelLike, resolve_beside, resolve_models
+from surefit.runtime.models import ModelLike, resolve_models, resolve_second
 from surefit.runtime.options import Options, check_positive
 from surefit.runtime.senders import Sender, senders_of
 
@@ -70,7 +70,7 @@ class Extractor(Generic[T]):
         self.contract: Contract[T] = Contract.of(contract).closed()
         self.models = models = resolve_models(model, options.pop("base_url", None), options.pop("api_key", None))
         if second := options.get("second_opinion"):
-            options["second_opinion"] = second = resolve_beside(second, models[0])
+            options["second_opinion"] = second = resolve_second(second, models)
             self.models = resolve_models([*models, second])
         askers.prepare(options)
         self.plan = Pipeline(self.contract, models, options, self.tools, self.max_steps)

@@ -119,10 +119,21 @@ def resolve_models(
     return models
 
 
-def resolve_beside(spec: ModelLike, first: Model) -> Model:
+def resolve_second(spec: ModelLike, answering: Sequence[Model]) -> Model:
+    """The model that gives a second opinion on these."""
+    second = _beside(spec, answering[0])
+    twins = [each for each in answering if (each.name, each.base_url) == (second.name, second.base_url)]
+    if (second.base_url or local_source(second.name)) and any(each.traits == second.traits for each in twins):
+        raise ConfigError(
+            f"{second.name} would agree with its own answers. Take the second opinion from another model."
+        )
+    return second
+
+
+def _beside(spec: ModelLike, first: Model) -> Model:
     """A name at the first model's provider takes that one's address and key, so that no row goes round a proxy."""
     if isinstance(first, Wrapper):
-        return resolve_beside(spec, first.model)
+        return _beside(spec, first.model)
     if isinstance(spec, str) and first.base_url and spec.partition(":")[0] == first.name.partition(":")[0]:
         from surefit.providers import Endpoint
 
