@@ -84,6 +84,8 @@ def test_english_rows_do_not_outvote_a_chinese_one(save, text, encoding, english
         ("Jutro będzie padać w Gdańsku. W Łodzi zaświeci słońce", "cp1250"),
         ("Muğla ve İzmir için yarın sağanak yağış bekleniyor", "cp1254"),
         ("Az első hétfő", "cp1250"),
+        ("A következő idő", "cp1250"),
+        ("Die Größe für Müller ändert sich", "mac_roman"),
         ("好", "gbk"),
     ],
 )

@@ -26,6 +26,10 @@ _BLOCK = 1 << 15
 _BLOCKS_SHOWN = 8  # the detector has no limit of its own, and reads only 5 MB a second
 _CODECS = {"gb18030": "gb18030", "Big5": "big5hkscs", "windows-1252": "cp1252"}
 """The guesses that are taken. Other code pages are too easily mistaken for each other, and Chinese for Korean."""
+_NOT_WESTERN = re.compile(
+    r"[ðýþÐÝÞ¹]|õ(?!e)|ñ(?![aeiouáéíóú])|æ\b|[a-z][³¿º][a-z]|[a-z][ŠŽŸ]|[À-ÿ]{3}|\b[¡-ÿ]{2}\b|[ÂÃâ][\x80-\xbf€]"
+)
+"""How other code pages look in Windows-1252, which the detector names when a few lines tell it little."""
 _REMEDY = "Save it as UTF-8, or name its encoding (encoding= or --encoding)"
 
 
@@ -88,9 +92,14 @@ def _detect(stream: IO[bytes], name: str) -> str:
     has_letters = re.search(rb"[\xc0-\xff]|[\x80-\xff][@-\xff]", data)  # it would take a lone £ for Polish
     guess: str = chardetng_py.detect(data) if has_letters else "windows-1252"
     encoding = _CODECS.get(guess, guess)
-    first = re.search(r"[^\x00-\x7f].{0,20}", data.decode(encoding.replace("windows-", "cp"), errors="replace"))
+    text = data.decode(encoding.replace("windows-", "cp"), errors="replace")
+    first = re.search(r"[^\x00-\x7f].{0,20}", text)
     reading = f"{encoding}, where it says {first and first[0].strip()!r}"
-    if guess not in _CODECS:
+    if encoding == "cp1252":  # one foreign name in a long file is no sign
+        is_unsure = 30 * len(_NOT_WESTERN.findall(text)) > len(data) - as_ascii
+    else:  # the ’s of "It’s" is a Chinese character too
+        is_unsure = sum(not each.isascii() for each in set(text)) < 2
+    if guess not in _CODECS or is_unsure:
         raise InputError(f"{name} is not UTF-8. It may be {reading}, but that is too unsure. {_REMEDY}")
     log.warning("Reading %s as %s. If that is wrong, name its encoding", name, reading)
     return encoding
