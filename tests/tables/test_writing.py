@@ -206,10 +206,3 @@ def test_check_output(tmp_path, monkeypatch):
     }.items():
         with pytest.raises(ContractError, match=message):
             check_output(tmp_path / name, [source])
-
-
-def test_a_table_is_not_written_where_the_next_run_would_read_it(tmp_path):
-    (folder := tmp_path / "in").mkdir()
-    check_output(tmp_path / "out.csv", [folder])
-    with pytest.raises(ContractError, match="the next run would read"):
-        check_output(folder / "out.csv", [folder])

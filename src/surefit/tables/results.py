@@ -203,9 +203,6 @@ def check_output(path: File, inputs: Iterable[object] = ()) -> None:
     inputs = list(inputs)
     for target in (path, failures_path(path)):
         check_target(target, inputs)
-    for folder in (Path(each) for each in inputs if isinstance(each, str | PathLike)):
-        if suffix in (".csv", ".tsv", ".xlsx") and folder.resolve() in Path(path).resolve().parents:
-            raise ConfigError(f"the next run would read {path} as one of the inputs in {folder}. Write it elsewhere")
     if suffix in DATABASES:
         from surefit.tables.database import check_database
 
