@@ -116,6 +116,20 @@ def test_past_the_deadline_comes_the_fallback(call, slow):
     assert (outcome.reason, outcome.value) == ("deadline", {"n": 0})
 
 
+@pytest.mark.parametrize("left", [0, -0.5])
+def test_a_call_with_no_time_left_falls_back_and_sends_nothing(call, left, tmp_path):
+    for options in {"fallback": Default({"n": 0})}, {"fallback": Review(), "ledger": tmp_path / "calls.db"}:
+        extract = Extractor(N, model := Scripted({"n": 1}), deadline=600, **options)
+        assert (call(extract, deadline=left).reason, model.requests) == ("deadline", [])
+        assert call(extract).value == {"n": 1}
+
+
+@pytest.mark.parametrize("deadline", ["5", float("nan")])
+def test_a_deadline_is_a_number(deadline):
+    with pytest.raises(ContractError, match="number of seconds"):
+        Extractor(N, Scripted())("x", deadline=deadline)
+
+
 def test_a_sync_model_that_hangs_does_not_hold_the_call():
     release = threading.Event()
     assert Extractor(N, lambda _: release.wait(), fallback=Default({"n": 0}), deadline=0.05)("x").reason == "deadline"

@@ -165,7 +165,9 @@ def _already_done(attempt: Attempt, earlier: Sequence[Attempt]) -> list[ToolUse]
     is_retry = len(turns) in restarts or any(use.failed for each in turns[-1:] for use in each.uses)
     held = turns if is_retry else turns[: max(restarts, default=0)]
     done = [use for each in reversed(held) for use in each.uses if use.ran and not use.failed]
-    runs = Counter((use.call.name, use.call.arguments) for use in done)
+    # To poll is to repeat a call in a later turn, not within one.
+    ran = ({(use.call.name, use.call.arguments) for use in each.uses if use.ran and not use.failed} for each in held)
+    runs = Counter(call for turn in ran for call in turn)
     return [use for use in done if is_retry or runs[use.call.name, use.call.arguments] == 1]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from surefit.base import blocking
-from surefit.base.errors import ContractError
+from surefit.base.errors import ConfigError, ContractError
 from surefit.base.problems import Problem, Reason
 from surefit.contract import Context, Contract
 from surefit.decide.call import Review
@@ -25,7 +26,7 @@ from surefit.runtime.askers import Call, Pipeline
 from surefit.runtime.calllog import CallLog, LoggedCall
 from surefit.runtime.drivers import AsyncDriver, Driver, Stepper
 from surefit.runtime.models import ModelLike, resolve_models, resolve_second
-from surefit.runtime.options import Options, check_positive
+from surefit.runtime.options import Options
 from surefit.runtime.senders import Sender, senders_of
 
 if TYPE_CHECKING:
@@ -139,8 +140,10 @@ class Extractor(Generic[T]):
         reply: object = None,
         existing: object = None,
     ) -> tuple[Flow[Outcome[T]], Sequence[Sender], float | None]:
-        if deadline is not None:
-            check_positive("deadline", deadline)
+        if deadline is None:
+            deadline = self.plan.options.get("deadline")
+        elif not isinstance(deadline, int | float) or math.isnan(deadline):  # the time that is left may be 0 or less
+            raise ConfigError(f"deadline must be a number of seconds, not {deadline!r}.")
         if not isinstance(context, Mapping | None):
             raise ContractError(f"context must be a mapping, not {type(context).__name__}.")
         if self.log is None and self.plan.options.get("learn"):
@@ -163,11 +166,7 @@ class Extractor(Generic[T]):
             return (yield from flow(source_of((yield Invoke(partial(askers.identify, path), must_finish=True)))))
 
         started = file_flow(input) if isinstance(input, PathLike) else flow(given_source(input))
-        return (
-            started,
-            [logged, *self.senders] if logged else self.senders,
-            deadline or self.plan.options.get("deadline"),
-        )
+        return started, [logged, *self.senders] if logged else self.senders, deadline
 
     def _flow(self, call: Call[T], id: str | int | None, logged: LoggedCall[T] | None) -> Flow[Outcome[T]]:
         try:
