@@ -22,7 +22,10 @@ _BAD_STOPS = {
     Stop.LENGTH: (Reason.TRUNCATED, "the reply was cut off by the token limit"),
     Stop.BROKEN: (Reason.TRUNCATED, "the reply broke off before its end"),
     Stop.REFUSED: (Reason.REFUSED, "the model or a content filter refused"),
-    Stop.INPUT_TOO_LONG: (Reason.INPUT_TOO_LONG, "the input does not fit the model's context (try split= or --split)"),
+    Stop.INPUT_TOO_LONG: (
+        Reason.INPUT_TOO_LONG,
+        "the input does not fit the model's context (shorten it, or give the job split= or --split)",
+    ),
 }
 
 

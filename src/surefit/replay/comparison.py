@@ -9,7 +9,7 @@ from surefit.base.errors import ProviderError
 from surefit.base.jsontext import Json, show
 from surefit.base.wording import plural
 from surefit.contract import Contract
-from surefit.exchange.outcome import Outcome
+from surefit.exchange.outcome import Outcome, Status
 from surefit.job import JobSpec
 from surefit.ledger import Ledger
 from surefit.reader import same
@@ -94,7 +94,7 @@ class Replay:
         self.gate = Gate.of(list(zip(before.grades, now.grades, strict=True))) if self.is_live else None
         """The paired tests. None offline, where every case must hold."""
         self.changes = sorted((each for _, each in changed if each), key=lambda change: _KINDS.index(change.kind))
-        self._unlabelled = sum(each.kind == "changed" for case, each in changed if each and case.expected is NO_VALUE)
+        self._unlabelled = sum(_is_unchecked(case, outcome) for case, outcome in judged)
         self._worse_jobs = {case.job for case, change in changed if case.job and change and change.kind == "worse"}
         self.baseline, self.rates = before.rates(), (now if any(case.baseline for case, _ in judged) else new).rates()
         self.differs = self._differences()
@@ -212,7 +212,7 @@ class Replay:
         if self.is_undecided:
             return f"Failed: {worse}, and the cases are too few to tell that from chance. Add more, or use --save."
         if not self.regressions:
-            blind = f" But {plural(self._unlabelled, 'case')} changed with no label to judge by, so read the list."
+            blind = f" But {plural(self._unlabelled, 'case')} got a new value that no label has judged."
             return "Passed: no case got worse." + blind * bool(self._unlabelled)
         return f"Passed: {worse}, but that does not show a worse model: {counts}. If one must pass, pin it with --pin."
 
@@ -253,6 +253,13 @@ def _kind(old: CaseResult, new: CaseResult, missed_before: set[str], missed: set
             return "changed"  # the input may truly hold no answer
         return "worse" if STATUSES.index(new.status) > STATUSES.index(old.status) else "better"
     return None if (old.reason, old.parsed) == (new.reason, new.parsed) and same(old.value, new.value) else "changed"
+
+
+def _is_unchecked(case: Case, outcome: Outcome[Any]) -> bool:
+    """Whether a case now has a value that its baseline had not, and no label says if that is right."""
+    if not case.baseline or case.expected is not NO_VALUE or outcome.status is Status.FALLBACK:
+        return False
+    return case.baseline.status == "fallback" or not same(case.baseline.value, outcome.data)
 
 
 def _state(result: CaseResult) -> str:
