@@ -111,16 +111,6 @@ def test_a_call_made_twice_in_one_turn_is_not_polling(run, paid):
     assert paid == [5, 5]
 
 
-@pytest.mark.parametrize("retries", [0, 2])
-def test_the_last_model_may_answer_after_errors_from_different_calls(run, retries):
-    refused = [calls(("pay", {"amount": amount})) for amount in range(101, 111)]
-    answer = {"receipt": "the bill"}
-    assert run(Scripted(*refused[:4], answer), retries=retries).value == answer
-    assert run(Scripted(*refused), retries=retries).reason == "max_steps"
-    assert run([first := Scripted(*refused), Scripted(answer)], retries=retries).value == answer
-    assert len(first.requests) == retries + 1
-
-
 def test_an_error_message_is_no_source_in_the_next_turn():
     def track(order: str) -> str:
         raise ToolError(f"There is no order {order}.")

@@ -267,8 +267,7 @@ class Conversation(Dialogue):
         last, verdict = self.attempts[-1], self._verdict
         if last.uses or not (self._follow_ups and last.reply.stop.is_answer):
             return
-        own = [each for each in self.attempts[:-1] if each.rank == last.rank]
-        used = rules.failures(own, is_last_model=last.rank == self._last_rank) + self._spent[last.rank]
+        used = rules.failures([each for each in self.attempts[:-1] if each.rank == last.rank]) + self._spent[last.rank]
         turn = self._turn(last.rank, left := self._plan.retries - used if is_last and not last.reply.is_data else 0)
         self._verdict = after = yield from followed_up(verdict, turn, self._follow_ups)
         self._spent[last.rank] += left - turn.retries

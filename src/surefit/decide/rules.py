@@ -1,6 +1,5 @@
 """What follows each reply, as one pure function of the attempts so far."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -60,8 +59,7 @@ def decide(
         return Finish(last.problems)
     for rank in range(last.rank if last else 0, len(policies)):
         own = [attempt for attempt in attempts if attempt.rank == rank]
-        has_retry = failures(own, is_last_model=rank == len(policies) - 1) + policies[rank].spent <= retries
-        if rank not in skipped and (ask := _next_request(rank, policies[rank], has_retry, own)):
+        if rank not in skipped and (ask := _next_request(rank, policies[rank], retries, own)):
             return ask
     last = attempts[-1]
     if not last.problems:
@@ -75,26 +73,16 @@ def is_accepted(attempt: Attempt) -> bool:
     return attempt.reply.stop.is_answer and not attempt.problems and not attempt.uses
 
 
-def failures(own: Sequence[Attempt], is_last_model: bool = False) -> int:
-    """How many of one model's latest answers have failed.
-
-    A tool's error, such as "no such order", may be all that the answer needs. So where no other model is left to read
-    it, it counts only for a call that has failed twice.
-    """
-    failed = Counter((use.call.name, use.call.arguments) for each in own for use in each.uses if use.failed)
-
-    def counts(attempt: Attempt) -> bool:
-        are_news = [use.ran and failed[use.call.name, use.call.arguments] == 1 for use in attempt.uses if use.failed]
-        return bool(attempt.problems) and not (is_last_model and are_news and all(are_news))
-
-    return _streak([each for each in own if each.reply.stop.is_answer], counts)
+def failures(own: Sequence[Attempt]) -> int:
+    """How many of one model's latest answers have failed."""
+    return _streak([each for each in own if each.reply.stop.is_answer], lambda attempt: bool(attempt.problems))
 
 
-def _next_request(rank: int, policy: RetryPolicy, has_retry: bool, own: Sequence[Attempt]) -> Ask | None:
+def _next_request(rank: int, policy: RetryPolicy, retries: int, own: Sequence[Attempt]) -> Ask | None:
     """The next request to one model, or None when that model has had its chance."""
     if not own:
         return Ask(rank, policy.modes[0], policy.first_limit)
-    if not has_retry or own[-1].reason in _FOR_THE_NEXT_MODEL:
+    if failures(own) + policy.spent > retries or own[-1].reason in _FOR_THE_NEXT_MODEL:
         return None
     if own[-1].reply.is_data:  # a model that writes no text reads no feedback, and would answer the same
         return None
