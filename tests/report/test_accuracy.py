@@ -204,7 +204,7 @@ def test_a_decimal_that_the_reviewer_wrote_as_a_number_is_no_wrong_item(ledger):
 
 def test_rows_that_two_models_dispute_call_for_review_and_not_for_calibration(ledger):
     run_batch(counter(ledger).replace(second_opinion=one), ["a", "b"])
-    assert "2 rows got answers on which the two models differed" in (text := str(report(ledger)))
+    assert "2 rows got answers on which the models differed" in (text := str(report(ledger)))
     assert "calibrate" not in text
 
 

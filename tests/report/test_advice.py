@@ -74,7 +74,7 @@ def test_a_key_with_dots_is_no_nesting():
     assert [kind for kind, _ in advice(run([[{"a.b.c": "x"}, {}]], schema=schema))] == ["mode", "describe"]
 
 
-def test_pending_rows_are_explained_by_their_cause(ledger):
+def test_pending_rows_are_explained_by_their_cause(ledger, quick_backoff):
     run([OUTAGE], ledger)
     assert kinds(ledger) == ["outage"]
     with pytest.raises(ProviderError):

@@ -10,6 +10,7 @@ from surefit import Agent, Contract, ContractError, Extractor, Review
 from surefit.base.problems import Reason
 from surefit.base.rates import rate
 from surefit.batch import parse_batch, run_batch
+from surefit.comparing import compare
 from surefit.exchange import Usage
 from surefit.ledger import Ledger
 from surefit.report import report
@@ -55,6 +56,27 @@ def test_every_figure_of_a_small_run():
     assert 0 < data["latency"]["p50"] <= data["latency"]["max"]
 
 
+def test_a_reply_that_used_no_tokens_leaves_the_cost_known():
+    assert report(run([[paid(GOOD)], [GOOD]]).ledger).spend == (2, 90, 10, 0.01)
+
+
+def test_a_given_reply_is_no_request_and_no_models_answer():
+    rows = [{"text": f"row {number}", "reply": reply} for number, reply in enumerate([GOOD, "", "No idea."])]
+    model = InTurn([paid(GOOD)] * 2)
+    found = run_batch(Extractor(SCHEMA, model), rows, reply_column="reply", concurrency=1).report()
+    assert (found.first_pass, found.rescued, found.retries.requests) == (2, 1, 1)
+    assert found.models == [(model.name, 2, (2, 180, 20, 0.02))]
+    assert (found.modes, found.advice) == ([(model.name, "prompt", 2, 0, 0, 0)], [])
+
+
+def test_the_rows_that_a_comparison_queues_are_not_blamed_on_the_first_model(ledger):
+    models = [InTurn([GOOD, GOOD, GOOD, BAD], "a:first"), InTurn([GOOD, *[{"degrees": 2}] * 3], "a:second")]
+    compare(Extractor(SCHEMA, models, retries=0), list("abcd"), ledger=ledger, queue=True, concurrency=1)
+    found = report(ledger)
+    assert "a comparison queued 2 rows. The model itself fell back in 1 row." in str(found)
+    assert "2 rows got answers on which the models differed" in str(found) and "calibrate" not in str(found)
+
+
 def test_a_cost_that_is_only_partly_known_is_not_stated():
     found = report(run([[paid(GOOD)], [Reply(GOOD, usage=Usage(5, 5))]]).ledger)
     assert (found.spend.cost, found.spend.tokens) == (None, 110)
@@ -80,14 +102,14 @@ def test_a_reviewed_row_still_counts_as_having_fallen_back(tmp_path):
     assert report(ledger, 1).fallback == 1
 
 
-def test_pending_rows_are_in_no_share():
+def test_pending_rows_are_in_no_share(quick_backoff):
     batch = run([[GOOD], OUTAGE])
     found = report(batch.ledger)
     assert (found.pending, found.rates["first_pass"].share) == (1, 1)
 
 
 @pytest.mark.parametrize("rows", [[], [OUTAGE]])
-def test_a_run_with_nothing_settled_still_has_a_report(rows):
+def test_a_run_with_nothing_settled_still_has_a_report(rows, quick_backoff):
     found = report(run(rows).ledger, compare=1)
     assert found.to_json()["rates"] == {}
     assert "Run 1" in str(found)
@@ -158,7 +180,7 @@ def test_a_ledger_with_no_runs_is_refused():
         report(Ledger())
 
 
-def test_a_later_run_changes_no_figure_of_an_earlier_one(ledger):
+def test_a_later_run_changes_no_figure_of_an_earlier_one(ledger, quick_backoff):
     run([[paid(GOOD)], [paid(BAD), paid(BAD)], OUTAGE], ledger)
     before = report(ledger, 1).to_json()
     run([[], [], [paid(GOOD)]], ledger)

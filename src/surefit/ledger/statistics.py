@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from surefit.base.jsontext import Json, Path
 from surefit.base.problems import Code, Problem, Reason
+from surefit.decide.conversation import GIVEN
 from surefit.exchange.outcome import Status
 from surefit.ledger import codec
 from surefit.ledger.database import Database
@@ -36,6 +37,7 @@ _WAITING = """SELECT count(DISTINCT item) FROM rows CROSS JOIN standings USING (
 _ATTEMPTS = "run_attempts AS this WHERE run = ?1 AND (status NOTNULL OR is_paid)"
 
 # A retry is a request that follows a faulty answer. An agent's next step is none, nor is the rest of a cut list.
+# A reply that the caller gave is no request.
 # The rank stands for the model, and sorting is quicker with the numbers first.
 _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNULL,
         kind = 'patch' OR number > 0 AND coalesce((
@@ -44,13 +46,13 @@ _REQUESTS = f"""SELECT model, rank, mode, stop, max_tokens, is_paid, status ISNU
             ORDER BY number DESC LIMIT 1
         ), 0),
         count(*), sum(problems NOTNULL), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
-        sum(cost), count(cost), sum(saved)
-    FROM {_ATTEMPTS} GROUP BY 5, 2, 6, 7, 8, 3, 4 ORDER BY 9 DESC"""
+        sum(cost), sum(cost ISNULL AND input_tokens + output_tokens > 0), sum(saved)
+    FROM {_ATTEMPTS} AND model != '{GIVEN}' GROUP BY 5, 2, 6, 7, 8, 3, 4 ORDER BY 9 DESC"""
 
 # An outcome with no attempt, such as an empty input's, carries its own problems.
 # A patch's problems are under keys of its own, and repeat those of the answer that it mends.
 _ROWS = f"""SELECT status, (SELECT {OWN_STATUS} FROM outcomes WHERE row = this.row),
-            max(iif(kind = 'second', NULL, rank)), sum(seconds),
+            max(iif(kind = 'second' OR model = '{GIVEN}', NULL, rank)), sum(seconds),
             group_concat(iif(kind = 'patch', NULL, problems)), group_concat(repairs),
             max(repairs NOTNULL AND uses ISNULL)
         FROM {_ATTEMPTS} GROUP BY row
@@ -115,7 +117,8 @@ class Requests(NamedTuple):
     output_tokens: int
     cached_tokens: int
     cost: float | None
-    priced: int
+    unpriced: int
+    """Those that used tokens and have no price."""
     saved: float
 
 

@@ -46,7 +46,7 @@ _BY_CODE: dict[str, tuple[str, str]] = {
     Code.EMPTY_INPUT: (say("had an empty input"), say("Check the input's column, and drop blank rows before the run.")),
 }
 _DISPUTED = (
-    say("got answers on which the two models differed"),
+    say("got answers on which the models differed"),
     say("Review them. If one model is mostly the wrong one, replace it, or describe the disputed fields."),
 )
 
@@ -196,7 +196,7 @@ def _mode(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice]:
                 "Use a stronger mode: choose a model or server that enforces this schema, as {} did not.", use.model
             )
         yield Advice("mode", "", finding, remedy)
-    elif unreadable and summary.modes:
+    elif unreadable and any(use.faulty for use in summary.modes):
         finding = say(
             "{} got prose or broken JSON, so the server did not enforce the schema.", rows_of(unreadable.rows)
         )
@@ -240,10 +240,10 @@ def _whole_rows(summary: Summary, faults: list[FieldProblem]) -> Iterator[Advice
     for reason in _IN_MANY_FIELDS:
         if (rows := summary.reasons.get(reason)) and rows >= _WORTH_A_WORD * summary.rated:
             counts[reason] = rows
+    is_disputed = summary.disputed or (summary.run.job.second_opinion and not summary.run.job.calibration)
     for code, rows in counts.items():
         if code in _BY_CODE:
-            is_disputed = code == Reason.UNCERTAIN and not summary.run.job.calibration
-            what, remedy = _DISPUTED if is_disputed and summary.run.job.second_opinion else _BY_CODE[code]
+            what, remedy = _DISPUTED if code == Reason.UNCERTAIN and is_disputed else _BY_CODE[code]
             yield Advice(str(code), "", say("{} {}.", rows_of(rows), what), remedy)
 
 

@@ -25,6 +25,9 @@ CHINESE = {
     "These are the model's own answers. The output has a correction in {}.": (
         "以上是模型自己的回答。输出中有 {}采用了人工更正。"
     ),
+    "Of the fallbacks, a comparison queued {}. The model itself fell back in {}.": (
+        "兜底的行中，有 {}是模型对比时送去复核的。模型自身兜底的有 {}。"
+    ),
     "pending": "未完成",
     "cancelled or failed": "已取消或出错",
     "The shares count only the rows that the model was asked about and that have an outcome.": (
@@ -281,7 +284,7 @@ CHINESE = {
     "Send more slowly, by --concurrency or --requests-per-minute.": (
         "请用 --concurrency 或 --requests-per-minute 放慢发送速度。"
     ),
-    "got answers on which the two models differed": "的回答在两个模型间不一致",
+    "got answers on which the models differed": "的回答在模型间不一致",
     "Review them. If one model is mostly the wrong one, replace it, or describe the disputed fields.": (
         "请复核这些行。如果多是同一个模型出错，请换掉它，或为有分歧的字段补充说明。"
     ),

@@ -91,6 +91,9 @@ def _outcomes(summary: Summary) -> Section:
     rows += [[name, f"{count:,}", "", "", ""] for name, count in others.items() if count]
     note = say("These are the model's own answers. The output has a correction in {}.", rows_of(summary.reviewed))
     notes = [note] if summary.reviewed else []
+    if summary.disputed:
+        counts = rows_of(summary.disputed), rows_of(summary.fallback - summary.disputed)
+        notes.append(say("Of the fallbacks, a comparison queued {}. The model itself fell back in {}.", *counts))
     if any(others.values()):
         notes.append(say("The shares count only the rows that the model was asked about and that have an outcome."))
     return Section(OUTCOMES, header, rows, notes)

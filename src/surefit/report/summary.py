@@ -9,6 +9,7 @@ from math import ceil
 from typing import NamedTuple
 
 from surefit.base.jsontext import Json
+from surefit.base.problems import Reason
 from surefit.base.rates import Rate, rate
 from surefit.contract import Contract
 from surefit.exchange import Stop
@@ -149,6 +150,11 @@ class Summary:
         return dict(counts.most_common())
 
     @property
+    def disputed(self) -> int:
+        """The fallbacks that are not the model's own: a comparison queued them, as the models differ."""
+        return self.reasons.get(Reason.UNCERTAIN, 0) if "disputes" in (self.run.job.calibration or ()) else 0
+
+    @property
     def rates(self) -> dict[str, Rate]:
         """How the model's own answers ended, whatever a reviewer has made of them since."""
         counts = Counter({"repaired": self.figures.repaired.total()})
@@ -280,8 +286,8 @@ def _sent(kinds: Iterable[Requests]) -> int:
 
 
 def _spend(kinds: list[Requests]) -> Spend:
-    used = [kind for kind in kinds if kind.input_tokens or kind.output_tokens]
-    is_priced = used and all(kind.priced == kind.sent for kind in used)
+    has_tokens = any(kind.input_tokens or kind.output_tokens for kind in kinds)
+    is_priced = has_tokens and not any(kind.unpriced for kind in kinds)
     return Spend(
         _sent(kinds),
         sum(kind.input_tokens for kind in kinds),
