@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -84,3 +85,10 @@ def test_a_labelled_export_replaces_only_an_earlier_export(ledger, tmp_path):
     for foreign in ({"text": "mine", "expected": GOOD}, {"id": 1, "text": "mine", "expected": GOOD}):
         file.write_text(json.dumps(foreign))
         assert (export(), json.loads(file.read_text())) == (2, foreign)
+
+
+def test_the_command_that_an_export_suggests_imports_it(review, tmp_path):
+    run(tmp_path / "our shop.db", {1: ("A1", BAD)})
+    suggested = review("export", "my sheet.csv", "--ledger", "our shop.db").stderr.split("`")[1]
+    done = review(*shlex.split(suggested)[2:])
+    assert (done.returncode, "1 untouched" in done.stderr) == (0, True)

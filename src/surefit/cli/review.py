@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from itertools import islice
 from pathlib import Path
+from subprocess import list2cmdline
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -195,10 +198,15 @@ def export(
         filters = Filters(reason=reason, field=field, task=task, job=job, file=source)
         items = list(queue.items(by_confidence=by_confidence, **filters))
         count = export_sheet(queue, file, items, include_secrets=include_secrets)
-    option = f" --schema {schema or 'file.py:Name'}" if any(item.run.job.code for item in items) else ""
+    words = [str(file)]
+    if any(item.run.job.code for item in items):
+        words += ["--schema", schema or "file.py:Name"]
+    if ledger != DEFAULT_LEDGER:
+        words += ["--ledger", str(ledger)]
+    typed = list2cmdline(words) if os.name == "nt" else shlex.join(words)
     say(
         f"Rows written to {file}: {count:,}. Correct a row's fields, or write accept or dismiss under review.decision "
-        f"(and why under review.note). Then run `surefit review import {file}{option}`."
+        f"(and why under review.note). Then run `surefit review import {typed}`."
     )
 
 

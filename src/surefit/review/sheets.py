@@ -363,7 +363,7 @@ def _item_of(queue: Queue, row: Row) -> Item:
     key = as_text(row.cells.get(KEY)).strip()
     match = _KEY.fullmatch(key)
     if not (match and (item := queue.at(int(match[1]), int(match[2]))) and _digest(item) == match[3]):
-        raise ContractError(f"Its {KEY}, {show(key)}, was edited or comes from another ledger.")
+        raise ContractError(f"Its {KEY}, {show(key)}, was edited, or its row was forgotten or is in another ledger.")
     shown = {ID: as_text(item.id), INPUT: item.text}
     if all(name in row.cells and not could_be_respelt(shown[name], as_text(row.cells[name])) for name in shown):
         raise ContractError(f"Its {KEY} is that of row {show(item.id)}. Were only some of the columns sorted?")
