@@ -309,6 +309,7 @@ def test_a_task_gives_the_outcome_and_later_its_correction(fake, task, ledger):
 def test_a_task_takes_its_callers_deadline(fake, task):
     fake.script(Raw(b"", end="hang"))
     assert task(body={"input": "杭州", "deadline": 0.05}).json["reason"] == "deadline"
+    assert task(body={"input": "杭州", "deadline": 0}).json["reason"] == "deadline"
 
 
 def test_half_an_emoji_does_not_cost_a_request(fake, serve, task):

@@ -49,7 +49,7 @@ class _TaskCall(Strict):
     context: dict[str, Any] | None = None
     reply: str | dict[str, Any] | None = None
     existing: Any = None
-    deadline: Annotated[float, Field(gt=0, strict=False)] | None = None
+    deadline: Annotated[float, Field(allow_inf_nan=False, strict=False)] | None = None
 
 
 class Gateway:
@@ -182,7 +182,8 @@ class Gateway:
     async def _call_task(self, name: str, body: Json) -> web.StreamResponse:
         extractor, options = self.tasks[name], dict(validated(_TaskCall, body))
         input = options.pop("input")
-        options["deadline"] = min(filter(None, [options["deadline"], self._deadline]), default=None)
+        limits = [limit for limit in (options["deadline"], self._deadline) if limit is not None]
+        options["deadline"] = min(limits, default=None)
         options = {name: value for name, value in options.items() if value is not None}
         try:
             outcome = await extractor.acall(input, **options)
