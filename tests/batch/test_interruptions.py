@@ -88,7 +88,8 @@ def test_a_dropped_server_leaves_rows_pending(project):
 
     def answer(body):
         if len(answered) >= 50:
-            return DROP if len(server.requests) % 2 else error(503, "down", {"Retry-After": "0"})
+            is_new = server.requests.count(body) == 1  # a drop names no wait, and the backoff would grow
+            return DROP if is_new else error(503, "down", {"Retry-After": "0.01"})
         answered.append(body)
         return uneven(body["messages"])
 

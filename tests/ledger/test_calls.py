@@ -80,6 +80,30 @@ def test_ctrl_c_during_a_commit_does_not_enter_the_call_twice(ledger, ctrl_c):
     assert count(ledger, "calls") == count(ledger, "outcomes") == 1
 
 
+def test_ctrl_c_during_a_shared_commit_enters_each_call_once(ledger, ctrl_c):
+    sizes = []
+
+    class Interrupted(Ledger):
+        def add_calls(self, records, waits=True):
+            stored = super().add_calls(records, waits)
+            sizes.append(len(records))
+            if len(sizes) == 1:
+                ctrl_c()
+            return stored
+
+    async def model(messages):
+        return '{"n": 1}'
+
+    extract = Extractor(SCHEMA, model, ledger=Interrupted(ledger))
+    with closing(asyncio.new_event_loop()) as loop:  # `asyncio.run` would take the signal itself
+        tasks = [loop.create_task(extract.acall(text)) for text in "abc"]
+        ended = asyncio.gather(*tasks, return_exceptions=True)
+        with pytest.raises(KeyboardInterrupt):
+            loop.run_until_complete(ended)
+        loop.run_until_complete(ended)
+    assert (sizes, count(ledger, "calls"), count(ledger, "outcomes")) == ([3], 3, 3)
+
+
 def test_a_cancelled_call_is_counted_as_one_and_waits_for_nobody(ledger):
     async def model(messages):
         await asyncio.Event().wait()

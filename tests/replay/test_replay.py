@@ -202,7 +202,7 @@ def test_it_names_what_differs(part, options):
 
 
 @pytest.mark.parametrize("models", [[Canned(retried=[DOWN])], [Canned(retried=[DOWN]), Canned("weak", retried=[BAD])]])
-def test_an_outage_is_neither_a_regression_nor_a_pass(models):
+def test_an_outage_is_neither_a_regression_nor_a_pass(models, quick_backoff):
     exported()
     before = FILE.read_bytes()
     result = replay(FILE, Extractor(SCHEMA, models), live=True)
@@ -374,7 +374,7 @@ def test_the_command_from_no_set_to_a_failed_gate(server):
     assert surefit(*options, "compatible:good").returncode == 0
     assert "Be exact." in server.requests[0]["messages"][0]["content"]
 
-    server.answer = lambda body: error(503, "down", {"Retry-After": "0"})
+    server.answer = lambda body: error(503, "down", {"Retry-After": "0.01"})
     down = surefit(*options, "compatible:good", "--json")
     assert (down.returncode, json.loads(down.stdout)["changes"]) == (1, [])
 
