@@ -209,6 +209,28 @@ def test_a_csv_file_is_shown_as_a_table(tmp_path):
         read(path)
 
 
+@pytest.mark.parametrize(
+    ("saved", "last"),
+    [
+        ("Text;Betrag\nMiete;12,50\nLohn;13,70", "| Lohn | 13,70 |"),
+        ("Miete;12,50\nLohn;13,70", "| Lohn | 13,70 |"),
+        ("Konto;4471\nSaldo;1,20\n\nTag;Text;Betrag\n1.3.;Miete;12,50\n2.3.;Lohn;13,70", "| 2.3. | Lohn | 13,70 |"),
+        ("Betrag\n12,50\n13,70", "13,70"),
+        ("name\tamount\nbolt, M8\t1,200\nnut, M8\t3,400", "| nut, M8 | 3,400 |"),
+        ("count,tags\n1,a;b;c\n2,d;e;f", "| 2 | d;e;f |"),
+        ("100,151.50\n200,303.00", "| 200 | 303.00 |"),
+        ('name, amount\nrent, "1,200.00"', "| rent | 1,200.00 |"),
+        ("交易明细\n账号:[a]\n起始日期:[b]\n交易号,数量,金额\n20260301\t,100,151.50", "| 20260301 | 100 | 151.50 |"),
+        ("sep=;\na,b;c", "| a,b | c |"),
+    ],
+)
+def test_a_csv_file_is_parted_at_its_separator_and_not_inside_a_number(tmp_path, saved, last):
+    (path := tmp_path / "a.csv").write_text(saved + "\n", encoding="utf-8", newline="\r\n")
+    text = read(path).text
+    assert text.splitlines()[-1] == last
+    assert "sep=" not in text
+
+
 def test_a_file_of_a_kind_that_is_not_read_is_known_by_its_content_too(tmp_path):
     def known_as(name, content):
         (tmp_path / name).write_text(content)

@@ -19,7 +19,7 @@ MAX_CELL = 20_000_000
 _SEPARATORS = ",\t;|"
 _ONE_COLUMN = "\uffff"  # a separator that no text holds
 _FENCE = "```"  # around a table that was pasted from a chat
-_SEP_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+SEP_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _LINE_END = re.compile(r"\r\n?")
 _DIGITS = re.compile(r"\d+")
 _SPECIAL = re.compile(r'[",\t\r\n]')
@@ -50,7 +50,7 @@ class Candidate(NamedTuple):
 def find_reading(lines: Sequence[str], wanted: Sequence[str]) -> Candidate | None:
     """None if there is nothing but blanks and separators."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
+    declared = SEP_LINE.fullmatch(lines[0]) if lines else None
     readings = []
     for separator in declared[1] if declared else _ONE_COLUMN + _SEPARATORS:
         rows: list[list[str]] = []
@@ -83,7 +83,7 @@ def read_delimited(text: IO[str], name: str, wanted: Sequence[str], escaped: boo
     line, end, titles = next(records)
     ours = len(titles) > 1 and "".join(start[:end]) == _header_line(titles, separator)
     clean = _unescape if ours or escaped else _plain_line_ends
-    warn_of_title(above[1:] if _SEP_LINE.fullmatch(start[0]) else above, f"{name}, line {line}")
+    warn_of_title(above[1:] if SEP_LINE.fullmatch(start[0]) else above, f"{name}, line {line}")
     header = Header(clean(titles), wanted, f"{name}, line {line}")
     widths = {len(titles), header.width} | _padded_width(start[end:], separator, header.width)
     fenced = any(row and row[0].startswith(_FENCE) for row in above)
