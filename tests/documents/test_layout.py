@@ -30,6 +30,34 @@ def text_of(*sheets):
     return Document.of(lay_out(each if isinstance(each, Sheet) else sheet(each) for each in sheets)).text
 
 
+def wrapped_statement(days):
+    """At a pitch of 6, each amount stands in the middle of the two lines of its date and its details."""
+    row = "{:<8}Rent of the flat\n" + " " * 34 + "410.00\nMar     in Mill Lane\n\n\n"
+    header = " " * 36 + "Paid\nDate    Details\n" + " " * 37 + "out\n\n"
+    return header + "".join(map(row.format, days))
+
+
+def test_the_top_line_of_a_first_row_is_no_part_of_the_header():
+    assert text_of(sheet(wrapped_statement(range(11, 15)), pitch=6)).split("\n") == [
+        "| Date | Details | Paid out |",
+        *(f"| {day} Mar | Rent of the flat in Mill Lane | 410.00 |" for day in range(11, 15)),
+    ]
+
+
+def test_a_row_that_the_end_of_the_page_cuts_leaves_the_other_rows_whole():
+    page = wrapped_statement(range(11, 21)).rpartition("Mar")[0]
+    assert text_of(sheet(page, pitch=6)).split("\n")[1:] == [
+        *(f"| {day} Mar | Rent of the flat in Mill Lane | 410.00 |" for day in range(11, 20)),
+        "| 20 | Rent of the flat | 410.00 |",
+    ]
+
+
+def test_a_date_that_wraps_at_its_hyphen_is_one_cell():
+    row = "2026-03-   Rent         410.00\n{}\n\n"
+    page = "Date       Details      Amount\n\n" + "".join(map(row.format, range(11, 15)))
+    assert text_of(page).split("\n")[1:] == [f"| 2026-03-{day} | Rent | 410.00 |" for day in range(11, 15)]
+
+
 def test_an_amount_keeps_its_column_and_a_wrapped_cell_is_one():
     page = """
 Statement of account

@@ -15,7 +15,9 @@ _PADDED = 0.35
 """Evenly spaced lines that are further apart than this are more likely rows than the lines of a cell."""
 _SLACK = 0.15
 _HEADER_LINES = 5
+_LONG = 20  # lines
 _CODE = re.compile(r"[\d\W]{6,}")  # such as a date
+_BROKEN_DATE = re.compile(r"(?:19|20)\d\d-(?:[01]\d-)?")  # a browser wraps at a hyphen
 _LABEL = re.compile(r"[A-Za-z]{3}|[\u4e00-\u9fff]{2}")  # unlike a unit, or CR
 
 
@@ -53,7 +55,8 @@ def rows_of(lines: Sequence[Placed], width: int) -> list[list[Cell]]:
         if not index or each.is_under_rule or figures[index] & taken or _are_entries(groups[-1], each, numeric):
             goes_on = False
         elif index < header_end:
-            is_nearer_below = len(each.cells) == 1 and gaps[index + 1] < gap - _SLACK
+            may_start_row = len(each.cells) == 1 or numeric.isdisjoint(each.cells)
+            is_nearer_below = may_start_row and gaps[index + 1] < gap - _SLACK
             goes_on = gap < _LEADING and not is_nearer_below and _continues_header(above, each)
             goes_on = goes_on or (not taken and len(groups) > 1 and (is_tight or leads.get(index, False)))
         elif index == header_end and taken:
@@ -135,6 +138,10 @@ def _numeric_columns(lines: Sequence[Placed]) -> set[int]:
         for column, phrases in each.cells.items():
             if phrases[0].is_figure or column in balance:
                 balance[column] += 1 if phrases[0].is_figure else -1
+    if len(lines) > _LONG:  # where dates wrap, a page's end may part one more 22 from its Mar
+        balance[0] -= 1
+    if any(_BROKEN_DATE.fullmatch(each.cells[0][0].text) for each in lines if 0 in each.cells):
+        balance[0] = 0
     return {column for column, count in balance.items() if count > 0}
 
 
