@@ -481,3 +481,24 @@ def test_every_part_is_shown_a_title_that_states_the_period():
     text = "2026年3月对账单\n\n| 日期 | 金额 |\n" + "".join(f"| 03-{10 + n // 5} | {100 + n}.00 |\n" for n in range(90))
     outcome, _ = failing(list[Annotated[datetime.date, Quoted]], answer, text)
     assert outcome.data == answer(text)
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        "| Northern Bank |  |  |  |\n",
+        "| 2026年3月对账单 |  |  |  |\n| 户名 | 王小文 |  |  |\n| 账号 | 4471 |  |  |\n",
+    ],
+)
+def test_each_part_of_a_sheet_is_shown_the_header_under_its_titles(titles):
+    header, shown = "| Ref | Details | Paid out | Paid in |", []
+    rows = [f"| {number} | Rent | 410.00 |  |" for number in range(60)]
+    rows[20] = "| none | Waived | nil | nil |"
+
+    def model(messages):
+        shown.append(messages[-1]["content"])
+        return '{"items": []}'
+
+    Extractor({"items": [str]}, model, split=500)(titles + "\n".join([header, *rows]))
+    assert len(shown) > 3
+    assert all(header in text for text in shown)

@@ -14,6 +14,7 @@ from surefit.grounding.written.dates import stated_periods
 
 _TABLE_LINE = re.compile(r"[^\n]+")
 _DELIMITED = re.compile(r"\||\S\t")
+_BETWEEN_CELLS = re.compile(r"[|\t]")
 _RULE = re.compile(r"[+:| \t]*+[-=]{3}[-=+:| \t\r]*+")
 _CELL = re.compile(r"(?:[^\s,;|]|(?<=\d),(?=\d{3}\b))+")
 _NUMBER = re.compile(r"[^\w\s]*[-\d.,/:]*\d\D{0,2}")
@@ -61,7 +62,7 @@ class Periods:
 def _rows(text: str) -> Iterator[_Row]:
     """Lines with bars or tabs, and lines of numbers as a PDF or a CSV gives them, where a header stands above."""
     header: Place | None = None
-    above, strays = (0, 0), _STRAY_LINES + 1
+    above, strays, fullest = (0, 0), _STRAY_LINES + 1, 0
     plain_lines: set[str] = set()  # with their digits masked, so as to know a running head when it comes again
     for found in _TABLE_LINE.finditer(text):
         if (line := found[0]).isspace():
@@ -70,7 +71,11 @@ def _rows(text: str) -> Iterator[_Row]:
             header, strays = ((above[0], found.end()), 0) if "|" in line else (header, strays)
             continue
         is_delimited = bool(_DELIMITED.search(line))
-        if is_delimited and (strays or text.count("\n", above[1], found.start()) > 1) and _is_header(line):
+        is_first = strays or text.count("\n", above[1], found.start()) > 1
+        cells = [bool(cell.strip()) for cell in _BETWEEN_CELLS.split(line.removeprefix("|"))]
+        is_under_titles = cells[0] and sum(cells) > fullest + 1  # in a sheet, they are rows of the same table
+        fullest = sum(cells) if is_first else max(fullest, sum(cells))
+        if is_delimited and (is_first or is_under_titles) and _is_header(line):
             header, strays = found.span(), 0
         elif is_delimited or _has_figures(line):
             title, older = text[slice(*above)], text[slice(*header)] if header and strays <= _STRAY_LINES else ""
