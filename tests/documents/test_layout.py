@@ -58,6 +58,23 @@ def test_a_date_that_wraps_at_its_hyphen_is_one_cell():
     assert text_of(page).split("\n")[1:] == [f"| 2026-03-{day} | Rent | 410.00 |" for day in range(11, 15)]
 
 
+@pytest.mark.parametrize(
+    ("above", "below", "cell"),
+    [
+        *(("$1,234,567.00"[:at], "$1,234,567.00"[at:], "$1,234,567.00") for at in range(3, 13)),
+        ("1.234,", "50€", "1.234,50€"),
+        ("5", "1,200.00", "5  1,200.00"),
+        ("1,200", "300.00", "1,200  300.00"),
+        ("100,", "200", "100, 200"),
+    ],
+)
+def test_an_amount_that_wraps_in_its_cell_is_one_number(above, below, cell):
+    rows = [("Item", "Amount")], [("Rent", above), ("", below)], [("Gas", "40.00")]
+    rule = "=" * 26 + "\n"
+    page = rule + "".join("".join(f"| {a:<6}| {b:<15}|\n" for a, b in lines) + rule for lines in rows)
+    assert f"| Rent | {cell} |" in text_of(page).split("\n")
+
+
 def test_an_amount_keeps_its_column_and_a_wrapped_cell_is_one():
     page = """
 Statement of account

@@ -13,6 +13,7 @@ from surefit.documents.pages import Page, pack
 
 _HYPHENATED = re.compile(r"\b\w++(?:-\w++)++")
 _LETTERS = re.compile(r"[^\W\d_]+")
+_AMOUNT = re.compile(r"\D{0,4}\d{1,3}(?:(?:,\d{3})+\.|(?:\.\d{3})+,)\d\d\D{0,3}")
 _ADDRESS = re.compile(r"[@/\\_\d]|\w\.\w|\w-\w")
 _LABEL = re.compile(r"[^，。]{2,16}[:：]")
 _WIDEST = 300  # characters in a padded line
@@ -123,12 +124,19 @@ class Writer:
             last = word
 
     def _cell_break(self, cell: Cell, index: int) -> str:
-        """What goes before a further line of a cell. Chinese that only wrapped, or a wrapped date, takes no space."""
+        """What goes before a further line of a cell. Chinese that only wrapped, a date or an amount takes no space."""
         last, word = cell[index - 1][-1], cell[index][0]
         if _are_cjk(last, word):
             is_full = last.right > max(each[-1].right for each in cell) - 1.5 * (last.bottom - last.top)
             return "" if is_full and not _LABEL.match(word.text) else " "
         if re.search(r"\d[-/]$", last.text) and word.text[0].isalnum():
+            return ""
+        # Unless its groups have begun, the line above may be a number of its own, such as a count.
+        if (
+            re.search(r"\d[.,]", last.text)
+            and word.text[0] in "0123456789.,"
+            and _AMOUNT.fullmatch(last.text + word.text)
+        ):
             return ""
         return "  " if last.text[-1].isdigit() and word.text[0].isdigit() else self._line_break(word) and " "
 
