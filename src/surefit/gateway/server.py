@@ -5,7 +5,7 @@ import logging
 import signal
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import wait
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
 from aiohttp import web
 
@@ -29,14 +29,14 @@ async def listening(gateway: Gateway, host: str, port: int, hurry: asyncio.Event
     runner = web.ServerRunner(server, shutdown_timeout=1)
     await runner.setup()
     try:
-        site = web.TCPSite(runner, host, port, backlog=_BACKLOG)
         try:
-            await site.start()
+            listener = await asyncio.get_running_loop().create_server(server, host, port, backlog=_BACKLOG)
         except OSError as error:
             raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port.") from None
-        yield runner.addresses[0][1]
-        gateway.is_draining = True
-        await site.stop()
+        with closing(listener):
+            yield listener.sockets[0].getsockname()[1]
+            gateway.is_draining = True
+            await _stop_accepting(listener)
         with suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_SECONDS):
                 while gateway.in_flight and not (hurry and hurry.is_set()):
@@ -44,6 +44,14 @@ async def listening(gateway: Gateway, host: str, port: int, hurry: asyncio.Event
     finally:
         await runner.cleanup()
         await gateway.close()
+
+
+async def _stop_accepting(listener: asyncio.Server) -> None:
+    """asyncio neither serves nor closes a connection that it has accepted in the moment before its listener closes."""
+    with suppress(NotImplementedError):  # on Windows
+        for each in listener.sockets:
+            listener.get_loop().remove_reader(each.fileno())
+    await asyncio.sleep(0)
 
 
 def run(gateway: Gateway, host: str, port: int, announce: Callable[[int], None]) -> None:
