@@ -16,10 +16,10 @@ learning: .venv/example.stamp
 # Many tests start the command, which would compile the source each time where Python is told to write no bytecode.
 test: .venv/dev.stamp
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --hypothesis-profile ci
 
 quick: .venv/dev.stamp
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m 'not slow'
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --hypothesis-profile ci -m 'not slow'
 
 # Real agent frameworks through the gateway. They are heavy, so they have an environment of their own, and need npm.
 clients: .venv-clients/stamp

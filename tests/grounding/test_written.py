@@ -16,6 +16,7 @@ def read(kind, text):
 
 # Each text with all of its readings: whatever is not listed must not stand in it.
 NUMBERS = {
+    "⼩.5": "5",  # a radical for 小
     # signs
     "零下21度": "-21",
     "-21°C": "-21",

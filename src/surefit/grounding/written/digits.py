@@ -11,7 +11,11 @@ CURRENCY = (
     r"|rm|rs|kr|zł|euros?|dollars?|pounds?|yuan|yen)(?![a-z]))"
 )
 _TIGHT = "'\u00a0\u2009\u202f"
-DIGITS = rf"(?:\d+|(?<![\w.])(?=\.\d))(?:[.,，{WIDE_GROUP}{_TIGHT}]\d+| \d{{3}}(?!\d))*(?:e[-+]?\d\d?(?![\w.]\w|\w))?"
+_RADICALS = "\u2e80-\u2fdf"  # PDFs give them for whole characters
+DIGITS = (
+    rf"(?:\d+|(?<![\w.{_RADICALS}])(?=\.\d))(?:[.,，{WIDE_GROUP}{_TIGHT}]\d+| \d{{3}}(?!\d))*"
+    r"(?:e[-+]?\d\d?(?![\w.]\w|\w))?"
+)
 
 _SIMPLE = re.compile(r"\d*\.?\d+(?:e[-+]?\d+)?")
 _GROUPED = re.compile(
