@@ -20,8 +20,6 @@ from surefit.tables.layout import read_label
 
 T = TypeVar("T")
 
-DISPUTES = "disputes"
-"""Marks the calibration of a run by which `compare` queues rows. No model of that run was itself in doubt."""
 _INPUT, _LABEL = "surefit input", "surefit label"  # columns of our own, since the user's are the context
 
 

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple, Self
 from surefit.base.jsontext import Json, Schema, dumps, sha256
 from surefit.exchange.outcome import Example
 
+DISPUTES = "disputes"
+"""Marks the calibration of a run by which `compare` queues rows."""
+
 
 class ModelId(NamedTuple):
     name: str
@@ -120,6 +123,11 @@ class JobSpec:
             "number of retries": self.retries,
         }
         return {name: sha256(part)[:16] for name, part in parts.items()}
+
+    @property
+    def queues_disputes(self) -> bool:
+        """Whether it holds back the rows on which compared models differ. Its own model was in no doubt."""
+        return DISPUTES in (self.calibration or ())
 
     def options(self) -> dict[str, Any]:
         """The extractor's options that it holds in full."""

@@ -11,7 +11,7 @@ from surefit.base.errors import ConfigError
 from surefit.base.jsontext import dumps
 from surefit.base.wording import plural
 from surefit.cli.app import DEFAULT_LEDGER, JsonOption, LedgerOption, command, emit, say
-from surefit.cli.config import load_job
+from surefit.cli.config import LAYOUT, load_job
 from surefit.cli.options import FileFlags, PaceFlags, TableFlags, flag, given, option
 from surefit.cli.progress import showing_progress
 from surefit.comparing import compare as compare_on
@@ -19,8 +19,6 @@ from surefit.comparing.run import names_of
 from surefit.config import JobConfig, JobFile
 from surefit.runtime.extractor import Extractor
 from surefit.runtime.telemetry import IS_FALLBACK
-
-_LAYOUT = ("column", "file_column", "template", "id")
 
 
 @command
@@ -68,7 +66,7 @@ def _is_no_fallback(record: logging.LogRecord) -> bool:
 
 
 def _layout(file: JobFile) -> dict[str, str]:
-    return {key: file.as_typed(key, value, None, False) for key, value in file.sections[()].items() if key in _LAYOUT}
+    return {key: file.as_typed(key, value, None, False) for key, value in file.sections[()].items() if key in LAYOUT}
 
 
 def _contestants(settings: JobConfig, paths: list[Path], ledger: Path) -> dict[str, Extractor[Any]]:

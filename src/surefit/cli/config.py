@@ -11,11 +11,11 @@ from surefit.base.errors import ConfigError
 from surefit.cli.commands import load_all
 from surefit.config import MODEL_KEYS, JobConfig, JobFile, Section, Table, overlaid, unknown_key
 
-_LAYOUT = ("column", "file_column", "template", "id")
+LAYOUT = ("column", "file_column", "template", "id")
 _MEANT_FOR = {
     **dict.fromkeys(("out", "limit"), ("run",)),
     **dict.fromkeys(("input", "encoding", "sheet"), ("run", "init")),
-    **dict.fromkeys(_LAYOUT, ("run", "init", "calibrate", "compare")),
+    **dict.fromkeys(LAYOUT, ("run", "init", "calibrate", "compare")),
     **dict.fromkeys(("file", "source", "reason", "labelled"), ()),
 }
 """The keys that mean different things to different commands, and the commands that take them from the top of a file."""
@@ -90,6 +90,6 @@ def _shared(top: Table, command: str, has_table: bool) -> Table:
     if command in ("review", "ui") and ".py:" not in str(top.get("schema")):  # the ledger holds any other
         left_out = ("schema",)
     if command == "calibrate":
-        left_out = () if has_table else _LAYOUT
+        left_out = () if has_table else LAYOUT
         table |= {"out": top["calibration"]} if "calibration" in top else {}
     return {key: value for key, value in table.items() if key not in left_out}

@@ -24,10 +24,10 @@ from surefit.decide.conversation import Turn
 from surefit.decide.inputs import input_of
 from surefit.decide.judge import Verdict
 from surefit.decide.steps import Flow
-from surefit.evaluation import DISPUTES, as_table, has_seen, run_trial
+from surefit.evaluation import as_table, has_seen, run_trial
 from surefit.exchange import Stop, Usage
 from surefit.exchange.outcome import Attempt
-from surefit.job import JobSpec
+from surefit.job import DISPUTES, JobSpec
 from surefit.ledger import Entry, Ledger
 from surefit.ledger.documents import text_of
 from surefit.local import LocalAbilities

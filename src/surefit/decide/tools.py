@@ -164,11 +164,13 @@ def _already_done(attempt: Attempt, earlier: Sequence[Attempt]) -> list[ToolUse]
     ]
     is_retry = len(turns) in restarts or any(use.failed for each in turns[-1:] for use in each.uses)
     held = turns if is_retry else turns[: max(restarts, default=0)]
-    done = [use for each in reversed(held) for use in each.uses if use.ran and not use.failed]
+    succeeded = [[use for use in each.uses if use.ran and not use.failed] for each in reversed(held)]
+    done = [use for turn in succeeded for use in turn]
+    if is_retry:
+        return done
     # To poll is to repeat a call in a later turn, not within one.
-    ran = ({(use.call.name, use.call.arguments) for use in each.uses if use.ran and not use.failed} for each in held)
-    runs = Counter(call for turn in ran for call in turn)
-    return [use for use in done if is_retry or runs[use.call.name, use.call.arguments] == 1]
+    runs = Counter(call for turn in succeeded for call in {(use.call.name, use.call.arguments) for use in turn})
+    return [use for use in done if runs[use.call.name, use.call.arguments] == 1]
 
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

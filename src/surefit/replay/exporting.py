@@ -9,7 +9,6 @@ from typing import NamedTuple
 from surefit.base.errors import InputError
 from surefit.base.problems import Reason
 from surefit.decide.inputs import File
-from surefit.evaluation import DISPUTES
 from surefit.exchange.outcome import Outcome
 from surefit.job import JobSpec
 from surefit.ledger import Ledger, Run
@@ -79,7 +78,7 @@ def collect(ledger: Ledger, path: Path, run: int | None) -> Exported:
 
 def _without_disputes(run: Run) -> Run:
     """What `compare` held back for review is no part of the job that a replay tests."""
-    return replace(run, job=replace(run.job, calibration=None)) if DISPUTES in (run.job.calibration or ()) else run
+    return replace(run, job=replace(run.job, calibration=None)) if run.job.queues_disputes else run
 
 
 def _portable(file: File, path: Path) -> File:

@@ -152,7 +152,7 @@ class Summary:
     @property
     def disputed(self) -> int:
         """The fallbacks that are not the model's own: a comparison queued them, as the models differ."""
-        return self.reasons.get(Reason.UNCERTAIN, 0) if "disputes" in (self.run.job.calibration or ()) else 0
+        return self.reasons.get(Reason.UNCERTAIN, 0) if self.run.job.queues_disputes else 0
 
     @property
     def rates(self) -> dict[str, Rate]:

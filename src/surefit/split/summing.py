@@ -60,11 +60,8 @@ def _is_partial(text: str, field: Field, chosen: Found, answers: Sequence[Found]
     if not (chosen.places or is_on_a_scan):
         # A total may be stated in another unit, as in cents or in thousands.
         return is_tally or _digits(str(chosen.value)) not in map(_digits, _NUMBER.findall(chosen.part.text(text)))
-    if is_sum and field.kind in (
-        "integer",
-        "number",
-        "decimal",
-    ):  # a grand total that the text states is greater than its terms
+    if is_sum and field.kind in ("integer", "number", "decimal"):
+        # A grand total that the text states is greater than its terms.
         return all(each.key == chosen.key for each in given) or any(_size(each) > _size(chosen) for each in given)
     return is_tally and isinstance(chosen.value, int) and chosen.value < _BY_CHANCE
 

@@ -47,9 +47,8 @@ class Package:
         survey.merged = [(_place(*found[:2]), _place(*found[2:])) for found in _MERGED.findall(xml, end)]
         survey.hidden_rows, survey.hidden_columns = _hidden(xml)
         is_ordinary = _is_ordinary(xml, prefix, data.end(), end)
-        if is_ordinary and not (
-            self._strings or self._has_marks(xml) or _NO_RESULT.search(xml)
-        ):  # the usual, quick case
+        # The usual, quick case.
+        if is_ordinary and not (self._strings or self._has_marks(xml) or _NO_RESULT.search(xml)):
             cell = rb'<%bc r="%b"[^>s]*+s="(%b)"' % (prefix, _ADDRESS, b"|".join(self._styles))
             for column, row, style in re.findall(cell, xml) if self._styles else ():
                 survey.add(_place(column, row), self._styles[style])

@@ -44,16 +44,17 @@ _COLD_RANGE = re.compile(r"零下[\d.一二两三四五六七八九十]+[度℃]
 
 def signed(text: str, number: Spelled[Decimal]) -> list[Spelled[Decimal]]:
     start, end, value, _ = number
-    if not (before(_HINT_BEFORE, text, start) or _AFTER.match(text, end) or _SIDE_AFTER.match(text, end)):
+    after, side_after = _AFTER.match(text, end), _SIDE_AFTER.match(text, end)
+    if not (after or side_after or before(_HINT_BEFORE, text, start)):
         return [number]
-    sign, after = before(_SIGN, text, start), _AFTER.match(text, end)
+    sign = before(_SIGN, text, start)
     negative = number._replace(value=value.copy_negate() if value else value)
     if after and after["below"]:
         return [negative._replace(end=after.end())]
     is_bracketed = sign and sign["mark"] == "("
     if after and (after["trailing"] or is_bracketed):  # as accountants write a loss, and others an aside
         return [number, negative]
-    if not sign and (_SIDE_AFTER.match(text, end) or _follows_side(text, start, end)):
+    if not sign and (side_after or _follows_side(text, start, end)):
         return [number, negative]
     if not sign or is_bracketed:
         return (
