@@ -11,7 +11,7 @@ from surefit import ProviderError
 from surefit.providers import transport
 from surefit.providers.client import Collector
 
-ZIPPED = gzip.compress(b"hello")
+ZIPPED = gzip.compress(b"hello", mtime=0)
 PLAIN = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
 
 
